@@ -1,0 +1,29 @@
+"""The errors and warnings that users meet, and the places they point to."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    """A line of the user's code."""
+
+    filename: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.line}"
+
+
+class ConversionError(Exception):
+    """autolist cannot give Python's answer for this code. The message says what to write."""
+
+
+class StagingWarning(UserWarning):
+    """A long loop could not be compiled, so it runs in Python or unrolls."""
+
+
+def describe(where: Location | None, reason: str, remedy: str) -> str:
+    """The one layout of every refusal: place, reason, remedy."""
+    place = f"{where}: " if where else ""
+    return f"{place}{reason}. {remedy}."
