@@ -1,0 +1,55 @@
+"""Rows in a preallocated array: the storage under every kind of list.
+
+Nothing here checks an index. Callers do, and pass one that is not negative.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))
+
+
+def allocate(shape: tuple[int, ...], dtype: Any) -> jax.Array:
+    """Zeros of any dtype, PRNG keys and 64-bit numbers included."""
+    if dtype in WIDE_DTYPES:
+        with jax.enable_x64(True):
+            return lax.full(shape, 0, dtype)
+    return lax.full(shape, 0, dtype)
+
+
+def read(data: jax.Array, index: Any) -> jax.Array:
+    """Row `index`."""
+    return lax.dynamic_index_in_dim(data, index, keepdims=False, allow_negative_indices=False)
+
+
+def write(data: jax.Array, index: Any, row: Any) -> jax.Array:
+    """`data` with row `index` replaced."""
+    return write_rows(data, index, lax.expand_dims(row, (0,)))
+
+
+def write_rows(data: jax.Array, index: Any, rows: jax.Array) -> jax.Array:
+    """`data` with `rows` laid over it from row `index` on."""
+    return lax.dynamic_update_slice_in_dim(data, rows, index, 0, allow_negative_indices=False)
+
+
+def resize(data: jax.Array, rows: int) -> jax.Array:
+    """The first `rows` rows, padded with zeros if there are fewer."""
+    if rows <= len(data):
+        return data if rows == len(data) else lax.slice_in_dim(data, 0, rows)
+    return lax.concatenate([data, allocate((rows - len(data), *data.shape[1:]), data.dtype)], 0)
+
+
+def stack(rows: list[Any]) -> jax.Array:
+    """Arrays of one shape and dtype as one array, in time linear in their number."""
+    on_host = len(rows) > 16 and not any(isinstance(row, jax.core.Tracer) for row in rows)
+    if on_host and not jnp.issubdtype(rows[0].dtype, jax.dtypes.extended):
+        # XLA compiles a concatenation anew for each count, and slowly for a long one.
+        with jax.enable_x64(rows[0].dtype in WIDE_DTYPES):
+            return jnp.asarray(np.stack([np.asarray(row) for row in rows]))
+    return lax.concatenate([lax.expand_dims(row, (0,)) for row in rows], 0)

@@ -1,0 +1,39 @@
+"""What a staged loop needs from an immutable list in its state."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any, Self
+
+
+class Growable(abc.ABC):
+    """An immutable pytree list whose buffer cannot grow while its length is traced.
+
+    A loop that carries one makes room first. Running out of room must be reported as a
+    `faults.CapacityExceeded`, so that a direct call can try again with more.
+    """
+
+    @property
+    @abc.abstractmethod
+    def _room(self) -> int:
+        """How many elements the buffer can hold."""
+
+    @abc.abstractmethod
+    def _with_room(self, rows: int) -> Self:
+        """The same list with room for `rows` elements, or itself if its size is fixed."""
+
+    @abc.abstractmethod
+    def _length(self) -> Any:
+        """The number of elements: an int, or a traced scalar."""
+
+    @abc.abstractmethod
+    def _appended(self, element: Any) -> Self:
+        """The list with `element` after its last."""
+
+    @abc.abstractmethod
+    def _read(self, index: Any) -> Any:
+        """`self[index]` in converted code."""
+
+    @abc.abstractmethod
+    def _written(self, index: Any, element: Any) -> Self:
+        """The list after `self[index] = element` in converted code."""
