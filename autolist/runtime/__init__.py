@@ -1,0 +1,1 @@
+"""What generated code calls. Never imports the converters."""

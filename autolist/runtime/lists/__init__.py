@@ -1,0 +1,1 @@
+"""Lists whose elements live in arrays."""

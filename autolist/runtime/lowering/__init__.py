@@ -1,0 +1,1 @@
+"""From a traced loop body to an XLA loop. Knows nothing of Python objects."""

@@ -1,0 +1,134 @@
+"""Traced code as a plain list of equations, which can be cut up, joined and run again."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend import core, source_info_util
+
+from autolist.runtime.lists import buffer
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program:
+    inputs: Sequence[Any]
+    eqns: Sequence[Any]
+    outputs: Sequence[Any]
+
+    def __call__(self, *args: Any) -> list[Any]:
+        values = dict(zip(self.inputs, args, strict=True))
+        for eqn in self.eqns:
+            values.update(zip(eqn.outvars, bind(eqn, read(values, eqn.invars)), strict=True))
+        return read(values, self.outputs)
+
+    def pruned(self) -> Program:
+        """Without the equations that neither feed an output nor have an effect."""
+        live, kept = set(variables(self.outputs)), []
+        for eqn in reversed(self.eqns):
+            if eqn.effects or not live.isdisjoint(eqn.outvars):
+                kept.append(eqn)
+                live.update(variables(eqn.invars))
+        return Program(self.inputs, kept[::-1], self.outputs)
+
+    def used(self) -> set[Any]:
+        return {*variables(self.outputs), *(v for eqn in self.eqns for v in variables(eqn.invars))}
+
+
+def variables(atoms: Iterable[Any]) -> list[Any]:
+    return [atom for atom in atoms if not isinstance(atom, core.Literal)]
+
+
+def read(values: dict[Any, Any], atoms: Iterable[Any]) -> list[Any]:
+    return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
+
+
+def bind(eqn: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """Run one equation again, under the source location that it first had."""
+    names = source_info_util.current_name_stack() + eqn.source_info.name_stack
+    with source_info_util.user_context(eqn.source_info.traceback, name_stack=names), eqn.ctx.manager:
+        result = eqn.primitive.bind(*args, **eqn.primitive.get_bind_params(eqn.params))
+    return result if eqn.primitive.multiple_results else [result]
+
+
+def every_equation(eqns: Iterable[Any]) -> Iterator[Any]:
+    """The equations, and those of the jaxprs nested in them."""
+    for eqn in eqns:
+        yield eqn
+        for inner in core.jaxprs_in_params(eqn.params):
+            yield from every_equation(inner.eqns)
+
+
+class Tracing:
+    """One trace. Its inputs are declared as they turn up, even from inside nested traces."""
+
+    def __init__(self) -> None:
+        self._placeholders: list[Any] = []
+        self._trace: Any = None
+
+    def run(self, fn: Callable[[], Sequence[Any]]) -> Traced:
+        def traced() -> tuple[list[Any], Sequence[Any]]:
+            self._trace = core.find_top_trace(())
+            outputs = fn()
+            return self._placeholders, outputs
+
+        try:
+            closed = jax.make_jaxpr(traced)()
+        finally:
+            self._trace = None
+        jaxpr, count = closed.jaxpr, len(self._placeholders)
+        declared = dict(zip(map(id, self._placeholders), jaxpr.outvars[:count], strict=True))
+        inputs = set(declared.values())
+        eqns = [eqn for eqn in jaxpr.eqns if inputs.isdisjoint(eqn.outvars)]
+        program = Program([], eqns, jaxpr.outvars[count:]).pruned()
+        return Traced(program, dict(zip(jaxpr.constvars, closed.consts, strict=True)), declared)
+
+    def like(self, value: Any) -> Any:
+        """A new input of the same type as `value`."""
+        with core.set_current_trace(self._trace):
+            self._placeholders.append(lax.optimization_barrier(value))
+        return self._placeholders[-1]
+
+    def blank(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        with core.set_current_trace(self._trace):
+            return self.like(buffer.allocate(shape, dtype))
+
+
+@dataclasses.dataclass(frozen=True)
+class Traced:
+    """A finished trace, whose inputs have yet to be put in order."""
+
+    program: Program
+    #: The values from outside that it closed over.
+    captured: dict[Any, Any]
+    _declared: dict[int, Any]
+
+    def variable(self, placeholder: Any) -> Any:
+        return self._declared[id(placeholder)]
+
+    def closed(self, placeholders: Sequence[Any], lift: Sequence[Any] = ()) -> tuple[Program, list[Any]]:
+        """The program, which takes the values returned beside it and then the placeholders.
+
+        Literals whose dtype is under one of `lift` become values too, so that one compiled
+        program serves whatever they are.
+        """
+        used = self.program.used()
+        captured = {var: value for var, value in self.captured.items() if var in used}
+
+        def lifted(atom: Any) -> Any:
+            if isinstance(atom, core.Literal) and any(jnp.issubdtype(atom.aval.dtype, kind) for kind in lift):
+                variable = core.Var(atom.aval)
+                captured[variable] = atom.val
+                return variable
+            return atom
+
+        eqns, outputs = self.program.eqns, self.program.outputs
+        if lift:
+            eqns = [eqn.replace(invars=[lifted(atom) for atom in eqn.invars]) for eqn in eqns]
+            outputs = [lifted(atom) for atom in outputs]
+        inputs = [*captured, *map(self.variable, placeholders)]
+        return Program(inputs, eqns, outputs), list(captured.values())

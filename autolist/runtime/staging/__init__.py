@@ -1,0 +1,1 @@
+"""Tracing Python control flow without changing its meaning."""
