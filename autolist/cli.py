@@ -1,0 +1,177 @@
+"""The `autolist` command. It reads a file and never runs it."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import difflib
+import functools
+import importlib.machinery
+import sys
+import tokenize
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import gast
+
+from autolist import conversion, source
+from autolist.converters import pipeline, scopes
+from autolist.converters.context import Surroundings
+from autolist.errors import ConversionError, Location
+
+
+class _CommandError(Exception):
+    """Something wrong with what the command was given."""
+
+
+class _Found(NamedTuple):
+    """A `def`, its dotted name, the class around it, and the functions around it."""
+
+    name: str
+    node: ast.FunctionDef | ast.AsyncFunctionDef
+    class_name: str | None
+    enclosing: tuple[ast.AST, ...]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    parser = argparse.ArgumentParser(prog="autolist", description="Look inside the transpiler.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    show = commands.add_parser(
+        "show",
+        help="print the generated code",
+        description="Print the code that autolist generates, without running the file.",
+    )
+    show.add_argument(
+        "target",
+        metavar="FILE[:FUNCTION]",
+        help="a Python file, and a name such as `simulate` or `Model.step` (default: all)",
+    )
+    view = show.add_mutually_exclusive_group()
+    view.add_argument("--diff", action="store_true", help="show what conversion changes")
+    view.add_argument("--tree", action="store_true", help="show the generated syntax tree")
+    arguments = parser.parse_args(argv)
+    try:
+        print(_show(arguments.target, arguments.diff, arguments.tree))
+    except (_CommandError, ConversionError) as error:
+        print(f"autolist: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _show(target: str, diff: bool, tree: bool) -> str:
+    path, colon, name = target.rpartition(":")
+    if not colon or Path(target).exists() or "/" in name or "\\" in name:
+        path, name = target, ""
+    module = _parse(path)
+    views = []
+    for found in _select(list(_definitions(module)), name, path):
+        with conversion.depth_checked(Location(path, found.node.lineno)):
+            function = gast.ast_to_gast(found.node)
+            result = pipeline.convert_tree(function, _surroundings(module, found), path)
+            if tree:
+                import astunparse  # Only this view needs it.
+
+                text = astunparse.dump(gast.gast_to_ast(result.function))
+            else:
+                text = conversion.to_source(result)
+            if diff:
+                text = _diff(ast.unparse(found.node), text, f"{path}:{found.name}")
+            elif not name:
+                text = f"# {found.name}, line {found.node.lineno}\n{text}"
+        views.append(text)
+    return "\n\n\n".join(views)
+
+
+def _parse(path: str) -> ast.Module:
+    try:
+        with tokenize.open(path) as file, source.quietly():
+            text = file.read()
+            compile(text, path, "exec", dont_inherit=True)  # Some errors get past the parser.
+            return ast.parse(text, path)
+    except OSError as error:
+        raise _CommandError(f"cannot read {path}: {error.strerror}") from None
+    except SyntaxError as error:
+        place = Location(path, error.lineno) if error.lineno else path
+        raise _CommandError(f"{place}: this is not valid Python: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise _CommandError(f"{path}: Python cannot read this file: {error}") from None
+
+
+def _definitions(
+    parent: ast.AST, prefix: str = "", owner: str | None = None, around: tuple[ast.AST, ...] = ()
+) -> Iterator[_Found]:
+    for node in source.statements_in(parent):
+        if isinstance(node, ast.ClassDef):
+            yield from _definitions(node, f"{prefix}{node.name}.", node.name, around)
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            yield _Found(prefix + node.name, node, owner, around)
+            yield from _definitions(node, f"{prefix}{node.name}.", owner, (*around, node))
+
+
+def _select(functions: list[_Found], name: str, path: str) -> list[_Found]:
+    if not functions:
+        raise _CommandError(f"{path} defines no functions")
+    if not name:
+        return functions
+    name = name.replace(".<locals>", "")
+    chosen = [found for found in functions if found.name == name]
+    chosen = chosen or [found for found in functions if found.name.endswith(f".{name}")]
+    names = list(dict.fromkeys(found.name for found in chosen or functions))
+    if not chosen:
+        listed = ", ".join(difflib.get_close_matches(name, names) or names)
+        raise _CommandError(f"{path} has no function `{name}`. It has: {listed}")
+    if len(names) > 1:
+        raise _CommandError(f"`{name}` is ambiguous in {path}. Choose from: {', '.join(names)}")
+    return chosen
+
+
+def _surroundings(module: ast.Module, found: _Found) -> Surroundings:
+    """What the file suggests of the function's globals and closure."""
+    defined: set[str] = set()
+    modules: set[str] = set()
+    for scope in (module, *found.enclosing):
+        names = _names_in(scope)
+        defined |= names
+        modules = (modules - names) | _modules_in(scope)
+    return Surroundings(found.class_name, frozenset(defined), frozenset(modules))
+
+
+@functools.lru_cache(maxsize=16)
+def _names_in(scope: ast.AST) -> set[str]:
+    node = gast.ast_to_gast(scope)
+    if isinstance(scope, ast.Module):
+        return scopes.bound_names(node.body)
+    return scopes.local_names(node, None)
+
+
+@functools.lru_cache(maxsize=16)
+def _modules_in(scope: ast.AST) -> set[str]:
+    names = set()
+    for node in source.statements_in(scope):
+        if isinstance(node, ast.Import):
+            names |= {alias.asname or alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            found = [alias for alias in node.names if _is_module(f"{node.module}.{alias.name}")]
+            names |= {alias.asname or alias.name for alias in found}
+    return names
+
+
+def _is_module(dotted_name: str) -> bool:
+    """Whether there is such a module, found without importing its packages."""
+    if dotted_name in sys.modules:
+        return True
+    locations = None
+    for part in dotted_name.split("."):
+        spec = importlib.machinery.PathFinder.find_spec(part, locations)
+        if spec is None:
+            return False
+        locations = list(spec.submodule_search_locations or ())
+    return True
+
+
+def _diff(before: str, after: str, label: str) -> str:
+    old, new = before.splitlines(), after.splitlines()
+    lines = difflib.unified_diff(old, new, label, f"{label} (converted)", lineterm="")
+    return "\n".join(lines) or f"# {label}: conversion changes nothing"

@@ -1,0 +1,257 @@
+"""Function -> converted function: finds the source, converts it, compiles it and caches it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import dataclasses
+import inspect
+import threading
+import weakref
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import gast
+
+from autolist import facts, source
+from autolist.converters import pipeline, scopes, templates, tree
+from autolist.converters.context import Surroundings
+from autolist.converters.pipeline import Converted, Unchanged
+from autolist.errors import Location
+
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
+
+class _Twin(NamedTuple):
+    """What it takes to build the converted function from any function with the same code."""
+
+    #: None if the function runs as written.
+    code: CodeType | None
+    #: Where each of its cells is in the original's closure; the operators come after those.
+    cells: tuple[int, ...] = ()
+    #: The original's cells that were taken to hold modules.
+    module_cells: tuple[int, ...] = ()
+
+
+# Both are keyed by the identity of a code object, and an entry goes when its code does.
+_TWINS: dict[int, _Twin] = {}
+_NESTED: dict[int, source.Definition] = {}
+_LOCK = threading.RLock()
+
+
+def convert_function(fn: FunctionType, operators: object) -> FunctionType:
+    """The converted twin of `fn`, with its globals, closure cells and current defaults.
+
+    Generators, async functions, generated code and functions that look at their own frame come
+    back unchanged. Raises ConversionError if the source is missing, stale or nested too deeply.
+    """
+    code, positions, module_cells = _TWINS.get(id(fn.__code__)) or _build(fn, None)
+    closure = fn.__closure__ or ()
+    for position in module_cells:
+        if not _holds_module(closure[position]):
+            code, positions, _ = _build(fn, frozenset())
+            break
+    if code is None:
+        return fn
+    closure += (CellType(operators),)
+    if len(positions) != 1 or len(closure) != 1:
+        closure = tuple([closure[position] for position in positions])
+    twin = FunctionType(code, fn.__globals__, fn.__name__, fn.__defaults__, closure)
+    twin.__kwdefaults__ = fn.__kwdefaults__
+    return twin
+
+
+def generated_source(fn: FunctionType) -> str:
+    """The code that `convert_function` runs, as valid Python."""
+    with _LOCK, depth_checked(_start(fn.__code__)):
+        return to_source(_convert(fn, _closure_modules(fn))[0])
+
+
+def to_source(result: Converted | Unchanged) -> str:
+    """The text of a converted tree; for any other, the reason and the function as written."""
+    text = ast.unparse(gast.gast_to_ast(result.function))
+    if isinstance(result, Unchanged):
+        return f"# Runs as written: {result.reason}.\n{text}"
+    return text
+
+
+def _start(code: CodeType) -> Location:
+    return Location(code.co_filename, code.co_firstlineno)
+
+
+def _holds_module(cell: CellType) -> bool:
+    try:
+        return issubclass(type(cell.cell_contents), ModuleType)
+    except ValueError:
+        return False
+
+
+def _closure_modules(fn: FunctionType) -> frozenset[str]:
+    cells = zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True)
+    return frozenset(name for name, cell in cells if _holds_module(cell))
+
+
+@contextlib.contextmanager
+def depth_checked(where: Location) -> Iterator[None]:
+    """Report the limits of Python's stack and compiler as our own limit on nesting."""
+    try:
+        yield
+    except (RecursionError, SyntaxError) as error:
+        if isinstance(error, SyntaxError) and "nested" not in error.msg:
+            raise
+        raise pipeline.too_deep(where) from None
+
+
+def _remember(table: dict[int, Any], code: CodeType, value: object) -> None:
+    if id(code) not in table:
+        weakref.finalize(code, table.pop, id(code), None).atexit = False
+    table[id(code)] = value
+
+
+def _build(fn: FunctionType, closure_modules: frozenset[str] | None) -> _Twin:
+    original = fn.__code__
+    with _LOCK, depth_checked(_start(original)):
+        if closure_modules is None:
+            if id(original) in _TWINS:  # Another thread got here first.
+                return _TWINS[id(original)]
+            closure_modules = _closure_modules(fn)
+        twin = _Twin(None)
+        if not original.co_flags & _RESUMABLE and facts.lookup(original) is None:
+            result, class_name = _convert(fn, closure_modules)
+            if isinstance(result, Converted):
+                code = _Linker(result, original, class_name).link()
+                names = (*original.co_freevars, result.operators)
+                cells = tuple(map(names.index, code.co_freevars))
+                twin = _Twin(code, cells, tuple(map(names.index, closure_modules)))
+        _remember(_TWINS, original, twin)
+        return twin
+
+
+def _convert(
+    fn: FunctionType, closure_modules: frozenset[str]
+) -> tuple[Converted | Unchanged, str | None]:
+    code, namespace = fn.__code__, fn.__globals__
+    if nested := _NESTED.get(id(code)):
+        function, class_name = tree.clone(nested.tree), nested.class_name
+    else:
+        function, class_name = source.definition_of(code, namespace)
+    names = {scopes.mangle(name, class_name) for name in scopes.identifiers(function)}
+    names = (names | {"BaseException"}) - set(code.co_freevars)
+    values = {name: namespace[name] for name in names if name in namespace}
+    defined = {name for name, value in values.items() if value is not vars(builtins).get(name, ...)}
+    modules = {name for name, value in values.items() if issubclass(type(value), ModuleType)}
+    surroundings = Surroundings(
+        class_name, frozenset(defined.union(code.co_freevars)), closure_modules | modules
+    )
+    return pipeline.convert_tree(function, surroundings, code.co_filename), class_name
+
+
+class _Linker:
+    """Compiles a converted tree, then names each code object and records what is known of it."""
+
+    def __init__(self, converted: Converted, original: CodeType, class_name: str | None) -> None:
+        self.converted, self.original, self.class_name = converted, original, class_name
+        #: The user's nested functions: a `def` by its name and line, a lambda by its tag.
+        self.nested: dict[object, source.Definition] = {}
+        everything = dict.fromkeys(facts.Exit, converted.facts.variables)
+        self.expression_facts = dataclasses.replace(
+            converted.facts, is_function=False, live_after=everything
+        )
+
+    def link(self) -> CodeType:
+        function, original = self.converted.function, self.original
+        # Under its own name, a recursive call would find the wrapper's variable, not the global.
+        function.name = "<converted>"
+        function.args.defaults = []
+        function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
+        names = [*original.co_freevars, self.converted.operators]
+        at = templates.start_of(function)
+        module = templates.fill("def wrapper(): BODY", at, {"BODY": [function]})
+        module[0].args.args = [
+            gast.copy_location(gast.Name(name, gast.Param(), None, None), at) for name in names
+        ]
+        if self.class_name:  # For the private names in nested functions.
+            module = templates.fill("class Owner: BODY", at, {"BODY": module})
+            module[0].name = self.class_name
+        with self._tagged(function), source.quietly():
+            flags = original.co_flags & source.FUTURE_FLAGS
+            whole = gast.gast_to_ast(gast.Module(module, []))
+            compiled = compile(whole, original.co_filename, "exec", flags, dont_inherit=True)
+        code = next(c for c in source.nested_code(compiled) if c.co_name == function.name)
+        return self._generated(code, original.co_qualname, self.converted.facts)
+
+    @contextlib.contextmanager
+    def _tagged(self, function: Any) -> Iterator[None]:
+        """Mention a unique name, in dead code, in each of the user's lambdas."""
+        bodies = {}
+        for node, owner in list(source.functions_in(function, self.class_name)):
+            if node is function or tree.is_generated(node):
+                continue
+            key: object = (getattr(node, "name", None), source.first_line(node))
+            if isinstance(node, gast.Lambda):
+                key, bodies[node] = f"<lambda {len(bodies)}>", node.body
+                parts = {"BODY": node.body, "TAG": key}
+                node.body = templates.fill("BODY if True else TAG", node.body, parts)[0].value
+            self.nested[key] = source.Definition(node, owner)
+        yield
+        for node, body in bodies.items():
+            node.body = body
+
+    def _definition(self, code: CodeType) -> source.Definition | None:
+        if code.co_name == "<lambda>":
+            return next((self.nested[name] for name in code.co_names if name in self.nested), None)
+        return self.nested.get((code.co_name, code.co_firstlineno))
+
+    def _generated(self, code: CodeType, scope: str, known: facts.Facts) -> CodeType:
+        """Finish code that we wrote. `scope` is the qualified name of the user's own scope."""
+        constants = []
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                inner = self._inner(inner, code, scope)
+            constants.append(inner)
+        # A traceback should name the user's function, not our block.
+        name = code.co_name if code.co_name in _COMPREHENSIONS else self.original.co_name
+        code = code.replace(co_consts=tuple(constants), co_name=name, co_qualname=scope)
+        facts.record(code, known)
+        return code
+
+    def _inner(self, code: CodeType, parent: CodeType, scope: str) -> CodeType:
+        separator = "." if scope.endswith(_COMPREHENSIONS) else ".<locals>."
+        is_function = code.co_flags & inspect.CO_OPTIMIZED
+        if self._definition(code) or not is_function or self._is_type_scope(code):
+            old = parent.co_qualname + ("." if parent.co_name in _COMPREHENSIONS else ".<locals>.")
+            return self._native(code, old, scope + separator)
+        known = self.converted.block_facts.get(code.co_name)
+        if known is None:
+            reads = self.converted.facts.variables.intersection(code.co_freevars)
+            known = dataclasses.replace(
+                self.expression_facts, line=code.co_firstlineno, read_on_entry=reads
+            )
+        if code.co_name in _COMPREHENSIONS:
+            scope += separator + code.co_name
+        return self._generated(code, scope, known)
+
+    @staticmethod
+    def _is_type_scope(code: CodeType) -> bool:
+        return code.co_name.startswith("<generic parameters")
+
+    def _native(self, code: CodeType, old: str, new: str) -> CodeType:
+        """Give the user's nested code its qualified name back, and keep its source at hand."""
+
+        def restored(value: object) -> object:
+            if isinstance(value, CodeType):
+                return self._native(value, old, new)
+            # A class body has its `__qualname__` as a constant.
+            if isinstance(value, str) and value.startswith(old):
+                return new + value.removeprefix(old)
+            return value
+
+        definition = self._definition(code)
+        constants = tuple(map(restored, code.co_consts))
+        code = code.replace(co_consts=constants, co_qualname=str(restored(code.co_qualname)))
+        if definition:
+            _remember(_NESTED, code, definition)
+        return code

@@ -1,0 +1,1 @@
+"""Tree -> tree, one pass a construct. Nothing here imports JAX or the runtime."""

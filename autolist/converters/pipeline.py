@@ -1,0 +1,123 @@
+"""Runs the passes over one function, in order."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import gast
+
+from autolist.converters import (
+    calls,
+    comprehensions,
+    control_flow,
+    declarations,
+    exceptions,
+    exclusions,
+    logic,
+    matches,
+    normalize,
+    reads,
+    stores,
+    strings,
+    templates,
+    tree,
+    unbound,
+    unpacking,
+)
+from autolist.converters.context import Context, Surroundings
+from autolist.converters.flow import Flow
+from autolist.converters.liveness import Liveness
+from autolist.converters.tree import Node
+from autolist.errors import ConversionError, Location, describe
+from autolist.facts import Facts
+
+#: Levels of indentation in generated code. Python's own parser stops at 100.
+MAX_NESTING = 80
+
+# A pass also rewrites the user's expressions inside what earlier passes made.
+_AFTER_CONTROL_FLOW = (
+    exceptions.Exceptions,
+    unpacking.Unpacking,
+    stores.Stores,
+    comprehensions.Comprehensions,
+    logic.Logic,
+    strings.Strings,
+    reads.Reads,
+    calls.Calls,
+    unbound.Unbound,
+    declarations.Hoisting,
+    declarations.Declarations,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Converted:
+    """A converted function's tree, and what the runtime needs to know about it."""
+
+    function: Node
+    #: The name by which the tree refers to the operators.
+    operators: str
+    facts: Facts
+    #: By the name of each block's `def`.
+    block_facts: dict[str, Facts]
+
+
+@dataclasses.dataclass(frozen=True)
+class Unchanged:
+    """A function that runs as written."""
+
+    function: Node
+    reason: str
+
+
+def convert_tree(
+    function: Node, surroundings: Surroundings, filename: str
+) -> Converted | Unchanged:
+    """Convert a `def` or lambda, in place."""
+    if isinstance(function, gast.Lambda):
+        function = _as_def(function)
+    context = Context(function, surroundings)
+    if reason := exclusions.reason_to_leave(function, context):
+        return Unchanged(function, reason)
+    normalize.Normalize(context).run(function)
+    matches.Matches(context).run(function)
+    _check_nesting(function, filename)
+
+    flow = Flow(context)
+    control_flow.add_implicit_return(function, flow)
+    context.unbound = unbound.find_unbound(function, flow)
+    liveness = Liveness(function, context, flow)
+    control_flow.ControlFlow(context, flow).run(function)
+    block_facts = {name: liveness.block_facts(block) for name, block in context.blocks.items()}
+
+    for converter in _AFTER_CONTROL_FLOW:
+        converter(context).run(function)
+    _check_nesting(function, filename)
+    return Converted(function, context.operators, liveness.function_facts, block_facts)
+
+
+def too_deep(where: Location) -> ConversionError:
+    """The refusal of code that is nested past what Python can compile once it is converted."""
+    reason = (
+        f"this code is nested too deeply to convert (the limit is {MAX_NESTING} levels, "
+        "of which each `elif` is one, and Python's recursion limit for expressions)"
+    )
+    remedy = "Move the inner part into a helper function, or replace a long `elif` chain by a dict"
+    return ConversionError(describe(where, reason, remedy))
+
+
+def _as_def(node: Node) -> Node:
+    body = templates.fill("return VALUE", node.body, {"VALUE": node.body})
+    return gast.copy_location(
+        gast.FunctionDef("lambda_", node.args, body, [], None, None, []), node
+    )
+
+
+def _check_nesting(function: Node, filename: str) -> None:
+    stack = [(statement, 1) for statement in function.body]
+    while stack:
+        node, depth = stack.pop()
+        if isinstance(node, gast.stmt) and depth > MAX_NESTING:
+            raise too_deep(Location(filename, node.lineno))
+        inner = depth + (not isinstance(node, gast.ExceptHandler))
+        stack += [(c, inner) for c in tree.children(node) if not isinstance(c, gast.expr)]

@@ -1,0 +1,59 @@
+"""`x[i]` -> `al.item(x, i)` and `x.a` -> `al.attr(x, 'a')`."""
+
+from __future__ import annotations
+
+import gast
+
+from autolist.converters import scopes, templates, tree
+from autolist.converters.context import Pass
+from autolist.converters.tree import Node
+
+_STATIC_ATTRIBUTES = ("shape", "dtype", "ndim")
+
+
+class Reads(Pass):
+    def run(self, function: Node) -> None:
+        # Comprehensions may reuse a module's name for a variable of their own.
+        names = [node for node in tree.walk(*function.body) if isinstance(node, gast.Name)]
+        rebound = set(map(scopes.name_bound_by, names))
+        self.modules = self.context.surroundings.modules - self.context.variables - rebound
+        super().run(function)
+
+    def _is_generated_path(self, node: Node) -> bool:
+        root = tree.root_of(node)
+        return self.is_operators(root) or self.operator_of(root) in ("at", "on")
+
+    def _is_in_module(self, node: Node) -> bool:
+        while isinstance(node, gast.Attribute):
+            node = node.value
+        return isinstance(node, gast.Name) and node.id in self.modules
+
+    def visit_Call(self, node: Node) -> Node:
+        # A method stays bound to its receiver, for `al.call` to look at.
+        is_method = isinstance(node.func, gast.Attribute)
+        node.func = self.descend(node.func) if is_method else self.visit(node.func)
+        node.args, node.keywords = self.visit_all(node.args), self.visit_all(node.keywords)
+        return node
+
+    def visit_Attribute(self, node: Node) -> Node:
+        native = self._is_generated_path(node) or self._is_in_module(node)
+        self.descend(node)
+        if native or node.attr in _STATIC_ATTRIBUTES:
+            return node
+        at = templates.last_name_of(node, node)
+        name = templates.constant(node.attr, at)
+        return self.expression("al.attr(X, NAME)", at, X=node.value, NAME=name)
+
+    def visit_Subscript(self, node: Node) -> Node:
+        if self._is_generated_path(node):
+            return self.descend(node)
+        # Joining `x[i][j]` evaluates `j` before `x[i]`.
+        can_join = not tree.contains(node.slice, gast.Call, gast.NamedExpr)
+        can_join = can_join and isinstance(node.value, gast.Subscript)
+        self.descend(node)
+        index = node.slice
+        parts = index.elts if isinstance(index, gast.Tuple) else [index]
+        if any(isinstance(part, gast.Slice) for part in parts):
+            index = self.expression("al.index[INDEX]", node, INDEX=index)
+        before = node.value.args if can_join else [node.value]
+        return self.expression("al.item(BEFORE, INDEX)", node, BEFORE=before, INDEX=index)
