@@ -7,6 +7,7 @@ import builtins
 import contextlib
 import dataclasses
 import inspect
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
@@ -120,7 +121,7 @@ def _build(fn: FunctionType, closure_modules: frozenset[str] | None) -> _Twin:
             closure_modules = _closure_modules(fn)
         twin = _Twin(None)
         if not original.co_flags & _RESUMABLE and facts.lookup(original) is None:
-            result, class_name = _convert(fn, closure_modules)
+            result, class_name = _convert(fn, closure_modules, sys.gettrace() is not None)
             if isinstance(result, Converted):
                 code = _Linker(result, original, class_name).link()
                 names = (*original.co_freevars, result.operators)
@@ -131,7 +132,7 @@ def _build(fn: FunctionType, closure_modules: frozenset[str] | None) -> _Twin:
 
 
 def _convert(
-    fn: FunctionType, closure_modules: frozenset[str]
+    fn: FunctionType, closure_modules: frozenset[str], watched: bool = False
 ) -> tuple[Converted | Unchanged, str | None]:
     code, namespace = fn.__code__, fn.__globals__
     if nested := _NESTED.get(id(code)):
@@ -144,7 +145,7 @@ def _convert(
     defined = {name for name, value in values.items() if value is not vars(builtins).get(name, ...)}
     modules = {name for name, value in values.items() if issubclass(type(value), ModuleType)}
     surroundings = Surroundings(
-        class_name, frozenset(defined.union(code.co_freevars)), closure_modules | modules
+        class_name, frozenset(defined.union(code.co_freevars)), closure_modules | modules, watched
     )
     return pipeline.convert_tree(function, surroundings, code.co_filename), class_name
 
@@ -156,6 +157,7 @@ class _Linker:
         self.converted, self.original, self.class_name = converted, original, class_name
         #: The user's nested functions: a `def` by its name and line, a lambda by its tag.
         self.nested: dict[object, source.Definition] = {}
+        self.generated_names = {"<lambda>", *_COMPREHENSIONS}
         everything = dict.fromkeys(facts.Exit, converted.facts.variables)
         self.expression_facts = dataclasses.replace(
             converted.facts, is_function=False, live_after=everything
@@ -186,9 +188,10 @@ class _Linker:
     @contextlib.contextmanager
     def _tagged(self, function: Any) -> Iterator[None]:
         """Mention a unique name, in dead code, in each of the user's lambdas."""
-        bodies = {}
+        bodies: dict[Any, Any] = {}
         for node, owner in list(source.functions_in(function, self.class_name)):
             if node is function or tree.is_generated(node):
+                self.generated_names.add(getattr(node, "name", "<lambda>"))
                 continue
             key: object = (getattr(node, "name", None), source.first_line(node))
             if isinstance(node, gast.Lambda):
@@ -220,8 +223,7 @@ class _Linker:
 
     def _inner(self, code: CodeType, parent: CodeType, scope: str) -> CodeType:
         separator = "." if scope.endswith(_COMPREHENSIONS) else ".<locals>."
-        is_function = code.co_flags & inspect.CO_OPTIMIZED
-        if self._definition(code) or not is_function or self._is_type_scope(code):
+        if self._definition(code) or code.co_name not in self.generated_names:
             old = parent.co_qualname + ("." if parent.co_name in _COMPREHENSIONS else ".<locals>.")
             return self._native(code, old, scope + separator)
         known = self.converted.block_facts.get(code.co_name)
@@ -233,10 +235,6 @@ class _Linker:
         if code.co_name in _COMPREHENSIONS:
             scope += separator + code.co_name
         return self._generated(code, scope, known)
-
-    @staticmethod
-    def _is_type_scope(code: CodeType) -> bool:
-        return code.co_name.startswith("<generic parameters")
 
     def _native(self, code: CodeType, old: str, new: str) -> CodeType:
         """Give the user's nested code its qualified name back, and keep its source at hand."""

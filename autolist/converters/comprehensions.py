@@ -25,6 +25,11 @@ def _names(target: Node) -> list[str] | None:
 
 
 class Comprehensions(Pass):
+    def run(self, function: Node) -> None:
+        if any(tree.contains(statement, *tree.COMPREHENSIONS) for statement in function.body):
+            self.in_use = set(self.context.variables).union(*map(self._uses, function.body))
+            super().run(function)
+
     def visit_Call(self, node: Node) -> Node:
         if self.operator_of(node) in (None, "for_"):
             node.args = [
@@ -34,8 +39,33 @@ class Comprehensions(Pass):
         return self.descend(node)
 
     def visit_ListComp(self, node: Node) -> Node:
-        if self._fits(node):
-            node = self.expression("al.list_(EACH)", node, EACH=self._each(node))
+        if not self._fits(node):
+            return self.visit_SetComp(node)
+        return self.descend(self.expression("al.list_(EACH)", node, EACH=self._each(node)))
+
+    def visit_SetComp(self, node: Node) -> Node:
+        # Python 3.12 and 3.13 inline these, and then mix up their variables with closure
+        # variables of the same name, which is what a block makes of all the user's.
+        first = node.generators[0]
+        inside = [first.target, *first.ifs, *[c for c in tree.children(node) if c is not first]]
+        names = scopes.bound_names(clause.target for clause in node.generators)
+        for name in sorted(names & self.in_use):
+            self._rename(inside, name, self.context.fresh(name))
+        self.in_use |= names
+        return self.descend(node)
+
+    visit_DictComp = visit_SetComp
+
+    def _rename(self, nodes: list[Node], old: str, new: str) -> None:
+        owner = self.context.class_name
+        for node in tree.walk(*nodes):
+            if isinstance(node, gast.Name) and scopes.mangle(node.id, owner) == old:
+                node.id = new
+            elif tree.is_user_scope(node) and old not in scopes.local_names(node, owner):
+                self._rename([node.body], old, new)
+
+    def visit_GeneratorExp(self, node: Node) -> Node:
+        self.in_use |= scopes.bound_names(clause.target for clause in node.generators)
         return self.descend(node)
 
     def visit_comprehension(self, node: Node) -> Node:
@@ -84,6 +114,7 @@ class Comprehensions(Pass):
 
     def _function(self, target: Node, value: Node) -> Node:
         names = _names(target) or []
+        self.in_use.update(names)
         # Of a repeated name, as in `for _, _, x in rows`, the last one counts.
         names = [self.context.fresh("_") if n in names[i + 1 :] else n for i, n in enumerate(names)]
         function = self.lazy(value)

@@ -22,6 +22,8 @@ class Surroundings:
     defined: frozenset[str] = frozenset()
     #: Those of them that hold a module.
     modules: frozenset[str] = frozenset()
+    #: Whether a debugger or a coverage tool is following the lines that run.
+    watched: bool = False
 
 
 class Block(NamedTuple):

@@ -118,7 +118,9 @@ class ControlFlow(Pass):
 
     def _if(self, node: Node, code: list[Node]) -> Node:
         at, test = templates.start_of(node), self.test(node.test)
-        if not node.orelse and type(node.body[0]) in _LOOP_JUMPS:
+        # The short form never visits the line of the `break`, where a breakpoint may wait.
+        may_shorten = not self.context.surroundings.watched
+        if may_shorten and not node.orelse and type(node.body[0]) in _LOOP_JUMPS:
             jump = self.expression(_LOOP_JUMPS[type(node.body[0])], at)
             return self.expression("al.jump_if(TEST, JUMP)", at, TEST=test, JUMP=jump)
         blocks = [self._define("then", node, node.body, code)]

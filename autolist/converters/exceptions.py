@@ -13,7 +13,7 @@ from autolist.converters.tree import Node
 
 def _caught(statement: Node) -> list[Node]:
     """The types in a `try`'s handlers, with None for a bare `except`."""
-    types = []
+    types: list[Node] = []
     for handler in statement.handlers:
         types += handler.type.elts if isinstance(handler.type, gast.Tuple) else [handler.type]
     return types

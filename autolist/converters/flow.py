@@ -32,8 +32,8 @@ class Summary(NamedTuple):
         """This code followed by `other`."""
         if Exit.NEXT not in self.exits:
             return self
-        assigned = self.exits[Exit.NEXT]
-        jumps = {way: mask for way, mask in self.exits.items() if way != Exit.NEXT}
+        jumps = dict(self.exits)
+        assigned = jumps.pop(Exit.NEXT)
         later = {way: mask | assigned for way, mask in other.exits.items()}
         return Summary(self.reads, jumps, self.deletes).either(
             Summary(other.reads & ~assigned, later, other.deletes)

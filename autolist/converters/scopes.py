@@ -59,6 +59,8 @@ def bound_names(nodes: Iterable[Node], class_name: str | None = None) -> set[str
             names.add(mangle(name, class_name))
         if isinstance(node, gast.comprehension):
             stack += [node.iter, *node.ifs]
+        elif isinstance(node, gast.AnnAssign) and not (node.simple or node.value):
+            continue  # `(x): int` declares nothing.
         elif not tree.is_generated(node):
             stack += tree.children(node)
     return names

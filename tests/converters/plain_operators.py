@@ -5,11 +5,14 @@ import operator
 import sys
 from types import FunctionType, MethodType
 
+from autolist import facts
 from autolist.conversion import convert_function
 
 BREAK, CONTINUE = object(), object()
 #: Files whose functions `call` converts.
 user_files = set()
+#: Whether to unbind, after each block, every variable that the facts call dead.
+forgetful = False
 
 
 class Abandon(BaseException):
@@ -34,30 +37,43 @@ def call(fn):
     return fn
 
 
+def _run(block, *arguments):
+    if not forgetful:
+        return block(*arguments)
+    known = facts.lookup(block.__code__)
+    jump = block(*arguments)
+    way = {None: facts.Exit.NEXT, BREAK: facts.Exit.BREAK, CONTINUE: facts.Exit.CONTINUE}
+    dead = known.variables - known.live_after[way.get(jump, facts.Exit.RETURN)]
+    for name, cell in zip(block.__code__.co_freevars, block.__closure__ or ()):
+        if name in dead:
+            del cell.cell_contents
+    return jump
+
+
 def if_(test, then, orelse=None):
     if test:
-        return then()
-    return orelse() if orelse else None
+        return _run(then)
+    return _run(orelse) if orelse else None
 
 
 def for_(iterable, body, orelse=None):
     for value in iterable:
-        jump = body(value)
+        jump = _run(body, value)
         if jump is BREAK:
             return None
         if isinstance(jump, return_):
             return jump
-    return orelse() if orelse else None
+    return _run(orelse) if orelse else None
 
 
 def while_(test, body, orelse=None):
     while test():
-        jump = body()
+        jump = _run(body)
         if jump is BREAK:
             return None
         if isinstance(jump, return_):
             return jump
-    return orelse() if orelse else None
+    return _run(orelse) if orelse else None
 
 
 def jump_if(test, jump):
@@ -65,7 +81,7 @@ def jump_if(test, jump):
 
 
 def unless(jump, rest):
-    return rest() if jump is None else jump
+    return _run(rest) if jump is None else jump
 
 
 def result(jump):
@@ -168,11 +184,11 @@ def or_(value, *others):
 
 
 def both(value, *others):
-    return bool(value) and all(map(operator.call, others))
+    return bool(value) and (not others or both(others[0](), *others[1:]))
 
 
 def either(value, *others):
-    return bool(value) or any(map(operator.call, others))
+    return bool(value) or (bool(others) and either(others[0](), *others[1:]))
 
 
 def if_exp(test, then, orelse):
