@@ -23,6 +23,7 @@ from autolist.converters.pipeline import Converted, Unchanged
 from autolist.errors import Location
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_EXTRA_FRAMES = 10_000
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
@@ -40,6 +41,7 @@ class _Twin(NamedTuple):
 # Both are keyed by the identity of a code object, and an entry goes when its code does.
 _TWINS: dict[int, _Twin] = {}
 _NESTED: dict[int, source.Definition] = {}
+_IN_PROGRESS: set[int] = set()
 _LOCK = threading.RLock()
 
 
@@ -97,13 +99,18 @@ def _closure_modules(fn: FunctionType) -> frozenset[str]:
 
 @contextlib.contextmanager
 def depth_checked(where: Location) -> Iterator[None]:
-    """Report the limits of Python's stack and compiler as our own limit on nesting."""
+    """Make room to walk deep trees, and report Python's own limits as our limit on nesting."""
+    # A sum of 500 terms is a tree 500 deep, and the caller may be near the limit already.
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _EXTRA_FRAMES)
     try:
         yield
     except (RecursionError, SyntaxError) as error:
         if isinstance(error, SyntaxError) and "nested" not in error.msg:
             raise
         raise pipeline.too_deep(where) from None
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _remember(table: dict[int, Any], code: CodeType, value: object) -> None:
@@ -119,16 +126,28 @@ def _build(fn: FunctionType, closure_modules: frozenset[str] | None) -> _Twin:
             if id(original) in _TWINS:  # Another thread got here first.
                 return _TWINS[id(original)]
             closure_modules = _closure_modules(fn)
-        twin = _Twin(None)
-        if not original.co_flags & _RESUMABLE and facts.lookup(original) is None:
-            result, class_name = _convert(fn, closure_modules, sys.gettrace() is not None)
-            if isinstance(result, Converted):
-                code = _Linker(result, original, class_name).link()
-                names = (*original.co_freevars, result.operators)
-                cells = tuple(map(names.index, code.co_freevars))
-                twin = _Twin(code, cells, tuple(map(names.index, closure_modules)))
+        # The transpiler itself may call the function, if it is from a converted library.
+        if id(original) in _IN_PROGRESS:
+            return _Twin(None)
+        _IN_PROGRESS.add(id(original))
+        try:
+            twin = _new_twin(fn, closure_modules)
+        finally:
+            _IN_PROGRESS.remove(id(original))
         _remember(_TWINS, original, twin)
         return twin
+
+
+def _new_twin(fn: FunctionType, closure_modules: frozenset[str]) -> _Twin:
+    original = fn.__code__
+    if original.co_flags & _RESUMABLE or facts.lookup(original):
+        return _Twin(None)
+    result, class_name = _convert(fn, closure_modules, watched=sys.gettrace() is not None)
+    if isinstance(result, Unchanged):
+        return _Twin(None)
+    code = _Linker(result, original, class_name).link()
+    index = (*original.co_freevars, result.operators).index
+    return _Twin(code, tuple(map(index, code.co_freevars)), tuple(map(index, closure_modules)))
 
 
 def _convert(

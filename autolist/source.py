@@ -162,7 +162,8 @@ class _File:
             if shift or by_pytest:
                 copies: dict[int, Any] = {}
                 top = copy.deepcopy(top, copies)
-                ast.increment_lineno(copies[id(candidate.node)], shift)
+                moved = ast.increment_lineno(copies[id(candidate.node)], shift)
+                ast.increment_lineno(moved.args, -shift)  # A default may be a lambda too.
             module = ast.Module([*(self._imports if with_imports else []), top], [])
             if by_pytest and (pytest := sys.modules.get("_pytest.assertion.rewrite")):
                 config = getattr(namespace.get("__loader__"), "config", None)

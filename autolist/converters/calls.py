@@ -13,7 +13,9 @@ def is_breakpoint(node: Node) -> bool:
     """Whether `node` is a call that starts a debugger in its caller's frame."""
     if not isinstance(node, gast.Call):
         return False
-    return tree.is_name(node.func, "breakpoint") or getattr(node.func, "attr", "") == "set_trace"
+    if getattr(node.func, "attr", None) == "set_trace":
+        return getattr(node.func.value, "id", None) in ("pdb", "ipdb", "pudb")
+    return tree.is_name(node.func, "breakpoint")
 
 
 class Calls(Pass):

@@ -65,19 +65,21 @@ class ControlFlow(Pass):
             jump = self._statement(statement, code, inline and not others)
         if jump is None:
             return code
-        # Placed at the jumping statement: the lines of `rest` have not run yet.
+        # All at the first jumping statement, the last that has surely run: coverage is watching.
         previous = first[-1]
+        at = templates.start_of(previous)
         for group in others:
-            at = templates.start_of(previous)
             code += self.statements("NAME = JUMP", at, NAME=self.jump, JUMP=jump)
-            rest = self._define("rest", previous, group, code)
+            rest = self._define("rest", previous, group, code, at)
             jump = self.expression("al.unless(NAME, REST)", at, NAME=self.jump, REST=rest)
             previous = group[-1]
         return code + self.statements(ending, jump, JUMP=jump)
 
-    def _define(self, stem: str, owner: Node, statements: list[Node], code: list[Node]) -> Node:
+    def _define(
+        self, stem: str, owner: Node, statements: list[Node], code: list[Node], at: Node = None
+    ) -> Node:
         """Add a block for `statements` to `code`, and return its name."""
-        at, name = templates.start_of(owner), self.context.fresh(stem)
+        at, name = at or templates.start_of(owner), self.context.fresh(stem)
         self.context.blocks[name] = Block(owner, statements)
         body = self._sequence(statements)
         if isinstance(owner, gast.For) and statements is owner.body:

@@ -134,6 +134,8 @@ class Liveness:
 
     def _header(self, node: Node, parts: list[Node], live: int) -> None:
         lines = [node.lineno]
+        if isinstance(node, (gast.If, gast.For, gast.While, gast.With)):
+            lines.append(max(node.lineno, node.body[0].lineno - 1))
         for part in filter(None, parts):
             live |= self._flow.step(part).summary.reads
             for inner in tree.walk(part):

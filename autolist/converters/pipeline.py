@@ -100,7 +100,7 @@ def too_deep(where: Location) -> ConversionError:
     """The refusal of code that is nested past what Python can compile once it is converted."""
     reason = (
         f"this code is nested too deeply to convert (the limit is {MAX_NESTING} levels, "
-        "of which each `elif` is one, and Python's recursion limit for expressions)"
+        "of which each `elif` is one; 10 of `try`; and about 1,000 within an expression)"
     )
     remedy = "Move the inner part into a helper function, or replace a long `elif` chain by a dict"
     return ConversionError(describe(where, reason, remedy))
