@@ -1,0 +1,41 @@
+"""Immutable lists, with the names and arguments of TensorFlow's `list_ops`."""
+
+from autolist.runtime.lists.list_ops import (
+    ListHandle,
+    add_n,
+    empty_tensor_list,
+    tensor_list_concat,
+    tensor_list_from_tensor,
+    tensor_list_gather,
+    tensor_list_get_item,
+    tensor_list_length,
+    tensor_list_pop_back,
+    tensor_list_push_back,
+    tensor_list_reserve,
+    tensor_list_resize,
+    tensor_list_scatter,
+    tensor_list_set_item,
+    tensor_list_split,
+    tensor_list_stack,
+    zeros_like,
+)
+
+__all__ = [
+    "ListHandle",
+    "add_n",
+    "empty_tensor_list",
+    "tensor_list_concat",
+    "tensor_list_from_tensor",
+    "tensor_list_gather",
+    "tensor_list_get_item",
+    "tensor_list_length",
+    "tensor_list_pop_back",
+    "tensor_list_push_back",
+    "tensor_list_reserve",
+    "tensor_list_resize",
+    "tensor_list_scatter",
+    "tensor_list_set_item",
+    "tensor_list_split",
+    "tensor_list_stack",
+    "zeros_like",
+]
