@@ -24,9 +24,7 @@ class Matches(Pass):
         if not all(_is_simple(case.pattern, node.subject) for case in node.cases):
             return node  # Stays native; control_flow marks its subject and guards.
         setup: list[Node] = []
-        subject = node.subject
-        if not isinstance(subject, gast.Name) or any(case.guard for case in node.cases):
-            subject = self._evaluate_once(subject, setup)
+        subject = self._evaluate_once(node.subject, setup)
         chain: list[Node] = []
         for case in reversed(node.cases):
             chain = self._case(case, subject, chain)

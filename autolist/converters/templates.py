@@ -55,7 +55,7 @@ def _fill_list(nodes: list[Node], at: Node, parts: dict[str, Node]) -> list[Node
 def _fill(node: Node, at: Node, parts: dict[str, Node]) -> Node:
     if isinstance(node, list):
         return _fill_list(node, at, parts)
-    if not isinstance(node, gast.AST) or not node._fields:
+    if not isinstance(node, gast.AST) or not (node._fields or node._attributes):
         return node
     name = node.value if isinstance(node, gast.Expr) else node
     if isinstance(name, gast.Name) and not isinstance(parts.get(name.id, ""), str):

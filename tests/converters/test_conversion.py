@@ -106,8 +106,11 @@ def test_a_tracer_sees_exactly_the_lines_that_run(xs):
             n += 1
         else:
             n = 0
-        if n:
-            n = 2
+        match n:
+            case 1:
+                n = 2
+            case _:
+                n = 3
         """
 
     def lines(prepare):
