@@ -159,7 +159,7 @@ def test_a_long_formula():
 
 @pytest.mark.parametrize(
     "text",
-    [chain(MAX_NESTING + 1), chain(400), body("return " + " + ".join(["n"] * 2800))],
+    [chain(MAX_NESTING + 1), chain(400), body("return n" + ".a()" * 1400)],
     ids=["elif", "long elif", "expression"],
 )
 def test_nesting_past_the_limit(text):
