@@ -23,7 +23,7 @@ test-install: .venv-dev/ready ## run the README's example from a wheel and from 
 	.venv-dev/bin/python scripts/check_install.py
 
 test-tensorflow: .venv-tensorflow/ready ## compare the explicit lists with TensorFlow's
-	.venv-tensorflow/bin/python -m pytest -q tests/tensorflow/test_differential.py $(ARGS)
+	.venv-tensorflow/bin/python -m pytest -q tests/tensorflow/test_*.py $(ARGS)
 
 litert: .venv-tensorflow/ready ## turn a converted loop into a TensorFlow Lite model, and run it
 	.venv-tensorflow/bin/python examples/litert.py

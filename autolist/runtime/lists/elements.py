@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.lists.as_tensor import as_tensor
+from autolist.runtime.staging.numbers import Number
 
 Shape = tuple[int, ...]
 PartialShape = tuple[int | None, ...] | None
@@ -50,7 +51,12 @@ def strongly_typed(array: jax.Array) -> jax.Array:
 
 
 def is_traced(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer)
+    return isinstance(value, jax.core.Tracer | Number)
+
+
+def unwrapped(leaf: Any) -> Any:
+    """A leaf of a list, which a staged loop may have replaced by a symbolic number."""
+    return leaf.array() if type(leaf) is Number else leaf
 
 
 def as_shape(shape: Any) -> PartialShape:

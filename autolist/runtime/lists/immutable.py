@@ -59,7 +59,7 @@ class ImmutableList(Growable):
 
     def __repr__(self) -> str:
         store = self._store
-        if isinstance(store, Packed) and getattr(store.mask, "ndim", None) != 1:
+        if isinstance(store, Packed) and store.is_batch:
             return f"{type(self).__name__}(buffer={store.data!r}, dtype={self.dtype})"
         length = "<traced>" if is_traced(store.length) else store.length
         return (
@@ -224,4 +224,6 @@ def _static_length(store: Packed) -> int | None:
 def _padded(data: jax.Array, length: Any) -> Any:
     """The first `length` rows, which no array can be, as its shape would be traced."""
     stack = Stack.of(data, length)
-    return stack if here.session else TensorList._of([stack.run])
+    if here.session:
+        return stack
+    return TensorList._of([stack.run], TensorList(data.shape[1:], data.dtype)._declared)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from typing import Any, Literal
 
 import jax
@@ -16,6 +15,7 @@ from autolist.runtime.lists.elements import Declaration, PartialShape, Shape, is
 from autolist.runtime.lists.ragged import Ragged
 from autolist.runtime.lists.row_write import write_row
 from autolist.runtime.staging import faults
+from autolist.runtime.staging.numbers import Number
 
 # How the length relates to the buffer. This is static, so it is known when the length is not.
 #   fixed   they are always equal
@@ -58,20 +58,26 @@ class Packed:
     def room(self) -> int:
         return len(self.data)
 
-    @functools.cached_property
+    @property
     def length(self) -> Any:
-        if np.ndim(self.mask) != 1:
+        if self.is_batch:
             raise ValueError(
                 "This is a batch of lists, as vmap and scan return. Work on it under jax.vmap, "
                 "or pick one with jax.tree.map(lambda leaf: leaf[i], lists)."
             )
         if self.count is None:
             return self.room
-        return self.count if is_traced(self.count) else int(self.count)
+        count = elements.unwrapped(self.count)
+        return count if is_traced(count) else int(count)
 
-    @functools.cached_property
+    @property
     def written(self) -> Any:
-        return self.mask if is_traced(self.mask) else np.asarray(self.mask)
+        mask = elements.unwrapped(self.mask)
+        return mask if is_traced(mask) else np.asarray(mask)
+
+    @property
+    def is_batch(self) -> bool:
+        return type(self.mask) is not Number and np.ndim(self.mask) != 1
 
     @property
     def shape(self) -> PartialShape:
@@ -128,7 +134,7 @@ class Packed:
             data = store.data.at[targets].set(values, mode="drop")
         mask: Any
         if is_traced(indices) or is_traced(self.mask):
-            mask = jnp.asarray(self.mask).at[indices].set(True, mode="drop")
+            mask = jnp.asarray(self.written).at[indices].set(True, mode="drop")
         else:
             mask = _marked(self.written, indices)
         return dataclasses.replace(store, data=data, mask=mask)
@@ -146,20 +152,18 @@ class Packed:
             fitted = fitted.with_rows(self.room + 1)
         elif self.limit is None:
             fitted = fitted._holding(length + 1)
-        return fitted._counted(length + 1).write(length, element)
+        return fitted._moved(1).write(length, element)
 
     def shortened(self) -> Packed:
         spare = self.spare + 1 if is_traced(self.length) else 0
-        return dataclasses.replace(self._counted(self.length - 1), spare=spare)
+        return dataclasses.replace(self._moved(-1), spare=spare)
 
     def extended(self, length: Any) -> Packed:
         """At least `length` long. The rows gained must be clean: see `cleaned`."""
         if not is_traced(length) and not is_traced(self.length):
             return self._holding(length)._counted(max(self.length, length))
         store = dataclasses.replace(self._holding(length), spare=0)
-        if is_traced(self.length) or self.length < self.room:
-            return store._counted(jnp.maximum(self.length, length))
-        return store
+        return store._counted(jnp.maximum(self.length, length))
 
     def resized(self, length: Any) -> Packed:
         store = dataclasses.replace(self.cleaned(), spare=0)
@@ -199,6 +203,10 @@ class Packed:
             raise TypeError("A list whose length is traced cannot hold elements of several shapes.")
         rows = tuple(self.read(i) if self.written[i] else None for i in range(self.length))
         return Ragged(self.declared, self.limit, rows)
+
+    def _moved(self, step: int) -> Packed:
+        # A count that a staged loop made symbolic stays so, and is known again after the loop.
+        return self._counted((self.count if type(self.count) is Number else self.length) + step)
 
     def _counted(self, length: Any) -> Packed:
         if self.sizing == "fixed":

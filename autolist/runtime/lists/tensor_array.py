@@ -78,7 +78,7 @@ class TensorArray(immutable.ImmutableList):
         """The array with `value` at `index`."""
         store = self._store
         if self.dynamic_size and index is store.length:
-            return super()._appended(value)
+            return self._appended(value)
         index, value = elements.as_index(index), store.declared.admit(value)
         self._check_range("write", index, growing=self.dynamic_size)
         if self.dynamic_size:
@@ -133,6 +133,8 @@ class TensorArray(immutable.ImmutableList):
         return self._of(pieces) if isinstance(pieces, Ragged) else self.unstack(pieces)
 
     def _appended(self, element: Any) -> Self:
+        if self.dynamic_size:
+            return super()._appended(element)
         return self.write(self.size(), element)
 
     def _read(self, index: Any) -> jax.Array:
