@@ -5,6 +5,7 @@ Nothing here checks an index. Callers do, and pass one that is not negative.
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import jax
@@ -15,12 +16,15 @@ from jax import lax
 WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))
 
 
+def precision(dtype: Any) -> contextlib.AbstractContextManager[Any]:
+    """The mode in which JAX leaves `dtype` as it is."""
+    return jax.enable_x64(True) if dtype in WIDE_DTYPES else contextlib.nullcontext()
+
+
 def allocate(shape: tuple[int, ...], dtype: Any) -> jax.Array:
     """Zeros of any dtype, PRNG keys and 64-bit numbers included."""
-    if dtype in WIDE_DTYPES:
-        with jax.enable_x64(True):
-            return lax.full(shape, 0, dtype)
-    return lax.full(shape, 0, dtype)
+    with precision(dtype):
+        return lax.full(shape, 0, dtype)
 
 
 def read(data: jax.Array, index: Any) -> jax.Array:
@@ -50,6 +54,21 @@ def stack(rows: list[Any]) -> jax.Array:
     on_host = len(rows) > 16 and not any(isinstance(row, jax.core.Tracer) for row in rows)
     if on_host and not jnp.issubdtype(rows[0].dtype, jax.dtypes.extended):
         # XLA compiles a concatenation anew for each count, and slowly for a long one.
-        with jax.enable_x64(rows[0].dtype in WIDE_DTYPES):
+        with precision(rows[0].dtype):
             return jnp.asarray(np.stack([np.asarray(row) for row in rows]))
     return lax.concatenate([lax.expand_dims(row, (0,)) for row in rows], 0)
+
+
+def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
+    """`value` as `dtype`, whatever the 64-bit mode."""
+    aval = jax.typeof(value) if isinstance(value, jax.Array) else None
+    if aval is not None and aval.dtype == dtype and aval.weak_type == weak:
+        return value
+    with jax.enable_x64(True):
+        if aval is None:
+            value = jnp.asarray(np.asarray(value, dtype))
+            if not weak:
+                return value
+        return lax.convert_element_type_p.bind(
+            value, new_dtype=np.dtype(dtype), weak_type=weak, sharding=None
+        )

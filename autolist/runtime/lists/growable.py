@@ -23,6 +23,14 @@ class Growable(abc.ABC):
         """The same list with room for `rows` elements, or itself if its size is fixed."""
 
     @abc.abstractmethod
+    def _shaped_like(self, other: Self) -> Self:
+        """The same list with the element shape of `other`, if it has none of its own yet."""
+
+    def _matching(self, other: Self, rows: int = 0) -> Self:
+        """The same list in a buffer that can also hold `other`, and at least `rows` elements."""
+        return self._shaped_like(other)._with_room(max(rows, self._room, other._room))
+
+    @abc.abstractmethod
     def _length(self) -> Any:
         """The number of elements: an int, or a traced scalar."""
 

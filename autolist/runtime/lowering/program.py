@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend import core, source_info_util
 
@@ -55,6 +56,11 @@ def bind(eqn: Any, args: Sequence[Any]) -> Sequence[Any]:
     return result if eqn.primitive.multiple_results else [result]
 
 
+def opaque(values: Sequence[Any]) -> list[Any]:
+    """The values, with lifted literals kept from turning back into constants of nested jaxprs."""
+    return [value if isinstance(value, jax.Array) or np.ndim(value) else lax.optimization_barrier(value) for value in values]
+
+
 def every_equation(eqns: Iterable[Any]) -> Iterator[Any]:
     """The equations, and those of the jaxprs nested in them."""
     for eqn in eqns:
@@ -92,6 +98,11 @@ class Tracing:
         with core.set_current_trace(self._trace):
             self._placeholders.append(lax.optimization_barrier(value))
         return self._placeholders[-1]
+
+    def row_of(self, array: Any) -> Any:
+        """A new input of the type of one row of `array`."""
+        with core.set_current_trace(self._trace), buffer.precision(array.dtype):
+            return self.like(lax.index_in_dim(array, 0, keepdims=False))
 
     def blank(self, shape: tuple[int, ...], dtype: Any) -> Any:
         with core.set_current_trace(self._trace):

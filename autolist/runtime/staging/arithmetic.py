@@ -17,6 +17,7 @@ from autolist.runtime.staging import faults, numbers, wide
 from autolist.runtime.staging.numbers import Number, NumpyKind, derived, kind_of, linear, span_of
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import ANY, INT32, INT64, Span
+from autolist.runtime.staging.symbolic import Symbolic
 
 _WHOLE = (bool, int)
 _EXACT_IN_DOUBLE = Span(-(2**53), 2**53)
@@ -148,15 +149,15 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
     return derived(kind, span, op, args, on_device if exact or not static else None, can_raise)
 
 
-def on_host(fn: Callable[..., Any], args: Sequence[Any], sample: Any = None) -> Number:
+def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) -> Number:
     """A pure function of static numbers. Its kind is guessed from a sample, and checked in replay."""
-    if sample is None:
+    if example is None:
         with np.errstate(all="ignore"):
-            sample = fn(*map(_sample, args))
-    kind = kind_of(sample)
+            example = fn(*map(sample, args))
+    kind = kind_of(example)
     if kind is None:
         raise Refusal(
-            f"a {type(sample).__name__} is made from a number that changes with the iteration",
+            f"a {type(example).__name__} is made from a number that changes with the iteration",
             "Compute it before the loop",
         )
 
@@ -169,7 +170,7 @@ def on_host(fn: Callable[..., Any], args: Sequence[Any], sample: Any = None) -> 
     return derived(kind, ANY, checked, args, can_raise=True)
 
 
-def _sample(value: Any) -> Any:
+def sample(value: Any) -> Any:
     if type(value) is not Number:
         return value
     if isinstance(value.kind, NumpyKind):
@@ -243,11 +244,15 @@ def _select(kind: Any, span: Span, test: Number, a: Any, b: Any) -> Any:
 
 
 def minimum(a: Any, b: Any) -> Any:
+    if type(a) is type(b) is int:
+        return min(a, b)
     limit = Span(min(span_of(a).lo, span_of(b).lo), min(span_of(a).hi, span_of(b).hi))
     return numbers.limited(where(b < a, b, a), limit)
 
 
 def maximum(a: Any, b: Any) -> Any:
+    if type(a) is type(b) is int:
+        return max(a, b)
     limit = Span(max(span_of(a).lo, span_of(b).lo), max(span_of(a).hi, span_of(b).hi))
     return numbers.limited(where(b > a, b, a), limit)
 
@@ -276,11 +281,12 @@ def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number,
             return op(other, mine) if reflected else op(mine, other)
         if kind_of(other) is not None:
             return apply(op, other, self) if reflected else apply(op, self, other)
-        if hasattr(type(other), "__number__") or other is None or type(other) is str and op in wide.COMPARISONS:
+        if isinstance(other, Symbolic) or other is None:
             return NotImplemented
         if isinstance(other, complex):
             return op(other, self.weak()) if reflected else op(self.weak(), other)
-        if hasattr(other, "__dict__") and not isinstance(other, int | float) and not reflected and op not in wide.COMPARISONS:
+        # An object gets its turn at arithmetic, but a declined `==` would quietly be false.
+        if type(other) is str if op in wide.COMPARISONS else hasattr(other, "__dict__") and not reflected:
             return NotImplemented
         return self._refuse()
 
@@ -288,13 +294,14 @@ def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number,
 
 
 def _attribute(self: Number, name: str) -> Any:
-    if name.startswith("_") or not hasattr(sample := _sample(self), name):
-        raise AttributeError(f"{type(_sample(self)).__name__!r} object has no attribute {name!r}")
+    example = sample(self)
+    if name.startswith("_") or not hasattr(example, name):
+        raise AttributeError(f"{type(sample(self)).__name__!r} object has no attribute {name!r}")
     if name in ("shape", "dtype", "ndim", "size"):
-        return getattr(sample, name)
+        return getattr(example, name)
     if not self.is_static or name in ("fill", "put", "sort", "resize", "partition", "tofile"):
         return self._refuse()
-    if not callable(getattr(sample, name)):
+    if not callable(getattr(example, name)):
         return on_host(operator.attrgetter(name), [self])
 
     def method(*args: Any, **options: Any) -> Any:

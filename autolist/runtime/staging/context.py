@@ -7,7 +7,6 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -32,14 +31,23 @@ class Options:
     checkpoint: bool = False
     optimize: bool = True
 
+    def within(self, outer: Options) -> Options:
+        """For a converted function that another one calls: what it leaves open is inherited."""
+        return Options(
+            outer.capacity if self.capacity is None else self.capacity,
+            self.strict or outer.strict,
+            self.checks and outer.checks,
+            self.checkpoint or outer.checkpoint,
+            self.optimize and outer.optimize,
+        )
+
 
 class Session:
     """What lasts for one outermost call of a converted function."""
 
-    def __init__(self, convert: Callable[[FunctionType], FunctionType]) -> None:
-        self.convert = convert
+    def __init__(self) -> None:
         #: Segments that sit in plain lists. While there are none, every list is just a list.
-        self.segments: weakref.WeakSet[Any] | None = None
+        self.segments: weakref.WeakValueDictionary[int, Any] | None = None
         #: Long lists known to hold no segment, so that each is scanned once.
         self.plain_lists: dict[int, Any] = {}
         #: Run-time errors that staged code may report; a fault's code is its position plus one.
@@ -52,12 +60,19 @@ class Session:
         self.setbacks: Counter[Any] = Counter()
         #: The trip counts of the enclosing short loops that are being unrolled, multiplied.
         self.unrolled = 1
-        #: Set for a second attempt at the call, with every loop that can unroll unrolled.
-        self.prefer_unrolling = False
+        #: For a second attempt at the call, with every loop unrolled: why the first failed.
+        self.unroll_because: Any = None
+        #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.
+        self.is_data_dependent = False
         #: Whether anything has happened that the journal cannot undo.
         self.irreversible = False
+        #: The kinds of literal that become operands, so that a direct call need not recompile.
+        self.lifted: tuple[Any, ...] = ()
+        #: How many item assignments to arrays have run.
+        self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.
         self.printed = 0
+        self.number: int | None = None
         self.already_printed = 0
 
 
@@ -81,6 +96,8 @@ class Region:
         self.predicate = predicate
         self.level = level
         self.is_call = is_call
+        #: Where the last list was given a segment here.
+        self.where: Any = None
         #: The first run-time error so far: its code, or 0, and the numbers in its message.
         self.fault: tuple[Any, ...] = ()
         #: For each `try` that is open here, a function that gives the types it catches.
@@ -89,6 +106,8 @@ class Region:
         self.entangled: dict[int, Any] = {}
         #: Arrays made here by writing into another array.
         self.writes: dict[int, Any] = {}
+        #: Iterators made here, which can be used up without that being an effect.
+        self.iterators: dict[int, Any] = {}
         #: Plain lists that were given a segment here.
         self.homes: dict[int, Any] = {}
 

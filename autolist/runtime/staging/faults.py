@@ -18,6 +18,7 @@ from autolist.errors import ConversionError, Location
 from autolist.runtime.staging import context
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.refusal import Refusal, user_location
+from autolist.runtime.staging.symbolic import Scalar
 
 
 class CapacityExceeded(ConversionError):
@@ -40,7 +41,7 @@ def checks_enabled() -> bool:
 
 def _traced(value: Any) -> Any:
     """The array behind a symbolic Python number, and anything else as it is."""
-    return value.array() if hasattr(type(value), "array") else value
+    return value.array() if isinstance(value, Scalar) else value
 
 
 def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> None:
@@ -62,7 +63,7 @@ def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> N
 
 
 def is_unknown(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer) or hasattr(type(value), "array")
+    return isinstance(value, jax.core.Tracer | Scalar)
 
 
 def code_of(fault: Fault) -> int:

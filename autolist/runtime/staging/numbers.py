@@ -18,9 +18,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autolist.runtime.lists import buffer
 from autolist.runtime.staging import context, faults, wide
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import ANY, BIT, INT32, INT64, Span
+from autolist.runtime.staging.symbolic import Scalar
 
 if TYPE_CHECKING:
     from autolist.runtime.staging.replay import Level
@@ -71,14 +73,14 @@ class Atom:
                 "Pass it out through a variable or a list",
             )
         if self.value is not None:
-            return wide.cast(self.value, dtype)
+            return buffer.cast(self.value, dtype)
         assert self.level is not None
         if self.recipe is not None and self.recipe.on_device is not None:
-            return wide.cast(self.recipe.on_device(*self.recipe.args), dtype)
+            return buffer.cast(self.recipe.on_device(*self.recipe.args), dtype)
         return self.level.table(Number.of(self), dtype)
 
 
-class Number:
+class Number(Scalar):
     """Stands for a `bool`, `int`, `float` or NumPy value. `arithmetic` gives it its operators."""
 
     __slots__ = ("const", "kind", "limit", "terms")
@@ -116,7 +118,7 @@ class Number:
         if self.is_static and not self.span <= (INT32 if dtype == np.int32 else INT64):
             # The host finds out exactly whether it fits.
             return deepest_level([self]).table(self, dtype)
-        return wide.cast(self.combined(exact if dtype.kind == "f" else np.dtype(dtype if dtype == np.int32 else exact)), dtype)
+        return buffer.cast(self.combined(dtype if dtype == np.int32 else exact), dtype)
 
     def combined(self, dtype: np.dtype[Any]) -> Any:
         """Sum the terms in `dtype`. Integers wrap, which is harmless if the total fits."""
@@ -146,7 +148,7 @@ class Number:
             with jax.enable_x64(True):
                 fits = (exact >= INT32.lo) & (exact <= INT32.hi)
             faults.require(fits, OverflowError, "a Python int is too large for JAX's int32")
-        return wide.cast(self.array(dtype), dtype, weak=True)
+        return buffer.cast(self.array(dtype), dtype, weak=True)
 
     def _refuse(self, *args: Any) -> NoReturn:
         origin = "changes from one iteration to the next" if self.is_static else "depends on traced data"
@@ -198,7 +200,7 @@ def array_of(value: Any, dtype: Any) -> Any:
         return value.array(dtype)
     if dtype == np.int32 and type(value) is int:
         return np.int32(value)
-    return wide.cast(value, dtype)
+    return buffer.cast(value, dtype)
 
 
 def from_array(array: Any, kind: Any, span: Span = ANY) -> Any:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+from collections.abc import Callable
 from types import FrameType
+from typing import ParamSpec, TypeVar
 
 import jax
 
 from autolist import facts
 from autolist.errors import ConversionError, Location, describe
+from autolist.runtime.staging.context import here
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 TRACING_ERRORS = (
     jax.errors.JAXTypeError,
@@ -70,3 +77,18 @@ def because_of(error: Exception) -> Refusal:
     )
     refusal.__cause__ = error
     return refusal
+
+
+def reported(fn: Callable[P, T]) -> Callable[P, T]:
+    """For public entry points: outside converted code, a refusal is a `ConversionError` at once."""
+
+    @functools.wraps(fn)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return fn(*args, **kwargs)
+        except Refusal as refusal:
+            if here.session is not None:
+                raise
+            raise refusal.error() from None
+
+    return wrapper

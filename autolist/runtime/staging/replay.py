@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -40,7 +40,12 @@ class Level:
         self.lookback: dict[int, int] = {}
         #: What inner loops learnt in earlier traces of this body, in the order they were met.
         self.inner_plans: dict[Any, Any] = {}
-        self.inner_loops = itertools.count()
+        self._visits: Counter[Any] = Counter()
+
+    def visit(self, *loop: Any) -> int:
+        """How often this trace has met an inner loop, now included."""
+        self._visits[loop] += 1
+        return self._visits[loop]
 
     def add(self, atom: Atom) -> Atom:
         self.atoms.append(atom)

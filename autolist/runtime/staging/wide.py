@@ -11,29 +11,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from autolist.runtime.staging import faults
 
 _TOO_LARGE = "a Python int that depends on traced data does not fit in 64 bits"
-
-
-def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
-    """`value` as `dtype`, whatever the 64-bit mode."""
-    aval = jax.typeof(value) if isinstance(value, jax.Array) else None
-    if aval is not None and aval.dtype == dtype and aval.weak_type == weak:
-        return value
-    with jax.enable_x64(True):
-        if aval is None:
-            value = jnp.asarray(np.asarray(value, dtype))
-            if not weak:
-                return value
-        return lax.convert_element_type_p.bind(
-            value, new_dtype=np.dtype(dtype), weak_type=weak, sharding=None
-        )
 
 
 def require_int64(estimate: Any) -> None:

@@ -1,0 +1,150 @@
+"""The decorator, and the functions around it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+import weakref
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any, TypeVar, overload
+
+from autolist.errors import ConversionError, Location, describe
+from autolist.runtime import operators
+from autolist.runtime.dispatch import calls, trust
+from autolist.runtime.staging.context import Options
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LARGEST_CAPACITY = 2**31 - 2
+
+
+def _twin(fn: FunctionType) -> FunctionType:
+    # The transpiler is imported on first use, which keeps `import autolist` quick.
+    from autolist.conversion import convert_function
+
+    calls.Conversion.twin = twin = functools.partial(convert_function, operators=operators)
+    return twin(fn)
+
+
+calls.Conversion.twin = _twin
+
+
+class ConvertedFunction(calls.Converted):
+    """What `convert` returns."""
+
+    def __init__(self, fn: Callable[..., Any], options: Options) -> None:
+        vars(self).update(getattr(fn, "__dict__", {}) if type(fn) is FunctionType else {})
+        super().__init__(fn, options)
+
+    def _resolve(self) -> Callable[..., Any]:
+        fn = self._fn
+        if type(fn) is FunctionType and _is_meant(fn):
+            twin = calls.Conversion.twin(fn)
+            return calls.unknown(fn) if twin is fn else calls.entered(twin)
+        return super()._resolve()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None or type(self._fn) is not FunctionType else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<converted {self._fn!r}>"
+
+
+def _is_meant(fn: FunctionType) -> bool:
+    """False for a library's wrapper around the user's function, such as `jax.grad(f)`."""
+    return not trust.is_functional(fn) and not trust.is_marked(fn, trust.UNCONVERTED)
+
+
+def _checked_capacity(capacity: Any, where: Location | None) -> int | None:
+    if capacity is None:
+        return None
+    try:
+        value = operator.index(capacity)
+    except TypeError:
+        value = None
+    if value is None or isinstance(capacity, bool):
+        problem = "is not an integer"
+    elif value < 0:
+        problem = "is negative"
+    elif value > _LARGEST_CAPACITY:
+        problem = "is too large to allocate"
+    else:
+        return value
+    raise ConversionError(describe(where, f"capacity={capacity!r} {problem}", f"Pass a whole number from 0 to {_LARGEST_CAPACITY:,}"))
+
+
+@overload
+def convert(fn: F, *, capacity: int | None = None, strict: bool = False, checks: bool = True, checkpoint: bool = False, optimize: bool = True) -> F: ...
+@overload
+def convert(fn: None = None, *, capacity: int | None = None, strict: bool = False, checks: bool = True, checkpoint: bool = False, optimize: bool = True) -> Callable[[F], F]: ...
+def convert(fn: Any = None, *, capacity: int | None = None, strict: bool = False, checks: bool = True, checkpoint: bool = False, optimize: bool = True) -> Any:
+    """Make a function's loops, branches and lists run on JAX. Use it with or without arguments.
+
+    Args:
+        capacity: Under a JAX transformation, bounds each list, and each reverse-differentiated
+            loop, that has no bound of its own. Exceeding it is an error.
+        strict: Raise `ConversionError` for a long loop that cannot be staged, instead of warning.
+        checks: With False, compiled code does not check indices, assertions or capacities, and
+            so needs no host callback.
+        checkpoint: Recompute instead of storing, so that a gradient's memory grows as the square
+            root of the number of iterations.
+        optimize: With False, each loop is compiled as written.
+    """
+    caller = sys._getframe(1)
+    where = Location(caller.f_code.co_filename, caller.f_lineno)
+    options = Options(_checked_capacity(capacity, where), strict, checks, checkpoint, optimize)
+    return functools.partial(_converted, options=options) if fn is None else _converted(fn, options)
+
+
+def _converted(fn: Any, options: Options) -> Any:
+    if isinstance(fn, classmethod | staticmethod):
+        return type(fn)(_converted(fn.__func__, options))
+    if not callable(fn):
+        raise TypeError(f"convert takes a function, got {type(fn).__name__}")
+    if isinstance(fn, ConvertedFunction) and fn._options is not None:
+        return ConvertedFunction(fn._fn, options.within(fn._options))
+    if type(fn) is FunctionType and _is_meant(fn) and trust.package_of(fn) not in sys.stdlib_module_names:
+        trust.user_packages.add(trust.package_of(fn))
+    return ConvertedFunction(fn, options)
+
+
+def _original(fn: Any) -> FunctionType:
+    """The Python function behind wrappers, methods and partials."""
+    while type(fn) is not FunctionType or not _is_meant(fn) and hasattr(fn, "__wrapped__"):
+        inner = getattr(fn, "__func__", None) or getattr(fn, "func", None) or getattr(fn, "__wrapped__", None)
+        if inner is None and type(inner := type(fn).__call__) is not FunctionType:
+            raise TypeError(f"{fn!r} is not a Python function")
+        fn = inner
+    return fn
+
+
+def to_code(fn: Callable[..., Any]) -> str:
+    """The source that `convert` generates for `fn`."""
+    from autolist.conversion import generated_source
+
+    return generated_source(_original(fn))
+
+
+def _marked(fn: F, mark: str) -> F:
+    if type(fn) is not FunctionType:
+        original = fn
+
+        @functools.wraps(original, updated=())
+        def fn(*args: Any, **kwargs: Any) -> Any:  # type: ignore[misc]
+            return original(*args, **kwargs)
+
+    # A reference to the function itself, as `functools.wraps` copies attributes to other functions.
+    setattr(fn, mark, weakref.ref(fn))
+    return fn
+
+
+def do_not_convert(fn: F) -> F:
+    """Leave a function's source alone when converted code calls it."""
+    return _marked(fn, trust.UNCONVERTED)
+
+
+def pure(fn: F) -> F:
+    """Vouch that a callable has no effects, so that a loop that calls it can be staged. It runs unconverted."""
+    return _marked(fn, trust.PURE)

@@ -1,0 +1,1 @@
+"""Python's calls, reads and stores, for values that may be staged."""

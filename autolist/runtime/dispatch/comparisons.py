@@ -1,0 +1,115 @@
+"""`==`, `in`, `is` and chains of comparisons."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from autolist.runtime.dispatch import escape, reductions
+from autolist.runtime.lists import rope
+from autolist.runtime.lists.tensor_list import TensorList, contents
+from autolist.runtime.staging import arithmetic, conditions, distribute, journal, provenance, screening, sources
+from autolist.runtime.staging.branches import Just, branch
+from autolist.runtime.staging.choice import Choice
+from autolist.runtime.staging.conditions import truth
+from autolist.runtime.staging.numbers import Number
+from autolist.runtime.staging.refusal import Refusal
+
+
+def _identical(a: Any, b: Any) -> Any:
+    if a is b:
+        return True
+    for one, other in (a, b), (b, a):
+        if type(one) is Number and type(other) is one.kind is bool:
+            return one if other else arithmetic.negate(one)
+        may_be_number = type(one) is Number or (isinstance(one, jax.Array) and provenance.is_promoted(one))
+        if may_be_number and type(other) in (bool, int, Number) and (type(one) is not Number or type(other) is not bool):
+            raise Refusal("`is` is applied to a Python number that staging holds in an array", "Compare with `==`, or test its truth")
+    if type(a) is type(b) and journal.is_entangled(a) and journal.is_entangled(b):
+        raise Refusal("`is` is applied to a container that staging had to copy", "Compare the contents, or keep a flag")
+    return False
+
+
+def _is_sequence(value: Any) -> bool:
+    kind = type(value)
+    return kind is TensorList or (isinstance(value, list | tuple) and kind.__eq__ in (list.__eq__, tuple.__eq__))
+
+
+def _same_item(a: Any, b: Any) -> Any:
+    return a is b or truth(distribute.apply(_equal, a, b))
+
+
+def _equal(a: Any, b: Any) -> Any:
+    if not (_is_sequence(a) and _is_sequence(b)) or not escape.is_unknown((a, b)):
+        escape.expose(a, b)
+        return a == b
+    a, b = contents(a), contents(b)
+    if isinstance(a, tuple) != isinstance(b, tuple):
+        return False
+
+    def items_equal() -> Any:
+        pairs = sources.Zip(sources.Listed(a), sources.Listed(b))
+        return arithmetic.negate(reductions.exists(pairs, lambda pair: arithmetic.negate(_same_item(*pair))))
+
+    return branch(rope.length(a) == rope.length(b), items_equal, Just(False))
+
+
+def _unequal(a: Any, b: Any) -> Any:
+    if _is_sequence(a) and _is_sequence(b):
+        return conditions.not_(_equal(a, b))
+    escape.expose(a, b)
+    return a != b
+
+
+def _within(item: Any, container: Any) -> Any:
+    container = contents(container)
+    if type(container) is range and rope.is_symbolic(item) and getattr(item, "kind", int) is int:
+        offset = rope.as_index(item) - container.start
+        index = offset // container.step
+        return (offset % container.step == 0) & (index >= 0) & (index < len(container))
+    is_searched = isinstance(container, list | tuple | deque) and type(container).__contains__ in (list.__contains__, tuple.__contains__, deque.__contains__)
+    is_small_table = type(container) in (set, frozenset, dict) and type(item) is Number and len(container) <= 64
+    if is_small_table or (is_searched and escape.is_unknown((item, container))):
+        return reductions.exists(tuple(container) if is_small_table else container, lambda other: _same_item(other, item))
+    if isinstance(container, jax.core.Tracer):
+        return truth((container == item).any())
+    escape.expose(container)
+    screening.before_consuming(container)
+    return item in container
+
+
+_PYTHON: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+    "is": operator.is_, "is not": operator.is_not,
+    "in": lambda a, b: a in b, "not in": lambda a, b: a not in b,
+}  # fmt: skip
+_STAGED = _PYTHON | {
+    "==": _equal,
+    "!=": _unequal,
+    "is": _identical,
+    "is not": lambda a, b: arithmetic.negate(_identical(a, b)),
+    "in": _within,
+    "not in": lambda a, b: arithmetic.negate(_within(a, b)),
+}
+
+
+def compare(left: Any, symbol: str, right: Any, *rest: Any) -> Any:
+    """`left <symbol> right`. The rest of a chain follows as symbols and lambdas in turn."""
+    if escape.is_calm():
+        result = _PYTHON[symbol](left, right)
+    elif type(left) is Choice or type(right) is Choice:
+        result = distribute.apply(_STAGED[symbol], left, right)
+    else:
+        result = _STAGED[symbol](left, right)
+    if not rest:
+        return result
+
+    def following() -> Any:
+        journal.watch(rest[1])
+        return compare(right, rest[0], rest[1](), *rest[2:])
+
+    return conditions.and_(result, following)

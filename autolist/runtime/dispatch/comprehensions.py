@@ -1,0 +1,201 @@
+"""Comprehensions, unpacking, and the other ways in which Python iterates without a `for` statement."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+
+from autolist.runtime.lists import rope, segment, stacking
+from autolist.runtime.lists.tensor_list import contents
+from autolist.runtime.staging import conditions, context, distribute, faults, journal, loops, screening, sources
+from autolist.runtime.staging.choice import Choice
+from autolist.runtime.staging.context import here
+from autolist.runtime.staging.numbers import Number
+from autolist.runtime.staging.planning import Spec
+from autolist.runtime.staging.symbolic import Symbolic
+
+
+def iterate(value: Any) -> Any:
+    """`value`, ready for Python's own iteration."""
+    if here.session is None:
+        return value
+    if rope.has_runs(inner := contents(value)):
+        return rope.iterate(inner)
+    if type(value) is Number and (source := sources.of(value)):
+        return sources.Cursor(source)
+    screening.before_consuming(value)
+    return value
+
+
+def _is_flat(pattern: tuple[Any, ...]) -> bool:
+    return tuple not in map(type, pattern)
+
+
+def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
+    """What to assign to a tuple of targets. In `pattern`, None is a target and `...` a starred one."""
+    if type(value) is tuple and _is_flat(pattern):
+        return value
+    if type(value) is Choice:
+        return distribute.over(value, lambda option: _checked(option, pattern))
+    if rope.has_runs(inner := contents(value)) and ... not in pattern:
+        faults.require(rope.length(inner) == len(pattern), ValueError, f"expected {len(pattern)} values to unpack")
+        value = [rope.get(inner, i) for i in range(len(pattern))]
+    value = iterate(value)
+    if _is_flat(pattern) or here.session is None or not isinstance(value, tuple | list):
+        return value
+    star = pattern.index(...) if ... in pattern else len(pattern)
+    items = list(value)
+    for position, target in enumerate(pattern):
+        at = position if position < star else position - len(pattern)
+        if type(target) is tuple and -len(items) <= at < len(items):
+            items[at] = unpack(items[at], target)
+    return items
+
+
+def _checked(value: Any, pattern: tuple[Any, ...]) -> tuple[Any, ...]:
+    items = tuple(unpack(value, pattern))
+    if ... not in pattern and len(items) != len(pattern):
+        raise ValueError(f"expected {len(pattern)} values to unpack, got {len(items)}")
+    return items
+
+
+def _flattened(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
+    """The values of the targets in `pattern`, from left to right."""
+    items = _assigner(len(pattern), pattern.index(...) if ... in pattern else -1)(unpack(value, pattern))
+    if _is_flat(pattern):
+        return items
+    return [leaf for item, target in zip(items, pattern, strict=True) for leaf in (_flattened(item, target) if type(target) is tuple else [item])]
+
+
+_ASSIGNERS: dict[tuple[int, int], Callable[[Any], list[Any]]] = {}
+
+
+def _assigner(count: int, star: int) -> Callable[[Any], list[Any]]:
+    """Python's own unpacking, for its exact errors."""
+    if (count, star) not in _ASSIGNERS:
+        targets = "".join(f"{'*' * (i == star)}v{i}, " for i in range(count))
+        scope: dict[str, Any] = {}
+        exec(f"def assign(value):\n [{targets}] = value\n return [{targets.replace('*', '')}]", scope)
+        _ASSIGNERS[count, star] = scope["assign"]
+    return _ASSIGNERS[count, star]
+
+
+class Each:
+    """A generator expression, which can also be run as a staged loop."""
+
+    def __init__(self, iterable: Any, fn: Callable[..., Any], when: Any = None, unpack: Any = None, nested: bool = False) -> None:
+        if not isinstance(iterable, Symbolic | Each | jax.Array) and sources.of(iterable) is None:
+            was_iterator = isinstance(iterable, Iterator)
+            iterable = iter(iterable)  # As Python does at once, with its error if that fails.
+            if not was_iterator:
+                screening.made_here(iterable)
+        self.iterable, self.fn, self.when, self.pattern, self.nested = iterable, fn, when, unpack, nested
+        self.generator: Any = None
+        screening.made_here(self)
+
+    def arguments(self, item: Any) -> Any:
+        return (item,) if self.pattern is None else _flattened(item, self.pattern)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self.generator or self.plain())
+
+    def plain(self) -> Any:
+        """The real generator."""
+        if self.generator is None:
+            self.generator = _generate(self.iterable, self.fn, self.when, self.pattern, self.nested)
+        return self.generator
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.plain(), name)
+
+
+def _generate(iterable: Any, fn: Any, when: Any, pattern: Any, nested: bool) -> Iterator[Any]:
+    for item in iterate(iterable):
+        args = (item,) if pattern is None else _flattened(item, pattern)
+        if when is None or conditions.decide(when(*args)):
+            if nested:
+                yield from fn(*args)
+            else:
+                yield fn(*args)
+
+
+def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
+    """A `for` loop with `consume` as its body, which may leave it only by a `return` jump."""
+    if type(iterable) is not Each or iterable.generator is not None:
+        return loops.for_(iterable, consume)
+    screening.before_consuming(iterable)
+    each, iterable.generator = iterable, iter(())
+
+    def produce(args: Any) -> Any:
+        value = each.fn(*args)
+        return for_each(value, consume) if each.nested else consume(value)
+
+    def body(item: Any) -> Any:
+        args = each.arguments(item)
+        return produce(args) if each.when is None else conditions.if_(each.when(*args), lambda: produce(args))
+
+    return for_each(each.iterable, body)
+
+
+def could_stage(iterable: Any, fn: Any = None) -> bool:
+    """Whether a loop over `iterable` is more than Python's builtins can do by themselves."""
+    if here.session is None:
+        return False
+    if not context.is_direct():
+        return True
+    while type(iterable) is Each and iterable.generator is None:
+        fn, iterable = fn or iterable.fn, iterable.iterable
+    source = sources.of(iterable)
+    if source is None or not source.is_uniform or source.count is None or source.count <= loops.SHORT:
+        return False
+    return source.is_traced or (fn is not None and screening.may_touch_jax(Spec(None, fn)))
+
+
+def list_(iterable: Any) -> list[Any]:
+    if here.session is None:
+        return list(iterable)
+    if type(iterable) is Choice:
+        return distribute.over(iterable, list_)  # type: ignore[no-any-return]
+    inner = contents(iterable)
+    if rope.has_runs(inner):
+        return rope.new_list(rope.parts(inner))
+    is_staged = type(inner) in (Each, stacking.Stack) or isinstance(inner, sources.Source) and (bool(inner.lists()) and inner.is_traced or type(inner.count) is Number)
+    if not is_staged:
+        return list(iterate(iterable))
+    result: list[Any] = []
+
+    def append(value: Any) -> None:
+        journal.touch(result)
+        result.append(value)
+
+    for_each(iterable, append)
+    return result
+
+
+def star(value: Any) -> Any:
+    return iterate(list_(value) if type(value) is Each else value)
+
+
+def extend(container: Any, iterable: Any) -> None:
+    def append(value: Any) -> None:
+        journal.touch(container)
+        container.append(value)
+
+    if type(iterable) is Choice:
+        distribute.over(iterable, lambda option: extend(container, option))
+    elif type(iterable) is Each and could_stage(iterable):
+        # One at a time, as the generator may read the list.
+        for_each(iterable, append)
+    elif rope.has_runs(inner := contents(iterable)) and type(container) in (list, deque, segment.Parts) and getattr(container, "maxlen", None) is None:
+        segment.install(container, [*container, *inner])
+    else:
+        journal.touch(container)
+        (deque if isinstance(container, deque) else list).extend(container, iterate(iterable))

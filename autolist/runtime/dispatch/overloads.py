@@ -1,0 +1,396 @@
+"""What runs in place of Python's builtins, container methods, and the functions that stack lists."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import dataclasses
+import functools
+import itertools
+import operator
+import types
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from autolist.runtime.dispatch import access, calls, comprehensions, escape, places, reductions, text, trust
+from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
+from autolist.runtime.lists import rope, segment, stacking
+from autolist.runtime.lists.growable import Growable
+from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.lists.tensor_list import TensorList, contents
+from autolist.runtime.staging import arithmetic, conditions, context, distribute, faults, journal, numbers, provenance, screening, sources
+from autolist.runtime.staging.choice import Choice
+from autolist.runtime.staging.numbers import Number, NumpyKind
+from autolist.runtime.staging.refusal import Refusal
+
+Function = Callable[..., Any]
+
+
+def overloads(*originals: Any, choices: bool = True) -> Callable[[Function], Function]:
+    """Register a function that takes the original and then its arguments."""
+
+    def register(fn: Function) -> Function:
+        def run(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if choices and Choice in map(type, args):
+                return distribute.apply(functools.partial(fn, original, **kwargs), *args)
+            return fn(original, *args, **kwargs)
+
+        for original in originals:
+            calls.FUNCTIONS[id(original)] = functools.partial(run, original)
+        return fn
+
+    return register
+
+
+def _user_method(value: Any, name: str) -> Any:
+    method = getattr(type(value), name, None)
+    return method if type(method) is types.FunctionType and trust.is_user_code(method) else None
+
+
+@overloads(len)
+def _len(_: Any, value: Any, /) -> Any:
+    value = contents(value)
+    if type(value) in (Stack, sources.Range) or isinstance(value, Growable):
+        return sources.of(value).count  # type: ignore[union-attr]
+    if type(value) is Number:
+        return len(arithmetic.sample(value))
+    if not escape.is_calm() and (method := _user_method(value, "__len__")):
+        return calls.call(method)(value)
+    return rope.length(value)
+
+
+@overloads(range)
+def _range(_: Any, *args: Any) -> Any:
+    if not any(map(rope.is_symbolic, args)) or len(args) > 3:
+        return range(*args)
+    bounds = [rope.as_index(arg) for arg in args]
+    return sources.Range(*([0, *bounds] if len(args) == 1 else bounds), *[1] * (len(args) < 3))
+
+
+@overloads(itertools.count)
+def _count(_: Any, start: Any = 0, step: Any = 1) -> Any:
+    if not all(numbers.kind_of(value) is int for value in (start, step)):
+        return screening.made_here(itertools.count(start, step))
+    return sources.Cursor(sources.Range(start, None, step))
+
+
+def _sources(iterables: tuple[Any, ...]) -> list[sources.Source] | None:
+    """Sources for all of the iterables, if that gains anything over Python's iterators."""
+    found = [source for source in map(sources.of, iterables) if source is not None]
+    if len(found) < len(iterables) or not any(source.is_uniform for source in found):
+        return None
+    cursors = [cursor for source in found if isinstance(source, sources.Lazy) for cursor in source.cursors]
+    return found if len(set(cursors)) == len(cursors) else None
+
+
+def _iterator(make: Function, *iterables: Any) -> Any:
+    return screening.made_here(make(*map(iterate, iterables)))
+
+
+@overloads(zip)
+def _zip(_: Any, *iterables: Any, strict: bool = False) -> Any:
+    if (found := _sources(iterables)) is None:
+        return _iterator(functools.partial(zip, strict=strict), *iterables)
+    return sources.Zip(*found, strict=strict)
+
+
+@overloads(enumerate)
+def _enumerate(_: Any, iterable: Any, start: Any = 0) -> Any:
+    if (found := _sources((iterable,))) is None:
+        if rope.is_symbolic(start):
+            return _iterator(zip, sources.Cursor(sources.Range(rope.as_index(start), None, 1)), iterable)
+        return _iterator(functools.partial(enumerate, start=start), iterable)
+    return sources.Zip(sources.Range(rope.as_index(start), None, 1), found[0])
+
+
+@overloads(reversed)
+def _reversed(_: Any, sequence: Any, /) -> Any:
+    found = None if isinstance(sequence, Iterator) else _sources((sequence,))
+    return screening.made_here(reversed(sequence)) if found is None else sources.Cursor(sources.Reversed(found[0]))
+
+
+@overloads(iter)
+def _iter(_: Any, *args: Any) -> Any:
+    if len(args) != 1:
+        return calls.unknown(iter)(*args)
+    return args[0].__iter__() if isinstance(args[0], Iterator) else _iterator(iter, args[0])
+
+
+@overloads(next)
+def _next(_: Any, iterator: Any, /, *default: Any) -> Any:
+    screening.before_consuming(iterator)
+    escape.expose(iterator)
+    return next(iterator, *default)
+
+
+@overloads(map, filter)
+def _map(original: Any, fn: Any, /, *iterables: Any, **options: Any) -> Any:
+    if escape.is_calm() or fn is None or options or len(iterables) != 1:
+        return _iterator(functools.partial(original, fn if escape.is_calm() or fn is None else _converted(fn), **options), *iterables)
+    return Each(iterables[0], _converted(fn)) if original is map else Each(iterables[0], lambda x: x, _converted(fn))
+
+
+def _converted(fn: Any) -> Function:
+    return lambda *args: calls.call(fn)(*args)
+
+
+@overloads(list)
+def _list(_: Any, *args: Any, **options: Any) -> Any:
+    return list_(args[0]) if len(args) == 1 and not options else list(*args, **options)
+
+
+@overloads(tuple, set, frozenset, dict, deque, collections.OrderedDict, sorted, functools.reduce, itertools.product, itertools.chain, itertools.pairwise, itertools.combinations, itertools.zip_longest, itertools.islice, itertools.repeat)
+def _consumer(original: Any, *args: Any, **options: Any) -> Any:
+    if original is functools.reduce and args:
+        return original(_converted(args[0]), *map(iterate, args[1:2]), *args[2:], **options)
+    if original is sorted and options.get("key") is not None:
+        options["key"] = _converted(options["key"])
+    if original is deque and len(args) == 1 and not options and rope.has_runs(contents(args[0])):
+        segment.install(result := deque(), list_(args[0]))
+        return result
+    if original is not itertools.repeat:
+        args = tuple(map(comprehensions.star if original is tuple else iterate, args))
+    result = original(*args, **options)
+    return screening.made_here(result) if isinstance(result, Iterator) else result
+
+
+@overloads(sum)
+def _sum(_: Any, *args: Any, **options: Any) -> Any:
+    return reductions.sum_(*args, **options)
+
+
+@overloads(min, max)
+def _extreme(original: Any, *args: Any, **options: Any) -> Any:
+    if options.get("key") is not None:
+        options["key"] = _converted(options["key"])
+    return reductions.extreme(original, *args, **options)
+
+
+@overloads(any, all)
+def _quantifier(original: Any, iterable: Any, /) -> Any:
+    return (reductions.any_ if original is any else reductions.all_)(iterable)
+
+
+def _python_number(array: Any) -> Any:
+    """`array.item()`."""
+    if array.size != 1 or jnp.iscomplexobj(array):
+        raise TypeError("only a real array with one element can become a Python number")
+    kind = bool if array.dtype == bool else int if jnp.issubdtype(array.dtype, jnp.integer) else float
+    return numbers.from_array(array.reshape(()) if array.ndim else array, kind)
+
+
+@overloads(int, float)
+def _number(original: Any, *args: Any, **options: Any) -> Any:
+    if len(args) != 1 or not rope.is_symbolic(args[0]):
+        return original(*args, **options)
+    value = args[0] if type(args[0]) is Number else _python_number(args[0])
+    return value if value.kind is original else arithmetic.apply(original, value)
+
+
+@overloads(bool)
+def _bool(_: Any, value: Any = False, /) -> Any:
+    return conditions.truth(value)
+
+
+@overloads(print, choices=False)
+def _print(_: Any, *args: Any, **options: Any) -> None:
+    text.print_(*args, **options)
+
+
+@overloads(str, repr, format, ascii, choices=False)
+def _text(original: Any, *args: Any, **options: Any) -> Any:
+    return original(*args, **options) if options else text.deferred(original, *args)
+
+
+def _type_of(value: Any) -> Any:
+    if type(value) is Number:
+        return type(arithmetic.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
+    if type(value) is TensorList and value._declared is None:
+        return list
+    return {Stack: jax.Array, text.Text: str, sources.Range: range, Each: types.GeneratorType}.get(type(value), type(value))
+
+
+def _promoted_type() -> Refusal:
+    return Refusal("the type of a value is asked for that is a Python number on some paths and an array on others", "Start it as an array, as in `jnp.zeros(())`")
+
+
+@overloads(isinstance)
+def _isinstance(_: Any, value: Any, kinds: Any, /) -> bool:
+    answer = isinstance(value, kinds)
+    if provenance.is_promoted(value) and {isinstance(number, kinds) for number in (0, 0.0, False)} != {answer}:
+        raise _promoted_type()
+    return answer or (_type_of(value) is not type(value) and issubclass(_type_of(value), kinds))
+
+
+@overloads(type)
+def _type(_: Any, *args: Any, **options: Any) -> Any:
+    if len(args) != 1 or options:
+        return calls.unknown(type)(*args, **options)
+    if provenance.is_promoted(args[0]):
+        raise _promoted_type()
+    return _type_of(args[0])
+
+
+@overloads(getattr)
+def _getattr(_: Any, value: Any, name: str, /, *default: Any) -> Any:
+    return getattr(value, name, *default) if default or type(name) is not str else access.attr(value, name)
+
+
+@overloads(setattr, delattr, choices=False)
+def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
+    if len(value) != (original is setattr) or type(name) is not str:
+        original(target, name, *value)
+    else:
+        distribute.apply(lambda option: places.set_attribute(option, name, *value), target)
+
+
+@overloads(copy.copy, copy.deepcopy)
+def _copy(original: Any, value: Any, *args: Any, **options: Any) -> Any:
+    if original is copy.copy and type(value) is list:
+        return list_(value)
+    simple = all(isinstance(part, jax.Array | Number) or type(part) in (*numbers.PYTHON_KINDS, str, list, tuple, dict) or part is None for part in escape.contents(value))
+    if escape.is_calm() or not simple or args or options:
+        return calls.unknown(original)(value, *args, **options)
+    return original(value, {id(part): part for part in escape.contents(value) if type(part) is Number}) if original is copy.deepcopy else value if type(value) is Number else original(value)
+
+
+@overloads(abs, round, divmod, pow, hasattr, issubclass, callable, slice, id, hash, ord, chr, complex, object, bin, hex, oct, functools.partial, types.SimpleNamespace, collections.defaultdict, operator.itemgetter, operator.attrgetter, dataclasses.replace, choices=False)
+def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
+    if original in (hasattr, callable) and type(args[0] if args else None) in (Choice, Number):
+        return distribute.apply(lambda value: original(arithmetic.sample(value), *args[1:]), args[0])
+    return original(*args, **options)
+
+
+def _is_staged_list(value: Any) -> bool:
+    return rope.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
+
+
+@overloads(jnp.stack, jnp.array, jnp.asarray, jnp.concatenate, jnp.vstack, jnp.hstack, np.array, np.asarray, np.stack)
+def _stack(original: Any, *args: Any, **options: Any) -> Any:
+    is_numpy = original in (np.array, np.asarray, np.stack)
+    otherwise = calls.foreign(original)
+    if not args or escape.is_calm() and type(args[0]) is not TensorList:
+        return otherwise(*args, **options)
+    first, *rest = args
+    if type(first) is Stack and original in (jnp.array, jnp.asarray):
+        dtype = rest[0] if rest else options.get("dtype")
+        return first if dtype is None else first.astype(dtype)
+    if not _is_staged_list(first):
+        nested = isinstance(first, list | tuple) and not is_numpy and any(map(_is_staged_list, first))
+        return otherwise([stacking.as_array(contents(item)) for item in first] if nested else first, *rest, **options)
+    parts = contents(first)
+    if not stacking.is_uniform(parts) or (is_numpy and not stacking.holds_only_arrays(parts)):
+        return otherwise(*args, **options)
+    if original not in (jnp.array, jnp.asarray, np.array, np.asarray):
+        faults.require(rope.length(parts) > 0, ValueError, "need at least one array to stack")
+    data = stacking.stack(parts)
+    if original in (jnp.array, jnp.asarray):
+        dtype = rest[0] if rest else options.get("dtype")
+        data = data.astype(data.dtype if dtype is None else dtype)
+        return data if type(data) is Stack or not (rest[1:] or options.keys() - {"dtype"}) else original(data, *rest, **options)
+    if type(data) is Stack:
+        if original is jnp.stack and (rest or [options.get("axis", 0)])[0] == 0 and options.keys() <= {"axis"}:
+            return data
+        data.refuse()
+    if original is jnp.hstack or original is jnp.vstack:
+        axis = int(original is jnp.hstack and data.ndim > 2)
+        is_flat = data.ndim <= (2 if original is jnp.vstack else 1)
+        return (data.reshape(len(data), -1) if original is jnp.vstack else data) if is_flat else jnp.concatenate(data, axis, *rest, **options)
+    if original is np.stack and not rest and not options:
+        return np.array(data)
+    return data if original is jnp.stack and not rest and not options else original(data, *rest, **options)
+
+
+@overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))
+def _reduce(original: Any, *args: Any, **options: Any) -> Any:
+    if args and type(args[0]) is Stack:
+        return args[0].reduce(original.__name__, *args[1:], **options)
+    return calls.foreign(original)(*args, **options)
+
+
+def unzip(zipper: Any, rows: Any) -> Any:
+    """`zipper(*rows)`, where `zipper` is what the name `zip` holds."""
+    if zipper is zip and context.here.session is not None and rope.has_runs(contents(rows)):
+        return screening.made_here(iter(stacking.columns(contents(rows))))
+    return calls.call(zipper)(*comprehensions.star(rows))
+
+
+def _list_method(method: Any, owner: Any) -> Function | None:
+    if type(owner) is TensorList:
+        return _tensor_list_method(method, owner)
+    if type(method) is types.MethodType or not isinstance(owner, list | deque):
+        return None
+    return functools.partial(_on_list, owner, method)
+
+
+def _tensor_list_method(method: Any, owner: TensorList) -> Function:
+    name = method.__name__
+    if name == "pop":
+        return functools.partial(rope.pop, owner._parts)
+    if name == "count":
+        return lambda *args: method(*args) if args else rope.length(owner._parts)
+    return lambda *args, **options: distribute.apply(functools.partial(method, **options), *(comprehensions.star(arg) if name == "extend" else arg for arg in args))
+
+
+def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
+    name, is_staged = method.__name__, rope.has_runs(owner)
+    if name == "extend" and len(args) == 1:
+        return comprehensions.extend(owner, args[0])
+    if name in ("pop", "popleft") and (is_staged or any(map(rope.is_symbolic, args))):
+        return rope.pop(owner, *([0] if name == "popleft" else args))
+    if is_staged and name == "insert":
+        return rope.insert(owner, *args)
+    if is_staged and name == "reverse":
+        return segment.install(owner, rope.backwards(rope.parts(owner)))
+    if is_staged and name not in ("append", "appendleft", "clear", "copy"):
+        rope.realize(owner)
+    if name == "sort" and options.get("key") is not None:
+        options["key"] = _converted(options["key"])
+    if name not in ("copy", "count", "index"):
+        journal.touch(owner)
+    return method(*args, **options)
+
+
+_READING = frozenset("get items keys values copy fromkeys union intersection difference issubset issuperset isdisjoint __getitem__ __contains__".split())
+
+
+def _table_method(method: Any, owner: Any) -> Function | None:
+    if type(method) is types.MethodType or not isinstance(owner, dict | set):
+        return None
+
+    def run(*args: Any, **options: Any) -> Any:
+        if method.__name__ not in _READING:
+            journal.touch(owner)
+        if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
+            args = tuple(map(iterate, args))
+        return method(*args, **options)
+
+    return run
+
+
+def _immutable_method(method: Any, owner: Any) -> Function | None:
+    name = getattr(method, "__name__", "")
+    if isinstance(owner, jax.core.Tracer) and name in ("item", "_item"):
+        return lambda *index: _python_number(owner.reshape(-1)[index[0]] if len(index) == 1 else owner[index])
+    if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
+        return method  # type: ignore[no-any-return]
+    if type(method) is types.MethodType:
+        return None
+    if type(owner) is str and name in ("format", "join"):
+        return functools.partial(text.str_format, owner) if name == "format" else lambda parts: text.str_join(owner, iterate(parts))
+    if name in ("__init__", "__setattr__") and type(method) is types.MethodWrapperType and method.__objclass__ is object:
+        return method if name == "__init__" else functools.partial(_set_plainly, owner, method)
+    return method if isinstance(owner, str | bytes | tuple | int | float | complex | frozenset | range) else None
+
+
+def _set_plainly(owner: Any, method: Any, name: str, value: Any) -> None:
+    journal.before_change(journal.Attribute(owner, name))
+    method(name, value)
+
+
+calls.METHODS += [_list_method, _table_method, _immutable_method]

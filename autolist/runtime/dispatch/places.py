@@ -1,0 +1,262 @@
+"""Stores: `a[i] = x`, `a.b = x`, `del`, `+=` and `append`."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from typing import Any
+
+import jax
+import numpy as np
+
+from autolist.runtime.dispatch import access, arrays, calls, comprehensions, escape, trust
+from autolist.runtime.lists import rope, segment
+from autolist.runtime.lists.growable import Growable
+from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.staging import context, distribute, journal
+from autolist.runtime.staging.choice import Choice
+from autolist.runtime.staging.context import here
+from autolist.runtime.staging.numbers import Number
+from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.symbolic import Symbolic
+
+_OPERATORS = {
+    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
+    "@": "matmul", "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
+}  # fmt: skip
+_IN_PLACE = {symbol: getattr(operator, f"i{name}") for symbol, name in _OPERATORS.items()}
+_IMMUTABLE = frozenset([int, float, bool, str, tuple, complex, bytes, Number])
+_DELETE: Any = object()
+
+
+class _Step:
+    """A value, and where it was found, so that an immutable one can be replaced there."""
+
+    __slots__ = ("is_item", "key", "parent", "value")
+
+    def __init__(self, value: Any, parent: _Step | None, key: Any, is_item: bool = False) -> None:
+        #: With no parent, `key` is the lambda that reads the variable, or None for a temporary.
+        self.value, self.parent, self.key, self.is_item = value, parent, key, is_item
+
+    def replace(self, value: Any) -> None:
+        if self.parent is not None:
+            (_set_item if self.is_item else _set_attribute)(self.parent, self.key, value)
+        elif self.key is None:
+            raise Refusal("this changes an array or list that no variable holds, so the change would be lost", "Assign it to a variable first")
+        elif self.key.__closure__:
+            journal.assign(journal.Variable(self.key.__closure__[0], self.key.__code__.co_freevars[0]), value)
+        else:
+            journal.assign(journal.Entry(self.key.__globals__, self.key.__code__.co_names[0]), value)
+
+    def holding(self, value: Any) -> _Step:
+        return _Step(value, self.parent, self.key, self.is_item)
+
+
+class Place:
+    """Stands for a value on the left of an assignment, and does what Python asks of it."""
+
+    __slots__ = ("step",)
+
+    def __getattribute__(self, name: str) -> Place:
+        step = _step(self)
+        return _place(_Step(access.attr(step.value, name), step, name))
+
+    def __getitem__(self, key: Any) -> Place:
+        step = _step(self)
+        return _place(_Step(access.item(step.value, key), step, key, True))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _set_attribute(_step(self), name, value)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _set_item(_step(self), key, value)
+
+    def __delattr__(self, name: str) -> None:
+        _set_attribute(_step(self), name, _DELETE)
+
+    def __delitem__(self, key: Any) -> None:
+        _set_item(_step(self), key, _DELETE)
+
+
+_step: Callable[[Place], _Step] = vars(Place)["step"].__get__
+_set_step = vars(Place)["step"].__set__
+
+
+def _place(step: _Step) -> Place:
+    place = Place()
+    _set_step(place, step)
+    return place
+
+
+def _augmented(symbol: str) -> Callable[[Place, Any], Any]:
+    return lambda place, operand: inplace(_step(place).value, symbol, operand)
+
+
+for _symbol, _name in _OPERATORS.items():
+    setattr(Place, f"__i{_name}__", _augmented(_symbol))
+
+
+def at(variable: Any) -> Place:
+    try:
+        value = variable()
+    except NameError:
+        if not variable.__closure__:
+            raise
+        value = None
+    else:
+        if type(value) is not Choice:
+            return _place(_Step(value, None, variable))
+    return _place(_Step(value if value is not None else access.bound(variable), None, variable))
+
+
+def on(value: Any) -> Place:
+    return _place(_Step(value, None, None))
+
+
+def _set_item(step: _Step, key: Any, value: Any) -> None:
+    target = step.value
+    kind = type(target)
+    if kind is Choice or type(key) is Choice:
+        distribute.apply(lambda option, at: _set_item(step.holding(option), at, value), target, key)
+    elif kind is dict or (kind is list and type(key) is int and not rope.has_runs(target)):
+        journal.touch(target)
+        _python_set_item(target, key, value)
+    elif isinstance(target, jax.Array) and value is not _DELETE:
+        distribute.apply(_assign_in_array, step, key, value)
+    elif isinstance(target, Growable):
+        step.replace(escape.with_plain_values((key, value), lambda plain: target._written(*plain)))
+    elif isinstance(target, Symbolic) and kind is not Number and hasattr(target, "refuse"):
+        target.refuse()
+    elif type(method := getattr(kind, "__delitem__" if value is _DELETE else "__setitem__", None)) is FunctionType and (trust.is_user_code(method) or kind is TensorList):
+        calls.call(method.__get__(target))(key, *([] if value is _DELETE else [value]))
+    elif isinstance(target, list | deque):
+        _assign_in_list(target, key, value)
+    elif isinstance(target, dict):
+        journal.touch(target)
+        _python_set_item(target, key, value)
+    else:
+        calls.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(target, key, value)
+
+
+def _python_set_item(target: Any, key: Any, value: Any) -> None:
+    if value is _DELETE:
+        del target[key]
+    else:
+        target[key] = value
+
+
+def _assign_in_list(target: Any, key: Any, value: Any) -> None:
+    if type(key) is not slice and (rope.has_runs(target) or rope.is_symbolic(key)):
+        rope.pop(target, key) if value is _DELETE else rope.put(target, key, value)
+        return
+    if type(key) is slice and key == slice(None) and type(target) is list:
+        segment.install(target, [] if value is _DELETE else comprehensions.list_(value))
+        return
+    if rope.has_runs(target):
+        rope.realize(target)
+    journal.touch(target)
+    _python_set_item(target, key, comprehensions.iterate(value) if type(key) is slice else value)
+
+
+def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
+    old, parent = step.value, step.parent
+    new, row = arrays.written(old, key, value)
+    if parent is not None and isinstance(parent.value, jax.Array):
+        if not (step.is_item and arrays.is_basic(step.key)):
+            raise Refusal("this assigns into a copy or a transformed view of an array", "Use one index, as in `a[i, j] = x`")
+        step.replace(new)
+        return
+    if parent is not None and isinstance(parent.value, tuple):
+        raise Refusal("this assigns to an item of an array inside a tuple, which cannot be rebound", "Keep the array in a variable, a list or a dict")
+    step.replace(new)
+    try:
+        arrays.require_sole_holder(old, new, row, in_list=parent is not None and rope.has_runs(parent.value))
+    except Refusal:
+        step.replace(old)
+        raise
+
+
+def _set_attribute(step: _Step, name: str, value: Any) -> None:
+    target = step.value
+    if type(target) is Choice:
+        distribute.over(target, lambda option: _set_attribute(step.holding(option), name, value))
+    else:
+        set_attribute(target, name, value)
+
+
+def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
+    kind = type(target)
+    arguments = (name,) if value is _DELETE else (name, value)
+    builtin: Any = delattr if value is _DELETE else setattr
+    hook = kind.__delattr__ if value is _DELETE else kind.__setattr__
+    descriptor = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    if here.session is None:
+        builtin(target, *arguments)
+    elif type(hook) is FunctionType:
+        calls.call(hook)(target, *arguments)
+    elif type(descriptor) is property and descriptor.fset is not None and value is not _DELETE:
+        calls.call(descriptor.fset)(target, value)
+    elif type(descriptor) is MemberDescriptorType or (isinstance(target, type) and not hasattr(descriptor, "__set__")):
+        journal.before_change(journal.Attribute(target, name))
+        builtin(target, *arguments)
+    elif hasattr(descriptor, "__set__") or not hasattr(target, "__dict__") or not (isinstance(target, ModuleType) or hook in _PLAIN_HOOKS):
+        calls.unknown(builtin, f"setting `{name}` on a {kind.__name__}")(target, *arguments)
+    else:
+        journal.before_change(journal.Entry(target, name))
+        builtin(target, *arguments)
+
+
+_PLAIN_HOOKS = [getattr(kind, name) for kind in (object, SimpleNamespace, list, dict, BaseException) for name in ("__setattr__", "__delattr__")]
+
+
+def inplace(target: Any, symbol: str, operand: Any) -> Any:
+    """`target <symbol>= operand`."""
+    kind = type(target)
+    if kind in _IMMUTABLE or isinstance(target, jax.Array | np.generic) or here.session is None:
+        return _IN_PLACE[symbol](target, operand)
+    if kind is Choice:
+        return distribute.over(target, lambda option: inplace(option, symbol, operand))
+    method = getattr(kind, f"__i{_OPERATORS[symbol]}__", None)
+    if method is None:
+        return _IN_PLACE[symbol](target, operand)
+    if symbol == "+" and (kind is TensorList or (method in (list.__iadd__, deque.__iadd__) and not hasattr(type(operand), "__radd__") or method is list.__iadd__ and isinstance(operand, TensorList | Choice))):
+        calls.call(target.extend)(operand) if kind is TensorList else comprehensions.extend(target, operand)
+        return target
+    if type(method) is FunctionType and trust.is_user_code(method):
+        result = calls.call(method)(target, operand)
+        return getattr(operator, f"__{_OPERATORS[symbol]}__")(target, operand) if result is NotImplemented else result
+    if isinstance(target, list | deque | dict | set):
+        journal.touch(target)
+        return _IN_PLACE[symbol](target, operand)
+    return calls.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
+
+
+def dynamic_list_append(target: Any, element: Any) -> Any:
+    """Append `element` to `target`, and return the list to go on with.
+
+    That is a new list for a `TensorArray` or a `list_ops` list, and `target` itself for anything
+    else that has an `append`.
+    """
+    kind = type(target)
+    if kind is list:
+        journal.touch(target)
+        target.append(element)
+    elif kind is Place:
+        step = _step(target)
+        if (result := dynamic_list_append(step.value, element)) is not step.value:
+            step.replace(result)
+    elif kind is Choice:
+        if any(isinstance(option, Growable) for option in target._options):
+            return distribute.over(target, lambda option: dynamic_list_append(option, element))
+        distribute.over(target, lambda option: _append_only(option, element))
+    elif isinstance(target, Growable):
+        return target._appended(element) if context.here.session is None else escape.with_plain_values(element, target._appended)
+    else:
+        calls.call(target.append)(element)
+    return target
+
+
+def _append_only(target: Any, element: Any) -> None:
+    dynamic_list_append(target, element)

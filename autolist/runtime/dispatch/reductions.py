@@ -1,0 +1,113 @@
+"""`sum`, `min`, `max`, `any` and `all` as loops, so that ties, NaN and order are Python's."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from types import CellType
+from typing import Any
+
+import jax.numpy as jnp
+
+from autolist.facts import Exit
+from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
+from autolist.runtime.lists import rope
+from autolist.runtime.lists.segment import Segment
+from autolist.runtime.lists.tensor_list import contents
+from autolist.runtime.staging import arithmetic, conditions, context, distribute, journal, jumps
+from autolist.runtime.staging.branches import branch, merge
+from autolist.runtime.staging.conditions import truth
+from autolist.runtime.staging.forms import Tensor
+from autolist.runtime.staging.symbolic import Marker
+
+_NOTHING_YET = Marker("no value yet")
+_FOUND = jumps.return_(None)
+
+
+def _fold(iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
+    state = journal.Variable(CellType(start), "the running result")
+    for_each(iterable, lambda item: journal.assign(state, step(state.read(), item)))
+    return state.read()
+
+
+def sum_(*args: Any, **options: Any) -> Any:
+    if not 1 <= len(args) <= 2 or options.keys() - {"start"}:
+        return sum(*args, **options)
+    iterable, start = contents(args[0]), args[1] if args[1:] else options.get("start", 0)
+    if rope.has_runs(iterable) and all(map(_sums_at_once, iterable)):
+        for part in rope.parts(iterable):
+            start = _plus_segment(start, part) if type(part) is Segment else start + part
+        return start
+    if not could_stage(iterable) or (type(iterable) in (list, tuple) and not rope.has_runs(iterable)):
+        return sum(iterate(iterable), start)
+    return _fold(iterable, start, operator.add)
+
+
+def _sums_at_once(part: Any) -> bool:
+    if type(part) not in rope.RUNS:
+        return True
+    # Inside a loop, going over all the padding each time would be quadratic.
+    is_cheap = type(part) is Segment and (not context.is_staging() or part.is_known or part.rows <= 256)
+    return is_cheap and isinstance(part.form, Tensor) and part.form.dtype != bool
+
+
+def _plus_segment(total: Any, run: Segment) -> Any:
+    rows = run.length if type(run.length) is int else run.rows
+    (data,) = run.window(rows)
+    if type(run.length) is not int:
+        data = jnp.where(run.mask(rows).reshape(-1, *[1] * (data.ndim - 1)), data, jnp.zeros_like(data))
+    return merge(run.length > 0, total + jnp.sum(data, axis=0, dtype=data.dtype), total)
+
+
+def _precedes(a: Any, b: Any, op: Callable[[Any, Any], Any]) -> Any:
+    """The truth of `op(a, b)`, with tuples compared item by item."""
+    if not (isinstance(a, tuple) and isinstance(b, tuple)):
+        return truth(op(a, b))
+    if not a or not b:
+        return op(len(a), len(b))
+    return branch(truth(a[0] == b[0]), lambda: _precedes(a[1:], b[1:], op), lambda: _precedes(a[0], b[0], op))
+
+
+def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """`min` or `max`, whose `key` is converted already."""
+    key = options.get("key")
+    iterable = args[0] if len(args) == 1 else args
+    if not could_stage(iterable, key) or not args or options.keys() - {"key", "default"} or (args[1:] and "default" in options):
+        return builtin(*([iterate(iterable)] if len(args) == 1 else args), **options)
+    op = operator.lt if builtin is min else operator.gt
+
+    def step(best: Any, item: Any) -> Any:
+        candidate = (item,) if key is None else (key(item), item)
+        return distribute.apply(_better, best, candidate, op)
+
+    def result(best: Any) -> Any:
+        if best is not _NOTHING_YET:
+            return best[-1]
+        return builtin((), **options)
+
+    return distribute.apply(result, _fold(iterable, _NOTHING_YET, step))
+
+
+def _better(best: Any, candidate: Any, op: Callable[[Any, Any], Any]) -> Any:
+    if best is _NOTHING_YET:
+        return candidate
+    a, b = candidate[0], best[0]
+    if len(best) == 1 and all(arithmetic.kind_of(value) is int for value in (a, b)):
+        return ((arithmetic.minimum if op is operator.lt else arithmetic.maximum)(b, a),)
+    return merge(distribute.apply(_precedes, a, b, op), candidate, best)
+
+
+def exists(iterable: Any, test: Callable[[Any], Any]) -> Any:
+    """Whether `test` holds for some item. It is not applied to the items after that one."""
+    jump = for_each(iterable, lambda item: conditions.jump_if(test(item), _FOUND))
+    return False if jump is None else jump.kind == int(Exit.RETURN)
+
+
+def any_(iterable: Any, /) -> Any:
+    return exists(iterable, truth) if could_stage(iterable) else any(map(truth, iterate(iterable)))
+
+
+def all_(iterable: Any, /) -> Any:
+    if not could_stage(iterable):
+        return all(map(truth, iterate(iterable)))
+    return arithmetic.negate(exists(iterable, conditions.not_))

@@ -1,0 +1,212 @@
+"""Formatting and `print`, put off until the values are known."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import operator
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+from jax import lax
+
+from autolist.runtime.dispatch import escape
+from autolist.runtime.lists import buffer
+from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.staging import context, faults, nodes, unify
+from autolist.runtime.staging.context import here
+from autolist.runtime.staging.forms import Form
+from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.symbolic import Symbolic
+
+_CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Text(Symbolic):
+    """The string `render(*args)`, some of whose arguments are traced."""
+
+    render: Callable[..., str]
+    args: tuple[Any, ...]
+
+    def __add__(self, other: Any) -> Any:
+        return join(self, other) if isinstance(other, str | Text) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return join(other, self) if isinstance(other, str) else NotImplemented
+
+    def plain(self) -> str:
+        """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is refused."""
+        if context.is_staging() or any(isinstance(part, Symbolic) and type(part) is not Text for part in escape.contents(self.args)):
+            self._refuse()
+        return self.render(*(arg.plain() if type(arg) is Text else arg for arg in self.args))
+
+    def outline(self) -> str:
+        """The text with a mark for each traced value, for the message of an exception."""
+        if self.render is _joined:
+            return "".join(arg.outline() if type(arg) is Text else arg for arg in self.args)
+        return self.args[0] if self.render is not _field and type(self.args[0]) is str else "<traced>"
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise Refusal(
+            "Python needs a string that is formatted from values which are not known while tracing",
+            "Only `print` it, or keep the values in a list and format them afterwards",
+        )
+
+    __str__ = __repr__ = __format__ = __bool__ = __len__ = __iter__ = __eq__ = __hash__ = _refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(str, name):
+            raise AttributeError(name)
+        return getattr(self.plain(), name)
+
+
+def deferred(render: Callable[..., str], *args: Any) -> Any:
+    if escape.is_calm():
+        return render(*args)
+    if not context.is_staging():
+        args = tuple(map(_concrete, args))
+    if not escape.is_unknown(args):
+        return render(*args)
+    return Text(render, escape.rewrite(args, _snapshot))
+
+
+def _concrete(value: Any) -> Any:
+    """Outside `jit` nothing needs to wait."""
+    if context.is_direct():
+        escape.expose(value)
+    return value
+
+
+def _snapshot(value: Any) -> Any:
+    if type(value) is Stack:
+        value.refuse()
+    return type(value)(value) if type(value) in (list, dict) else value
+
+
+def _field(value: Any, conversion: str, spec: str) -> str:
+    return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
+
+
+def _joined(*parts: str) -> str:
+    return "".join(parts)
+
+
+def field(value: Any, conversion: str = "", spec: Any = "") -> Any:
+    return deferred(_field, value, conversion, spec)
+
+
+def join(*parts: Any) -> Any:
+    return Text(_joined, parts) if Text in map(type, parts) else "".join(parts)
+
+
+def percent(template: str, values: Any) -> Any:
+    return deferred(operator.mod, template, values)
+
+
+def _formatted(template: str, args: tuple[Any, ...], options: dict[str, Any]) -> str:
+    return template.format(*args, **options)
+
+
+def str_format(template: str, /, *args: Any, **options: Any) -> Any:
+    return deferred(_formatted, template, args, options)
+
+
+def str_join(separator: str, parts: Any) -> Any:
+    parts = list(parts)
+    if Text not in map(type, parts):
+        return separator.join(parts)
+    return join(*[piece for part in parts for piece in (separator, part)][1:])
+
+
+def _rendered(value: Any) -> Any:
+    return value.render(*_all_rendered(value.args)) if type(value) is Text else value
+
+
+def _all_rendered(values: Any) -> Any:
+    return escape.rewrite(values, _rendered)
+
+
+#: Direct calls by number, so that a compiled loop can tell which one it prints for.
+_sessions: weakref.WeakValueDictionary[int, context.Session] = weakref.WeakValueDictionary()
+_numbering = itertools.count()
+
+
+def _write(session: context.Session | None, line: str, file: Any, flush: bool) -> None:
+    if session is not None:
+        session.printed += 1
+        if session.already_printed:
+            session.already_printed -= 1
+            return
+    print(line, end="", file=file, flush=flush)
+
+
+def print_(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False) -> None:
+    session = here.session
+    if session is not None:
+        session.irreversible = True
+    if context.is_direct():
+        escape.expose(values)
+        if session is None or not session.already_printed:
+            print(*values, sep=sep, end=end, file=file, flush=flush)
+        else:
+            session.already_printed -= 1
+        return
+    pieces = [deferred(str, value) for value in values]
+    line = join(str_join(" " if sep is None else sep, pieces), "\n" if end is None else end)
+    form = unify.describe(line, lambda container: False)
+    number = -1
+    if session is not None and session.lifted:
+        number = session.number = next(_numbering) % 2**31 if session.number is None else session.number
+        _sessions[number] = session
+    reached = faults.reached()
+    # An array and not a scalar, which would be compiled in.
+    caller = np.array([number], np.int32)
+    arrays = [_narrow(array) for array in form.store(line)]
+    staged_print(_Line(form, None if file is sys.stdout else file, bool(flush)), True if reached is None else reached, caller, *arrays)
+
+
+def _narrow(array: Any) -> Any:
+    """A callback would cut 64-bit values down to 32."""
+    if jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key):
+        raise Refusal("a PRNG key is printed from staged code", "Print `jax.random.key_data(key)`")
+    if array.dtype not in buffer.WIDE_DTYPES or array.dtype.kind == "c":
+        return array
+    with jax.enable_x64(True):
+        return lax.bitcast_convert_type(array, np.uint32)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Line(nodes.Opaque):
+    form: Form
+    file: Any
+    flush: bool
+
+    def __call__(self, reached: Any, caller: Any, *arrays: Any) -> None:
+        if not reached:
+            return
+        row = []
+        for leaf, array in zip(self.form.leaves, arrays, strict=True):
+            if leaf.stored.dtype != array.dtype and array.dtype == np.uint32:
+                array = np.ascontiguousarray(array).view(leaf.stored.dtype).reshape(leaf.stored.shape)
+            row.append(array)
+        line = escape.rewrite(self.form.load(row), _with_elements)
+        _write(_sessions.get(int(np.asarray(caller)[0])), _rendered(line), self.file, self.flush)
+
+
+def _with_elements(value: Any) -> Any:
+    if type(value) is Text:
+        return Text(value.render, escape.rewrite(value.args, _with_elements))
+    return escape.rope.expanded(value) if isinstance(value, list) else value
+
+
+# Compiled once for each kind of line, so that a loop that prints traces the same every time.
+@functools.partial(jax.jit, static_argnums=0)
+def staged_print(line: _Line, reached: Any, caller: Any, *arrays: Any) -> None:
+    ordered = not any(jax.typeof(array).sharding.mesh.size > 1 for array in (reached, *arrays))
+    jax.debug.callback(line, reached, caller, *map(lax.stop_gradient, arrays), ordered=ordered)

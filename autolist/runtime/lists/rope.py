@@ -1,0 +1,323 @@
+"""The operations of `list`, for lists that hold segments and indices that are symbolic."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from autolist.runtime.lists import segment
+from autolist.runtime.lists.segment import RUNS, Hidden, Parts, Segment, install, length_of
+from autolist.runtime.staging import arithmetic, context, faults, journal, nodes, numbers, unify
+from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
+from autolist.runtime.staging.branches import merge
+from autolist.runtime.staging.context import here
+from autolist.runtime.staging.forms import Either, Form, Tensor
+from autolist.runtime.staging.numbers import Number, span_of
+from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.spans import ANY, Span
+
+_ALWAYS_SCANNED = 32
+#: A slice of at most this many elements is read out one by one.
+_SHORT = 16
+
+
+def has_runs(value: Any) -> bool:
+    """Whether `value` is a list or deque that stands for more than it holds."""
+    kind = type(value)
+    if kind is Parts:
+        return bool(value.may_hold_runs)
+    session = here.session
+    if session is None or not session.segments or (kind is not list and kind is not deque):
+        return False
+    if len(value) <= _ALWAYS_SCANNED:
+        return not RUNS.isdisjoint(map(type, value))
+    if id(value) in session.plain_lists:
+        return False
+    if not RUNS.isdisjoint(map(type, value)):
+        return True
+    if len(session.plain_lists) > 64:
+        session.plain_lists.clear()
+    session.plain_lists[id(value)] = value
+    return False
+
+
+def parts(container: Any) -> list[Any]:
+    return segment.settled(container)
+
+
+def new_list(contents: Iterable[Any]) -> list[Any]:
+    result: list[Any] = []
+    install(result, contents)
+    return result
+
+
+def length(container: Any) -> Any:
+    return length_of(container) if has_runs(container) else len(container)
+
+
+def is_symbolic(index: Any) -> bool:
+    return isinstance(index, Number | jax.core.Tracer)
+
+
+def as_index(value: Any) -> Any:
+    """`operator.index`, for a value that may be symbolic."""
+    if type(value) is Number:
+        if value.kind in (bool, int):
+            return numbers.linear((1, value))
+        if value.kind is not float and value.kind.dtype.kind in "iu" and not value.kind.shape:
+            return arithmetic.apply(int, value)
+    elif not isinstance(value, jax.core.Tracer):
+        return operator.index(value)
+    elif value.ndim == 0 and jnp.issubdtype(value.dtype, jnp.integer):
+        return numbers.from_array(value, int)
+    raise TypeError("only integers and scalar integer arrays can be used as an index")
+
+
+def checked_index(index: Any, size: Any, message: str) -> Any:
+    """`index` counted from the start, once it is sure to be in range."""
+    index = as_index(index)
+    position = where(index < 0, index + size, index)
+    shown = message + " (index {0}, length {1})" if "index" in message else message
+    values = (index, size) if "index" in message else ()
+    faults.require(both(position >= 0, position < size), IndexError, shown, *values)
+    return numbers.limited(position, Span(0, max(span_of(size).hi - 1, 0)))
+
+
+def note_lookback(container: Any, index: int) -> None:
+    """Tell the loops being traced how many of the last elements to carry."""
+    for region in context.regions():
+        if region.level is not None:
+            lookback = region.level.lookback
+            lookback[id(container)] = max(lookback.get(id(container), 0), -index)
+
+
+def get(container: Any, index: Any) -> Any:
+    if type(index) is int and index < 0:
+        note_lookback(container, index)
+    contents = parts(container)
+    return read(contents, checked_index(index, length_of(contents), "list index out of range"))
+
+
+def read(contents: Sequence[Any], position: Any) -> Any:
+    """The element at a position that is in range."""
+    candidates, offset = [], 0
+    groups = segment.grouped(contents)
+    for group in groups:
+        size = len(group) if type(group) is list else group.length
+        within = group is groups[-1] or position < offset + size
+        if within is not False and span_of(size).hi:
+            local = numbers.limited(position - offset, Span(0, span_of(size).hi - 1))
+            candidates.append((within, _element(group, local)))
+        if within is True:
+            break
+        offset = offset + size
+    if not candidates:
+        raise IndexError("list index out of range")
+    result = candidates.pop()[1]
+    for within, value in reversed(candidates):
+        result = merge(within, value, result)
+    return result
+
+
+def _element(group: Any, index: Any) -> Any:
+    if type(group) is Hidden:
+        return group.reach(index)
+    if type(group) is list:
+        if type(index) is int or len(group) == 1:
+            return group[min(max(index, 0), len(group) - 1) if type(index) is int else 0]
+        if index.is_static and (found := _look_up(group, index)) is not None:
+            return found
+        group = segment.from_elements(group, _form_for_reading(group, index))
+    value = group.element(index)
+    if not group.form.is_mutable:
+        return value
+    if type(index) is int and group.is_known and not context.is_staging():
+        return group.opened.setdefault(group.position(index), value)
+    return borrowed(value)
+
+
+def _look_up(values: list[Any], index: Number) -> Number | None:
+    """Python numbers at a static index stay static."""
+    kind = type(values[0])
+    if kind not in numbers.PYTHON_KINDS or any(type(value) is not kind for value in values):
+        return None
+    span = Span.of(*values) if kind is int else ANY
+    return numbers.derived(kind, span, lambda i: values[min(max(i, 0), len(values) - 1)], [index])
+
+
+def _form_for_reading(values: list[Any], index: Number) -> Form:
+    distinct = len(set(map(id, values))) > 1
+    form = unify.element_form(values, unify.as_copies if distinct else unify.by_identity)
+    for part in form.walk() if index.is_static else ():
+        if isinstance(part, Either) and any(isinstance(leaf, Tensor) for leaf in part.leaves):
+            raise Refusal(
+                f"the elements of this list differ in type ({unify.summary(part)})",
+                "Loop over the list itself",
+            )
+    return form
+
+
+def borrowed(value: Any) -> Any:
+    """Mark a copy of an element, so that changing it is refused and not lost."""
+    if (found := nodes.split(value)) is not None:
+        if not nodes.is_immutable(value):
+            journal.entangle(value)
+        for child in found[1]:
+            borrowed(child)
+    return value
+
+
+def coalesced(contents: Sequence[Any], *also: Any) -> Segment:
+    """The whole list as one segment, whose form can hold the values `also` too."""
+    plain = {id(part) for part in contents if type(part) not in RUNS}
+    form = unify.element_form([*contents, *also], unify.as_copies if len(plain) + len(also) > 1 else unify.by_identity)
+    total = length_of(contents)
+    largest = max((part for part in contents if type(part) is Segment), key=operator.attrgetter("rows"), default=None)
+    rows = segment.rows_needed(contents)
+    if largest is not None and largest.capped and context.is_staging():
+        require_room(total, largest.rows - 1)
+        rows = largest.rows
+    elif largest is not None and type(total) is not int:
+        rows = max(rows, largest.rows)
+    return segment.packed(contents, form, rows)
+
+
+def require_room(size: Any, capacity: int) -> None:
+    message = f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
+    faults.require(size <= capacity, faults.CapacityExceeded, message)
+
+
+def _cut_at(contents: list[Any], position: Any) -> tuple[list[Any], list[Any]] | None:
+    """The parts before and from `position`, if it is clear which part that falls in."""
+    offset: Any = 0
+    for i, part in enumerate(contents):
+        local = position - offset
+        if type(local) is int and local == 0:
+            return contents[:i], contents[i:]
+        size = part.length if type(part) in RUNS else 1
+        if type(part) is Segment and (local <= size) is True and (local >= 0) is True and (local < size) is not False:
+            return [*contents[:i], part.part(0, local)], [part.part(local, size - local), *contents[i + 1 :]]
+        offset = offset + size
+    return (contents, []) if numbers.same(position, offset) else None
+
+
+def _between(contents: list[Any], start: Any, stop: Any) -> tuple[list[Any], list[Any], list[Any]] | None:
+    if (outer := _cut_at(contents, stop)) and (inner := _cut_at(outer[0], start)):
+        return *inner, outer[1]
+    return None
+
+
+def put(container: Any, index: Any, value: Any) -> None:
+    contents = parts(container)
+    position = checked_index(index, length_of(contents), "list assignment index out of range")
+    found = _between(contents, position, position + 1)
+    # Cutting a segment would change the list's layout from one iteration to the next.
+    if found and (RUNS.isdisjoint(map(type, found[1])) or (type(position) is int and not context.is_staging())):
+        install(container, [*found[0], value, *found[2]])
+    else:
+        install(container, [coalesced(contents, value).with_element(position, value)])
+
+
+def pop(container: Any, index: Any = -1) -> Any:
+    contents = parts(container)
+    size, index = length_of(contents), as_index(index)
+    if type(index) is int and index in (0, -1):
+        faults.require(size > 0, IndexError, "pop from empty list")
+        end = contents[index] if contents else None
+        if type(end) in RUNS:
+            if type(end) is Hidden or (len(contents) > 1 and span_of(end.length).lo == 0):
+                end = coalesced(contents)
+                contents = [end]
+            value = _element(end, 0 if index == 0 else numbers.limited(end.length - 1, Span(lo=0)))
+            contents[index] = end.part(int(index == 0), end.length - 1)
+        else:
+            value = contents.pop(index)
+        install(container, contents)
+        return value
+    position = checked_index(index, size, "pop index out of range")
+    value = read(contents, position)
+    before, _, after = _between(contents, position, position + 1) or _unknown_place("removed")
+    install(container, before + after)
+    return value
+
+
+def insert(container: Any, index: Any, value: Any) -> None:
+    contents = parts(container)
+    position = _clamped(as_index(index), length_of(contents))
+    before, after = _cut_at(contents, position) or _unknown_place("inserted")
+    install(container, [*before, value, *after])
+
+
+def _unknown_place(verb: str) -> Any:
+    raise Refusal(
+        f"an element is {verb} at a place in a list that is not known while tracing",
+        "Work at the ends of the list, or keep an array and a mask",
+    )
+
+
+def _clamped(index: Any, size: Any) -> Any:
+    return where(index < 0, maximum(index + size, 0), minimum(index, size))
+
+
+def sliced(container: Any, key: slice) -> list[Any]:
+    contents, step = parts(container), 1 if key.step is None else operator.index(key.step)
+    size = length_of(contents)
+    if step == -1 and key.start is None and key.stop is None:
+        return new_list(backwards(contents))
+    if step != 1:
+        return expanded(container)[key]
+    start = 0 if key.start is None else _clamped(as_index(key.start), size)
+    stop = size if key.stop is None else _clamped(as_index(key.stop), size)
+    count = maximum(stop - start, 0)
+    if key.stop is None and type(key.start) is int and key.start < 0:
+        count = numbers.limited(count, Span(0, -key.start))
+    if type(count) is int and count <= _SHORT:
+        return [read(contents, start + i) for i in range(count)]
+    if type(start) is int and (start <= stop) is True and (found := _between(contents, start, stop)):
+        return new_list(found[1])
+    return new_list([coalesced(contents).part(start, count)])
+
+
+def backwards(contents: Sequence[Any]) -> list[Any]:
+    if any(type(part) is Hidden for part in contents):
+        contents = [coalesced(contents)]
+    if not context.is_staging() and any(type(part) is Segment and part.form.is_mutable and part.is_known for part in contents):
+        contents = expanded(contents)
+    return [part.reversed() if type(part) is Segment else part for part in reversed(contents)]
+
+
+def expanded(container: Any) -> list[Any]:
+    """The real elements, which needs a length that is known."""
+    result = []
+    for part in parts(container):
+        if type(part) not in RUNS:
+            result.append(part)
+        elif type(part) is Hidden or type(part.length) is not int:
+            raise Refusal(
+                "this needs every element of a list whose length is not known while tracing",
+                "Use `len`, indexing, a `for` loop, `sum`, `min`, `max` or a reduction of `jnp.stack` on it, or return it",
+            )
+        elif not part.form.is_mutable:
+            result += part.elements()
+        elif context.is_staging() or not part.is_known:
+            result += map(borrowed, part.elements())
+        else:
+            result += (part.opened.setdefault(part.position(i), item) for i, item in enumerate(part.elements()))
+    return result
+
+
+def realize(container: Any) -> None:
+    """Replace the segments by their elements, in place."""
+    install(container, expanded(container))
+
+
+def iterate(container: Any) -> Iterator[Any]:
+    if type(container) is Parts or context.is_staging():
+        return iter(expanded(container))
+    realize(container)
+    return iter(container)

@@ -1,0 +1,226 @@
+"""`jnp.stack` and its relatives, for lists that hold segments."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from autolist.runtime.lists import buffer, rope, segment
+from autolist.runtime.lists.segment import Hidden, Segment
+from autolist.runtime.staging import faults, forms, numbers, unify
+from autolist.runtime.staging.arithmetic import maximum, minimum, where
+from autolist.runtime.staging.choice import Choice
+from autolist.runtime.staging.forms import Constant, Either, Form, Node, Tensor
+from autolist.runtime.staging.numbers import Number, span_of
+from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.symbolic import Symbolic
+
+REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
+
+
+def narrowed(run: Segment) -> Segment:
+    """`run` without the placeholders, such as None, that its elements may once have been."""
+    if not isinstance(run.form, Either):
+        return run
+    real = [tag for tag, option in enumerate(run.form.options) if not isinstance(option, Constant)]
+    if len(real) != 1:
+        raise Refusal(f"the elements of this list differ in type ({unify.summary(run.form)})", "Give them one shape and dtype")
+    tags = run.window(run.rows)[0]
+    faults.require(jnp.all((tags == real[0]) | ~run.mask(run.rows)), TypeError, "a list element is not a number or an array")
+    return dataclasses.replace(run, form=run.form.options[real[0]], data=run.data[1:], opened={})
+
+
+def as_array(value: Any) -> Any:
+    """`jnp.asarray` of a value that may hold stand-ins."""
+    if type(value) is Number:
+        return value.weak()
+    if type(value) is Choice:
+        return value + 0
+    if rope.has_runs(value):
+        stacked = stack(value)
+        return stacked if type(stacked) is not Stack else stacked.refuse()
+    if isinstance(value, list | tuple):
+        return jnp.asarray([as_array(item) for item in value])
+    return value
+
+
+def _rows(group: Any, count: int) -> Any:
+    if type(group) is list:
+        arrays = [jnp.asarray(as_array(item)) for item in group]
+        alike = len({(array.shape, array.dtype, array.weak_type) for array in arrays}) == 1
+        return buffer.stack(arrays) if alike and not arrays[0].weak_type else jnp.stack(arrays)
+    run = narrowed(group)
+    data = run.window(count)
+    if isinstance(run.form, Tensor):
+        return data[0]
+    if not isinstance(run.form, forms.Scalar):
+        return run.mapped(lambda item: jnp.asarray(as_array(item)), data, count)
+    if run.form.kind not in (int, float):
+        return data[0]
+    dtype = jax.dtypes.canonicalize_dtype(run.form.kind)
+    if dtype == np.int32 and run.form.is_wide:
+        with jax.enable_x64(True):
+            fits = jnp.all((data[0] == data[0].astype(dtype)) | ~run.mask(count))
+        faults.require(fits, OverflowError, "a Python int is too large for JAX's int32")
+    return buffer.cast(data[0], dtype, weak=True)
+
+
+def stack(container: Any) -> Any:
+    """The elements along a new first axis: an array, or a `Stack` if their number is traced."""
+    contents = rope.parts(container)
+    if type(segment.length_of(contents)) is int and Hidden not in map(type, contents):
+        groups = segment.grouped(contents)
+        if all(type(group) is list or type(group.length) is int for group in groups):
+            blocks = [_rows(group, 0 if type(group) is list else group.length) for group in groups]
+            return _concatenate(blocks)
+    whole = rope.coalesced(contents)
+    rows = whole.rows if numbers.same(whole.start, 0) else span_of(whole.length).hi
+    data = _rows(whole, rows)
+    return data[: whole.length] if type(whole.length) is int else Stack.of(data, whole.length)
+
+
+def is_uniform(container: Any) -> bool:
+    """Whether the elements can be stacked without looking at each."""
+    shapes = set()
+    for part in container:
+        if type(part) is Segment:
+            options = part.form.options if isinstance(part.form, Either) else [part.form]
+            real = [option for option in options if not isinstance(option, Constant)]
+            if len(real) != 1:
+                return type(part.length) is not int
+            shapes.add(real[0].shape if isinstance(real[0], Tensor) else None)
+        elif isinstance(part, jax.Array):
+            shapes.add(part.shape)
+    return len(shapes - {None}) <= 1
+
+
+def holds_only_arrays(container: Any) -> bool:
+    return all(isinstance(part.form, Tensor) if type(part) is Segment else isinstance(part, jax.Array) for part in container)
+
+
+def _concatenate(blocks: Sequence[Any]) -> Any:
+    if len(blocks) == 1:
+        return blocks[0]
+    if len({(block.dtype, block.shape[1:]) for block in blocks}) == 1 and all(map(segment.is_on_host, blocks)):
+        return jax.device_put(np.concatenate([np.asarray(block) for block in blocks]))
+    return jnp.concatenate(blocks)
+
+
+def columns(container: Any) -> list[list[Any]]:
+    """`zip(*container)`, with each column a list."""
+    rows: list[Sequence[Any]] = []
+    for part in rope.parts(container):
+        if type(part) is Hidden:
+            part.reach(None)
+        if type(part) is not Segment:
+            rows.append(rope.expanded(part) if rope.has_runs(part) else list(part))
+            continue
+        run = narrowed(part)
+        if not isinstance(run.form, Node) or run.form.layout.family not in ("sequence", "record"):
+            rows += map(list, rope.expanded([part]))
+            continue
+        data = iter(run.data)
+        rows.append([dataclasses.replace(run, form=form, data=tuple(next(data) for _ in form.leaves), opened={}) for form in run.form.children])
+    faults.require(rope.length(container) > 0, ValueError, "`zip(*xs)` of an empty list has no columns")
+    return [rope.new_list(column) for column in zip(*rows, strict=False)]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stack(Symbolic):
+    """An array whose first axis has a traced length. Only what ignores the padding is allowed."""
+
+    run: Segment
+    __array_ufunc__ = None
+
+    @staticmethod
+    def of(data: Any, length: Any) -> Stack:
+        """The first `length` rows of `data`."""
+        form: Form = dataclasses.replace(Tensor.of(data), shape=data.shape[1:])
+        return Stack(Segment(form, (data,), len(data), 0, rope.as_index(length)))
+
+    @property
+    def dtype(self) -> Any:
+        return self.run.data[0].dtype
+
+    @property
+    def ndim(self) -> int:
+        return int(self.run.data[0].ndim)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return (self.run.length, *self.run.data[0].shape[1:])
+
+    @property
+    def size(self) -> Any:
+        return self.run.length * int(np.prod(self.shape[1:]))
+
+    def astype(self, dtype: Any) -> Stack:
+        return Stack.of(self.run.window(self.run.rows)[0].astype(dtype), self.run.length)
+
+    def item_at(self, key: Any) -> Any:
+        first, *rest = key if type(key) is tuple else (key,)
+        if type(first) is slice:
+            data = stack(segment.Parts(rope.sliced([self.run], first)) or [self.run.part(0, 0)])
+            if type(data) is not Stack:
+                return data[(slice(None), *rest)]
+            return Stack.of(data.run.data[0][(slice(None), *rest)], data.run.length)
+        if first is None or first is Ellipsis or np.ndim(first if type(first) is not Number else 0):
+            self.refuse()
+        index, size = rope.as_index(first), self.run.length
+        faults.require(size > 0, IndexError, "index into an empty array")
+        position = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
+        return self.run.element(position)[tuple(rest)]
+
+    def reduce(self, name: str, axis: Any = None, **options: Any) -> Any:
+        data = self.run.window(self.run.rows)[0]
+        axes = range(data.ndim) if axis is None else np.atleast_1d(axis) % data.ndim
+        if 0 not in axes:
+            return Stack.of(getattr(jnp, name)(data, axis=axis, **options), self.run.length)
+        if options.keys() & {"where", "initial", "out"}:
+            self.refuse()
+        mask = self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
+        if name in ("min", "max", "argmin", "argmax"):
+            faults.require(self.run.length > 0, ValueError, f"{name} of an empty list")
+            # Copies of the first row change no extreme, and come too late to be its place.
+            if name.startswith("arg"):
+                return getattr(jnp, name)(jnp.where(mask, data, data[:1]), axis=axis, **options)
+            options["initial"] = _beyond(data.dtype, above=name == "min")
+        return getattr(jnp, name)(jnp.where(mask, data, jnp.zeros_like(data)), axis=axis, where=mask, **options)
+
+    def refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise Refusal(
+            "this would see the padding of an array stacked from a list whose length depends on traced data",
+            "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on each element before appending",
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name in REDUCTIONS:
+            return functools.partial(self.reduce, name)
+        if name.startswith("_") or not hasattr(jax.Array, name):
+            raise AttributeError(name)
+        self.refuse()
+
+
+def _beyond(dtype: Any, above: bool) -> Any:
+    """A value that no `min` or `max` prefers."""
+    if dtype == bool:
+        return above
+    if jnp.issubdtype(dtype, jnp.integer):
+        return jnp.iinfo(dtype).max if above else jnp.iinfo(dtype).min
+    return jnp.inf if above else -jnp.inf
+
+
+def _install_refusals() -> None:
+    binary = "add sub mul truediv floordiv mod pow matmul and or xor".split()
+    others = "eq ne lt le gt ge neg pos abs invert bool len iter array getitem".split()
+    for name in (*binary, *(f"r{name}" for name in binary), *others):
+        setattr(Stack, f"__{name}__", Stack.refuse)
+
+
+_install_refusals()

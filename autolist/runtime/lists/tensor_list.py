@@ -1,0 +1,421 @@
+"""`TensorList`: a mutable list of arrays that is also a pytree."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Iterable, Iterator, MutableSequence, Sequence
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from autolist.runtime.lists import rope, segment, stacking
+from autolist.runtime.lists.as_tensor import as_tensor
+from autolist.runtime.lists.segment import Parts, Segment
+from autolist.runtime.staging import faults, journal, nodes, numbers, unify
+from autolist.runtime.staging.forms import Either, Form, Tensor
+from autolist.runtime.staging.numbers import Number, span_of
+from autolist.runtime.staging.refusal import Refusal, reported
+
+_PICKLE_FORMAT = 1
+_NO_VALUE: Any = object()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Declaration(nodes.Opaque):
+    """What the constructor was told, with a shape or dtype left open taken from the first element."""
+
+    shape: tuple[int | None, ...] | None
+    dtype: Any
+    capacity: int | None
+
+
+class TensorList(nodes.Transparent, MutableSequence[Any]):
+    """A list whose elements are arrays, or pytrees of arrays, of one shape and dtype.
+
+    `shape` and `dtype` describe an element, and default to those of the first. `capacity` bounds
+    the length; it is needed only to grow the list as the carry of a `lax` loop.
+    """
+
+    #: The leaves and layout of a list that JAX rebuilt, until it is first used.
+    _flat: tuple[tuple[Any, ...], _Layout]
+
+    def __init__(self, shape: Any = None, dtype: Any = None, *, capacity: int | None = None) -> None:
+        if capacity is not None and operator.index(capacity) < 0:
+            raise ValueError(f"capacity must not be negative, got {capacity}")
+        if dtype is not None and not jnp.issubdtype(dtype, jax.dtypes.extended):
+            dtype = as_tensor([], dtype).dtype
+        self._parts = Parts()
+        self._parts.may_hold_runs = False
+        #: None for a list that a staged loop built, which takes whatever a `list` would.
+        self._declared: _Declaration | None = _Declaration(None if shape is None else tuple(shape), dtype, capacity)
+
+    @classmethod
+    def _of(cls, parts: Iterable[Any], declared: _Declaration | None = None) -> Self:
+        result = cls.__new__(cls)
+        # Copies, so that the call that made the segments can tell when its own are gone.
+        result._parts = Parts(dataclasses.replace(part) if type(part) is Segment else part for part in parts)
+        result._declared = declared
+        return result
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_parts":
+            raise AttributeError(f"'TensorList' object has no attribute {name!r}")
+        leaves, layout = self._flat
+        self._parts = Parts(layout.parts(leaves))
+        del self._flat
+        return self._parts
+
+    def _attributes(self) -> dict[str, Any]:
+        return {"_parts": self._parts, "_declared": self._declared}
+
+    def _is_batch(self) -> bool:
+        return "_flat" in vars(self) and self._flat[1].extra_axes(self._flat[0]) > 0
+
+    def examples(self) -> list[TensorList]:
+        """The list of each example, from a list that `vmap` returned."""
+        if not self._is_batch():
+            raise ValueError("this TensorList is not the result of `vmap`")
+        leaves, layout = self._flat
+        return [_unflatten(layout, example) for example in zip(*leaves, strict=True)]
+
+    def _admit(self, value: Any) -> Any:
+        """`value` as an element of this list, or an error if it cannot be one."""
+        declared = self._declared
+        if declared is None:
+            return value
+        value = _element(value, declared.dtype)
+        if isinstance(value, jax.Array) and declared.shape is not None:
+            if len(declared.shape) != value.ndim or any(want not in (None, -1, got) for want, got in zip(declared.shape, value.shape, strict=True)):
+                raise ValueError(f"this TensorList holds shape {declared.shape}, got {value.shape}")
+        for other in self._parts[-1:]:
+            if type(other) is not segment.Hidden:
+                _require_alike(value, other)
+        return value
+
+    def _require_room(self) -> None:
+        if self._declared is not None and (capacity := self._declared.capacity) is not None:
+            faults.require(rope.length(self._parts) < capacity, faults.CapacityExceeded, f"this TensorList is full: capacity={capacity}")
+
+    def _like_last(self, value: Any) -> Any:
+        """A Python number takes the dtype of the elements that it joins."""
+        if self._declared is not None and self._declared.dtype is None and self._parts and type(value) in (int, float):
+            last = self._parts[-1]
+            dtype = getattr(last.form if type(last) is Segment else last, "dtype", None)
+            if dtype is not None and jnp.result_type(dtype, value) == dtype:
+                return as_tensor(value, dtype)
+        return value
+
+    @reported
+    def append(self, value: Any) -> None:
+        value = self._admit(self._like_last(value))
+        self._require_room()
+        journal.touch(self._parts)
+        self._parts.append(value)
+
+    @reported
+    def extend(self, values: Iterable[Any]) -> None:
+        before = list(self._parts)
+        try:
+            for value in list(values):
+                self.append(value)
+        except Exception:
+            segment.install(self._parts, before)
+            raise
+
+    @reported
+    def insert(self, index: Any, value: Any) -> None:
+        value = self._admit(self._like_last(value))
+        self._require_room()
+        rope.insert(self._parts, index, value)
+
+    @reported
+    def pop(self, index: Any = -1) -> Any:
+        if self._is_plain(index):
+            journal.touch(self._parts)
+            return self._parts.pop(index)
+        return _visible(rope.pop(self._parts, index))
+
+    def clear(self) -> None:
+        segment.install(self._parts, [])
+
+    @reported
+    def reverse(self) -> None:
+        segment.install(self._parts, rope.backwards(rope.parts(self._parts)))
+
+    @reported
+    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+        segment.install(self._parts, sorted(self, key=key, reverse=reverse))
+
+    def copy(self) -> Self:
+        return self._of(self._parts, self._declared)
+
+    __copy__ = copy
+
+    @reported
+    def count(self, value: Any = _NO_VALUE) -> Any:
+        """The length, which may be traced; or, as for a list, how often `value` occurs."""
+        if value is _NO_VALUE:
+            return _visible(rope.length(self._parts))
+        return sum(_equal(element, value) for element in self)
+
+    def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
+        for position, element in list(enumerate(self))[start:stop]:
+            if _equal(element, value):
+                return position
+        raise ValueError(f"{value!r} is not in list")
+
+    def __contains__(self, value: Any) -> bool:
+        return any(_equal(element, value) for element in self)
+
+    def _is_plain(self, index: Any) -> bool:
+        return not (self._parts.may_hold_runs or rope.is_symbolic(index))
+
+    @reported
+    def __len__(self) -> int:
+        return operator.index(rope.length(self._parts))
+
+    @reported
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is slice:
+            return self._of(rope.sliced(self._parts, index), self._declared)
+        return self._parts[index] if self._is_plain(index) else _visible(rope.get(self._parts, index))
+
+    @reported
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if type(index) is not slice:
+            rope.put(self._parts, index, self._admit(self._like_last(value)))
+            return
+        elements = rope.expanded(self._parts)
+        elements[index] = [self._admit(self._like_last(item)) for item in value]
+        segment.install(self._parts, elements)
+
+    @reported
+    def __delitem__(self, index: Any) -> None:
+        elements = rope.expanded(self._parts)
+        del elements[index]
+        segment.install(self._parts, elements)
+
+    @reported
+    def __iter__(self) -> Iterator[Any]:
+        if not self._parts.may_hold_runs:
+            return iter(self._parts)
+        return map(_visible, rope.expanded(self._parts))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(list(self))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, TensorList | list):
+            return NotImplemented
+        return len(self) == len(other) and all(map(_equal, self, other))
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, TensorList | list):
+            return NotImplemented
+        result = self.copy()
+        if result._declared is not None:
+            result.extend(other)
+            return result
+        return self._of([*self._parts, *contents(other)])
+
+    def __radd__(self, other: Any) -> Any:
+        return self._of([*other, *self._parts]) if isinstance(other, list) else NotImplemented
+
+    def __mul__(self, times: int) -> Self:
+        return self._of(list(self._parts) * times, self._declared)
+
+    __rmul__ = __mul__
+
+    @reported
+    def stack(self) -> jax.Array:
+        """The elements along a new first axis."""
+        if self._parts:
+            stacked = stacking.stack(self._parts)
+            return stacked.refuse() if type(stacked) is stacking.Stack else stacked
+        return jnp.zeros((0, *self._blank_form().shape), self._blank_form().dtype)
+
+    @reported
+    def padded(self) -> tuple[Any, jax.Array]:
+        """The elements stacked and padded with zeros to their bound, and a mask of the real ones."""
+        if self._is_batch():
+            return jax.vmap(TensorList.padded)(self)
+        run = self._packed()
+        rows = run.rows - 1 if run.capped else run.rows
+        mask = run.mask(rows)
+        stacked = run.mapped(lambda element: jax.tree.map(_visible, element, is_leaf=lambda x: type(x) is Number), run.window(rows), rows)
+        return jax.tree.map(lambda x: jnp.where(mask.reshape(-1, *[1] * (x.ndim - 1)), x, jnp.zeros_like(x)), stacked), mask
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self.stack(), dtype) if copy else np.asarray(self.stack(), dtype)
+
+    def __jax_array__(self) -> jax.Array:
+        return self.stack()
+
+    def _blank_form(self) -> Tensor:
+        declared = self._declared or _Declaration(None, None, None)
+        shape = tuple(max(size or 0, 0) for size in declared.shape or ())
+        return Tensor(shape, declared.dtype or jax.dtypes.canonicalize_dtype(float))
+
+    def _packed(self) -> Segment:
+        """The whole list in one buffer, starting at its first row."""
+        parts = rope.parts(self._parts)
+        capacity = None if self._declared is None else self._declared.capacity
+        form = unify.element_form(parts, lambda _: False) if parts else self._blank_form()
+        largest = max((part.rows for part in parts if type(part) is Segment), default=0)
+        size = segment.length_of(parts)
+        if capacity is not None:
+            rows = capacity + 1
+        elif len(parts) == 1 and largest:
+            rows = largest
+        else:
+            rows = max(segment.rows_needed(parts), 0 if type(size) is int else largest)
+        run = segment.packed(parts, form, rows)
+        return Segment(form, run.window(rows), rows, 0, run.length, capacity is not None)
+
+    def __repr__(self) -> str:
+        if "_flat" in vars(self) and (not all(isinstance(leaf, jax.Array) for leaf in self._flat[0]) or self._is_batch()):
+            return f"TensorList(leaves={[getattr(leaf, 'shape', leaf) for leaf in self._flat[0]]})"
+        size = rope.length(self._parts)
+        try:
+            form = unify.element_form(self._parts, lambda _: False) if self._parts else self._blank_form()
+        except Refusal:
+            return f"TensorList(length={size if type(size) is int else '<traced>'})"
+        kind = f"shape={form.shape}, dtype={form.dtype}" if isinstance(form, Tensor) else f"of {unify.summary(form)}"
+        if type(size) is not int:
+            return f"TensorList(length=<traced, at most {span_of(size).hi}>, {kind})"
+        shown = [*self[:3], ..., *self[-3:]] if size > 10 else list(self)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(shown)):
+            return f"TensorList(length={size}, {kind})"
+        texts = ("..." if item is ... else str(jax.tree.map(_as_python, item)) for item in shown)
+        return f"TensorList([{', '.join(texts)}], length={size}, {kind})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        declared = None if self._declared is None else (self._declared.shape, self._declared.dtype, self._declared.capacity)
+        if self._is_batch():
+            return _unflatten, self._flat[::-1]
+        uniform = bool(self._parts) and isinstance(unify.element_form(self._parts, lambda _: False), Tensor)
+        return _unpickle, (_PICKLE_FORMAT, declared, self.stack() if uniform else list(self))
+
+
+def _unpickle(version: int, declared: Any, elements: Any) -> TensorList:
+    if version != _PICKLE_FORMAT:
+        raise ValueError(f"this TensorList was pickled in format {version}; upgrade autolist to read it")
+    if not isinstance(elements, list):
+        elements = [dataclasses.replace(stacking.Stack.of(elements, len(elements)).run)]
+    return TensorList._of(elements, declared and _Declaration(*declared))
+
+
+def contents(value: Any) -> Any:
+    """The list that holds the elements of `value`, if it is a `TensorList`."""
+    return value._parts if type(value) is TensorList else value
+
+
+def _visible(value: Any) -> Any:
+    """`value` for code that is not converted, which must not meet symbolic numbers."""
+    if type(value) is Number:
+        return value.weak()
+    if rope.has_runs(value) or (type(value) is list and Segment in map(type, value)):
+        return TensorList._of(value)
+    if isinstance(value, jax.Array) or (found := nodes.split(value)) is None:
+        return value
+    children = [_visible(child) for child in found[1]]
+    return value if all(map(operator.is_, children, found[1])) else nodes.refill(value, found[0], children)
+
+
+def _element(value: Any, dtype: Any) -> Any:
+    if type(value) is Number:
+        value = value.weak()
+    if isinstance(value, jax.Array) and not value.weak_type:
+        if dtype is not None and value.dtype != dtype:
+            raise TypeError(f"this TensorList holds {dtype}, got {value.dtype}")
+        return value
+    if isinstance(value, list) or (found := nodes.split(value)) is None:
+        return as_tensor(value, dtype)
+    return found[0].build([_element(child, dtype) for child in found[1]])
+
+
+def _require_alike(value: Any, other: Any) -> None:
+    if isinstance(value, jax.Array) and isinstance(other, jax.Array) and (value.shape, value.dtype) == (other.shape, other.dtype):
+        return
+    ours, theirs = (unify.element_form([item], lambda _: False) for item in (other, value))
+    if any(isinstance(form, Either) for form in unify.join(ours, theirs).walk()):
+        same_shape = isinstance(ours, Tensor) and isinstance(theirs, Tensor) and ours.shape == theirs.shape
+        raise (TypeError if same_shape else ValueError)(f"this TensorList holds {_spelled(ours)}, got {_spelled(theirs)}")
+
+
+def _spelled(form: Form) -> str:
+    return f"shape {form.shape} and dtype {form.dtype}" if isinstance(form, Tensor) else f"{unify.summary(form)} of {[unify.summary(leaf) for leaf in form.leaves]}"
+
+
+def _equal(a: Any, b: Any) -> bool:
+    if isinstance(a, jax.Array) and not isinstance(b, str | dict | None):
+        return bool(np.array_equal(a, b))
+    (leaves_a, tree_a), (leaves_b, tree_b) = jax.tree.flatten(a), jax.tree.flatten(b)
+    return bool(tree_a == tree_b) and all(map(np.array_equal, leaves_a, leaves_b))
+
+
+def _as_python(leaf: Any) -> Any:
+    return np.array2string(np.asarray(leaf), separator=", ") if isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jax.dtypes.extended) else leaf
+
+
+class _Layout(NamedTuple):
+    """The static half of a flattened list."""
+
+    form: Form
+    rows: int
+    #: The length, unless it is the first leaf.
+    length: int | None
+    declared: _Declaration | None
+
+    def extra_axes(self, leaves: Sequence[Any]) -> int:
+        """How many leading axes `vmap` has added."""
+        if self.length is None:
+            return int(np.ndim(leaves[0]))
+        return leaves[0].ndim - 1 - len(self.form.leaves[0].stored.shape) if leaves else 0
+
+    def parts(self, leaves: Sequence[Any]) -> list[Any]:
+        data, extra = leaves[self.length is None :], self.extra_axes(leaves)
+        if extra and self.length is None:
+            raise ValueError("this TensorList is a batch of lists that differ in length; use `examples()` or `padded()`")
+        for array, leaf in zip(data, self.form.leaves, strict=True):
+            if extra < 0 or np.shape(array)[extra:] != (self.rows, *leaf.stored.shape):
+                raise ValueError("a TensorList's leaves are whole buffers, and their shapes were changed; map over `list(xs)` instead")
+        if extra:
+            # As for a plain list under `vmap`: one element for each step, holding the whole batch.
+            def elements(*arrays: Any) -> list[Any]:
+                return [_visible(element) for element in Segment(self.form, arrays, self.rows, 0, self.length).elements()]
+
+            for _ in range(extra):
+                elements = jax.vmap(elements)
+            return elements(*data)
+        form = self.form
+        if isinstance(form, Tensor):
+            form = dataclasses.replace(Tensor.of(data[0]), shape=form.shape)
+        length = rope.as_index(leaves[0]) if self.length is None else self.length
+        if type(length) is int and length == 0:
+            return []
+        capped = self.declared is not None and self.declared.capacity is not None
+        return [Segment(form, tuple(map(jnp.asarray, data)) if any(not isinstance(x, jax.Array) for x in data) else tuple(data), self.rows, 0, length, capped)]
+
+
+@reported
+def _flatten(value: TensorList) -> tuple[Sequence[Any], _Layout]:
+    if "_flat" in vars(value):
+        return value._flat
+    run = value._packed()
+    fixed = type(run.length) is int and not run.capped
+    leaves = run.data if fixed else (jnp.asarray(numbers.array_of(run.length, np.int32)), *run.data)
+    return leaves, _Layout(run.form, run.rows, run.length if fixed else None, value._declared)
+
+
+def _unflatten(layout: _Layout, leaves: Sequence[Any]) -> TensorList:
+    # JAX passes all sorts of things as leaves, so they are only looked at when the list is used.
+    result = TensorList.__new__(TensorList)
+    result._flat, result._declared = (tuple(leaves), layout), layout.declared
+    return result
+
+
+jax.tree_util.register_pytree_node(TensorList, _flatten, _unflatten)

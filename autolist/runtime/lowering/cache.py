@@ -1,0 +1,131 @@
+"""Compiled loops for direct calls, found again by the structure of their traces."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from autolist.runtime.lists import buffer
+from autolist.runtime.lowering.guarded import typed
+from autolist.runtime.lowering.program import Program
+
+#: Rules for derivatives are new objects at every trace, and a direct call never runs them.
+_DERIVATIVE_RULES = frozenset(["jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"])
+
+
+class Recent:
+    """A mapping that forgets what was least recently used."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._lock = size, threading.Lock()
+        self._entries: OrderedDict[Hashable, Any] = OrderedDict()
+
+    def get(self, key: Hashable, default: Any = None) -> Any:
+        with self._lock:
+            if key not in self._entries:
+                return default
+            self._entries.move_to_end(key)
+            return self._entries[key]
+
+    def put(self, key: Hashable, value: Any) -> None:
+        with self._lock:
+            self._entries[key] = value
+            self._entries.move_to_end(key)
+            if len(self._entries) > self._size:
+                self._entries.popitem(last=False)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Identity:
+    """Compares by identity, and keeps its object alive so that the identity stays its own."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+class Fingerprint:
+    """Equal for two programs only if they compute the same function."""
+
+    def __init__(self, *parts: Any) -> None:
+        self._key = _key(parts)
+        self._hash = hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fingerprint) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+def _structure(inputs: Sequence[Any], eqns: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
+    numbers = {var: i for i, var in enumerate(inputs)}
+
+    def atoms(items: Sequence[Any]) -> Hashable:
+        return tuple((atom.aval, _key(atom.val)) if isinstance(atom, core.Literal) else numbers[atom] for atom in items)
+
+    steps = []
+    for eqn in eqns:
+        params = tuple((name, _key(value)) for name, value in eqn.params.items() if name not in _DERIVATIVE_RULES)
+        steps.append((eqn.primitive, atoms(eqn.invars), params))
+        for var in eqn.outvars:
+            numbers[var] = len(numbers)
+    return tuple(var.aval for var in inputs), tuple(steps), atoms(outputs)
+
+
+def _key(value: Any) -> Hashable:
+    if isinstance(value, Program):
+        return _structure(value.inputs, value.eqns, value.outputs)
+    if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
+        inner = value.jaxpr if isinstance(value, core.ClosedJaxpr) else value
+        return _structure([*inner.constvars, *inner.invars], inner.eqns, inner.outvars), _key(getattr(value, "consts", ()))
+    if isinstance(value, tuple | list):
+        return tuple(map(_key, value))
+    if isinstance(value, float | complex):
+        return type(value), repr(complex(value))
+    if isinstance(value, jax.Array):
+        return _Identity(value)
+    if hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value)
+        return array.dtype, array.shape, array.tobytes()
+    try:
+        hash(value)
+    except TypeError:
+        return _Identity(value)
+    return type(value), value
+
+
+_compiled = Recent(256)
+
+
+def is_compiled(key: Fingerprint) -> bool:
+    return _compiled.get(key) is not None
+
+
+def call(key: Fingerprint, fn: Callable[..., Any], avals: Sequence[Any], args: Sequence[Any]) -> Any:
+    """`fn(*args)`, compiled; or the same through an earlier `fn` that had this key."""
+    compiled = _compiled.get(key)
+    if compiled is None:
+        compiled = jax.jit(lambda *values: fn(*map(typed, values, avals)))
+        _compiled.put(key, compiled)
+    return compiled(*map(_argument, args, avals))
+
+
+def _argument(value: Any, aval: Any) -> Any:
+    if isinstance(value, jax.Array):
+        return value
+    return buffer.cast(value, aval.dtype) if aval.dtype in buffer.WIDE_DTYPES else np.asarray(value, aval.dtype)

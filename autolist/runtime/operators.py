@@ -1,0 +1,42 @@
+"""Every name that generated code uses, as `al.<name>`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autolist.runtime.dispatch.access import attr, bound, item
+from autolist.runtime.dispatch.calls import call, outlined
+from autolist.runtime.dispatch.comparisons import compare
+from autolist.runtime.dispatch.comprehensions import Each as each
+from autolist.runtime.dispatch.comprehensions import iterate, list_, star, unpack
+from autolist.runtime.dispatch.handlers import catching, subject
+from autolist.runtime.dispatch.handlers import context_ as context
+from autolist.runtime.dispatch.overloads import unzip
+from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
+from autolist.runtime.dispatch.text import field, join, percent
+from autolist.runtime.staging import conditions
+from autolist.runtime.staging.conditions import and_, both, decide, either, if_, if_exp, jump_if, not_, or_, unless
+from autolist.runtime.staging.jumps import BREAK, CONTINUE, Jump, return_
+from autolist.runtime.staging.loops import for_, while_
+from autolist.runtime.staging.refusal import Abandon
+
+__all__ = [
+    "BREAK", "CONTINUE", "Abandon", "and_", "assert_", "at", "attr", "both", "bound", "call",
+    "catching", "compare", "context", "decide", "dynamic_list_append", "each", "either", "field",
+    "for_", "if_", "if_exp", "index", "inplace", "item", "iterate", "join", "jump_if", "list_",
+    "not_", "on", "or_", "percent", "result", "return_", "star", "subject", "unless", "unpack",
+    "unzip", "while_",
+]  # fmt: skip
+
+index = np.s_
+
+
+def result(jump: Jump | None) -> Any:
+    """What a function returns, once every path through it has."""
+    return None if jump is None else jump.value
+
+
+def assert_(test: Any, message: Any = None) -> None:
+    conditions.assert_(test, None if message is None else lambda: outlined(message()))

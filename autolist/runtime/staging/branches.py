@@ -1,0 +1,276 @@
+"""Branching on a condition that is not known yet: trace both sides, then merge what they did."""
+
+from __future__ import annotations
+
+import dataclasses
+import dis
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist import facts
+from autolist.facts import Exit
+from autolist.runtime.lists import segment
+from autolist.runtime.lists.growable import Growable
+from autolist.runtime.lists.segment import RUNS, Segment
+from autolist.runtime.lowering import guarded
+from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
+from autolist.runtime.staging import arithmetic, context, faults, forms, journal, jumps, provenance, unify, updates
+from autolist.runtime.staging.choice import Choice, alternatives
+from autolist.runtime.staging.context import Region, here
+from autolist.runtime.staging.forms import Policy
+from autolist.runtime.staging.journal import Items, Journal, Mapping, Slot, Variable
+from autolist.runtime.staging.jumps import Jump
+from autolist.runtime.staging.numbers import Number
+from autolist.runtime.staging.refusal import TRACING_ERRORS, Refusal, because_of, raised_at
+from autolist.runtime.staging.symbolic import ANYTHING, UNDEFINED
+from autolist.runtime.staging.transport import Substitution
+
+Block = Callable[[], Any]
+#: Errors that tracing does not cause, so that Python would raise them too.
+_GENUINE = (IndexError, ZeroDivisionError, UnboundLocalError, AssertionError, faults.CapacityExceeded)
+
+
+class Liveness:
+    """Which variables matter after a block, from the transpiler's facts."""
+
+    def __init__(self, *blocks: Any) -> None:
+        self.facts = None
+        self.names: dict[int, str] = {}
+        for block in blocks:
+            if known := facts.lookup(getattr(block, "__code__", None)):
+                self.facts = self.facts or known
+                cells = journal.cells(block).items()
+                self.names |= {id(cell): name for name, cell in cells if name in known.variables}
+
+    def matters(self, slot: Slot, exits: frozenset[Exit]) -> bool:
+        if self.facts is None or type(slot) is not Variable or slot.key not in self.names:
+            return True
+        return any(slot.name in self.facts.live_after[exit] for exit in exits)
+
+    def is_read(self, slot: Slot) -> bool:
+        return self.facts is None or slot.key not in self.names or slot.name in self.facts.read_on_entry
+
+
+@dataclasses.dataclass
+class Side:
+    result: Any
+    changes: dict[Any, tuple[Slot, Any]] = dataclasses.field(default_factory=dict)
+    policy: Policy = unify.by_identity
+    #: The exception, if this side cannot get to its end.
+    error: Exception | None = None
+
+    @property
+    def exits(self) -> frozenset[Exit]:
+        return self.result.exits if type(self.result) is Jump else jumps.NEXT.exits
+
+
+@dataclasses.dataclass(frozen=True)
+class Just:
+    """A side that runs no code."""
+
+    result: Any
+
+    def __call__(self) -> Any:
+        return self.result
+
+
+def branch(test: Any, then: Block, orelse: Block, *, like: Any = None, tolerant: bool = False) -> Any:
+    """`then() if test else orelse()`, for a truth value that may be symbolic.
+
+    `like` is a block whose liveness holds for both sides. With `tolerant`, any exception is one
+    that Python would raise as well.
+    """
+    if type(test) is not Number:
+        return then() if test else orelse()
+    context.session().is_data_dependent |= not test.is_static
+    liveness = Liveness(like, then, orelse)
+    a = _side(test, then, liveness, tolerant)
+    b = _side(test if isinstance(orelse, Just) else arithmetic.negate(test), orelse, liveness, tolerant)
+    if a.error is not None and b.error is not None:
+        raise b.error
+    merged = []
+    for key, (slot, _) in (a.changes | b.changes).items():
+        old = slot.read()
+        x, y = (
+            ANYTHING if side.error or not liveness.matters(slot, side.exits) else side.changes.get(key, (slot, old))[1]
+            for side in (a, b)
+        )
+        merged.append((slot, _merge_slot(test, slot, x, y, a.policy, b.policy)))
+    result = _merge_results(test, a, b)
+    for slot, value in merged:
+        store(slot, value)
+    return result
+
+
+def store(slot: Slot, value: Any) -> None:
+    """Write a value that staging made."""
+    if type(slot) is not Variable and type(value) is Choice and any(option is UNDEFINED for _, option in alternatives(value)):
+        raise Refusal(f"whether {slot.label} exists depends on traced data", "Give it a value beforehand")
+    if type(slot) is Items:
+        segment.install(slot.owner, value)
+    else:
+        journal.assign(slot, value)
+
+
+def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Side:
+    if isinstance(block, Just):
+        return Side(block.result)
+    side = Side(None)
+    exported: dict[int, Any] = {}
+    state: dict[str, Any] = {}
+
+    def export(array: Any) -> Any:
+        if isinstance(array, jax.core.Tracer) and id(array) not in exported:
+            if id(array) in state["region"].writes:
+                # The write is redone outside, where it can be made conditional in place.
+                jax.tree.map(export, state["region"].writes[id(array)][1])
+            else:
+                exported[id(array)] = array
+        return array
+
+    def attempt() -> Any:
+        journal.watch(block)
+        try:
+            return block()
+        except Exception as error:
+            side.error = _stage_error(error, tolerant)
+        return None
+
+    def trace() -> list[Any]:
+        with Region(Journal(), staged=True, predicate=test) as region, arithmetic.assuming(test):
+            outcome = journal.rehearse(region, attempt)
+        state.update(region=region, fresh=outcome.fresh)
+        side.result = outcome.result
+        if side.error is None:
+            side.changes = {key: change for key, change in outcome.changes.items() if liveness.matters(change[0], side.exits)}
+        survey = Substitution(export, outcome.fresh)
+        _substitute(side, survey)
+        survey(region.fault)
+        side.policy = unify.owned(outcome.fresh, survey.repeated)
+        return list(exported.values())
+
+    traced = Tracing().run(trace)
+    region = state["region"]
+    move = Substitution(_mover(test, traced, list(exported.values()), region), state["fresh"])
+    _substitute(side, move)
+    context.region().entangled.update(region.entangled)
+    if region.fault:
+        code, *values = move(region.fault)
+        faults.record((lax.select(test.array(), code, np.int32(0)), *values))
+    return side
+
+
+def _substitute(side: Side, substitution: Substitution) -> None:
+    side.result = substitution(side.result)
+    for key, (slot, value) in side.changes.items():
+        side.changes[key] = slot, (substitution.inside if isinstance(slot, Items | Mapping) else substitution)(value)
+
+
+def _mover(test: Number, traced: Traced, arrays: Sequence[Any], region: Region) -> Callable[[Any], Any]:
+    """Run a side's program, and return what maps its arrays to their values outside."""
+    inline = here.options.optimize and guarded.is_cheap(traced.program)
+    program, args = traced.closed([], () if inline else context.session().lifted)
+    pairs = zip(arrays, program.outputs, strict=True)
+    inner = [(array, atom) for array, atom in pairs if not any(atom is var for var in traced.captured)]
+    program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
+    results = guarded.run_if(test.array(), program, opaque(args), inline) if program.eqns or inner else []
+    moved = {}
+    for (array, _), result in zip(inner, results, strict=True):
+        moved[id(array)] = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
+
+    def move(array: Any) -> Any:
+        if id(array) in region.writes and id(array) not in moved:
+            redone = updates.perform(jax.tree.map(move, region.writes[id(array)][1]))
+            moved[id(array)] = provenance.inherit(redone, array)
+        return moved.get(id(array), array)
+
+    return move
+
+
+def _stage_error(error: Exception, tolerant: bool) -> Exception:
+    """Turn an exception into a fault that only counts if this side runs."""
+    in_loop = any(region.level is not None for region in context.regions())
+    genuine = tolerant or not in_loop or isinstance(error, _GENUINE) or _was_raised_by_user(error)
+    if isinstance(error, (*TRACING_ERRORS, RecursionError)) or not genuine:
+        raise because_of(error)
+    where = getattr(error, "_autolist_where", None) or raised_at(error)
+    message = str(error).replace("{", "{{").replace("}", "}}")
+    code = faults.code_of(faults.Fault(type(error), message, where))
+    if faults.checks_enabled():
+        faults.record((jnp.int32(code),))
+    error._autolist_where = where  # type: ignore[attr-defined]
+    # The frames would keep this side's objects alive, and so hide that they are new.
+    error.__context__ = error.__cause__ = None
+    return error.with_traceback(None)
+
+
+def _was_raised_by_user(error: Exception) -> bool:
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_next is not None:
+        traceback = traceback.tb_next
+    if traceback is None or facts.lookup(code := traceback.tb_frame.f_code) is None:
+        return hasattr(error, "_autolist_where")
+    return dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _merge_results(test: Number, a: Side, b: Side) -> Any:
+    if a.error is not None or b.error is not None:
+        return a.result if a.error is None else b.result
+    if Jump not in (type(a.result), type(b.result)):
+        return merge(test, a.result, b.result, a.policy, b.policy)
+    x, y = a.result or jumps.NEXT, b.result or jumps.NEXT
+    value = merge(test, x.value, y.value, a.policy, b.policy)
+    return jumps.make(arithmetic.where(test, x.kind, y.kind), x.exits | y.exits, value)
+
+
+def merge(test: Any, x: Any, y: Any, of_x: Policy = unify.by_identity, of_y: Policy = unify.by_identity) -> Any:
+    """`x if test else y`."""
+    if type(test) is not Number:
+        return x if test else y
+    if x is y or x is ANYTHING or y is ANYTHING:
+        return y if x is ANYTHING else x
+    if isinstance(x, Growable) and type(x) is type(y):
+        x, y = x._matching(y), y._matching(x)
+    form = unify.join(unify.describe(x, of_x), unify.describe(y, of_y))
+    return form.build(iter(forms.select(test, form.pack(x), form.pack(y))))
+
+
+def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Policy) -> Any:
+    if x is ANYTHING or y is ANYTHING or not isinstance(slot, Items | Mapping):
+        return merge(test, x, y, of_x, of_y)
+    if isinstance(slot, Items):
+        if isinstance(slot.owner, deque) and slot.owner.maxlen is not None and len(x) != len(y):
+            raise Refusal("the length of a bounded deque depends on traced data", "Use a list and `pop(0)`")
+        return _merge_lists(test, x, y, of_x, of_y)
+    if list(x) != list(y):
+        raise Refusal("the keys of a dict depend on traced data", "Create every key beforehand")
+    return {key: merge(test, x[key], y[key], of_x, of_y) for key in x}
+
+
+def _merge_lists(test: Number, x: list[Any], y: list[Any], of_x: Policy, of_y: Policy) -> list[Any]:
+    """Merge part by part where the two line up, so that a conditional append stays one row."""
+    front: list[Any] = []
+    back: list[Any] = []
+    x, y = segment.settled(x), segment.settled(y)
+    while x and y and x[-1] is y[-1]:
+        back.append(x.pop())
+        y.pop()
+    for p, q in zip(x, y, strict=False):
+        alike = type(p) is type(q) is Segment and p.rows == q.rows
+        if not (p is q or alike or RUNS.isdisjoint((type(p), type(q)))):
+            break
+        front.append(merge(test, p, q, of_x, of_y))
+    x, y = x[len(front) :], y[len(front) :]
+    if x or y:
+
+        def with_rest(policy: Policy) -> Policy:
+            return lambda container: False if container is x or container is y else policy(container)
+
+        front += merge(test, x, y, with_rest(of_x), with_rest(of_y))
+    return front + back[::-1]

@@ -1,0 +1,299 @@
+"""Tracing a loop's body again and again, until the plan for its state explains the trace."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from autolist.errors import Location
+from autolist.facts import Exit
+from autolist.runtime.lowering.loop import Stride
+from autolist.runtime.lowering.program import Traced, Tracing
+from autolist.runtime.staging import aliases, conditions, context, faults, journal, jumps, numbers, provenance, sources, unify
+from autolist.runtime.staging.branches import Just, Liveness, branch
+from autolist.runtime.staging.carry import Carried, Iteration, index_dtype
+from autolist.runtime.staging.context import Region
+from autolist.runtime.staging.journal import Items, Journal, Mapping, Outcome, Variable
+from autolist.runtime.staging.numbers import Atom, Number, span_of
+from autolist.runtime.staging.refusal import Abandon, Refusal
+from autolist.runtime.staging.replay import Carried as Replayed
+from autolist.runtime.staging.replay import Level, Replay
+from autolist.runtime.staging.sources import Lazy
+from autolist.runtime.staging.spans import Span
+from autolist.runtime.staging.state import Peel, Retrace, Setting, State, state_for
+from autolist.runtime.staging.symbolic import ANYTHING
+from autolist.runtime.staging.transport import Substitution
+
+_MOST_TRACES = 24
+_UNBOUNDED = 2**62
+_EVERY_EXIT = frozenset(Exit)
+
+
+class PlainPython(Abandon):
+    """The loop touches no JAX value."""
+
+
+@dataclasses.dataclass
+class Spec:
+    """A loop as the user wrote it: a `for` has a source, and a `while` a test."""
+
+    where: Location | None
+    body: Callable[..., Any]
+    source: Lazy | None = None
+    test: Callable[[], Any] | None = None
+    #: Whether it matters afterwards that the loop ended by `break`.
+    has_else: bool = False
+
+    def iterate(self, *item: Any) -> Any:
+        """One iteration, and how it ended."""
+        jump = self.body(*item)
+        return None if jump is None else jumps.absorb(jump, Exit.CONTINUE)
+
+    def goes_on(self, jump: Any) -> Any:
+        """Whether there is another iteration after one that ended in `jump`, count permitting."""
+        running = True if jump is None else jump.kind == int(Exit.NEXT)
+        if self.test is None:
+            return running
+        return branch(running, self._tested, Just(False))
+
+    def _tested(self) -> Any:
+        assert self.test is not None
+        journal.watch(self.test)
+        return conditions.truth(self.test())
+
+
+@dataclasses.dataclass
+class Trace:
+    """What the last trace of the body found, beyond the states."""
+
+    iteration: Iteration
+    index: Any
+    index_atom: Atom
+    active: Any
+    rows: list[tuple[Any, Stride, Any]] = dataclasses.field(default_factory=list)
+    faults_in: tuple[Any, ...] = ()
+    go: Any = True
+    exits: frozenset[Exit] = frozenset()
+    traced: Traced | None = None
+    touches_jax: bool = False
+
+
+class Planner:
+    def __init__(self, spec: Spec, first: int, count: Any, may_peel: bool) -> None:
+        self.spec, self.first, self.count, self.may_peel = spec, first, count, may_peel
+        self.liveness = Liveness(spec.body, spec.test)
+        self.states: dict[Any, State] = {}
+        self.is_dynamic = type(count) is Number and not count.is_static
+        #: Whether the body decides when to stop. A static decision becomes a count instead.
+        self.stops = False
+        self.is_counted = False
+        self.fault_width = 0
+        self.inner_plans: dict[Any, Any] = {}
+        #: How the last iteration ended, and what it returned, as state like any other.
+        self.exit = Variable(_cell(int(Exit.NEXT)), "the way out of the loop")
+        self.returned = Variable(_cell(ANYTHING), "the returned value")
+        self.setting = Setting(self.bound, may_peel)
+        self.trace: Trace
+
+    @property
+    def bound(self) -> int | None:
+        if self.count is None:
+            return None
+        most: int = span_of(self.count).hi
+        # The range of an integer type is no bound to allocate by.
+        is_vague = most >= 2**30 and type(self.count) is Number
+        return None if is_vague or (self.is_dynamic and most > 2**22 and self.is_direct) else most
+
+    is_direct = False
+
+    @property
+    def most(self) -> int:
+        return _UNBOUNDED if self.count is None else min(span_of(self.count).hi, _UNBOUNDED)
+
+    @property
+    def carried(self) -> list[Carried]:
+        return [item for state in self.states.values() for item in state.carried]
+
+    def settle(self) -> None:
+        """Trace until nothing more is learnt. The last trace is the loop's body."""
+        for attempt in range(_MOST_TRACES):
+            self.setting.bound, self.setting.needs_capacity = self.bound, False
+            self.changed: list[str] = []
+            writes = context.session().array_writes
+            try:
+                self._trace_once(is_first=attempt == 0)
+            except Retrace as retrace:
+                if retrace.state not in self.states.values():
+                    raise
+                self.changed.append(retrace.state.slot.label)
+            self._replace_states()
+            if not self.changed:
+                self._count_statically()
+            if not self.changed and context.session().array_writes > writes:
+                self._find_sharing()
+            if not self.changed:
+                return
+        raise Refusal(
+            f"the type of {self.changed[0]} does not settle from one iteration to the next",
+            "Give it the same structure, shape and dtype in every iteration",
+            where=self.spec.where,
+        )
+
+    def _replace_states(self) -> None:
+        for key, state in self.states.items():
+            if state.replacement is not None:
+                state.replacement.bind(state.slot, self.setting)
+                self.states[key] = state.replacement
+
+    def _trace_once(self, is_first: bool) -> None:
+        tracing = Tracing()
+        traced = tracing.run(lambda: self._body(tracing, is_first))
+        self.trace.traced = traced
+        is_outermost = all(region.level is None for region in context.regions())
+        if is_first and is_outermost and not self.is_dynamic:
+            effects = not self.is_direct and any(eqn.effects for eqn in traced.program.eqns)
+            arrays = any(isinstance(value, jax.Array) for value in traced.captured.values())
+            if not (self.trace.touches_jax or self.trace.rows or effects or arrays):
+                raise PlainPython
+
+    def _body(self, tracing: Tracing, is_first: bool) -> list[Any]:
+        level = Level(tracing)
+        level.inner_plans = self.inner_plans
+        placeholder = tracing.blank((), index_dtype(self.most))
+        atom = Atom(int, Span(0, max(self.most - 1, 0)), placeholder, None if self.is_dynamic else level)
+        iteration = Iteration(tracing, level, Number.of(atom), self.most, self.is_dynamic)
+        active = tracing.blank((), np.dtype(bool))
+        self.trace = trace = Trace(iteration, placeholder, atom, active)
+        predicate = numbers.from_array(active, bool) if self.stops or self.is_dynamic else None
+        with Region(Journal(), staged=True, predicate=predicate, level=level) as region:
+            region.fault = trace.faults_in = tuple(tracing.blank((), np.dtype(np.int32)) for _ in range(self.fault_width))
+            outcome = journal.rehearse(region, self._iteration)
+            if is_first:
+                self.setting.changed = frozenset(id(slot.owner) for slot, _ in outcome.changes.values())
+            self._learn_state(outcome, level)
+            self._learn_ending(region)
+            return [] if self.changed else self._outputs(region)
+
+    def _iteration(self) -> None:
+        spec, trace = self.spec, self.trace
+        journal.watch(spec.body)
+        for state in self.states.values():
+            state.enter(trace.iteration)
+        jump = spec.iterate(*([] if spec.source is None else [spec.source.item(trace.iteration.index, self._read)]))
+        trace.go = spec.goes_on(jump)
+        trace.exits = frozenset() if jump is None else jump.exits
+        if jump is not None and (spec.has_else or Exit.RETURN in jump.exits):
+            journal.assign(self.exit, jump.kind)
+            if Exit.RETURN in jump.exits:
+                journal.assign(self.returned, jump.value)
+
+    def _read(self, array: Any, index: Any) -> Any:
+        """A row of an array from outside. Scanning over it keeps its gradient linear."""
+        trace = self.trace
+        is_regular = type(index) is Number and index.terms.keys() == {trace.index_atom}
+        if is_regular:
+            stride = Stride(index.const, index.terms[trace.index_atom])
+            last = stride.start + stride.step * (self.most - 1)
+            if 0 <= min(stride.start, last) and max(stride.start, last) < len(array):
+                placeholder = trace.iteration.tracing.row_of(array)
+                trace.rows.append((array, stride, placeholder))
+                return placeholder
+        return sources.read_row(array, index)
+
+    def _learn_state(self, outcome: Outcome, level: Level) -> None:
+        changes = outcome.changes
+        wanted = {key: change for key, change in changes.items() if self.liveness.matters(change[0], _EVERY_EXIT) or self.liveness.is_read(change[0])}
+
+        def seen(array: Any) -> Any:
+            self.trace.touches_jax = True
+            return array
+
+        survey = Substitution(seen, outcome.fresh)
+        for key, (slot, new) in changes.items():
+            look = survey if key in wanted else Substitution(seen, outcome.fresh)
+            look.inside(new) if isinstance(slot, Items | Mapping) else look(new)
+        policy = unify.owned(outcome.fresh, survey.repeated)
+        for key, (slot, new) in wanted.items():
+            if key not in self.states:
+                if self.spec.source is not None and any(slot.owner is container for container in self.spec.source.lists()):
+                    raise Refusal("the loop changes the list that it runs over", "Use a `while` loop with an index, or `pop`", where=self.spec.where)
+                self.states[key] = state_for(slot, new, self.setting, level.lookback.get(id(slot.owner), 0))
+                self.changed.append(slot.label)
+        for key, state in self.states.items():
+            new = changes[key][1] if key in changes else state.slot.read()
+            if state.leave(new, policy, self.liveness.is_read(state.slot)):
+                self.changed.append(state.slot.label)
+
+    def _learn_ending(self, region: Region) -> None:
+        go = self.trace.go
+        if len(region.fault) > self.fault_width:
+            self.fault_width = len(region.fault)
+            self.changed.append("the run-time checks")
+        if go is False and not self.is_counted:
+            raise Peel
+        endless = go is True and self.count is None
+        if (endless or not numbers.is_static(go)) and not (self.is_dynamic and self.stops):
+            self.is_dynamic = self.stops = True
+            self.changed.append("the loop's condition")
+        elif self.is_dynamic and go is not True and not self.stops:
+            self.stops = True
+            self.changed.append("the loop's condition")
+
+    def _outputs(self, region: Region) -> list[Any]:
+        carry = [item.output() for item in self.carried if item.placeholder is not None]
+        emitted = [array for state in self.states.values() for array in state.emitted]
+        fault = faults.padded(region.fault, self.fault_width)
+        go = [numbers.array_of(self.trace.go, bool)] if self.stops else []
+        if self.halts_on_fault:
+            go = [lax.bitwise_and(go[0], fault[0] == 0) if go else fault[0] == 0]
+        return [*carry, *fault, *emitted, *go]
+
+    @property
+    def halts_on_fault(self) -> bool:
+        return bool(self.fault_width) and (self.is_dynamic or self.is_direct)
+
+    def replay(self) -> Replay:
+        statics = [Replayed(item.atom, item.offset(item.start), item.offset(item.before if item.after is ANYTHING else item.after)) for item in self.carried if item.atom]
+        return Replay(self.trace.iteration.level, self.trace.index_atom, statics)
+
+    def _count_statically(self) -> None:
+        """A condition on Python numbers alone fixes the number of iterations."""
+        if self.is_dynamic or self.is_counted or self.trace.go is True:
+            return
+        try:
+            trips = self.replay().trips(self.count, self.trace.go)
+        except Refusal as refusal:
+            if self.count is None or refusal.__cause__ is not None:
+                raise
+            trips = None
+        if trips is None:
+            self.is_dynamic = self.stops = True
+        else:
+            self.count, self.is_counted = trips, True
+        self.changed.append("the loop's condition")
+
+    def _find_sharing(self) -> None:
+        """The body assigns to items of arrays, so it matters which carried arrays have a second holder."""
+        arrays = [item for item in self.carried if item.placeholder is not None and provenance.memory(item.after)]
+        assert self.trace.traced is not None
+        outside = [*self.trace.traced.captured.values(), *(array for array, _, _ in self.trace.rows)]
+        emitted = [array for state in self.states.values() for array in state.emitted]
+        for item in arrays:
+            others = [*outside, *emitted, *(other.after for other in self.carried if other is not item)]
+            memory = provenance.memory(item.after)
+            shared = provenance.SHARED in memory or any(memory & provenance.memory(other) for other in others)
+            if not item.plan.shared and (shared or self._starts_shared(item)):
+                item.plan.shared = True
+                self.changed.append("an array")
+
+    def _starts_shared(self, item: Carried) -> bool:
+        return isinstance(item.initial, jax.Array) and bool(aliases.holders(item.initial, self.spec.body)[1:])
+
+
+def _cell(value: Any) -> Any:
+    return (lambda: value).__closure__[0]  # type: ignore[index]

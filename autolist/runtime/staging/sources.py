@@ -1,0 +1,280 @@
+"""What a staged `for` can run over: anything with a count, and an item for each index."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from autolist.runtime.lists import buffer, rope, segment
+from autolist.runtime.lists.growable import Growable
+from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.lists.tensor_list import contents
+from autolist.runtime.staging import arithmetic, context, faults, numbers, provenance
+from autolist.runtime.staging.arithmetic import maximum, minimum, where
+from autolist.runtime.staging.context import here
+from autolist.runtime.staging.numbers import Number, span_of
+from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.spans import Span
+from autolist.runtime.staging.symbolic import Symbolic
+
+#: Gives row `index` of an array. A staged loop passes one that can scan over the array.
+Reader = Callable[[Any, Any], Any]
+
+
+def read_row(array: Any, index: Any) -> Any:
+    with buffer.precision(array.dtype):
+        return buffer.read(array, numbers.array_of(index, np.int32))
+
+
+class Source:
+    #: Whether staging is worth trying even when the count is known.
+    is_uniform = True
+    #: Whether the items are JAX values.
+    is_traced = False
+
+    @property
+    def count(self) -> Any:
+        """An int, which may be symbolic, or None if there is no end."""
+        raise NotImplementedError
+
+    def item(self, index: Any, read: Reader) -> Any:
+        raise NotImplementedError
+
+    def lists(self) -> Sequence[Any]:
+        """The mutable lists that it reads."""
+        return ()
+
+
+class Range(Source, Symbolic):
+    """A `range` whose bounds may be symbolic, or with no `stop`, `itertools.count`."""
+
+    def __init__(self, start: Any, stop: Any, step: Any) -> None:
+        self.start, self.stop, self.step = start, stop, step
+        self._count = None
+        if stop is not None:
+            faults.require(step != 0, ValueError, "range() arg 3 must not be zero")
+            reach = where(step > 0, stop - start, start - stop)
+            size = numbers.limited(abs(step), Span(lo=1))
+            self._count = maximum((reach + size - 1) // size, 0)
+
+    @property
+    def count(self) -> Any:
+        return self._count
+
+    def item(self, index: Any, read: Reader) -> Any:
+        value = self.start + index * self.step
+        if self.stop is None or type(value) is int:
+            return value
+        start, stop, step = map(span_of, (self.start, self.stop, self.step))
+        rising, falling = Span(start.lo, stop.hi - 1), Span(stop.lo + 1, start.hi)
+        limit = rising if step.lo > 0 else falling if step.hi < 0 else rising | falling
+        return numbers.limited(value, limit) if limit.lo <= limit.hi else value
+
+    def plain(self) -> range:
+        return range(self.start, self.stop, self.step)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.item(k, read_row) for k in range(self.count))
+
+    def __len__(self) -> int:
+        return operator.index(self.count)
+
+
+class Rows(Source):
+    def __init__(self, array: Any) -> None:
+        self.array, self.is_traced = array, isinstance(array, jax.Array)
+
+    @property
+    def count(self) -> int:
+        return len(self.array)
+
+    def item(self, index: Any, read: Reader) -> Any:
+        if self.is_traced:
+            return provenance.view(read(self.array, index), self.array, index)
+        return self.array[index] if type(index) is int else numpy_item(self.array, (index,), read)
+
+
+def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any:
+    """`array[key]` for a NumPy array and symbolic ints."""
+    if all(map(numbers.is_static, key)) and numbers.kind_of(array):
+        sample = array[tuple(0 if type(part) is Number else part for part in key)] if type(array) is not Number else None
+        return arithmetic.on_host(lambda whole, *at: whole[at], [array, *key], sample)
+    whole = array.weak() if type(array) is Number else jnp.asarray(array)
+    if type(array) is not Number and array.dtype.kind in "iu" and array.size and not np.array_equal(array.astype(whole.dtype), array):
+        raise Refusal("a NumPy array with ints beyond 32 bits is indexed by traced data", "Turn on JAX's 64-bit mode")
+    if len(key) == 1 and read is not read_row:
+        return read(whole, key[0])
+    positions = (
+        rope.checked_index(part, size, "index out of bounds") if rope.is_symbolic(part) and np.ndim(part if type(part) is not Number else 0) == 0 else part
+        for part, size in zip(key, whole.shape, strict=True if len(key) > whole.ndim else False)
+    )
+    return whole[tuple(part.weak() if type(part) is Number else part for part in positions)]
+
+
+class Listed(Source):
+    def __init__(self, container: Any) -> None:
+        self.container, self.is_traced = container, rope.has_runs(container)
+        #: The list's one segment, which is from outside any loop over it and so can be scanned.
+        self.whole = container[0] if len(container) == 1 and type(container[0]) is segment.Segment else None
+        self.is_uniform = self.is_traced or (len(container) > 8 and set(map(type, container)) in ({int}, {float}))
+
+    @property
+    def count(self) -> Any:
+        return rope.length(self.container)
+
+    def item(self, index: Any, read: Reader) -> Any:
+        if type(index) is int and not rope.has_runs(self.container):
+            return self.container[index]
+        if type(index) is int and not context.is_staging() and type(self.count) is int and type(self.container) is list:
+            rope.realize(self.container)
+            return self.container[index]
+        parts = rope.parts(self.container)
+        run = parts[0] if len(parts) == 1 else None
+        if run is self.whole and run is not None and type(run.start) is int and type(index) is not int:
+            return rope.borrowed(run.form.load([provenance.view(read(array, run.position(index)), array) for array in run.data]))
+        return rope.read(parts, index)
+
+    def lists(self) -> Sequence[Any]:
+        return [self.container]
+
+
+class Elements(Source):
+    is_traced = True
+
+    def __init__(self, growable: Growable) -> None:
+        self.growable = growable
+
+    @property
+    def count(self) -> Any:
+        return length_of_growable(self.growable)
+
+    def item(self, index: Any, read: Reader) -> Any:
+        return self.growable._read(index.weak() if type(index) is Number else index)
+
+
+def length_of_growable(growable: Growable) -> Any:
+    return numbers.limited(rope.as_index(growable._length()), Span(0, growable._room))
+
+
+class Reversed(Source):
+    def __init__(self, source: Source) -> None:
+        self.source, self._count = source, source.count
+        self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
+
+    @property
+    def count(self) -> Any:
+        return self._count
+
+    def item(self, index: Any, read: Reader) -> Any:
+        last = max(span_of(self._count).hi - 1, 0)
+        return self.source.item(numbers.limited(self._count - 1 - index, Span(0, last)), read)
+
+    def lists(self) -> Sequence[Any]:
+        return self.source.lists()
+
+
+class Lazy(Source):
+    """An ordinary iterator that is also a source, of the items that it has yet to give."""
+
+    cursors: Sequence[Cursor]
+
+    def lists(self) -> Sequence[Any]:
+        return [container for cursor in self.cursors for container in cursor.source.lists()]
+
+    def check_use(self) -> None:
+        if context.is_staging() and any(cursor.home is not here.region for cursor in self.cursors):
+            raise Refusal("an iterator is advanced under traced control flow", "Index a list or an array instead", effect=True)
+
+    def skip(self, count: Any) -> None:
+        for cursor in self.cursors:
+            cursor.position += count
+
+    def exhausted(self) -> None:
+        """Called when a loop has run through to the end."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+
+class Cursor(Lazy):
+    def __init__(self, source: Source) -> None:
+        self.source, self.position, self.home = source, 0, here.region
+        self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
+
+    @property
+    def cursors(self) -> Sequence[Cursor]:  # type: ignore[override]
+        return (self,)
+
+    @property
+    def count(self) -> Any:
+        total = self.source.count
+        return None if total is None else maximum(total - self.position, 0)
+
+    def item(self, index: Any, read: Reader) -> Any:
+        return self.source.item(self.position + index, read)
+
+    def __next__(self) -> Any:
+        self.check_use()
+        if (count := self.count) is not None and not count > 0:
+            raise StopIteration
+        self.position += 1
+        return self.item(-1, read_row)
+
+
+class Zip(Lazy):
+    def __init__(self, *sources: Source, strict: bool = False) -> None:
+        self.parts, self.strict = list(map(lazy, sources)), strict
+        self.cursors = [cursor for part in self.parts for cursor in part.cursors]
+        self.is_uniform = all(source.is_uniform for source in sources)
+        self.is_traced = any(source.is_traced for source in sources)
+
+    @property
+    def count(self) -> Any:
+        counts = [count for part in self.parts if (count := part.count) is not None]
+        return functools.reduce(minimum, counts) if counts else None
+
+    def item(self, index: Any, read: Reader) -> Any:
+        return tuple([part.item(index, read) for part in self.parts])
+
+    def __next__(self) -> Any:
+        return next(zip(*self.parts, strict=self.strict))
+
+    def exhausted(self) -> None:
+        counts = [part.count for part in self.parts]
+        for part in self.parts:
+            if (count := part.count) is not None and (count == 0) is not False:
+                part.exhausted()
+                break
+            part.skip(1)  # Python finds out too late that this item is not needed.
+        for count in counts if self.strict else ():
+            faults.require(count == 0, ValueError, "zip() arguments differ in length")
+
+
+def lazy(source: Source) -> Lazy:
+    return source if isinstance(source, Lazy) else Cursor(source)
+
+
+def of(iterable: Any) -> Source | None:
+    """The source for an iterable, if it has one."""
+    iterable = contents(iterable)
+    kind = type(iterable)
+    if kind is range:
+        return Range(iterable.start, iterable.stop, iterable.step)
+    if isinstance(iterable, Source):
+        return iterable
+    if kind is list or kind is tuple or kind is segment.Parts or (kind is deque and rope.has_runs(iterable)):
+        return Listed(iterable)
+    if isinstance(iterable, jax.Array) or kind is np.ndarray and iterable.dtype.kind in "biufc":
+        return Rows(iterable) if iterable.ndim else None
+    if kind is Number and getattr(iterable.kind, "shape", ()):
+        return Listed([numpy_item(iterable, (i,)) for i in range(iterable.kind.shape[0])])
+    if kind is Stack:
+        return Listed(segment.Parts([iterable.run]))
+    return Elements(iterable) if isinstance(iterable, Growable) else None

@@ -1,0 +1,149 @@
+"""Finding the form of a value, and a form for two."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+
+from autolist.runtime.lists import segment
+from autolist.runtime.lists.segment import Hidden, Segment
+from autolist.runtime.staging import journal, nodes, numbers
+from autolist.runtime.staging.choice import Choice, alternatives
+from autolist.runtime.staging.forms import Constant, Either, Form, Leaf, Node, Policy, Rows, Run, Scalar, Tensor
+from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.spans import INT32
+
+_MOST_OPTIONS = 12
+_MOST_SHAPES = 3
+
+
+def by_identity(container: Any) -> bool | None:
+    """The policy for values that existed before: only what is a copy already may be copied."""
+    return True if journal.is_entangled(container) else None
+
+
+def as_copies(container: Any) -> bool | None:
+    return True
+
+
+def owned(fresh: set[int], repeated: Iterable[int] = ()) -> Policy:
+    """The policy for what a block made: those objects go by value."""
+    twice = set(repeated)
+
+    def policy(container: Any) -> bool | None:
+        if id(container) in fresh:
+            return id(container) in twice or journal.is_entangled(container)
+        return by_identity(container)
+
+    return policy
+
+
+def describe(value: Any, policy: Policy) -> Form:
+    if isinstance(value, jax.Array):
+        return Tensor.of(value)
+    if (kind := numbers.kind_of(value)) is not None:
+        return Scalar(kind, is_wide=not numbers.span_of(value) <= INT32)
+    if type(value) is Choice:
+        return functools.reduce(join, (describe(option, policy) for _, option in alternatives(value)))
+    if type(value) is Hidden:
+        value.reach(None)
+    if type(value) is Segment:
+        return Rows(value.form, value.rows, value.capped, (value.start, value.length) if value.is_known else None)
+    found = nodes.split(value)
+    mutable = found is not None and not nodes.is_immutable(value)
+    aliased = policy(value) if mutable else False
+    if found is None or aliased is None:
+        return Constant(value)
+    layout, children = found
+    if mutable and layout.family == "sequence" and not segment.RUNS.isdisjoint(map(type, children)):
+        parts = segment.settled(children)
+        capped = any(type(part) is Segment and part.capped for part in parts)
+        length = segment.length_of(parts)
+        fixed = (0, length) if type(length) is int else None
+        return Run(layout, Rows(element_form(parts, policy), segment.rows_needed(parts), capped, fixed), aliased)
+    return Node(layout, tuple(describe(child, policy) for child in children), mutable, aliased)
+
+
+def element_form(parts: Sequence[Any], policy: Policy) -> Form:
+    """One form for all the elements of a list that is not empty."""
+    result = None
+    previous: Any = parts
+    for part in parts:
+        if part is not previous:
+            form = describe(part, policy)
+            form = form.element if isinstance(form, Rows) else form
+            result = form if result is None else join(result, form)
+        previous = part
+    assert result is not None
+    return result
+
+
+def join(a: Form, b: Form) -> Form:
+    if (merged := _unify(a, b)) is not None:
+        return merged
+    options = list(a.options if isinstance(a, Either) else [a])
+    for new in b.options if isinstance(b, Either) else [b]:
+        place = len(options)
+        for position in reversed(range(len(options))):
+            if (merged := _unify(options[position], new)) is not None:
+                new, place = merged, position
+                del options[position]
+        options.insert(place, new)
+    if len(options) > _MOST_OPTIONS or sum(isinstance(option, Tensor) for option in options) > _MOST_SHAPES:
+        raise Refusal(
+            f"a value keeps changing its type or shape ({', '.join(map(summary, options[:4]))}, ...)",
+            "Give it one shape and dtype, for instance with a padded array or a list",
+        )
+    return options[0] if len(options) == 1 else Either(tuple(options))
+
+
+def _unify(a: Form, b: Form) -> Form | None:
+    if isinstance(a, Scalar) and isinstance(b, Scalar):
+        if a.kind == b.kind:
+            return a if a.is_wide else b
+        return Scalar(float) if {a.kind, b.kind} == {int, float} else None
+    if isinstance(a, Leaf) and isinstance(b, Leaf):
+        return a.holding(b) if isinstance(a, Tensor) else b.stored.holding(a)
+    if isinstance(a, Rows) and isinstance(b, Rows):
+        fixed = a.fixed if a.fixed == b.fixed else None
+        # A length that varies needs a row to spare.
+        rows = max(form.rows + (fixed is None and form.fixed == (0, form.rows)) for form in (a, b))
+        return Rows(join(a.element, b.element), rows, a.capped or b.capped, fixed)
+    if isinstance(a, Node | Run) and isinstance(b, Node | Run) and a.layout == b.layout:
+        aliased = a.aliased or b.aliased
+        if isinstance(a, Node) and isinstance(b, Node) and len(a.children) == len(b.children):
+            return Node(a.layout, tuple(map(join, a.children, b.children)), a.mutable, aliased)
+        if a.layout.family == "sequence" and a.layout.kind is not tuple and a.layout.detail is None:
+            return _as_run(a, b, aliased)
+    return a if isinstance(a, Constant) and a == b else None
+
+
+def _as_run(a: Node | Run, b: Node | Run, aliased: bool) -> Run:
+    contents = []
+    for form in (a, b):
+        if isinstance(form, Run):
+            contents.append(form.content)
+        elif count := len(form.children):
+            contents.append(Rows(functools.reduce(join, form.children), count, fixed=(0, count)))
+    if len(contents) == 1:
+        contents.append(dataclasses.replace(contents[0], rows=0, fixed=(0, 0)))
+    content = join(*contents)
+    assert isinstance(content, Rows)
+    return Run(a.layout, content, aliased)
+
+
+def summary(form: Form) -> str:
+    """A form in the words of an error message."""
+    if isinstance(form, Tensor):
+        return f"{form.dtype}[{', '.join(map(str, form.shape))}]"
+    if isinstance(form, Scalar):
+        return form.kind.__name__ if isinstance(form.kind, type) else f"NumPy {summary(form.stored)}"
+    if isinstance(form, Constant):
+        return f"{form.value!r:.30}" if form.value is None or isinstance(form.value, str | nodes.Marker) else type(form.value).__name__
+    if isinstance(form, Node | Run):
+        return form.layout.kind.__name__
+    return " or ".join(map(summary, form.parts))
