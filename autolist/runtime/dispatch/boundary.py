@@ -84,6 +84,7 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
         if journal is not None:
             journal.entries.clear()
     finally:
+        session.arrays.clear()
         _refill_strays(session)
     report.warn(session.decisions)
     return result
@@ -133,6 +134,8 @@ class _Departure:
         if region.parent is None:
             for slot, old in list(self.entries.values()):
                 if id(slot.owner) not in self.own and not slot.unchanged(old, new := slot.read()):
+                    if type(slot) is Variable and type(new) is Choice:
+                        continue  # It refuses by itself, should a closure ever read it.
                     slot.write(self._inside(new) if isinstance(slot, Items | Mapping) else self.value(new))
         region.homes.clear()
         region.entangled.clear()

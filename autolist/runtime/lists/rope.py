@@ -16,7 +16,7 @@ from autolist.runtime.staging import arithmetic, context, faults, journal, nodes
 from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
 from autolist.runtime.staging.branches import merge
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Either, Form, Tensor
+from autolist.runtime.staging.forms import Either, Form
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import ANY, Span
@@ -154,7 +154,7 @@ def _form_for_reading(values: list[Any], index: Number) -> Form:
     distinct = len(set(map(id, values))) > 1
     form = unify.element_form(values, unify.as_copies if distinct else unify.by_identity)
     for part in form.walk() if index.is_static else ():
-        if isinstance(part, Either) and any(isinstance(leaf, Tensor) for leaf in part.leaves):
+        if isinstance(part, Either) and sum(bool(option.leaves) for option in part.options) > 1:
             raise Refusal(
                 f"the elements of this list differ in type ({unify.summary(part)})",
                 "Loop over the list itself",

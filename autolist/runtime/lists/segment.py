@@ -157,12 +157,17 @@ class Segment(Symbolic):
 class Hidden(Symbolic):
     """The part of a list that earlier iterations of the loop being traced left behind."""
 
-    __slots__ = ("__weakref__", "length", "reach")
+    __slots__ = ("__weakref__", "_reach", "length")
 
     def __init__(self, length: Any, reach: Callable[[Any], Any]) -> None:
         self.length = numbers.limited(length, Span(lo=0))
-        #: Gives the element at an index, or has the loop keep more and trace again.
-        self.reach = reach
+        self._reach = weakref.WeakMethod(reach)
+
+    def reach(self, index: Any) -> Any:
+        """The element at `index`; or have the loop keep more, all for None, and trace again."""
+        if (reach := self._reach()) is None:
+            raise Refusal("a copy of a list from inside a staged loop is used after it", "Use the list itself")
+        return reach(index)
 
 
 RUNS = frozenset([Segment, Hidden])

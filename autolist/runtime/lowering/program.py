@@ -77,9 +77,12 @@ class Tracing:
         self._trace: Any = None
 
     def run(self, fn: Callable[[], Sequence[Any]]) -> Traced:
+        # JAX keeps what it traces in a cycle, and `ownership` needs objects to be let go at once.
+        pending = [fn]
+
         def traced() -> tuple[list[Any], Sequence[Any]]:
             self._trace = core.find_top_trace(())
-            outputs = fn()
+            outputs = pending.pop()()
             return self._placeholders, outputs
 
         try:

@@ -27,7 +27,7 @@ from autolist.runtime.staging.forms import Policy
 from autolist.runtime.staging.journal import Items, Journal, Mapping, Slot, Variable
 from autolist.runtime.staging.jumps import Jump
 from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.refusal import TRACING_ERRORS, Refusal, because_of, raised_at
+from autolist.runtime.staging.refusal import TRACING_ERRORS, Refusal, because_of, raised_at, user_location
 from autolist.runtime.staging.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.staging.transport import Substitution
 
@@ -122,17 +122,7 @@ def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Sid
     if isinstance(block, Just):
         return Side(block.result)
     side = Side(None)
-    exported: dict[int, Any] = {}
-    state: dict[str, Any] = {}
-
-    def export(array: Any) -> Any:
-        if isinstance(array, jax.core.Tracer) and id(array) not in exported:
-            if id(array) in state["region"].writes:
-                # The write is redone outside, where it can be made conditional in place.
-                jax.tree.map(export, state["region"].writes[id(array)][1])
-            else:
-                exported[id(array)] = array
-        return array
+    crossing = _Crossing()
 
     def attempt() -> Any:
         journal.watch(block)
@@ -145,19 +135,18 @@ def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Sid
     def trace() -> list[Any]:
         with Region(Journal(), staged=True, predicate=test) as region, arithmetic.assuming(test):
             outcome = journal.rehearse(region, attempt)
-        state.update(region=region, fresh=outcome.fresh)
+        crossing.region, crossing.fresh = region, outcome.fresh
         side.result = outcome.result
         if side.error is None:
             side.changes = {key: change for key, change in outcome.changes.items() if liveness.matters(change[0], side.exits)}
-        survey = Substitution(export, outcome.fresh)
+        survey = Substitution(crossing.export, outcome.fresh)
         _substitute(side, survey)
         survey(region.fault)
         side.policy = unify.owned(outcome.fresh, survey.repeated)
-        return list(exported.values())
+        return list(crossing.exported.values())
 
-    traced = Tracing().run(trace)
-    region = state["region"]
-    move = Substitution(_mover(test, traced, list(exported.values()), region), state["fresh"])
+    crossing.run(test, Tracing().run(trace))
+    region, move = crossing.region, Substitution(crossing.move, crossing.fresh)
     _substitute(side, move)
     context.region().entangled.update(region.entangled)
     if region.fault:
@@ -172,25 +161,40 @@ def _substitute(side: Side, substitution: Substitution) -> None:
         side.changes[key] = slot, (substitution.inside if isinstance(slot, Items | Mapping) else substitution)(value)
 
 
-def _mover(test: Number, traced: Traced, arrays: Sequence[Any], region: Region) -> Callable[[Any], Any]:
-    """Run a side's program, and return what maps its arrays to their values outside."""
-    inline = here.options.optimize and guarded.is_cheap(traced.program)
-    program, args = traced.closed([], () if inline else context.session().lifted)
-    pairs = zip(arrays, program.outputs, strict=True)
-    inner = [(array, atom) for array, atom in pairs if not any(atom is var for var in traced.captured)]
-    program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
-    results = guarded.run_if(test.array(), program, opaque(args), inline) if program.eqns or inner else []
-    moved = {}
-    for (array, _), result in zip(inner, results, strict=True):
-        moved[id(array)] = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
+class _Crossing:
+    """Takes arrays from a side's trace into the enclosing one."""
 
-    def move(array: Any) -> Any:
-        if id(array) in region.writes and id(array) not in moved:
-            redone = updates.perform(jax.tree.map(move, region.writes[id(array)][1]))
-            moved[id(array)] = provenance.inherit(redone, array)
-        return moved.get(id(array), array)
+    region: Region
+    fresh: set[int]
 
-    return move
+    def __init__(self) -> None:
+        self.exported: dict[int, Any] = {}
+        self.moved: dict[int, Any] = {}
+
+    def export(self, array: Any) -> Any:
+        if id(array) in self.region.writes:
+            # The write is redone outside, where it can be made conditional in place.
+            jax.tree.map(self.export, self.region.writes[id(array)][1])
+        elif isinstance(array, jax.core.Tracer):
+            self.exported[id(array)] = array
+        return array
+
+    def run(self, test: Number, traced: Traced) -> None:
+        inline = here.options.optimize and guarded.is_cheap(traced.program)
+        program, args = traced.closed([], () if inline else context.session().lifted)
+        pairs = zip(self.exported.values(), program.outputs, strict=True)
+        inner = [(array, atom) for array, atom in pairs if not any(atom is var for var in traced.captured)]
+        if not inner and not program.eqns:
+            return
+        program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
+        for (array, _), result in zip(inner, guarded.run_if(test.array(), program, opaque(args), inline), strict=True):
+            self.moved[id(array)] = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
+
+    def move(self, array: Any) -> Any:
+        if id(array) in self.region.writes and id(array) not in self.moved:
+            redone = updates.perform(jax.tree.map(self.move, self.region.writes[id(array)][1]))
+            self.moved[id(array)] = provenance.inherit(redone, array)
+        return self.moved.get(id(array), array)
 
 
 def _stage_error(error: Exception, tolerant: bool) -> Exception:
@@ -199,7 +203,7 @@ def _stage_error(error: Exception, tolerant: bool) -> Exception:
     genuine = tolerant or not in_loop or isinstance(error, _GENUINE) or _was_raised_by_user(error)
     if isinstance(error, (*TRACING_ERRORS, RecursionError)) or not genuine:
         raise because_of(error)
-    where = getattr(error, "_autolist_where", None) or raised_at(error)
+    where = getattr(error, "_autolist_where", None) or raised_at(error) or user_location()
     message = str(error).replace("{", "{{").replace("}", "}}")
     code = faults.code_of(faults.Fault(type(error), message, where))
     if faults.checks_enabled():

@@ -14,18 +14,16 @@ from autolist.runtime.staging.symbolic import UNDEFINED
 
 
 def over(choice: Choice, fn: Callable[[Any], Any]) -> Any:
-    def use(option: Any) -> Any:
-        if option is UNDEFINED:
-            raise UnboundLocalError("a variable is read where it has no value")
-        return fn(option)
+    return _over(choice, alternatives(choice), fn)
 
-    def remaining(options: list[tuple[int, Any]]) -> Any:
-        (tag, option), *rest = options
-        if not rest:
-            return use(option)
-        return branch(choice._tag == tag, lambda: use(option), lambda: remaining(rest), tolerant=True)
 
-    return remaining(alternatives(choice))
+def _over(choice: Choice, options: list[tuple[int, Any]], fn: Callable[[Any], Any]) -> Any:
+    (tag, option), *rest = options
+    if rest:
+        return branch(choice._tag == tag, lambda: _over(choice, options[:1], fn), lambda: _over(choice, rest, fn), tolerant=True)
+    if option is UNDEFINED:
+        raise UnboundLocalError("a variable is read where it has no value")
+    return fn(option)
 
 
 def apply(fn: Callable[..., Any], *args: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -78,10 +79,18 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
     return None
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_plain_class(kind: type) -> bool:
+    """Whether an instance is nothing but its `__dict__`."""
     bases = kind.__mro__[:-1]
     simple = all(base.__flags__ & _HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
-    return simple and kind.__dictoffset__ != 0 and not hasattr(kind, "__del__")
+    if not simple or kind.__dictoffset__ == 0 or hasattr(kind, "__del__"):
+        return False
+    try:
+        object.__new__(kind)
+    except TypeError:  # It has a part written in C.
+        return False
+    return True
 
 
 def is_immutable(value: Any) -> bool:

@@ -279,12 +279,13 @@ class Planner:
 
     def _find_sharing(self) -> None:
         """The body assigns to items of arrays, so it matters which carried arrays have a second holder."""
-        arrays = [item for item in self.carried if item.placeholder is not None and provenance.memory(item.after)]
+        staying = [item for state in self.states.values() if state.slot is not self.returned for item in state.carried]
+        arrays = [item for item in staying if item.placeholder is not None and provenance.memory(item.after)]
         assert self.trace.traced is not None
         outside = [*self.trace.traced.captured.values(), *(array for array, _, _ in self.trace.rows)]
         emitted = [array for state in self.states.values() for array in state.emitted]
         for item in arrays:
-            others = [*outside, *emitted, *(other.after for other in self.carried if other is not item)]
+            others = [*outside, *emitted, *(other.after for other in staying if other is not item)]
             memory = provenance.memory(item.after)
             shared = provenance.SHARED in memory or any(memory & provenance.memory(other) for other in others)
             if not item.plan.shared and (shared or self._starts_shared(item)):

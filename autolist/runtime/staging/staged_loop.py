@@ -21,7 +21,7 @@ from autolist.runtime.lowering.loop import Derivative, Inputs, Loop, Operands, O
 from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.staging import arithmetic, context, faults, journal, jumps, numbers, provenance, report, reuse
 from autolist.runtime.staging.branches import store
-from autolist.runtime.staging.carry import index_dtype
+from autolist.runtime.staging.carry import Carried, index_dtype
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.planning import Planner, Spec
@@ -217,16 +217,19 @@ class _Staging:
 
         def compiled(*values: Any) -> Results:
             seeds, rest = values[: len(setup.inputs)], values[len(setup.inputs) :]
-            *carry, fault = setup(*seeds)
+            fault, *carry = setup(*seeds)
+            carry, constant = carry[: len(loop.inputs.carry)], carry[len(loop.inputs.carry) :]
             operands = Operands(rest[: len(consts)], rest[len(consts) : len(consts) + len(arrays)], carry, *rest[len(consts) + len(arrays) :])
-            return run.run(loop, operands, options.optimize), fault
+            return run.run(loop, operands, options.optimize), fault, constant
 
         extra = [*arrays, *([] if count is None else [count])]
         avals = [*(var.aval for var in (*setup.inputs, *loop.inputs.consts)), *map(_aval, extra)]
         key = cache.Fingerprint(setup, loop.body, avals, loop.strides, loop.length, loop.is_fixed, len(loop.outputs.carry), len(consts), options.optimize)
         reuse.before_running(planner, key)
         printed, skipping = session.printed, session.already_printed
-        results, overflowed = cache.call(key, compiled, avals, [*seeds, *consts, *extra])
+        results, overflowed, constant = cache.call(key, compiled, avals, [*seeds, *consts, *extra])
+        for item, array in zip(self._packed_in_setup(), constant, strict=True):
+            item.initial = array
         if any(eqn.effects for eqn in loop.eqns):
             jax.block_until_ready(results)
             jax.effects_barrier()
@@ -242,7 +245,10 @@ class _Staging:
         with context.Region(journal.Journal(), staged=True) as region:
             carry = self._carry()
         context.region().entangled.update(region.entangled)
-        return [*carry, region.fault[0] if region.fault else np.int32(0)]
+        return [region.fault[0] if region.fault else np.int32(0), *carry, *(item.initial for item in self._packed_in_setup())]
+
+    def _packed_in_setup(self) -> list[Carried]:
+        return [item for item in self.planner.carried if not item.plan.varies and isinstance(item.initial, jax.core.Tracer)]
 
     def _check_directly(self, loop: Loop, results: Results, overflowed: Any) -> None:
         planner = self.planner

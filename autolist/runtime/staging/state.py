@@ -124,7 +124,7 @@ class State:
             self.overwritten = new is not UNDEFINED and not (type(new) is Choice and any(option is UNDEFINED for option in new._options))
         if new is ANYTHING:
             return self._learn(self.form or Node(nodes.Layout("sequence", tuple), ()), new)
-        new = self._with_room(new)
+        self.initial, new = self._with_room(self.initial, new)
         return self._widen(new, unify.describe(new, self._copying(new, policy)))
 
     def _copying(self, value: Any, policy: Policy) -> Policy:
@@ -132,29 +132,29 @@ class State:
         is_copy = isinstance(self.slot, Items | Mapping)
         return lambda container: False if is_copy and container is value else policy(container)
 
-    def _with_room(self, new: Any) -> Any:
+    def _with_room(self, old: Any, new: Any) -> tuple[Any, Any]:
         """Let immutable lists, which cannot grow while traced, start with the room they need."""
-
-        def prepare(old: Any, new: Any) -> tuple[Any, Any]:
-            if isinstance(old, Growable) and type(old) is type(new) and old is not new:
-                rows = old._room
-                if self.form is None:
-                    lengths = old._length(), new._length()
-                    growth = lengths[1] - lengths[0] if all(type(n) is int for n in lengths) else new._room - old._room
-                    bound = self.setting.bound
-                    wanted = self.setting.capacity() if bound is None and old._with_room(rows + 1)._room > rows else rows + max(growth, 1) * (bound or 0)
-                    rows = max(wanted, here.options.capacity or 0)
-                old = old._matching(new, rows)
-                return old, new._matching(old)
-            if (isinstance(old, tuple) or old is self.initial) and type(old) is type(new) and (ours := nodes.split(old)) and (theirs := nodes.split(new)):
-                if ours[0] == theirs[0] and len(ours[1]) == len(theirs[1]) and any(isinstance(child, Growable | tuple) for child in ours[1]):
-                    if isinstance(old, tuple) or isinstance(self.slot, Items | Mapping):
-                        olds, news = zip(*map(prepare, ours[1], theirs[1]), strict=True)
-                        return ours[0].build(olds), ours[0].build(news)
+        if old is new or type(old) is not type(new):
             return old, new
+        if isinstance(old, Growable):
+            old = old._matching(new, self._room_for(old, new) if self.form is None else 0)
+            return old, new._matching(old)
+        if isinstance(old, tuple) or (old is self.initial and isinstance(self.slot, Items | Mapping)):
+            ours, theirs = nodes.split(old), nodes.split(new)
+            alike = ours and theirs and ours[0] == theirs[0] and len(ours[1]) == len(theirs[1])
+            if ours and theirs and alike and any(isinstance(child, Growable | tuple) for child in ours[1]):
+                olds, news = zip(*map(self._with_room, ours[1], theirs[1]), strict=True)
+                return ours[0].build(olds), ours[0].build(news)
+        return old, new
 
-        self.initial, new = prepare(self.initial, new)
-        return new
+    def _room_for(self, old: Growable, new: Growable) -> int:
+        if old._with_room(old._room + 1)._room == old._room:
+            return 0
+        if self.setting.bound is None:
+            return self.setting.capacity()
+        lengths = old._length(), new._length()
+        growth = lengths[1] - lengths[0] if all(type(n) is int for n in lengths) else new._room - old._room
+        return max(old._room + max(growth, 1) * self.setting.bound, here.options.capacity or 0)
 
     def _give_way(self) -> bool:
         if isinstance(self.slot.owner, deque) and self.slot.owner.maxlen is not None:
