@@ -46,7 +46,11 @@ class ConvertedFunction(calls.Converted):
         return super()._resolve()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None or type(self._fn) is not FunctionType else MethodType(self, instance)
+        return (
+            self
+            if instance is None or type(self._fn) is not FunctionType
+            else MethodType(self, instance)
+        )
 
     def __repr__(self) -> str:
         return f"<converted {self._fn!r}>"
@@ -72,14 +76,44 @@ def _checked_capacity(capacity: Any, where: Location | None) -> int | None:
         problem = "is too large to allocate"
     else:
         return value
-    raise ConversionError(describe(where, f"capacity={capacity!r} {problem}", f"Pass a whole number from 0 to {_LARGEST_CAPACITY:,}"))
+    raise ConversionError(
+        describe(
+            where,
+            f"capacity={capacity!r} {problem}",
+            f"Pass a whole number from 0 to {_LARGEST_CAPACITY:,}",
+        )
+    )
 
 
 @overload
-def convert(fn: F, *, capacity: int | None = None, strict: bool = False, checks: bool = True, checkpoint: bool = False, optimize: bool = True) -> F: ...
+def convert(
+    fn: F,
+    *,
+    capacity: int | None = None,
+    strict: bool = False,
+    checks: bool = True,
+    checkpoint: bool = False,
+    optimize: bool = True,
+) -> F: ...
 @overload
-def convert(fn: None = None, *, capacity: int | None = None, strict: bool = False, checks: bool = True, checkpoint: bool = False, optimize: bool = True) -> Callable[[F], F]: ...
-def convert(fn: Any = None, *, capacity: int | None = None, strict: bool = False, checks: bool = True, checkpoint: bool = False, optimize: bool = True) -> Any:
+def convert(
+    fn: None = None,
+    *,
+    capacity: int | None = None,
+    strict: bool = False,
+    checks: bool = True,
+    checkpoint: bool = False,
+    optimize: bool = True,
+) -> Callable[[F], F]: ...
+def convert(
+    fn: Any = None,
+    *,
+    capacity: int | None = None,
+    strict: bool = False,
+    checks: bool = True,
+    checkpoint: bool = False,
+    optimize: bool = True,
+) -> Any:
     """Make a function's loops, branches and lists run on JAX. Use it with or without arguments.
 
     Args:
@@ -105,7 +139,11 @@ def _converted(fn: Any, options: Options) -> Any:
         raise TypeError(f"convert takes a function, got {type(fn).__name__}")
     if isinstance(fn, ConvertedFunction) and fn._options is not None:
         return ConvertedFunction(fn._fn, options.within(fn._options))
-    if type(fn) is FunctionType and _is_meant(fn) and trust.package_of(fn) not in sys.stdlib_module_names:
+    if (
+        type(fn) is FunctionType
+        and _is_meant(fn)
+        and trust.package_of(fn) not in sys.stdlib_module_names
+    ):
         trust.user_packages.add(trust.package_of(fn))
     return ConvertedFunction(fn, options)
 
@@ -113,7 +151,11 @@ def _converted(fn: Any, options: Options) -> Any:
 def _original(fn: Any) -> FunctionType:
     """The Python function behind wrappers, methods and partials."""
     while type(fn) is not FunctionType or not _is_meant(fn) and hasattr(fn, "__wrapped__"):
-        inner = getattr(fn, "__func__", None) or getattr(fn, "func", None) or getattr(fn, "__wrapped__", None)
+        inner = (
+            getattr(fn, "__func__", None)
+            or getattr(fn, "func", None)
+            or getattr(fn, "__wrapped__", None)
+        )
         if inner is None and type(inner := type(fn).__call__) is not FunctionType:
             raise TypeError(f"{fn!r} is not a Python function")
         fn = inner

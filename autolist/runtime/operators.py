@@ -17,7 +17,18 @@ from autolist.runtime.dispatch.overloads import unzip
 from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
 from autolist.runtime.dispatch.text import field, join, percent
 from autolist.runtime.staging import conditions
-from autolist.runtime.staging.conditions import and_, both, decide, either, if_, if_exp, jump_if, not_, or_, unless
+from autolist.runtime.staging.conditions import (
+    and_,
+    both,
+    decide,
+    either,
+    if_,
+    if_exp,
+    jump_if,
+    not_,
+    or_,
+    unless,
+)
 from autolist.runtime.staging.jumps import BREAK, CONTINUE, Jump, return_
 from autolist.runtime.staging.loops import for_, while_
 from autolist.runtime.staging.refusal import Abandon

@@ -14,7 +14,15 @@ from autolist.runtime.lists import rope, stacking
 from autolist.runtime.lists.growable import Growable
 from autolist.runtime.lists.segment import Parts
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.staging import context, distribute, faults, journal, numbers, provenance, sources
+from autolist.runtime.staging import (
+    context,
+    distribute,
+    faults,
+    journal,
+    numbers,
+    provenance,
+    sources,
+)
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number
@@ -24,7 +32,9 @@ from autolist.runtime.staging.symbolic import UNDEFINED
 def item(value: Any, key: Any, *more: Any) -> Any:
     """`value[key]`, and then the same with each of `more`."""
     kind = type(value)
-    if type(key) is int and (kind is tuple or kind is str or (kind is list and not rope.has_runs(value))):
+    if type(key) is int and (
+        kind is tuple or kind is str or (kind is list and not rope.has_runs(value))
+    ):
         if key < 0 and kind is list and context.is_staging():
             rope.note_lookback(value, key)
         result = value[key]
@@ -56,7 +66,9 @@ def _item(value: Any, key: Any) -> Any:
     if isinstance(value, Growable):
         return value._read(key.weak() if type(key) is Number else key)
     method = getattr(kind, "__getitem__", None)
-    if method in (list.__getitem__, tuple.__getitem__, deque.__getitem__, str.__getitem__) and (rope.has_runs(value) or _is_symbolic(key)):
+    if method in (list.__getitem__, tuple.__getitem__, deque.__getitem__, str.__getitem__) and (
+        rope.has_runs(value) or _is_symbolic(key)
+    ):
         if type(key) is not slice:
             return rope.get(value, key)
         return rope.sliced(value, key) if kind in (list, Parts) else value[key]
@@ -67,22 +79,37 @@ def _item(value: Any, key: Any) -> Any:
         return sources.numpy_item(value, parts)
     if kind is sources.Range or (kind is range and rope.is_symbolic(key)):
         source: Any = sources.of(value)
-        return source.item(rope.checked_index(key, source.count, "range object index out of range"), sources.read_row)
+        return source.item(
+            rope.checked_index(key, source.count, "range object index out of range"),
+            sources.read_row,
+        )
     if isinstance(value, dict) and method is dict.__getitem__:
-        if type(key) is Number and key.kind is int and value and all(type(known) is int for known in value) and kind is dict:
+        if (
+            type(key) is Number
+            and key.kind is int
+            and value
+            and all(type(known) is int for known in value)
+            and kind is dict
+        ):
             return _by_key(value, key)
         if kind is defaultdict and key not in value:
             journal.touch(value)
         return value[key]
     if type(method) is FunctionType and not isinstance(value, type):
-        return calls.call(value.__getitem__)(key) if trust.is_user_code(method) or not escape.is_calm() else value[key]
+        return (
+            calls.call(value.__getitem__)(key)
+            if trust.is_user_code(method) or not escape.is_calm()
+            else value[key]
+        )
     return value[key]
 
 
 def _by_key(table: dict[int, Any], key: Number) -> Any:
     matches = [key == known for known in table]
     faults.require(sum(matches) > 0, KeyError, "{0}", key)
-    position = numbers.limited(sum(i * match for i, match in enumerate(matches)), numbers.Span(0, len(table) - 1))
+    position = numbers.limited(
+        sum(i * match for i, match in enumerate(matches)), numbers.Span(0, len(table) - 1)
+    )
     return rope.read(list(table.values()), position)
 
 
@@ -90,10 +117,17 @@ def attr(value: Any, name: str) -> Any:
     """`value.name`, with the user's properties converted."""
     kind = type(value)
     found = getattr(kind, name, None)
-    if type(found) is property and kind.__getattribute__ is object.__getattribute__ and not hasattr(kind, "__getattr__") and here.session is not None:
+    if (
+        type(found) is property
+        and kind.__getattribute__ is object.__getattribute__
+        and not hasattr(kind, "__getattr__")
+        and here.session is not None
+    ):
         if type(found.fget) is FunctionType and trust.is_user_code(found.fget):
             return calls.call(found.fget)(value)
-    if kind is Choice and not any(callable(getattr(type(option), name, None)) for option in value._options):
+    if kind is Choice and not any(
+        callable(getattr(type(option), name, None)) for option in value._options
+    ):
         return distribute.over(value, lambda option: attr(option, name))
     if name in ("T", "mT") and isinstance(value, jax.Array):
         return provenance.view(getattr(value, name), value)

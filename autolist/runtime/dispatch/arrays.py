@@ -22,13 +22,22 @@ _OUT_OF_BOUNDS = "array index out of bounds"
 
 def _is_integer(part: Any) -> bool:
     if type(part) is Number:
-        return part.kind is int or (part.kind not in (bool, float) and part.kind.dtype.kind in "iu" and not part.kind.shape)
-    return type(part) is int or (isinstance(part, np.integer | jax.Array) and not part.ndim and jnp.issubdtype(part.dtype, jnp.integer))
+        return part.kind is int or (
+            part.kind not in (bool, float) and part.kind.dtype.kind in "iu" and not part.kind.shape
+        )
+    return type(part) is int or (
+        isinstance(part, np.integer | jax.Array)
+        and not part.ndim
+        and jnp.issubdtype(part.dtype, jnp.integer)
+    )
 
 
 def is_basic(key: Any) -> bool:
     """Whether NumPy would give a view."""
-    return all(type(part) is slice or part is None or part is ... or _is_integer(part) for part in _parts(key))
+    return all(
+        type(part) is slice or part is None or part is ... or _is_integer(part)
+        for part in _parts(key)
+    )
 
 
 def _parts(key: Any) -> tuple[Any, ...]:
@@ -44,7 +53,9 @@ def _axes(array: Any, parts: tuple[Any, ...]) -> list[tuple[int, Any]]:
 
     def width(part: Any) -> int:
         is_mask = getattr(part, "dtype", None) == bool and type(part) is not Number
-        return 0 if part is None or part is ... or type(part) is bool else part.ndim if is_mask else 1
+        return (
+            0 if part is None or part is ... or type(part) is bool else part.ndim if is_mask else 1
+        )
 
     spare = array.ndim - sum(map(width, parts))
     if spare < 0:
@@ -64,9 +75,21 @@ def _window(part: slice, size: int) -> tuple[Any, int]:
     inside = both(start >= 0, stop <= size) if type(width) is int else False
     if type(width) is int and (stop < 0) is True and (start >= -size) is True:
         start, inside = start + size, True
-    if part.step not in (None, 1) or type(width) is not int or not 0 <= width <= size or (inside is not True and numbers.is_static(inside)):
-        raise Refusal("the length of this slice is not the same in every iteration or for all data", "Slice a fixed width that stays inside the array, as in `x[i:i + 4]`, or use a mask")
-    faults.require(inside, ConversionError, "this slice reaches past an end of its array, so its length would change. Pad the array")
+    if (
+        part.step not in (None, 1)
+        or type(width) is not int
+        or not 0 <= width <= size
+        or (inside is not True and numbers.is_static(inside))
+    ):
+        raise Refusal(
+            "the length of this slice is not the same in every iteration or for all data",
+            "Slice a fixed width that stays inside the array, as in `x[i:i + 4]`, or use a mask",
+        )
+    faults.require(
+        inside,
+        ConversionError,
+        "this slice reaches past an end of its array, so its length would change. Pad the array",
+    )
     return start, width
 
 
@@ -76,23 +99,55 @@ def _weak(key: Any) -> Any:
 
 def read(array: Any, key: Any) -> Any:
     parts = _parts(key)
-    first = rope.as_index(parts[0]) if parts and _is_integer(parts[0]) and len(parts) < array.ndim + 1 and (not isinstance(parts[0], jax.Array) or rope.is_symbolic(parts[0])) else None
-    if any(map(rope.is_symbolic, parts)) and all(map(_is_integer, parts)) and len(parts) <= array.ndim and array.size:
-        indices = [first if first is not None else rope.as_index(parts[0]), *map(rope.as_index, parts[1:])]
+    first = (
+        rope.as_index(parts[0])
+        if parts
+        and _is_integer(parts[0])
+        and len(parts) < array.ndim + 1
+        and (not isinstance(parts[0], jax.Array) or rope.is_symbolic(parts[0]))
+        else None
+    )
+    if (
+        any(map(rope.is_symbolic, parts))
+        and all(map(_is_integer, parts))
+        and len(parts) <= array.ndim
+        and array.size
+    ):
+        indices = [
+            first if first is not None else rope.as_index(parts[0]),
+            *map(rope.as_index, parts[1:]),
+        ]
         starts = [_clamped(index, size) for index, size in zip(indices, array.shape, strict=False)]
         rest = array.shape[len(parts) :]
-        block = lax.dynamic_slice(array, [*starts, *[np.int32(0)] * len(rest)], [*[1] * len(parts), *rest], allow_negative_indices=False)
+        block = lax.dynamic_slice(
+            array,
+            [*starts, *[np.int32(0)] * len(rest)],
+            [*[1] * len(parts), *rest],
+            allow_negative_indices=False,
+        )
         result = lax.squeeze(block, range(len(parts)))
     else:
         result, remaining = array, []
         for axis, part in _axes(array, parts) if any(map(_is_moving, parts)) else ():
             if _is_moving(part):
                 start, width = _window(part, array.shape[axis])
-                result = lax.dynamic_slice_in_dim(result, numbers.array_of(start, np.int32), width, axis, allow_negative_indices=False)
+                result = lax.dynamic_slice_in_dim(
+                    result,
+                    numbers.array_of(start, np.int32),
+                    width,
+                    axis,
+                    allow_negative_indices=False,
+                )
             remaining.append(slice(None) if _is_moving(part) else part)
         key = tuple(remaining) if remaining else key
-        result = result[key] if escape.is_calm() else escape.with_plain_values(key, result.__getitem__)
-    return provenance.view(result, array, first) if getattr(result, "ndim", 0) and is_basic(parts) else result
+        result = (
+            result[key] if escape.is_calm() else escape.with_plain_values(key, result.__getitem__)
+        )
+    return (
+        provenance.view(result, array, first)
+        if getattr(result, "ndim", 0) and is_basic(parts)
+        else result
+    )
 
 
 def _clamped(index: Any, size: int) -> Any:
@@ -106,7 +161,11 @@ def _clamped(index: Any, size: int) -> Any:
 def _as_content(value: Any, dtype: Any) -> Any:
     """NumPy's rule for a write: the value takes the array's dtype."""
     if type(value) is Number:
-        return value.weak() .astype(dtype) if not jnp.issubdtype(dtype, jnp.inexact) else value.array(dtype)
+        return (
+            value.weak().astype(dtype)
+            if not jnp.issubdtype(dtype, jnp.inexact)
+            else value.array(dtype)
+        )
     if type(value) in numbers.PYTHON_KINDS:
         return np.array(value, dtype)
     value = jnp.asarray(stacking.as_array(value))
@@ -121,10 +180,20 @@ def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
 
 def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
     """A copy of `array` after `array[key] = value`, and the row written if it is just one."""
-    parts = tuple(np.asarray(part) if type(part) is list and not escape.is_unknown(part) else jnp.asarray(stacking.as_array(part)) if type(part) is list else part for part in _parts(key))
+    parts = tuple(
+        np.asarray(part)
+        if type(part) is list and not escape.is_unknown(part)
+        else jnp.asarray(stacking.as_array(part))
+        if type(part) is list
+        else part
+        for part in _parts(key)
+    )
     value = _as_content(value, array.dtype)
     axes = _axes(array, parts)
-    if all(_is_integer(part) or part is ... or (type(part) is slice and part.step in (None, 1)) for part in parts):
+    if all(
+        _is_integer(part) or part is ... or (type(part) is slice and part.step in (None, 1))
+        for part in parts
+    ):
         starts: list[Any] = [0] * array.ndim
         widths, dropped = list(array.shape), []
         for axis, part in axes:
@@ -134,17 +203,38 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
                 start, stop, _ = part.indices(array.shape[axis])
                 starts[axis], widths[axis] = start, max(stop - start, 0)
             elif part is not ...:
-                starts[axis], widths[axis] = rope.checked_index(part, array.shape[axis], _OUT_OF_BOUNDS), 1
+                starts[axis], widths[axis] = (
+                    rope.checked_index(part, array.shape[axis], _OUT_OF_BOUNDS),
+                    1,
+                )
                 dropped.append(axis)
-        block = _broadcast(value, tuple(width for axis, width in enumerate(widths) if axis not in dropped))
-        block = lax.expand_dims(buffer.cast(block, array.dtype, array.weak_type) if block.weak_type != array.weak_type else block, dropped)
-        result = updates.perform(updates.Write(array, block, [numbers.array_of(start, np.int32) for start in starts]))
+        block = _broadcast(
+            value, tuple(width for axis, width in enumerate(widths) if axis not in dropped)
+        )
+        block = lax.expand_dims(
+            buffer.cast(block, array.dtype, array.weak_type)
+            if block.weak_type != array.weak_type
+            else block,
+            dropped,
+        )
+        result = updates.perform(
+            updates.Write(array, block, [numbers.array_of(start, np.int32) for start in starts])
+        )
         return result, starts[0] if 0 in dropped else None
-    if len(parts) == 1 and isinstance(parts[0], jax.core.Tracer) and parts[0].dtype == bool and np.ndim(value) <= array.ndim - parts[0].ndim:
+    if (
+        len(parts) == 1
+        and isinstance(parts[0], jax.core.Tracer)
+        and parts[0].dtype == bool
+        and np.ndim(value) <= array.ndim - parts[0].ndim
+    ):
         mask = parts[0]
         if mask.shape != array.shape[: mask.ndim]:
-            raise IndexError(f"a boolean index of shape {mask.shape} does not match an array of shape {array.shape}")
-        return jnp.where(mask.reshape(*mask.shape, *[1] * (array.ndim - mask.ndim)), value, array), None
+            raise IndexError(
+                f"a boolean index of shape {mask.shape} does not match an array of shape {array.shape}"
+            )
+        return jnp.where(
+            mask.reshape(*mask.shape, *[1] * (array.ndim - mask.ndim)), value, array
+        ), None
     parts = _weak(parts)
     for axis, part in _axes(array, parts):
         if hasattr(part, "dtype") and jnp.issubdtype(part.dtype, jnp.integer) or type(part) is int:
@@ -160,13 +250,22 @@ def require_sole_holder(old: Any, new: Any, row: Any, in_list: bool) -> None:
     context.session().array_writes += 1
     remedy = "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it"
     if provenance.SHARED in provenance.memory(old):
-        raise Refusal("this array was stored or aliased by an earlier iteration, and assigning to it in place would change that too", remedy)
+        raise Refusal(
+            "this array was stored or aliased by an earlier iteration, and assigning to it in place would change that too",
+            remedy,
+        )
     for name, other in aliases.holders(old, skip_lists=in_list):
         if other is new:
             continue
         message = f"`{name}` holds this array or a view of it, and is used later, so assigning in place would change it too"
         theirs = provenance.of(other).row
-        if other is old or row is None or theirs is None or provenance.of(old).row is not None or other.ndim >= old.ndim:
+        if (
+            other is old
+            or row is None
+            or theirs is None
+            or provenance.of(old).row is not None
+            or other.ndim >= old.ndim
+        ):
             raise Refusal(message, remedy)
         apart = where(theirs[1] < 0, theirs[1] + len(old), theirs[1]) != row
         if apart is False:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from types import CellType, FunctionType, TracebackType
 from typing import Any
 
-
 import autolist.errors
 from autolist import facts
 from autolist.errors import ConversionError
@@ -37,7 +36,9 @@ def is_generated(fn: FunctionType) -> bool:
     return facts.lookup(fn.__code__) is not None
 
 
-def run(resolve: Resolver, options: Options, args: Any, kwargs: Any, session: Session | None = None) -> Any:
+def run(
+    resolve: Resolver, options: Options, args: Any, kwargs: Any, session: Session | None = None
+) -> Any:
     """Call what `resolve` returns, on behalf of code that is not converted."""
     outer = here.options
     if here.session is not None:
@@ -54,7 +55,9 @@ def run(resolve: Resolver, options: Options, args: Any, kwargs: Any, session: Se
     try:
         return _outermost(resolve, args, kwargs)
     except Refusal as refusal:
-        raise refusal.error().with_traceback(_user_frames(refusal.__traceback__)) from refusal.__cause__
+        raise refusal.error().with_traceback(
+            _user_frames(refusal.__traceback__)
+        ) from refusal.__cause__
     except Exception as error:
         error.__traceback__ = _user_frames(error.__traceback__)
         raise
@@ -75,8 +78,17 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
         except Refusal as refusal:
             if journal is not None:
                 journal.undo()
-            staged = any(isinstance(decision.outcome, report.Staged) for decision in session.decisions.values())
-            if journal is None or not staged or session.irreversible or session.is_data_dependent or here.options.strict:
+            staged = any(
+                isinstance(decision.outcome, report.Staged)
+                for decision in session.decisions.values()
+            )
+            if (
+                journal is None
+                or not staged
+                or session.irreversible
+                or session.is_data_dependent
+                or here.options.strict
+            ):
                 raise
             # Plain `jit` may well handle this function, and what it does must not be lost.
             session.unroll_because = Refusal(refusal.reason, refusal.remedy, where=refusal.where)
@@ -97,7 +109,9 @@ def _call(resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None) ->
             if journal is not None or context.session().segments:
                 _Departure(region, held).finish()
         except (*TRACING_ERRORS, TypeError) as error:
-            if not isinstance(error, TRACING_ERRORS) and (journal is None or "Tracer" not in str(error)):
+            if not isinstance(error, TRACING_ERRORS) and (
+                journal is None or "Tracer" not in str(error)
+            ):
                 raise
             raise because_of(error).with_traceback(error.__traceback__) from error
     if region.fault and region.parent is not None and context.is_current(region.parent):
@@ -105,7 +119,9 @@ def _call(resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None) ->
     elif region.fault:
         code, *values = region.fault
         reached = faults.reached()
-        faults.check((code if reached is None else code * reached, *values), list(context.session().faults))
+        faults.check(
+            (code if reached is None else code * reached, *values), list(context.session().faults)
+        )
     return held[0]
 
 
@@ -117,13 +133,18 @@ class _Departure:
         self.entries = {} if region.journal is None else region.journal.entries
         context.session().plain_lists.clear()
         self.own = self._ownership()
-        if any(key not in self.own and not _is_quick_to_fill(home) for key, home in region.homes.items()):
+        if any(
+            key not in self.own and not _is_quick_to_fill(home)
+            for key, home in region.homes.items()
+        ):
             gc.collect()  # Garbage in a cycle may be all that holds it.
             self.own = self._ownership()
 
     def _ownership(self) -> set[int]:
         region = self.region
-        return ownership.exclusive(self.held, region.homes, region.entangled, region.iterators, self.entries)
+        return ownership.exclusive(
+            self.held, region.homes, region.entangled, region.iterators, self.entries
+        )
 
     def finish(self) -> None:
         self.held[0] = self.value(self.held[0])
@@ -136,7 +157,9 @@ class _Departure:
                 if id(slot.owner) not in self.own and not slot.unchanged(old, new := slot.read()):
                     if type(slot) is Variable and type(new) is Choice:
                         continue  # It refuses by itself, should a closure ever read it.
-                    slot.write(self._inside(new) if isinstance(slot, Items | Mapping) else self.value(new))
+                    slot.write(
+                        self._inside(new) if isinstance(slot, Items | Mapping) else self.value(new)
+                    )
         region.homes.clear()
         region.entangled.clear()
         self.done.clear()
@@ -178,7 +201,12 @@ class _Departure:
             self.value(value.__closure__)
         elif kind is CellType and id(value) in self.own:
             Variable(value).write(self.value(Variable(value).read()))
-        elif id(value) in self.own or id(value) in self.region.entangled or nodes.is_immutable(value) or kind in (list, dict):
+        elif (
+            id(value) in self.own
+            or id(value) in self.region.entangled
+            or nodes.is_immutable(value)
+            or kind in (list, dict)
+        ):
             return self._inside(value)
         return value
 
@@ -194,14 +222,24 @@ class _Departure:
         """A result has one structure. Others that the data may call for are run-time errors."""
         options = alternatives(choice)
         forms = {tag: unify.describe(option, lambda container: False) for tag, option in options}
-        main = max(forms, key=lambda tag: sum(1 + isinstance(leaf, Tensor) * (1 + len(leaf.stored.shape)) for leaf in forms[tag].leaves))
+        main = max(
+            forms,
+            key=lambda tag: sum(
+                1 + isinstance(leaf, Tensor) * (1 + len(leaf.stored.shape))
+                for leaf in forms[tag].leaves
+            ),
+        )
         if not forms[main].leaves:
             distribute.refuse(choice)
         result = choice._options[main]
         for tag, option in options:
             if tag != main and isinstance(unify.join(forms[main], forms[tag]), Either):
                 message = f"for this data a result is {unify.summary(forms[tag])}, but a traced function must always return {unify.summary(forms[main])}. Give it the same type and shape on every path"
-                faults.require(choice._tag != tag, ConversionError, message.replace("{", "{{").replace("}", "}}"))
+                faults.require(
+                    choice._tag != tag,
+                    ConversionError,
+                    message.replace("{", "{{").replace("}", "}}"),
+                )
             elif tag != main:
                 result = merge(choice._tag == tag, option, result, lambda _: False, lambda _: False)
         self.own.update(id(part) for part in _containers(result))
@@ -210,7 +248,11 @@ class _Departure:
 
 def _containers(value: Any) -> list[Any]:
     found = nodes.split(value)
-    return [] if found is None else [value, *(part for child in found[1] for part in _containers(child))]
+    return (
+        []
+        if found is None
+        else [value, *(part for child in found[1] for part in _containers(child))]
+    )
 
 
 def _is_quick_to_fill(container: Any) -> bool:
@@ -223,7 +265,11 @@ def _refill_strays(session: Session) -> None:
     session.plain_lists.clear()
     strays = [run for run in (session.segments or {}).values() if type(run) is Segment]
     for holder in gc.get_referrers(*strays) if strays else ():
-        if holder is not strays and type(holder) in (list, deque) and type(segment.length_of(holder)) is int:
+        if (
+            holder is not strays
+            and type(holder) in (list, deque)
+            and type(segment.length_of(holder)) is int
+        ):
             if context.is_direct():
                 rope.realize(holder)
 
@@ -236,7 +282,12 @@ def _user_frames(traceback: TracebackType | None) -> TracebackType | None:
     while traceback is not None:
         code = traceback.tb_frame.f_code
         known = facts.lookup(code)
-        if known is not None and not known.is_function and kept and facts.lookup(kept[-1].tb_frame.f_code):
+        if (
+            known is not None
+            and not known.is_function
+            and kept
+            and facts.lookup(kept[-1].tb_frame.f_code)
+        ):
             kept.pop()
         if not code.co_filename.startswith(_PACKAGE):
             kept.append(traceback)

@@ -17,7 +17,15 @@ from autolist.errors import ConversionError
 from autolist.runtime.dispatch import boundary, escape, trust
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.dispatch.text import Text
-from autolist.runtime.staging import arithmetic, context, distribute, journal, numbers, provenance, screening
+from autolist.runtime.staging import (
+    arithmetic,
+    context,
+    distribute,
+    journal,
+    numbers,
+    provenance,
+    screening,
+)
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import Options, here
 from autolist.runtime.staging.numbers import Number
@@ -31,8 +39,12 @@ FUNCTIONS: dict[int, Function] = {}
 METHODS: list[Callable[[Any, Any], Function | None]] = []
 
 #: These look at their caller's frame, so nothing may stand between.
-_FRAME_READERS = frozenset(["warnings", "_warnings", "logging", "inspect", "traceback", "sys", "typing", "enum", "pdb"])
-_VIEWS = frozenset("reshape ravel transpose squeeze swapaxes moveaxis expand_dims view flip diagonal".split())
+_FRAME_READERS = frozenset(
+    ["warnings", "_warnings", "logging", "inspect", "traceback", "sys", "typing", "enum", "pdb"]
+)
+_VIEWS = frozenset(
+    "reshape ravel transpose squeeze swapaxes moveaxis expand_dims view flip diagonal".split()
+)
 
 
 class Conversion:
@@ -56,7 +68,10 @@ class Converted:
 
     # Equal wrappers let `jax.jit` and `lax.scan` find their earlier traces.
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and (other._fn, other._options) == (self._fn, self._options)  # type: ignore[attr-defined]
+        return type(other) is type(self) and (other._fn, other._options) == (
+            self._fn,
+            self._options,
+        )  # type: ignore[attr-defined]
 
     def __hash__(self) -> int:
         return hash(self._fn) if type(self._fn) in (FunctionType, MethodType) else id(self._fn)
@@ -75,7 +90,11 @@ def call(fn: Any) -> Any:
         for find in METHODS:
             if (overload := find(fn, fn.__self__)) is not None:
                 return overload
-        if kind is MethodType and (isinstance(fn.__func__, Converted) or type(fn.__func__) is FunctionType and trust.is_user_code(fn.__func__)):
+        if kind is MethodType and (
+            isinstance(fn.__func__, Converted)
+            or type(fn.__func__) is FunctionType
+            and trust.is_user_code(fn.__func__)
+        ):
             return MethodType(call(fn.__func__), fn.__self__)
     elif trust.is_marked(fn, trust.PURE):
         return _library(fn)
@@ -84,14 +103,22 @@ def call(fn: Any) -> Any:
     elif isinstance(fn, functools.partial) and kind.__call__ is functools.partial.__call__:
         return functools.partial(call(fn.func), *fn.args, **fn.keywords)
     elif kind is Choice:
-        return lambda *args, **kwargs: distribute.over(fn, lambda option: call(option)(*args, **kwargs))
+        return lambda *args, **kwargs: distribute.over(
+            fn, lambda option: call(option)(*args, **kwargs)
+        )
     elif kind is distribute.Method:
-        return lambda *args, **kwargs: distribute.over(fn.choice, lambda option: call(getattr(option, fn.name))(*args, **kwargs))
+        return lambda *args, **kwargs: distribute.over(
+            fn.choice, lambda option: call(getattr(option, fn.name))(*args, **kwargs)
+        )
     elif isinstance(fn, type):
         return _constructor(fn)
     elif not callable(fn):
         return fn
-    elif type(method := kind.__call__) is FunctionType and trust.is_user_code(method) and not trust.is_marked(fn, trust.UNCONVERTED):
+    elif (
+        type(method := kind.__call__) is FunctionType
+        and trust.is_user_code(method)
+        and not trust.is_marked(fn, trust.UNCONVERTED)
+    ):
         return MethodType(call(method), fn)
     elif kind.__module__.startswith("equinox") and kind.__name__ == "BoundMethod":
         return MethodType(call(fn.__func__), fn.__self__)
@@ -108,7 +135,11 @@ def _function(fn: FunctionType) -> Function:
         return foreign(fn)
     if boundary.is_generated(fn):
         return fn
-    if fn.__code__.co_filename == "<string>" and fn.__name__ in ("__init__", "__setattr__", "__new__"):
+    if fn.__code__.co_filename == "<string>" and fn.__name__ in (
+        "__init__",
+        "__setattr__",
+        "__new__",
+    ):
         return _generated_by_dataclass(fn)
     try:
         twin = Conversion.twin(fn)
@@ -124,7 +155,11 @@ def entered(twin: FunctionType) -> FunctionType:
 
 def _generated_by_dataclass(fn: FunctionType) -> Function:
     def run(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-        hooked = hasattr(instance, "__post_init__") and not escape.is_calm() and trust.hidden_effect(instance.__post_init__)
+        hooked = (
+            hasattr(instance, "__post_init__")
+            and not escape.is_calm()
+            and trust.hidden_effect(instance.__post_init__)
+        )
         return (unknown(fn) if hooked else fn)(instance, *args, **kwargs)
 
     return run
@@ -145,7 +180,15 @@ def _with_options(converted: Converted) -> Function:
 def _constructor(cls: type) -> Function:
     init, new = cls.__init__, cls.__new__  # type: ignore[misc]
     is_ordinary = type(cls).__call__ is type.__call__
-    if is_ordinary and type(init) is FunctionType and trust.is_user_code(init) and type(new) is BuiltinFunctionType or is_ordinary and isinstance(init, Converted) and new is object.__new__:
+    if (
+        is_ordinary
+        and type(init) is FunctionType
+        and trust.is_user_code(init)
+        and type(new) is BuiltinFunctionType
+        or is_ordinary
+        and isinstance(init, Converted)
+        and new is object.__new__
+    ):
 
         def construct(*args: Any, **kwargs: Any) -> Any:
             instance = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
@@ -156,7 +199,11 @@ def _constructor(cls: type) -> Function:
         return construct
     if issubclass(cls, BaseException) and type(init) is not FunctionType:
         return lambda *args, **kwargs: cls(*map(outlined, args), **kwargs)
-    is_record = issubclass(cls, tuple) and type(new) is FunctionType and new.__code__.co_filename == "<string>"
+    is_record = (
+        issubclass(cls, tuple)
+        and type(new) is FunctionType
+        and new.__code__.co_filename == "<string>"
+    )
     if is_ordinary and (is_record or (init is object.__init__ and new is object.__new__)):
         return cls
     return foreign(cls)
@@ -174,13 +221,17 @@ def outlined(value: Any) -> Any:
 
 def foreign(fn: Any) -> Function:
     package = trust.package_of(fn)
-    if package == "autolist" and not trust.module_of(fn).startswith(("autolist.runtime.lists", "autolist.list_ops")):
+    if package == "autolist" and not trust.module_of(fn).startswith(
+        ("autolist.runtime.lists", "autolist.list_ops")
+    ):
         return fn if trust.module_of(fn) != "autolist.api" else unknown(fn)
     if package == "autolist" or trust.is_functional(fn):
         return _library(fn)
     if trust.is_pure_on_host(fn):
         return _on_host(fn)
-    if (package in _FRAME_READERS or getattr(fn, "__name__", None) == "namedtuple") and escape.is_calm():
+    if (
+        package in _FRAME_READERS or getattr(fn, "__name__", None) == "namedtuple"
+    ) and escape.is_calm():
         return fn  # type: ignore[no-any-return]
     return unknown(fn)
 
@@ -191,7 +242,11 @@ def _as_callback(value: Any) -> Any:
         return value.plain()
     inner = value.func if type(value) is functools.partial else value
     inner = inner.__func__ if type(inner) is MethodType else inner
-    if type(inner) is FunctionType and trust.is_user_code(inner) and not trust.is_marked(inner, trust.UNCONVERTED):
+    if (
+        type(inner) is FunctionType
+        and trust.is_user_code(inner)
+        and not trust.is_marked(inner, trust.UNCONVERTED)
+    ):
         return _callbacks.get(value)
     return value
 
@@ -215,11 +270,25 @@ _callbacks = _Callbacks()
 
 def _library(fn: Any) -> Function:
     def run(*args: Any, **kwargs: Any) -> Any:
-        if not isinstance(fn, type) and trust.package_of(fn) in ("jax", "equinox") and not hasattr(type(fn), "lower"):
-            args, kwargs = tuple(map(_as_callback, args)), {name: _as_callback(value) for name, value in kwargs.items()}
+        if (
+            not isinstance(fn, type)
+            and trust.package_of(fn) in ("jax", "equinox")
+            and not hasattr(type(fn), "lower")
+        ):
+            args, kwargs = (
+                tuple(map(_as_callback, args)),
+                {name: _as_callback(value) for name, value in kwargs.items()},
+            )
         if escape.is_calm():
             return _noting_views(fn, args, fn(*args, **kwargs))
-        callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value) and not isinstance(value, Converted))]
+        callables = [
+            fn,
+            *(
+                value
+                for value in (*args, *kwargs.values())
+                if callable(value) and not isinstance(value, Converted)
+            ),
+        ]
         if context.is_staging():
             for value in args:
                 screening.before_consuming(value)
@@ -228,7 +297,9 @@ def _library(fn: Any) -> Function:
                     raise _may_have_effects(f"`{name}`, which a library calls unconverted,")
         elif not hasattr(type(fn), "lower"):
             escape.expose(*callables)
-        return escape.with_plain_values((args, kwargs), lambda plain: _noting_views(fn, plain[0], fn(*plain[0], **plain[1])))
+        return escape.with_plain_values(
+            (args, kwargs), lambda plain: _noting_views(fn, plain[0], fn(*plain[0], **plain[1]))
+        )
 
     return run
 
@@ -239,7 +310,13 @@ def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
         base = getattr(fn, "__self__", None) if type(fn) is MethodType or not args else args[0]
         if isinstance(base, jax.Array):
             # NumPy's `astype` always copies.
-            return provenance.view(result, base) if name != "astype" else result.copy() if result is base and base.ndim else result
+            return (
+                provenance.view(result, base)
+                if name != "astype"
+                else result.copy()
+                if result is base and base.ndim
+                else result
+            )
     return result
 
 
@@ -250,7 +327,11 @@ def _on_host(fn: Any) -> Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         if escape.is_calm():
             return fn(*args, **kwargs)
-        if "out" in kwargs or len(args) > getattr(fn, "nin", len(args)) or any(callable(arg) and not isinstance(arg, type) for arg in args):
+        if (
+            "out" in kwargs
+            or len(args) > getattr(fn, "nin", len(args))
+            or any(callable(arg) and not isinstance(arg, type) for arg in args)
+        ):
             return unknown(fn)(*args, **kwargs)
         for value in args:
             screening.before_consuming(value)
@@ -258,13 +339,21 @@ def _on_host(fn: Any) -> Function:
 
     def apply(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_math:
-            args = tuple(numbers.from_array(arg.reshape(()), float) if isinstance(arg, jax.core.Tracer) and arg.size == 1 else arg for arg in args)
+            args = tuple(
+                numbers.from_array(arg.reshape(()), float)
+                if isinstance(arg, jax.core.Tracer) and arg.size == 1
+                else arg
+                for arg in args
+            )
         if Number not in map(type, args) or is_operator:
             return fn(*args, **kwargs)
         if is_math and not kwargs:
             return arithmetic.apply(fn, *args)
         if not all(map(numbers.is_static, args)):
-            raise Refusal(f"`{fn.__name__}` is applied to a number that depends on traced data", "Use the matching function of `jax.numpy`")
+            raise Refusal(
+                f"`{fn.__name__}` is applied to a number that depends on traced data",
+                "Use the matching function of `jax.numpy`",
+            )
         return arithmetic.on_host(functools.partial(fn, **kwargs), args)
 
     return run

@@ -12,7 +12,15 @@ import jax
 from autolist.runtime.dispatch import escape, reductions
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList, contents
-from autolist.runtime.staging import arithmetic, conditions, distribute, journal, provenance, screening, sources
+from autolist.runtime.staging import (
+    arithmetic,
+    conditions,
+    distribute,
+    journal,
+    provenance,
+    screening,
+    sources,
+)
 from autolist.runtime.staging.branches import Just, branch
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.conditions import truth
@@ -26,17 +34,31 @@ def _identical(a: Any, b: Any) -> Any:
     for one, other in (a, b), (b, a):
         if type(one) is Number and type(other) is one.kind is bool:
             return one if other else arithmetic.negate(one)
-        may_be_number = type(one) is Number or (isinstance(one, jax.Array) and provenance.is_promoted(one))
-        if may_be_number and type(other) in (bool, int, Number) and (type(one) is not Number or type(other) is not bool):
-            raise Refusal("`is` is applied to a Python number that staging holds in an array", "Compare with `==`, or test its truth")
+        may_be_number = type(one) is Number or (
+            isinstance(one, jax.Array) and provenance.is_promoted(one)
+        )
+        if (
+            may_be_number
+            and type(other) in (bool, int, Number)
+            and (type(one) is not Number or type(other) is not bool)
+        ):
+            raise Refusal(
+                "`is` is applied to a Python number that staging holds in an array",
+                "Compare with `==`, or test its truth",
+            )
     if type(a) is type(b) and journal.is_entangled(a) and journal.is_entangled(b):
-        raise Refusal("`is` is applied to a container that staging had to copy", "Compare the contents, or keep a flag")
+        raise Refusal(
+            "`is` is applied to a container that staging had to copy",
+            "Compare the contents, or keep a flag",
+        )
     return False
 
 
 def _is_sequence(value: Any) -> bool:
     kind = type(value)
-    return kind is TensorList or (isinstance(value, list | tuple) and kind.__eq__ in (list.__eq__, tuple.__eq__))
+    return kind is TensorList or (
+        isinstance(value, list | tuple) and kind.__eq__ in (list.__eq__, tuple.__eq__)
+    )
 
 
 def _same_item(a: Any, b: Any) -> Any:
@@ -53,7 +75,9 @@ def _equal(a: Any, b: Any) -> Any:
 
     def items_equal() -> Any:
         pairs = sources.Zip(sources.Listed(a), sources.Listed(b))
-        return arithmetic.negate(reductions.exists(pairs, lambda pair: arithmetic.negate(_same_item(*pair))))
+        return arithmetic.negate(
+            reductions.exists(pairs, lambda pair: arithmetic.negate(_same_item(*pair)))
+        )
 
     return branch(rope.length(a) == rope.length(b), items_equal, Just(False))
 
@@ -71,10 +95,18 @@ def _within(item: Any, container: Any) -> Any:
         offset = rope.as_index(item) - container.start
         index = offset // container.step
         return (offset % container.step == 0) & (index >= 0) & (index < len(container))
-    is_searched = isinstance(container, list | tuple | deque) and type(container).__contains__ in (list.__contains__, tuple.__contains__, deque.__contains__)
-    is_small_table = type(container) in (set, frozenset, dict) and type(item) is Number and len(container) <= 64
+    is_searched = isinstance(container, list | tuple | deque) and type(container).__contains__ in (
+        list.__contains__,
+        tuple.__contains__,
+        deque.__contains__,
+    )
+    is_small_table = (
+        type(container) in (set, frozenset, dict) and type(item) is Number and len(container) <= 64
+    )
     if is_small_table or (is_searched and escape.is_unknown((item, container))):
-        return reductions.exists(tuple(container) if is_small_table else container, lambda other: _same_item(other, item))
+        return reductions.exists(
+            tuple(container) if is_small_table else container, lambda other: _same_item(other, item)
+        )
     if isinstance(container, jax.core.Tracer):
         return truth((container == item).any())
     escape.expose(container)

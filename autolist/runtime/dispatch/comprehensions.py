@@ -10,7 +10,16 @@ import jax
 
 from autolist.runtime.lists import rope, segment, stacking
 from autolist.runtime.lists.tensor_list import contents
-from autolist.runtime.staging import conditions, context, distribute, faults, journal, loops, screening, sources
+from autolist.runtime.staging import (
+    conditions,
+    context,
+    distribute,
+    faults,
+    journal,
+    loops,
+    screening,
+    sources,
+)
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number
@@ -41,7 +50,11 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
     if type(value) is Choice:
         return distribute.over(value, lambda option: _checked(option, pattern))
     if rope.has_runs(inner := contents(value)) and ... not in pattern:
-        faults.require(rope.length(inner) == len(pattern), ValueError, f"expected {len(pattern)} values to unpack")
+        faults.require(
+            rope.length(inner) == len(pattern),
+            ValueError,
+            f"expected {len(pattern)} values to unpack",
+        )
         value = [rope.get(inner, i) for i in range(len(pattern))]
     value = iterate(value)
     if _is_flat(pattern) or here.session is None or not isinstance(value, tuple | list):
@@ -64,10 +77,16 @@ def _checked(value: Any, pattern: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _flattened(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
     """The values of the targets in `pattern`, from left to right."""
-    items = _assigner(len(pattern), pattern.index(...) if ... in pattern else -1)(unpack(value, pattern))
+    items = _assigner(len(pattern), pattern.index(...) if ... in pattern else -1)(
+        unpack(value, pattern)
+    )
     if _is_flat(pattern):
         return items
-    return [leaf for item, target in zip(items, pattern, strict=True) for leaf in (_flattened(item, target) if type(target) is tuple else [item])]
+    return [
+        leaf
+        for item, target in zip(items, pattern, strict=True)
+        for leaf in (_flattened(item, target) if type(target) is tuple else [item])
+    ]
 
 
 _ASSIGNERS: dict[tuple[int, int], Callable[[Any], list[Any]]] = {}
@@ -78,7 +97,9 @@ def _assigner(count: int, star: int) -> Callable[[Any], list[Any]]:
     if (count, star) not in _ASSIGNERS:
         targets = "".join(f"{'*' * (i == star)}v{i}, " for i in range(count))
         scope: dict[str, Any] = {}
-        exec(f"def assign(value):\n [{targets}] = value\n return [{targets.replace('*', '')}]", scope)
+        exec(
+            f"def assign(value):\n [{targets}] = value\n return [{targets.replace('*', '')}]", scope
+        )
         _ASSIGNERS[count, star] = scope["assign"]
     return _ASSIGNERS[count, star]
 
@@ -86,13 +107,26 @@ def _assigner(count: int, star: int) -> Callable[[Any], list[Any]]:
 class Each:
     """A generator expression, which can also be run as a staged loop."""
 
-    def __init__(self, iterable: Any, fn: Callable[..., Any], when: Any = None, unpack: Any = None, nested: bool = False) -> None:
+    def __init__(
+        self,
+        iterable: Any,
+        fn: Callable[..., Any],
+        when: Any = None,
+        unpack: Any = None,
+        nested: bool = False,
+    ) -> None:
         if not isinstance(iterable, Symbolic | Each | jax.Array) and sources.of(iterable) is None:
             was_iterator = isinstance(iterable, Iterator)
             iterable = iter(iterable)  # As Python does at once, with its error if that fails.
             if not was_iterator:
                 screening.made_here(iterable)
-        self.iterable, self.fn, self.when, self.pattern, self.nested = iterable, fn, when, unpack, nested
+        self.iterable, self.fn, self.when, self.pattern, self.nested = (
+            iterable,
+            fn,
+            when,
+            unpack,
+            nested,
+        )
         self.generator: Any = None
         screening.made_here(self)
 
@@ -140,7 +174,11 @@ def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
 
     def body(item: Any) -> Any:
         args = each.arguments(item)
-        return produce(args) if each.when is None else conditions.if_(each.when(*args), lambda: produce(args))
+        return (
+            produce(args)
+            if each.when is None
+            else conditions.if_(each.when(*args), lambda: produce(args))
+        )
 
     return for_each(each.iterable, body)
 
@@ -154,7 +192,12 @@ def could_stage(iterable: Any, fn: Any = None) -> bool:
     while type(iterable) is Each and iterable.generator is None:
         fn, iterable = fn or iterable.fn, iterable.iterable
     source = sources.of(iterable)
-    if source is None or not source.is_uniform or source.count is None or source.count <= loops.SHORT:
+    if (
+        source is None
+        or not source.is_uniform
+        or source.count is None
+        or source.count <= loops.SHORT
+    ):
         return False
     return source.is_traced or (fn is not None and screening.may_touch_jax(Spec(None, fn)))
 
@@ -167,7 +210,11 @@ def list_(iterable: Any) -> list[Any]:
     inner = contents(iterable)
     if rope.has_runs(inner):
         return rope.new_list(rope.parts(inner))
-    is_staged = type(inner) in (Each, stacking.Stack) or isinstance(inner, sources.Source) and (bool(inner.lists()) and inner.is_traced or type(inner.count) is Number)
+    is_staged = (
+        type(inner) in (Each, stacking.Stack)
+        or isinstance(inner, sources.Source)
+        and (bool(inner.lists()) and inner.is_traced or type(inner.count) is Number)
+    )
     if not is_staged:
         return list(iterate(iterable))
     result: list[Any] = []
@@ -194,7 +241,11 @@ def extend(container: Any, iterable: Any) -> None:
     elif type(iterable) is Each and could_stage(iterable):
         # One at a time, as the generator may read the list.
         for_each(iterable, append)
-    elif rope.has_runs(inner := contents(iterable)) and type(container) in (list, deque, segment.Parts) and getattr(container, "maxlen", None) is None:
+    elif (
+        rope.has_runs(inner := contents(iterable))
+        and type(container) in (list, deque, segment.Parts)
+        and getattr(container, "maxlen", None) is None
+    ):
         segment.install(container, [*container, *inner])
     else:
         journal.touch(container)

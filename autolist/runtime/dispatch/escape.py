@@ -26,7 +26,9 @@ from autolist.runtime.staging.symbolic import Symbolic
 def is_calm() -> bool:
     """Whether no stand-in can exist, so that everything may be left to Python."""
     region = here.region
-    return region is None or (region.journal is None and not here.session.segments and context.is_direct())  # type: ignore[union-attr]
+    return region is None or (
+        region.journal is None and not here.session.segments and context.is_direct()
+    )  # type: ignore[union-attr]
 
 
 def contents(value: Any) -> Iterator[Any]:
@@ -35,7 +37,11 @@ def contents(value: Any) -> Iterator[Any]:
     while pending:
         value = pending.pop()
         yield value
-        if not isinstance(value, Symbolic | Growable) and id(value) not in seen and (found := nodes.split(value)):
+        if (
+            not isinstance(value, Symbolic | Growable)
+            and id(value) not in seen
+            and (found := nodes.split(value))
+        ):
             seen[id(value)] = value
             pending += found[1]
 
@@ -51,7 +57,9 @@ def rewrite(value: Any, convert: Callable[[Any], Any], seen: dict[int, Any] | No
     if id(value) not in seen:
         seen[id(value)] = value, value
         result = convert(value)
-        if not isinstance(result, Symbolic | Growable | TensorList) and (found := nodes.split(result)):
+        if not isinstance(result, Symbolic | Growable | TensorList) and (
+            found := nodes.split(result)
+        ):
             children = [rewrite(child, convert, seen) for child in found[1]]
             if not all(map(operator.is_, children, found[1])):
                 result = found[0].build(children)
@@ -64,7 +72,13 @@ class _Undecided(BaseException):
         self.choice = choice
 
 
-def with_plain_values(value: Any, then: Callable[[Any], Any], chosen: dict[int, Any] | None = None, *, numbers: bool = True) -> Any:
+def with_plain_values(
+    value: Any,
+    then: Callable[[Any], Any],
+    chosen: dict[int, Any] | None = None,
+    *,
+    numbers: bool = True,
+) -> Any:
     """`then` of `value` with arrays for its numbers and real lists, once for each option of its choices."""
     chosen = chosen or {}
 
@@ -75,7 +89,12 @@ def with_plain_values(value: Any, then: Callable[[Any], Any], chosen: dict[int, 
             part = chosen[id(part)]
         if type(part) is Number:
             return part.weak() if numbers else part
-        if type(part) is TensorList and part._declared is None and not part._is_batch() and type(rope.length(part._parts)) is int:
+        if (
+            type(part) is TensorList
+            and part._declared is None
+            and not part._is_batch()
+            and type(rope.length(part._parts)) is int
+        ):
             return rope.expanded(part._parts)
         if rope.has_runs(part):
             return rope.expanded(part) if type(part) is list else deque(rope.expanded(part))
@@ -89,7 +108,12 @@ def with_plain_values(value: Any, then: Callable[[Any], Any], chosen: dict[int, 
         choice = undecided.choice
     else:
         return then(prepared)
-    return distribute.over(choice, lambda option: with_plain_values(value, then, chosen | {id(choice): option}, numbers=numbers))
+    return distribute.over(
+        choice,
+        lambda option: with_plain_values(
+            value, then, chosen | {id(choice): option}, numbers=numbers
+        ),
+    )
 
 
 def expose(*roots: Any) -> None:
@@ -107,12 +131,17 @@ def expose(*roots: Any) -> None:
             pending += (item for item in vars(value).values() if type(item) in (list, dict, deque))
         elif isinstance(value, FunctionType):
             names = screening.names_in(value.__code__)
-            if not value.__globals__.get("__name__", "").startswith(("jax.", "autolist.", "numpy.")):
+            if not value.__globals__.get("__name__", "").startswith(
+                ("jax.", "autolist.", "numpy.")
+            ):
                 pending += (value.__globals__[name] for name in names if name in value.__globals__)
             pending += (value.__closure__, value.__defaults__)
         elif not ownership.is_atomic(value):
             if rope.has_runs(value):
                 if context.is_staging():
-                    raise Refusal("code that is not converted can reach a list that a staged loop built", "Pass it `jnp.stack(the_list)` instead")
+                    raise Refusal(
+                        "code that is not converted can reach a list that a staged loop built",
+                        "Pass it `jnp.stack(the_list)` instead",
+                    )
                 rope.realize(value)
             pending += gc.get_referents(value)

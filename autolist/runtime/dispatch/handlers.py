@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-
 from autolist.runtime.dispatch import calls, escape, trust
 from autolist.runtime.staging import context
 from autolist.runtime.staging.context import here
@@ -33,7 +32,9 @@ class catching:
             raise because_of(error) from error
         # While a loop is traced, a stand-in may be what made a library raise.
         in_loop = any(region.level is not None for region in context.regions())
-        is_suspect = isinstance(error, TypeError | ValueError | AttributeError) and (in_loop or "Tracer" in str(error))
+        is_suspect = isinstance(error, TypeError | ValueError | AttributeError) and (
+            in_loop or "Tracer" in str(error)
+        )
         if is_suspect and not context.is_direct():
             assert isinstance(error, Exception)
             raise because_of(error) from error
@@ -54,10 +55,18 @@ class _Converted:
 
 
 def context_(manager: Any) -> Any:
-    if escape.is_calm() or not hasattr(type(manager), "__enter__") or not hasattr(type(manager), "__exit__"):
+    if (
+        escape.is_calm()
+        or not hasattr(type(manager), "__enter__")
+        or not hasattr(type(manager), "__exit__")
+    ):
         return manager
     maker = getattr(getattr(manager, "gen", None), "gi_frame", None)
-    package = trust.package_of(manager) if maker is None else maker.f_globals.get("__name__", "").partition(".")[0]
+    package = (
+        trust.package_of(manager)
+        if maker is None
+        else maker.f_globals.get("__name__", "").partition(".")[0]
+    )
     if package in ("jax", "jaxlib"):
         return manager
     return _Converted(manager)
@@ -70,5 +79,8 @@ def subject(value: Any) -> Any:
     if not context.is_staging():
         escape.expose(value)
     if any(isinstance(part, Symbolic) for part in escape.contents(value)):
-        raise Refusal("these patterns cannot be matched against a value that is not known while tracing", "Use `if`, or patterns that are plain values")
+        raise Refusal(
+            "these patterns cannot be matched against a value that is not known while tracing",
+            "Use `if`, or patterns that are plain values",
+        )
     return value

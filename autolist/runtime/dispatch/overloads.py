@@ -17,13 +17,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.dispatch import access, calls, comprehensions, escape, places, reductions, text, trust
+from autolist.runtime.dispatch import (
+    access,
+    calls,
+    comprehensions,
+    escape,
+    places,
+    reductions,
+    text,
+    trust,
+)
 from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
 from autolist.runtime.lists import rope, segment, stacking
 from autolist.runtime.lists.growable import Growable
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList, contents
-from autolist.runtime.staging import arithmetic, conditions, context, distribute, faults, journal, numbers, provenance, screening, sources
+from autolist.runtime.staging import (
+    arithmetic,
+    conditions,
+    context,
+    distribute,
+    faults,
+    journal,
+    numbers,
+    provenance,
+    screening,
+    sources,
+)
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.numbers import Number, NumpyKind
 from autolist.runtime.staging.refusal import Refusal
@@ -84,7 +104,9 @@ def _sources(iterables: tuple[Any, ...]) -> list[sources.Source] | None:
     found = [source for source in map(sources.of, iterables) if source is not None]
     if len(found) < len(iterables) or not any(source.is_uniform for source in found):
         return None
-    cursors = [cursor for source in found if isinstance(source, sources.Lazy) for cursor in source.cursors]
+    cursors = [
+        cursor for source in found if isinstance(source, sources.Lazy) for cursor in source.cursors
+    ]
     return found if len(set(cursors)) == len(cursors) else None
 
 
@@ -103,7 +125,9 @@ def _zip(_: Any, *iterables: Any, strict: bool = False) -> Any:
 def _enumerate(_: Any, iterable: Any, start: Any = 0) -> Any:
     if (found := _sources((iterable,))) is None:
         if rope.is_symbolic(start):
-            return _iterator(zip, sources.Cursor(sources.Range(rope.as_index(start), None, 1)), iterable)
+            return _iterator(
+                zip, sources.Cursor(sources.Range(rope.as_index(start), None, 1)), iterable
+            )
         return _iterator(functools.partial(enumerate, start=start), iterable)
     return sources.Zip(sources.Range(rope.as_index(start), None, 1), found[0])
 
@@ -111,7 +135,11 @@ def _enumerate(_: Any, iterable: Any, start: Any = 0) -> Any:
 @overloads(reversed)
 def _reversed(_: Any, sequence: Any, /) -> Any:
     found = None if isinstance(sequence, Iterator) else _sources((sequence,))
-    return screening.made_here(reversed(sequence)) if found is None else sources.Cursor(sources.Reversed(found[0]))
+    return (
+        screening.made_here(reversed(sequence))
+        if found is None
+        else sources.Cursor(sources.Reversed(found[0]))
+    )
 
 
 @overloads(iter)
@@ -131,8 +159,17 @@ def _next(_: Any, iterator: Any, /, *default: Any) -> Any:
 @overloads(map, filter)
 def _map(original: Any, fn: Any, /, *iterables: Any, **options: Any) -> Any:
     if escape.is_calm() or fn is None or options or len(iterables) != 1:
-        return _iterator(functools.partial(original, fn if escape.is_calm() or fn is None else _converted(fn), **options), *iterables)
-    return Each(iterables[0], _converted(fn)) if original is map else Each(iterables[0], lambda x: x, _converted(fn))
+        return _iterator(
+            functools.partial(
+                original, fn if escape.is_calm() or fn is None else _converted(fn), **options
+            ),
+            *iterables,
+        )
+    return (
+        Each(iterables[0], _converted(fn))
+        if original is map
+        else Each(iterables[0], lambda x: x, _converted(fn))
+    )
 
 
 def _converted(fn: Any) -> Function:
@@ -144,7 +181,23 @@ def _list(_: Any, *args: Any, **options: Any) -> Any:
     return list_(args[0]) if len(args) == 1 and not options else list(*args, **options)
 
 
-@overloads(tuple, set, frozenset, dict, deque, collections.OrderedDict, sorted, functools.reduce, itertools.product, itertools.chain, itertools.pairwise, itertools.combinations, itertools.zip_longest, itertools.islice, itertools.repeat)
+@overloads(
+    tuple,
+    set,
+    frozenset,
+    dict,
+    deque,
+    collections.OrderedDict,
+    sorted,
+    functools.reduce,
+    itertools.product,
+    itertools.chain,
+    itertools.pairwise,
+    itertools.combinations,
+    itertools.zip_longest,
+    itertools.islice,
+    itertools.repeat,
+)
 def _consumer(original: Any, *args: Any, **options: Any) -> Any:
     if original is functools.reduce and args:
         return original(_converted(args[0]), *map(iterate, args[1:2]), *args[2:], **options)
@@ -180,7 +233,9 @@ def _python_number(array: Any) -> Any:
     """`array.item()`."""
     if array.size != 1 or jnp.iscomplexobj(array):
         raise TypeError("only a real array with one element can become a Python number")
-    kind = bool if array.dtype == bool else int if jnp.issubdtype(array.dtype, jnp.integer) else float
+    kind = (
+        bool if array.dtype == bool else int if jnp.issubdtype(array.dtype, jnp.integer) else float
+    )
     return numbers.from_array(array.reshape(()) if array.ndim else array, kind)
 
 
@@ -212,17 +267,24 @@ def _type_of(value: Any) -> Any:
         return type(arithmetic.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
     if type(value) is TensorList and value._declared is None:
         return list
-    return {Stack: jax.Array, text.Text: str, sources.Range: range, Each: types.GeneratorType}.get(type(value), type(value))
+    return {Stack: jax.Array, text.Text: str, sources.Range: range, Each: types.GeneratorType}.get(
+        type(value), type(value)
+    )
 
 
 def _promoted_type() -> Refusal:
-    return Refusal("the type of a value is asked for that is a Python number on some paths and an array on others", "Start it as an array, as in `jnp.zeros(())`")
+    return Refusal(
+        "the type of a value is asked for that is a Python number on some paths and an array on others",
+        "Start it as an array, as in `jnp.zeros(())`",
+    )
 
 
 @overloads(isinstance)
 def _isinstance(_: Any, value: Any, kinds: Any, /) -> bool:
     answer = isinstance(value, kinds)
-    if provenance.is_promoted(value) and {isinstance(number, kinds) for number in (0, 0.0, False)} != {answer}:
+    if provenance.is_promoted(value) and {
+        isinstance(number, kinds) for number in (0, 0.0, False)
+    } != {answer}:
         raise _promoted_type()
     return answer or (_type_of(value) is not type(value) and issubclass(_type_of(value), kinds))
 
@@ -238,7 +300,11 @@ def _type(_: Any, *args: Any, **options: Any) -> Any:
 
 @overloads(getattr)
 def _getattr(_: Any, value: Any, name: str, /, *default: Any) -> Any:
-    return getattr(value, name, *default) if default or type(name) is not str else access.attr(value, name)
+    return (
+        getattr(value, name, *default)
+        if default or type(name) is not str
+        else access.attr(value, name)
+    )
 
 
 @overloads(setattr, delattr, choices=False)
@@ -253,16 +319,54 @@ def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
 def _copy(original: Any, value: Any, *args: Any, **options: Any) -> Any:
     if original is copy.copy and type(value) is list:
         return list_(value)
-    simple = all(isinstance(part, jax.Array | Number) or type(part) in (*numbers.PYTHON_KINDS, str, list, tuple, dict) or part is None for part in escape.contents(value))
+    simple = all(
+        isinstance(part, jax.Array | Number)
+        or type(part) in (*numbers.PYTHON_KINDS, str, list, tuple, dict)
+        or part is None
+        for part in escape.contents(value)
+    )
     if escape.is_calm() or not simple or args or options:
         return calls.unknown(original)(value, *args, **options)
-    return original(value, {id(part): part for part in escape.contents(value) if type(part) is Number}) if original is copy.deepcopy else value if type(value) is Number else original(value)
+    return (
+        original(value, {id(part): part for part in escape.contents(value) if type(part) is Number})
+        if original is copy.deepcopy
+        else value
+        if type(value) is Number
+        else original(value)
+    )
 
 
-@overloads(abs, round, divmod, pow, hasattr, issubclass, callable, slice, id, hash, ord, chr, complex, object, bin, hex, oct, functools.partial, types.SimpleNamespace, collections.defaultdict, operator.itemgetter, operator.attrgetter, dataclasses.replace, choices=False)
+@overloads(
+    abs,
+    round,
+    divmod,
+    pow,
+    hasattr,
+    issubclass,
+    callable,
+    slice,
+    id,
+    hash,
+    ord,
+    chr,
+    complex,
+    object,
+    bin,
+    hex,
+    oct,
+    functools.partial,
+    types.SimpleNamespace,
+    collections.defaultdict,
+    operator.itemgetter,
+    operator.attrgetter,
+    dataclasses.replace,
+    choices=False,
+)
 def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
     if original in (hasattr, callable) and type(args[0] if args else None) in (Choice, Number):
-        return distribute.apply(lambda value: original(arithmetic.sample(value), *args[1:]), args[0])
+        return distribute.apply(
+            lambda value: original(arithmetic.sample(value), *args[1:]), args[0]
+        )
     return original(*args, **options)
 
 
@@ -270,7 +374,17 @@ def _is_staged_list(value: Any) -> bool:
     return rope.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
 
 
-@overloads(jnp.stack, jnp.array, jnp.asarray, jnp.concatenate, jnp.vstack, jnp.hstack, np.array, np.asarray, np.stack)
+@overloads(
+    jnp.stack,
+    jnp.array,
+    jnp.asarray,
+    jnp.concatenate,
+    jnp.vstack,
+    jnp.hstack,
+    np.array,
+    np.asarray,
+    np.stack,
+)
 def _stack(original: Any, *args: Any, **options: Any) -> Any:
     is_numpy = original in (np.array, np.asarray, np.stack)
     otherwise = calls.foreign(original)
@@ -281,8 +395,14 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
         dtype = rest[0] if rest else options.get("dtype")
         return first if dtype is None else first.astype(dtype)
     if not _is_staged_list(first):
-        nested = isinstance(first, list | tuple) and not is_numpy and any(map(_is_staged_list, first))
-        return otherwise([stacking.as_array(contents(item)) for item in first] if nested else first, *rest, **options)
+        nested = (
+            isinstance(first, list | tuple) and not is_numpy and any(map(_is_staged_list, first))
+        )
+        return otherwise(
+            [stacking.as_array(contents(item)) for item in first] if nested else first,
+            *rest,
+            **options,
+        )
     parts = contents(first)
     if not stacking.is_uniform(parts) or (is_numpy and not stacking.holds_only_arrays(parts)):
         return otherwise(*args, **options)
@@ -292,18 +412,34 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
     if original in (jnp.array, jnp.asarray):
         dtype = rest[0] if rest else options.get("dtype")
         data = data.astype(data.dtype if dtype is None else dtype)
-        return data if type(data) is Stack or not (rest[1:] or options.keys() - {"dtype"}) else original(data, *rest, **options)
+        return (
+            data
+            if type(data) is Stack or not (rest[1:] or options.keys() - {"dtype"})
+            else original(data, *rest, **options)
+        )
     if type(data) is Stack:
-        if original is jnp.stack and (rest or [options.get("axis", 0)])[0] == 0 and options.keys() <= {"axis"}:
+        if (
+            original is jnp.stack
+            and (rest or [options.get("axis", 0)])[0] == 0
+            and options.keys() <= {"axis"}
+        ):
             return data
         data.refuse()
     if original is jnp.hstack or original is jnp.vstack:
         axis = int(original is jnp.hstack and data.ndim > 2)
         is_flat = data.ndim <= (2 if original is jnp.vstack else 1)
-        return (data.reshape(len(data), -1) if original is jnp.vstack else data) if is_flat else jnp.concatenate(data, axis, *rest, **options)
+        return (
+            (data.reshape(len(data), -1) if original is jnp.vstack else data)
+            if is_flat
+            else jnp.concatenate(data, axis, *rest, **options)
+        )
     if original is np.stack and not rest and not options:
         return np.array(data)
-    return data if original is jnp.stack and not rest and not options else original(data, *rest, **options)
+    return (
+        data
+        if original is jnp.stack and not rest and not options
+        else original(data, *rest, **options)
+    )
 
 
 @overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))
@@ -334,7 +470,10 @@ def _tensor_list_method(method: Any, owner: TensorList) -> Function:
         return functools.partial(rope.pop, owner._parts)
     if name == "count":
         return lambda *args: method(*args) if args else rope.length(owner._parts)
-    return lambda *args, **options: distribute.apply(functools.partial(method, **options), *(comprehensions.star(arg) if name == "extend" else arg for arg in args))
+    return lambda *args, **options: distribute.apply(
+        functools.partial(method, **options),
+        *(comprehensions.star(arg) if name == "extend" else arg for arg in args),
+    )
 
 
 def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
@@ -356,7 +495,9 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
     return method(*args, **options)
 
 
-_READING = frozenset("get items keys values copy fromkeys union intersection difference issubset issuperset isdisjoint __getitem__ __contains__".split())
+_READING = frozenset(
+    "get items keys values copy fromkeys union intersection difference issubset issuperset isdisjoint __getitem__ __contains__".split()
+)
 
 
 def _table_method(method: Any, owner: Any) -> Function | None:
@@ -376,16 +517,30 @@ def _table_method(method: Any, owner: Any) -> Function | None:
 def _immutable_method(method: Any, owner: Any) -> Function | None:
     name = getattr(method, "__name__", "")
     if isinstance(owner, jax.core.Tracer) and name in ("item", "_item"):
-        return lambda *index: _python_number(owner.reshape(-1)[index[0]] if len(index) == 1 else owner[index])
+        return lambda *index: _python_number(
+            owner.reshape(-1)[index[0]] if len(index) == 1 else owner[index]
+        )
     if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
         return method  # type: ignore[no-any-return]
     if type(method) is types.MethodType:
         return None
     if type(owner) is str and name in ("format", "join"):
-        return functools.partial(text.str_format, owner) if name == "format" else lambda parts: text.str_join(owner, iterate(parts))
-    if name in ("__init__", "__setattr__") and type(method) is types.MethodWrapperType and method.__objclass__ is object:
+        return (
+            functools.partial(text.str_format, owner)
+            if name == "format"
+            else lambda parts: text.str_join(owner, iterate(parts))
+        )
+    if (
+        name in ("__init__", "__setattr__")
+        and type(method) is types.MethodWrapperType
+        and method.__objclass__ is object
+    ):
         return method if name == "__init__" else functools.partial(_set_plainly, owner, method)
-    return method if isinstance(owner, str | bytes | tuple | int | float | complex | frozenset | range) else None
+    return (
+        method
+        if isinstance(owner, str | bytes | tuple | int | float | complex | frozenset | range)
+        else None
+    )
 
 
 def _set_plainly(owner: Any, method: Any, name: str, value: Any) -> None:

@@ -44,11 +44,18 @@ class _Step:
         if self.parent is not None:
             (_set_item if self.is_item else _set_attribute)(self.parent, self.key, value)
         elif self.key is None:
-            raise Refusal("this changes an array or list that no variable holds, so the change would be lost", "Assign it to a variable first")
+            raise Refusal(
+                "this changes an array or list that no variable holds, so the change would be lost",
+                "Assign it to a variable first",
+            )
         elif self.key.__closure__:
-            journal.assign(journal.Variable(self.key.__closure__[0], self.key.__code__.co_freevars[0]), value)
+            journal.assign(
+                journal.Variable(self.key.__closure__[0], self.key.__code__.co_freevars[0]), value
+            )
         else:
-            journal.assign(journal.Entry(self.key.__globals__, self.key.__code__.co_names[0]), value)
+            journal.assign(
+                journal.Entry(self.key.__globals__, self.key.__code__.co_names[0]), value
+            )
 
     def holding(self, value: Any) -> _Step:
         return _Step(value, self.parent, self.key, self.is_item)
@@ -129,7 +136,9 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
         step.replace(escape.with_plain_values((key, value), lambda plain: target._written(*plain)))
     elif isinstance(target, Symbolic) and kind is not Number and hasattr(target, "refuse"):
         target.refuse()
-    elif type(method := getattr(kind, "__delitem__" if value is _DELETE else "__setitem__", None)) is FunctionType and (trust.is_user_code(method) or kind is TensorList):
+    elif type(
+        method := getattr(kind, "__delitem__" if value is _DELETE else "__setitem__", None)
+    ) is FunctionType and (trust.is_user_code(method) or kind is TensorList):
         calls.call(method.__get__(target))(key, *([] if value is _DELETE else [value]))
     elif isinstance(target, list | deque):
         _assign_in_list(target, key, value)
@@ -137,7 +146,9 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
         journal.touch(target)
         _python_set_item(target, key, value)
     else:
-        calls.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(target, key, value)
+        calls.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
+            target, key, value
+        )
 
 
 def _python_set_item(target: Any, key: Any, value: Any) -> None:
@@ -165,14 +176,22 @@ def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
     new, row = arrays.written(old, key, value)
     if parent is not None and isinstance(parent.value, jax.Array):
         if not (step.is_item and arrays.is_basic(step.key)):
-            raise Refusal("this assigns into a copy or a transformed view of an array", "Use one index, as in `a[i, j] = x`")
+            raise Refusal(
+                "this assigns into a copy or a transformed view of an array",
+                "Use one index, as in `a[i, j] = x`",
+            )
         step.replace(new)
         return
     if parent is not None and isinstance(parent.value, tuple):
-        raise Refusal("this assigns to an item of an array inside a tuple, which cannot be rebound", "Keep the array in a variable, a list or a dict")
+        raise Refusal(
+            "this assigns to an item of an array inside a tuple, which cannot be rebound",
+            "Keep the array in a variable, a list or a dict",
+        )
     step.replace(new)
     try:
-        arrays.require_sole_holder(old, new, row, in_list=parent is not None and rope.has_runs(parent.value))
+        arrays.require_sole_holder(
+            old, new, row, in_list=parent is not None and rope.has_runs(parent.value)
+        )
     except Refusal:
         step.replace(old)
         raise
@@ -198,17 +217,27 @@ def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
         calls.call(hook)(target, *arguments)
     elif type(descriptor) is property and descriptor.fset is not None and value is not _DELETE:
         calls.call(descriptor.fset)(target, value)
-    elif type(descriptor) is MemberDescriptorType or (isinstance(target, type) and not hasattr(descriptor, "__set__")):
+    elif type(descriptor) is MemberDescriptorType or (
+        isinstance(target, type) and not hasattr(descriptor, "__set__")
+    ):
         journal.before_change(journal.Attribute(target, name))
         builtin(target, *arguments)
-    elif hasattr(descriptor, "__set__") or not hasattr(target, "__dict__") or not (isinstance(target, ModuleType) or hook in _PLAIN_HOOKS):
+    elif (
+        hasattr(descriptor, "__set__")
+        or not hasattr(target, "__dict__")
+        or not (isinstance(target, ModuleType) or hook in _PLAIN_HOOKS)
+    ):
         calls.unknown(builtin, f"setting `{name}` on a {kind.__name__}")(target, *arguments)
     else:
         journal.before_change(journal.Entry(target, name))
         builtin(target, *arguments)
 
 
-_PLAIN_HOOKS = [getattr(kind, name) for kind in (object, SimpleNamespace, list, dict, BaseException) for name in ("__setattr__", "__delattr__")]
+_PLAIN_HOOKS = [
+    getattr(kind, name)
+    for kind in (object, SimpleNamespace, list, dict, BaseException)
+    for name in ("__setattr__", "__delattr__")
+]
 
 
 def inplace(target: Any, symbol: str, operand: Any) -> Any:
@@ -221,12 +250,26 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
     method = getattr(kind, f"__i{_OPERATORS[symbol]}__", None)
     if method is None:
         return _IN_PLACE[symbol](target, operand)
-    if symbol == "+" and (kind is TensorList or (method in (list.__iadd__, deque.__iadd__) and not hasattr(type(operand), "__radd__") or method is list.__iadd__ and isinstance(operand, TensorList | Choice))):
-        calls.call(target.extend)(operand) if kind is TensorList else comprehensions.extend(target, operand)
+    if symbol == "+" and (
+        kind is TensorList
+        or (
+            method in (list.__iadd__, deque.__iadd__)
+            and not hasattr(type(operand), "__radd__")
+            or method is list.__iadd__
+            and isinstance(operand, TensorList | Choice)
+        )
+    ):
+        calls.call(target.extend)(operand) if kind is TensorList else comprehensions.extend(
+            target, operand
+        )
         return target
     if type(method) is FunctionType and trust.is_user_code(method):
         result = calls.call(method)(target, operand)
-        return getattr(operator, f"__{_OPERATORS[symbol]}__")(target, operand) if result is NotImplemented else result
+        return (
+            getattr(operator, f"__{_OPERATORS[symbol]}__")(target, operand)
+            if result is NotImplemented
+            else result
+        )
     if isinstance(target, list | deque | dict | set):
         journal.touch(target)
         return _IN_PLACE[symbol](target, operand)
@@ -252,7 +295,11 @@ def dynamic_list_append(target: Any, element: Any) -> Any:
             return distribute.over(target, lambda option: dynamic_list_append(option, element))
         distribute.over(target, lambda option: _append_only(option, element))
     elif isinstance(target, Growable):
-        return target._appended(element) if context.here.session is None else escape.with_plain_values(element, target._appended)
+        return (
+            target._appended(element)
+            if context.here.session is None
+            else escape.with_plain_values(element, target._appended)
+        )
     else:
         calls.call(target.append)(element)
     return target

@@ -38,7 +38,9 @@ def sum_(*args: Any, **options: Any) -> Any:
         for part in rope.parts(iterable):
             start = _plus_segment(start, part) if type(part) is Segment else start + part
         return start
-    if not could_stage(iterable) or (type(iterable) in (list, tuple) and not rope.has_runs(iterable)):
+    if not could_stage(iterable) or (
+        type(iterable) in (list, tuple) and not rope.has_runs(iterable)
+    ):
         return sum(iterate(iterable), start)
     return _fold(iterable, start, operator.add)
 
@@ -47,7 +49,9 @@ def _sums_at_once(part: Any) -> bool:
     if type(part) not in rope.RUNS:
         return True
     # Inside a loop, going over all the padding each time would be quadratic.
-    is_cheap = type(part) is Segment and (not context.is_staging() or part.is_known or part.rows <= 256)
+    is_cheap = type(part) is Segment and (
+        not context.is_staging() or part.is_known or part.rows <= 256
+    )
     return is_cheap and isinstance(part.form, Tensor) and part.form.dtype != bool
 
 
@@ -55,7 +59,9 @@ def _plus_segment(total: Any, run: Segment) -> Any:
     rows = run.length if type(run.length) is int else run.rows
     (data,) = run.window(rows)
     if type(run.length) is not int:
-        data = jnp.where(run.mask(rows).reshape(-1, *[1] * (data.ndim - 1)), data, jnp.zeros_like(data))
+        data = jnp.where(
+            run.mask(rows).reshape(-1, *[1] * (data.ndim - 1)), data, jnp.zeros_like(data)
+        )
     return merge(run.length > 0, total + jnp.sum(data, axis=0, dtype=data.dtype), total)
 
 
@@ -65,14 +71,21 @@ def _precedes(a: Any, b: Any, op: Callable[[Any, Any], Any]) -> Any:
         return truth(op(a, b))
     if not a or not b:
         return op(len(a), len(b))
-    return branch(truth(a[0] == b[0]), lambda: _precedes(a[1:], b[1:], op), lambda: _precedes(a[0], b[0], op))
+    return branch(
+        truth(a[0] == b[0]), lambda: _precedes(a[1:], b[1:], op), lambda: _precedes(a[0], b[0], op)
+    )
 
 
 def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """`min` or `max`, whose `key` is converted already."""
     key = options.get("key")
     iterable = args[0] if len(args) == 1 else args
-    if not could_stage(iterable, key) or not args or options.keys() - {"key", "default"} or (args[1:] and "default" in options):
+    if (
+        not could_stage(iterable, key)
+        or not args
+        or options.keys() - {"key", "default"}
+        or (args[1:] and "default" in options)
+    ):
         return builtin(*([iterate(iterable)] if len(args) == 1 else args), **options)
     op = operator.lt if builtin is min else operator.gt
 

@@ -42,7 +42,10 @@ class Text(Symbolic):
 
     def plain(self) -> str:
         """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is refused."""
-        if context.is_staging() or any(isinstance(part, Symbolic) and type(part) is not Text for part in escape.contents(self.args)):
+        if context.is_staging() or any(
+            isinstance(part, Symbolic) and type(part) is not Text
+            for part in escape.contents(self.args)
+        ):
             self._refuse()
         return self.render(*(arg.plain() if type(arg) is Text else arg for arg in self.args))
 
@@ -50,7 +53,9 @@ class Text(Symbolic):
         """The text with a mark for each traced value, for the message of an exception."""
         if self.render is _joined:
             return "".join(arg.outline() if type(arg) is Text else arg for arg in self.args)
-        return self.args[0] if self.render is not _field and type(self.args[0]) is str else "<traced>"
+        return (
+            self.args[0] if self.render is not _field and type(self.args[0]) is str else "<traced>"
+        )
 
     def _refuse(self, *args: Any) -> NoReturn:
         raise Refusal(
@@ -146,7 +151,9 @@ def _write(session: context.Session | None, line: str, file: Any, flush: bool) -
     print(line, end="", file=file, flush=flush)
 
 
-def print_(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False) -> None:
+def print_(
+    *values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False
+) -> None:
     session = here.session
     if session is not None:
         session.irreversible = True
@@ -162,13 +169,20 @@ def print_(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flus
     form = unify.describe(line, lambda container: False)
     number = -1
     if session is not None and session.lifted:
-        number = session.number = next(_numbering) % 2**31 if session.number is None else session.number
+        number = session.number = (
+            next(_numbering) % 2**31 if session.number is None else session.number
+        )
         _sessions[number] = session
     reached = faults.reached()
     # An array and not a scalar, which would be compiled in.
     caller = np.array([number], np.int32)
     arrays = [_narrow(array) for array in form.store(line)]
-    staged_print(_Line(form, None if file is sys.stdout else file, bool(flush)), True if reached is None else reached, caller, *arrays)
+    staged_print(
+        _Line(form, None if file is sys.stdout else file, bool(flush)),
+        True if reached is None else reached,
+        caller,
+        *arrays,
+    )
 
 
 def _narrow(array: Any) -> Any:
@@ -193,7 +207,9 @@ class _Line(nodes.Opaque):
         row = []
         for leaf, array in zip(self.form.leaves, arrays, strict=True):
             if leaf.stored.dtype != array.dtype and array.dtype == np.uint32:
-                array = np.ascontiguousarray(array).view(leaf.stored.dtype).reshape(leaf.stored.shape)
+                array = (
+                    np.ascontiguousarray(array).view(leaf.stored.dtype).reshape(leaf.stored.shape)
+                )
             row.append(array)
         line = escape.rewrite(self.form.load(row), _with_elements)
         _write(_sessions.get(int(np.asarray(caller)[0])), _rendered(line), self.file, self.flush)

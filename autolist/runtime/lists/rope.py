@@ -175,9 +175,15 @@ def borrowed(value: Any) -> Any:
 def coalesced(contents: Sequence[Any], *also: Any) -> Segment:
     """The whole list as one segment, whose form can hold the values `also` too."""
     plain = {id(part) for part in contents if type(part) not in RUNS}
-    form = unify.element_form([*contents, *also], unify.as_copies if len(plain) + len(also) > 1 else unify.by_identity)
+    form = unify.element_form(
+        [*contents, *also], unify.as_copies if len(plain) + len(also) > 1 else unify.by_identity
+    )
     total = length_of(contents)
-    largest = max((part for part in contents if type(part) is Segment), key=operator.attrgetter("rows"), default=None)
+    largest = max(
+        (part for part in contents if type(part) is Segment),
+        key=operator.attrgetter("rows"),
+        default=None,
+    )
     rows = segment.rows_needed(contents)
     if largest is not None and largest.capped and context.is_staging():
         require_room(total, largest.rows - 1)
@@ -200,13 +206,23 @@ def _cut_at(contents: list[Any], position: Any) -> tuple[list[Any], list[Any]] |
         if type(local) is int and local == 0:
             return contents[:i], contents[i:]
         size = part.length if type(part) in RUNS else 1
-        if type(part) is Segment and (local <= size) is True and (local >= 0) is True and (local < size) is not False:
-            return [*contents[:i], part.part(0, local)], [part.part(local, size - local), *contents[i + 1 :]]
+        if (
+            type(part) is Segment
+            and (local <= size) is True
+            and (local >= 0) is True
+            and (local < size) is not False
+        ):
+            return [*contents[:i], part.part(0, local)], [
+                part.part(local, size - local),
+                *contents[i + 1 :],
+            ]
         offset = offset + size
     return (contents, []) if numbers.same(position, offset) else None
 
 
-def _between(contents: list[Any], start: Any, stop: Any) -> tuple[list[Any], list[Any], list[Any]] | None:
+def _between(
+    contents: list[Any], start: Any, stop: Any
+) -> tuple[list[Any], list[Any], list[Any]] | None:
     if (outer := _cut_at(contents, stop)) and (inner := _cut_at(outer[0], start)):
         return *inner, outer[1]
     return None
@@ -217,7 +233,9 @@ def put(container: Any, index: Any, value: Any) -> None:
     position = checked_index(index, length_of(contents), "list assignment index out of range")
     found = _between(contents, position, position + 1)
     # Cutting a segment would change the list's layout from one iteration to the next.
-    if found and (RUNS.isdisjoint(map(type, found[1])) or (type(position) is int and not context.is_staging())):
+    if found and (
+        RUNS.isdisjoint(map(type, found[1])) or (type(position) is int and not context.is_staging())
+    ):
         install(container, [*found[0], value, *found[2]])
     else:
         install(container, [coalesced(contents, value).with_element(position, value)])
@@ -278,7 +296,11 @@ def sliced(container: Any, key: slice) -> list[Any]:
         count = numbers.limited(count, Span(0, -key.start))
     if type(count) is int and count <= _SHORT:
         return [read(contents, start + i) for i in range(count)]
-    if type(start) is int and (start <= stop) is True and (found := _between(contents, start, stop)):
+    if (
+        type(start) is int
+        and (start <= stop) is True
+        and (found := _between(contents, start, stop))
+    ):
         return new_list(found[1])
     return new_list([coalesced(contents).part(start, count)])
 
@@ -286,7 +308,9 @@ def sliced(container: Any, key: slice) -> list[Any]:
 def backwards(contents: Sequence[Any]) -> list[Any]:
     if any(type(part) is Hidden for part in contents):
         contents = [coalesced(contents)]
-    if not context.is_staging() and any(type(part) is Segment and part.form.is_mutable and part.is_known for part in contents):
+    if not context.is_staging() and any(
+        type(part) is Segment and part.form.is_mutable and part.is_known for part in contents
+    ):
         contents = expanded(contents)
     return [part.reversed() if type(part) is Segment else part for part in reversed(contents)]
 
@@ -307,7 +331,10 @@ def expanded(container: Any) -> list[Any]:
         elif context.is_staging() or not part.is_known:
             result += map(borrowed, part.elements())
         else:
-            result += (part.opened.setdefault(part.position(i), item) for i, item in enumerate(part.elements()))
+            result += (
+                part.opened.setdefault(part.position(i), item)
+                for i, item in enumerate(part.elements())
+            )
     return result
 
 

@@ -7,6 +7,7 @@ keeps its identity, so every alias sees it, and `append`, `+` and `*` on it stay
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -88,7 +89,9 @@ class Segment(Symbolic):
     def window(self, rows: int) -> tuple[Any, ...]:
         """The data from the first element on, as arrays of `rows` rows."""
         start = self.start % max(self.rows, 1) if type(self.start) is int else self.start
-        if type(start) is int and (start == 0 or start + min(rows, span_of(self.length).hi) <= self.rows):
+        if type(start) is int and (
+            start == 0 or start + min(rows, span_of(self.length).hi) <= self.rows
+        ):
             return tuple(provenance.view(_cut(array, start, rows), array) for array in self.data)
         return self.gather(jnp.arange(rows, dtype=np.int32))
 
@@ -101,7 +104,9 @@ class Segment(Symbolic):
     def reversed(self) -> Segment:
         rows = span_of(self.length).hi
         last = numbers.array_of(self.length, np.int32) - 1
-        return Segment(self.form, self.gather(last - jnp.arange(rows, dtype=np.int32)), rows, 0, self.length)
+        return Segment(
+            self.form, self.gather(last - jnp.arange(rows, dtype=np.int32)), rows, 0, self.length
+        )
 
     def mask(self, rows: int) -> Any:
         """Which of the rows of `window(rows)` are elements."""
@@ -117,7 +122,9 @@ class Segment(Symbolic):
             return self
         data = self.mapped(form.store, self.data, self.rows)
         held = frozenset().union(*map(provenance.memory, self.data))
-        return dataclasses.replace(self, form=form, data=tuple(provenance.share(x, held) for x in data), opened={})
+        return dataclasses.replace(
+            self, form=form, data=tuple(provenance.share(x, held) for x in data), opened={}
+        )
 
     def with_element(self, index: Any, value: Any) -> Segment:
         return self._laid(self.position(index), from_elements([value], self.form).data)
@@ -128,14 +135,18 @@ class Segment(Symbolic):
         for array, block in zip(self.data, blocks, strict=True):
             starts = [at, *[np.int32(0)] * (array.ndim - 1)]
             written = updates.perform(updates.Write(array, block, starts))
-            data.append(provenance.share(written, provenance.memory(array) | provenance.memory(block)))
+            data.append(
+                provenance.share(written, provenance.memory(array) | provenance.memory(block))
+            )
         return dataclasses.replace(self, data=tuple(data), opened={})
 
     def with_chunk(self, index: Any, chunk: Segment, spare: Any) -> Segment:
         """Lay `chunk` over the elements from `index` on. Element `spare` may be spoilt."""
         most = min(span_of(chunk.length).hi, self.rows)
         blocks = chunk.window(most)
-        if type(chunk.length) is int and span_of(self.start + index + most) <= Span(most, self.rows):
+        if type(chunk.length) is int and span_of(self.start + index + most) <= Span(
+            most, self.rows
+        ):
             return self._laid(self.start + index, blocks)
         if most <= _FEW_ROWS:
             result = self
@@ -145,10 +156,15 @@ class Segment(Symbolic):
                 result = result._laid(self.position(at), [_cut(block, j, 1) for block in blocks])
             return result
         first = numbers.array_of(self.start + index, np.int32)
-        at = jnp.where(chunk.mask(most), (first + jnp.arange(most, dtype=np.int32)) % self.rows, self.rows)
+        at = jnp.where(
+            chunk.mask(most), (first + jnp.arange(most, dtype=np.int32)) % self.rows, self.rows
+        )
         with jax.enable_x64(True):
             data = [
-                provenance.share(array.at[at].set(block, mode="drop"), provenance.memory(array) | provenance.memory(block))
+                provenance.share(
+                    array.at[at].set(block, mode="drop"),
+                    provenance.memory(array) | provenance.memory(block),
+                )
                 for array, block in zip(self.data, blocks, strict=True)
             ]
         return dataclasses.replace(self, data=tuple(data), opened={})
@@ -166,7 +182,9 @@ class Hidden(Symbolic):
     def reach(self, index: Any) -> Any:
         """The element at `index`; or have the loop keep more, all for None, and trace again."""
         if (reach := self._reach()) is None:
-            raise Refusal("a copy of a list from inside a staged loop is used after it", "Use the list itself")
+            raise Refusal(
+                "a copy of a list from inside a staged loop is used after it", "Use the list itself"
+            )
         return reach(index)
 
 
@@ -191,7 +209,11 @@ def _cut(array: Any, start: int, rows: int) -> Any:
         with buffer.precision(array.dtype):
             # XLA would compile a slice for every length that the data gives.
             whole = is_on_host(array)
-            array = jax.device_put(np.asarray(array)[start:stop]) if whole else lax.slice_in_dim(array, start, stop)
+            array = (
+                jax.device_put(np.asarray(array)[start:stop])
+                if whole
+                else lax.slice_in_dim(array, start, stop)
+            )
     return buffer.resize(array, rows)
 
 
@@ -217,12 +239,30 @@ def grouped(parts: Sequence[Any]) -> list[Any]:
 
 def from_elements(elements: Sequence[Any], form: Form) -> Segment:
     count = len(elements)
-    if count > 1 and all(element is elements[0] for element in elements):
-        data = [lax.broadcast(array, (count,)) for array in form.store(elements[0])]
+    repeats = [list(run) for _, run in itertools.groupby(elements, id)]
+    if (
+        len(form.leaves) == 1
+        and form.leaves[0] is form
+        and all(type(x) in numbers.PYTHON_KINDS for x in elements)
+        and len(repeats) > 1
+    ):
+        data = [form.leaves[0].column(elements)]
+    elif 4 * len(repeats) < count:
+        # As from `[x] * n`: the program must not grow with n.
+        blocks = [[_repeated(array, len(run)) for array in form.store(run[0])] for run in repeats]
+        data = [
+            _joined(leaf, column, count)
+            for leaf, column in zip(form.leaves, zip(*blocks, strict=True), strict=True)
+        ]
     else:
         columns = zip(*(form.pack(element) for element in elements), strict=True)
         data = [leaf.column(column) for leaf, column in zip(form.leaves, columns, strict=True)]
     return Segment(form, tuple(data), count, 0, count)
+
+
+def _repeated(array: Any, count: int) -> Any:
+    with buffer.precision(array.dtype):
+        return provenance.view(lax.broadcast(array, (count,)), array)
 
 
 def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
@@ -235,7 +275,9 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
         if type(group) is Hidden:
             group.reach(None)
         if type(group) is list or span_of(group.length).hi or group.rows == rows:
-            chunks.append(from_elements(group, form) if type(group) is list else group.converted(form))
+            chunks.append(
+                from_elements(group, form) if type(group) is list else group.converted(form)
+            )
     total = length_of(chunks)
     sizes = [chunk.rows for chunk in chunks]
     anchor = sizes.index(rows) if rows in sizes else 0
@@ -244,10 +286,15 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
     if rows in sizes and sizes[anchor] == rows:
         base = chunks[anchor]
     else:
-        anchor = next((i for i, chunk in enumerate(chunks) if type(chunk.length) is not int), len(chunks) - 1)
+        anchor = next(
+            (i for i, chunk in enumerate(chunks) if type(chunk.length) is not int), len(chunks) - 1
+        )
         known = chunks[: anchor + 1]
         windows = [chunk.window(min(span_of(chunk.length).hi, rows)) for chunk in known]
-        data = [_joined(leaf, [window[i] for window in windows], rows) for i, leaf in enumerate(form.leaves)]
+        data = [
+            _joined(leaf, [window[i] for window in windows], rows)
+            for i, leaf in enumerate(form.leaves)
+        ]
         base = Segment(form, tuple(data), rows, 0, length_of(known))
         chunks, anchor = [base, *chunks[anchor + 1 :]], 0
     result = base.part(-length_of(chunks[:anchor]), total)
@@ -310,10 +357,14 @@ class Parts(list[Any]):
 
 def install(container: Any, parts: Iterable[Any]) -> None:
     """Make `parts` the contents of a list or deque."""
-    parts = [part for part in parts if type(part) is not Segment or not numbers.same(part.length, 0)]
+    parts = [
+        part for part in parts if type(part) is not Segment or not numbers.same(part.length, 0)
+    ]
     runs = [part for part in parts if type(part) in RUNS]
     if runs and type(container) not in (list, deque, Parts):
-        raise Refusal(f"a {type(container).__name__} cannot grow in a staged loop", "Use a plain list")
+        raise Refusal(
+            f"a {type(container).__name__} cannot grow in a staged loop", "Use a plain list"
+        )
     journal.assign(journal.Items(container), parts)
     if type(container) is Parts:
         container.may_hold_runs = bool(runs)

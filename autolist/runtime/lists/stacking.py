@@ -30,9 +30,16 @@ def narrowed(run: Segment) -> Segment:
         return run
     real = [tag for tag, option in enumerate(run.form.options) if not isinstance(option, Constant)]
     if len(real) != 1:
-        raise Refusal(f"the elements of this list differ in type ({unify.summary(run.form)})", "Give them one shape and dtype")
+        raise Refusal(
+            f"the elements of this list differ in type ({unify.summary(run.form)})",
+            "Give them one shape and dtype",
+        )
     tags = run.window(run.rows)[0]
-    faults.require(jnp.all((tags == real[0]) | ~run.mask(run.rows)), TypeError, "a list element is not a number or an array")
+    faults.require(
+        jnp.all((tags == real[0]) | ~run.mask(run.rows)),
+        TypeError,
+        "a list element is not a number or an array",
+    )
     return dataclasses.replace(run, form=run.form.options[real[0]], data=run.data[1:], opened={})
 
 
@@ -101,13 +108,18 @@ def is_uniform(container: Any) -> bool:
 
 
 def holds_only_arrays(container: Any) -> bool:
-    return all(isinstance(part.form, Tensor) if type(part) is Segment else isinstance(part, jax.Array) for part in container)
+    return all(
+        isinstance(part.form, Tensor) if type(part) is Segment else isinstance(part, jax.Array)
+        for part in container
+    )
 
 
 def _concatenate(blocks: Sequence[Any]) -> Any:
     if len(blocks) == 1:
         return blocks[0]
-    if len({(block.dtype, block.shape[1:]) for block in blocks}) == 1 and all(map(segment.is_on_host, blocks)):
+    if len({(block.dtype, block.shape[1:]) for block in blocks}) == 1 and all(
+        map(segment.is_on_host, blocks)
+    ):
         return jax.device_put(np.concatenate([np.asarray(block) for block in blocks]))
     return jnp.concatenate(blocks)
 
@@ -126,8 +138,17 @@ def columns(container: Any) -> list[list[Any]]:
             rows += map(list, rope.expanded([part]))
             continue
         data = iter(run.data)
-        rows.append([dataclasses.replace(run, form=form, data=tuple(next(data) for _ in form.leaves), opened={}) for form in run.form.children])
-    faults.require(rope.length(container) > 0, ValueError, "`zip(*xs)` of an empty list has no columns")
+        rows.append(
+            [
+                dataclasses.replace(
+                    run, form=form, data=tuple(next(data) for _ in form.leaves), opened={}
+                )
+                for form in run.form.children
+            ]
+        )
+    faults.require(
+        rope.length(container) > 0, ValueError, "`zip(*xs)` of an empty list has no columns"
+    )
     return [rope.new_list(column) for column in zip(*rows, strict=False)]
 
 
@@ -191,7 +212,9 @@ class Stack(Symbolic):
             if name.startswith("arg"):
                 return getattr(jnp, name)(jnp.where(mask, data, data[:1]), axis=axis, **options)
             options["initial"] = _beyond(data.dtype, above=name == "min")
-        return getattr(jnp, name)(jnp.where(mask, data, jnp.zeros_like(data)), axis=axis, where=mask, **options)
+        return getattr(jnp, name)(
+            jnp.where(mask, data, jnp.zeros_like(data)), axis=axis, where=mask, **options
+        )
 
     def refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise Refusal(

@@ -76,11 +76,18 @@ def _structure(inputs: Sequence[Any], eqns: Sequence[Any], outputs: Sequence[Any
     numbers = {var: i for i, var in enumerate(inputs)}
 
     def atoms(items: Sequence[Any]) -> Hashable:
-        return tuple((atom.aval, _key(atom.val)) if isinstance(atom, core.Literal) else numbers[atom] for atom in items)
+        return tuple(
+            (atom.aval, _key(atom.val)) if isinstance(atom, core.Literal) else numbers[atom]
+            for atom in items
+        )
 
     steps = []
     for eqn in eqns:
-        params = tuple((name, _key(value)) for name, value in eqn.params.items() if name not in _DERIVATIVE_RULES)
+        params = tuple(
+            (name, _key(value))
+            for name, value in eqn.params.items()
+            if name not in _DERIVATIVE_RULES
+        )
         steps.append((eqn.primitive, atoms(eqn.invars), params))
         for var in eqn.outvars:
             numbers[var] = len(numbers)
@@ -92,7 +99,9 @@ def _key(value: Any) -> Hashable:
         return _structure(value.inputs, value.eqns, value.outputs)
     if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
         inner = value.jaxpr if isinstance(value, core.ClosedJaxpr) else value
-        return _structure([*inner.constvars, *inner.invars], inner.eqns, inner.outvars), _key(getattr(value, "consts", ()))
+        return _structure([*inner.constvars, *inner.invars], inner.eqns, inner.outvars), _key(
+            getattr(value, "consts", ())
+        )
     if isinstance(value, tuple | list):
         return tuple(map(_key, value))
     if isinstance(value, float | complex):
@@ -116,7 +125,9 @@ def is_compiled(key: Fingerprint) -> bool:
     return _compiled.get(key) is not None
 
 
-def call(key: Fingerprint, fn: Callable[..., Any], avals: Sequence[Any], args: Sequence[Any]) -> Any:
+def call(
+    key: Fingerprint, fn: Callable[..., Any], avals: Sequence[Any], args: Sequence[Any]
+) -> Any:
     """`fn(*args)`, compiled; or the same through an earlier `fn` that had this key."""
     compiled = _compiled.get(key)
     if compiled is None:
@@ -128,4 +139,8 @@ def call(key: Fingerprint, fn: Callable[..., Any], avals: Sequence[Any], args: S
 def _argument(value: Any, aval: Any) -> Any:
     if isinstance(value, jax.Array):
         return value
-    return buffer.cast(value, aval.dtype) if aval.dtype in buffer.WIDE_DTYPES else np.asarray(value, aval.dtype)
+    return (
+        buffer.cast(value, aval.dtype)
+        if aval.dtype in buffer.WIDE_DTYPES
+        else np.asarray(value, aval.dtype)
+    )

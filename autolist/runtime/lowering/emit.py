@@ -49,9 +49,14 @@ def as_scan(loop: Loop, operands: Operands) -> Results:
     def step(state: Any, rows: Any) -> Any:
         index, carry = state
         outputs = loop.step(Inputs(operands.consts, index, np.True_, rows, carry))
-        return (successor(index) if counted else None, retyped(loop, outputs.carry)), list(outputs.emitted)
+        return (successor(index) if counted else None, retyped(loop, outputs.carry)), list(
+            outputs.emitted
+        )
 
-    rows = [scanned_rows(array, stride, loop.length) for array, stride in zip(operands.arrays, loop.strides, strict=True)]
+    rows = [
+        scanned_rows(array, stride, loop.length)
+        for array, stride in zip(operands.arrays, loop.strides, strict=True)
+    ]
     start = first_index(loop) if counted else None, retyped(loop, operands.carry)
     (_, carry), stacked = lax.scan(step, start, rows, length=loop.length)
     return Results(carry, stacked)
@@ -71,7 +76,10 @@ def as_while(loop: Loop, operands: Operands) -> Results:
 
     def step(state: Any) -> Any:
         index, go, carry, stacked = state
-        rows = [row_at(array, stride, index) for array, stride in zip(operands.arrays, loop.strides, strict=True)]
+        rows = [
+            row_at(array, stride, index)
+            for array, stride in zip(operands.arrays, loop.strides, strict=True)
+        ]
         outputs = loop.step(Inputs(operands.consts, index, running(state), rows, carry))
         at = buffer.cast(index, np.int32)
         written = []

@@ -57,12 +57,24 @@ def _as_masked_scan(loop: Loop, operands: Operands, length: int) -> Results:
         def iterate() -> Any:
             outputs = loop.step(Inputs(operands.consts, index, active, rows, state[2]))
             going = go if outputs.go is None else typed(outputs.go, jax.typeof(go))
-            emitted = [typed(x, atom.aval) for x, atom in zip(outputs.emitted, loop.outputs.emitted, strict=True)]
+            emitted = [
+                typed(x, atom.aval)
+                for x, atom in zip(outputs.emitted, loop.outputs.emitted, strict=True)
+            ]
             return (emit.successor(index), going, emit.retyped(loop, outputs.carry)), emitted
 
-        return lax.cond(active, iterate, lambda: (state, [blank(atom.aval) for atom in loop.outputs.emitted]))
+        return lax.cond(
+            active, iterate, lambda: (state, [blank(atom.aval) for atom in loop.outputs.emitted])
+        )
 
-    rows = [emit.scanned_rows(array, stride, length) for array, stride in zip(operands.arrays, loop.strides, strict=True)]
-    start = emit.first_index(loop), emit.first_go(loop, operands), emit.retyped(loop, operands.carry)
+    rows = [
+        emit.scanned_rows(array, stride, length)
+        for array, stride in zip(operands.arrays, loop.strides, strict=True)
+    ]
+    start = (
+        emit.first_index(loop),
+        emit.first_go(loop, operands),
+        emit.retyped(loop, operands.carry),
+    )
     (trips, go, carry), stacked = lax.scan(step, start, rows, length=length)
     return Results(carry, stacked, trips, go)

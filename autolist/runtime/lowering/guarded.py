@@ -15,7 +15,9 @@ from autolist.runtime.lowering.program import Program, every_equation
 
 #: A branch that computes at most this many numbers is cheaper to run always than to jump over.
 _CHEAP = 2048
-_COSTLY = frozenset(["while", "scan", "cond", "sort", "conv_general_dilated", "ffi_call", "pure_callback"])
+_COSTLY = frozenset(
+    ["while", "scan", "cond", "sort", "conv_general_dilated", "ffi_call", "pure_callback"]
+)
 #: Zero cotangents pass through these as zeros, whatever the values.
 _HARMLESS = frozenset(
     "add sub neg select_n convert_element_type broadcast_in_dim reshape squeeze slice concatenate "
@@ -45,12 +47,15 @@ def run_if(flag: Any, program: Program, args: Sequence[Any], inline: bool) -> li
     derivatives are zero, never NaN."""
     if not program.eqns or inline:
         risky = any(
-            eqn.primitive.name not in _HARMLESS and any(_is_inexact(var.aval) for var in eqn.outvars)
+            eqn.primitive.name not in _HARMLESS
+            and any(_is_inexact(var.aval) for var in eqn.outvars)
             for eqn in every_equation(program.eqns)
         )
         return program(*(_gated(flag, arg) if risky else arg for arg in args))
     blanks = [atom.aval for atom in program.outputs]
-    results: list[Any] = lax.cond(flag, lambda: list(map(typed, program(*args), blanks)), lambda: list(map(blank, blanks)))
+    results: list[Any] = lax.cond(
+        flag, lambda: list(map(typed, program(*args), blanks)), lambda: list(map(blank, blanks))
+    )
     return results
 
 

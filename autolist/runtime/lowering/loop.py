@@ -88,7 +88,11 @@ class Loop:
     def split(self, values: Sequence[Any]) -> Outputs:
         """The body's results, by role."""
         carried, emitted = len(self.outputs.carry), len(self.outputs.emitted)
-        return Outputs(values[:carried], values[carried : carried + emitted], None if self.outputs.go is None else values[-1])
+        return Outputs(
+            values[:carried],
+            values[carried : carried + emitted],
+            None if self.outputs.go is None else values[-1],
+        )
 
     def step(self, inputs: Inputs) -> Outputs:
         return self.split(self.body(*inputs.flat()))

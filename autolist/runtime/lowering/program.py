@@ -51,14 +51,20 @@ def read(values: dict[Any, Any], atoms: Iterable[Any]) -> list[Any]:
 def bind(eqn: Any, args: Sequence[Any]) -> Sequence[Any]:
     """Run one equation again, under the source location that it first had."""
     names = source_info_util.current_name_stack() + eqn.source_info.name_stack
-    with source_info_util.user_context(eqn.source_info.traceback, name_stack=names), eqn.ctx.manager:
+    with (
+        source_info_util.user_context(eqn.source_info.traceback, name_stack=names),
+        eqn.ctx.manager,
+    ):
         result = eqn.primitive.bind(*args, **eqn.primitive.get_bind_params(eqn.params))
     return result if eqn.primitive.multiple_results else [result]
 
 
 def opaque(values: Sequence[Any]) -> list[Any]:
     """The values, with lifted literals kept from turning back into constants of nested jaxprs."""
-    return [value if isinstance(value, jax.Array) or np.ndim(value) else lax.optimization_barrier(value) for value in values]
+    return [
+        value if isinstance(value, jax.Array) or np.ndim(value) else lax.optimization_barrier(value)
+        for value in values
+    ]
 
 
 def every_equation(eqns: Iterable[Any]) -> Iterator[Any]:
@@ -124,7 +130,9 @@ class Traced:
     def variable(self, placeholder: Any) -> Any:
         return self._declared[id(placeholder)]
 
-    def closed(self, placeholders: Sequence[Any], lift: Sequence[Any] = ()) -> tuple[Program, list[Any]]:
+    def closed(
+        self, placeholders: Sequence[Any], lift: Sequence[Any] = ()
+    ) -> tuple[Program, list[Any]]:
         """The program, which takes the values returned beside it and then the placeholders.
 
         Literals whose dtype is under one of `lift` become values too, so that one compiled
@@ -134,7 +142,9 @@ class Traced:
         captured = {var: value for var, value in self.captured.items() if var in used}
 
         def lifted(atom: Any) -> Any:
-            if isinstance(atom, core.Literal) and any(jnp.issubdtype(atom.aval.dtype, kind) for kind in lift):
+            if isinstance(atom, core.Literal) and any(
+                jnp.issubdtype(atom.aval.dtype, kind) for kind in lift
+            ):
                 variable = core.Var(atom.aval)
                 captured[variable] = atom.val
                 return variable

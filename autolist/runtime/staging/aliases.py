@@ -30,7 +30,11 @@ def _live_variables(at_entry_of: Any) -> Iterator[tuple[str, Any]]:
             if known.is_function:
                 live = known.live_across.get(line, known.variables) | extra
                 variables = frame.f_locals
-                yield from [(name, value) for name, value in variables.items() if name in live or name not in known.variables]
+                yield from [
+                    (name, value)
+                    for name, value in variables.items()
+                    if name in live or name not in known.variables
+                ]
                 if type(variables) is dict:
                     variables.clear()  # This snapshot would otherwise keep the values alive.
                 line, extra = None, frozenset()
@@ -50,7 +54,11 @@ def holders(array: Any, at_entry_of: Any = None, skip_lists: bool = False) -> li
                     found.append((name, value))
             elif type(value) is Segment:
                 pending += () if skip_lists else value.data
-            elif not (ownership.is_atomic(value) or isinstance(value, FunctionType | Region) or id(value) in seen):
+            elif not (
+                ownership.is_atomic(value)
+                or isinstance(value, FunctionType | Region)
+                or id(value) in seen
+            ):
                 seen.add(id(value))
                 pending += gc.get_referents(value)
     return found

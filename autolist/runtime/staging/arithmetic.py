@@ -21,7 +21,21 @@ from autolist.runtime.staging.symbolic import Symbolic
 
 _WHOLE = (bool, int)
 _EXACT_IN_DOUBLE = Span(-(2**53), 2**53)
-BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and_", "or_", "xor")
+BINARY = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "lshift",
+    "rshift",
+    "and_",
+    "or_",
+    "xor",
+)
 
 
 def apply(op: Callable[..., Any], *args: Any) -> Any:
@@ -85,7 +99,9 @@ def _compare(op: Any, a: Any, b: Any) -> Any:
 
     def implied(outcome: bool) -> list[Any]:
         signs = [sign for sign in (-1, 0, 1) if op(sign, 0) == outcome]
-        signs = [sign for sign in signs if (sign >= 0 or span.lo < 0) and (sign <= 0 or span.hi > 0)]
+        signs = [
+            sign for sign in signs if (sign >= 0 or span.lo < 0) and (sign <= 0 or span.hi > 0)
+        ]
         above = [numbers.difference(gap, min(signs))] if min(signs) >= 0 else []
         return above + ([numbers.difference(opposite, -max(signs))] if max(signs) <= 0 else [])
 
@@ -130,7 +146,9 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
     if op in wide.BITWISE and kind is bool:
         dtype = bool
     divisor = args[-1]
-    can_raise = op in wide.DIVISIONS and (0 in span_of(divisor) if type(divisor) is Number else divisor == 0)
+    can_raise = op in wide.DIVISIONS and (
+        0 in span_of(divisor) if type(divisor) is Number else divisor == 0
+    )
     if can_raise and not static:
         faults.require(divisor != 0, ZeroDivisionError, "division by zero")
 
@@ -191,7 +209,9 @@ def both(a: Any, b: Any) -> Any:
     if type(a) is not Number or type(b) is not Number:
         known, other = (b, a) if type(a) is Number else (a, b)
         return other if known else False
-    result = derived(bool, ANY, operator.and_, [a, b], lambda x, y: lax.bitwise_and(x.array(), y.array()))
+    result = derived(
+        bool, ANY, operator.and_, [a, b], lambda x, y: lax.bitwise_and(x.array(), y.array())
+    )
     result.atom.implies = ((), [*a.atom.implies[True], *b.atom.implies[True]])
     return result
 
@@ -225,7 +245,9 @@ def where(test: Any, a: Any, b: Any) -> Any:
 
 def _plus(a: Any, b: Number) -> tuple[dict[Any, int], int]:
     total = numbers.difference(a, numbers.difference(0, b))
-    return (total.terms, total.const) if type(total) is Number else (dict.fromkeys(b.terms, 0), total)
+    return (
+        (total.terms, total.const) if type(total) is Number else (dict.fromkeys(b.terms, 0), total)
+    )
 
 
 def _select(kind: Any, span: Span, test: Number, a: Any, b: Any) -> Any:
@@ -240,7 +262,9 @@ def _select(kind: Any, span: Span, test: Number, a: Any, b: Any) -> Any:
     if isinstance(kind, NumpyKind) and not static:
         return on_device(test, a, b)
     exact = not static or kind is not int or span <= INT64
-    return derived(kind, span, lambda flag, x, y: x if flag else y, [test, a, b], on_device if exact else None)
+    return derived(
+        kind, span, lambda flag, x, y: x if flag else y, [test, a, b], on_device if exact else None
+    )
 
 
 def minimum(a: Any, b: Any) -> Any:
@@ -286,7 +310,11 @@ def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number,
         if isinstance(other, complex):
             return op(other, self.weak()) if reflected else op(self.weak(), other)
         # An object gets its turn at arithmetic, but a declined `==` would quietly be false.
-        if type(other) is str if op in wide.COMPARISONS else hasattr(other, "__dict__") and not reflected:
+        if (
+            type(other) is str
+            if op in wide.COMPARISONS
+            else hasattr(other, "__dict__") and not reflected
+        ):
             return NotImplemented
         return self._refuse()
 
@@ -317,7 +345,16 @@ def _install_operators() -> None:
         setattr(Number, f"__r{stem}__", _binary(op, reflected=True))
     for op in wide.COMPARISONS:
         setattr(Number, f"__{op.__name__}__", _binary(op, reflected=False))
-    for op in (operator.neg, operator.pos, operator.invert, abs, round, math.floor, math.ceil, math.trunc):
+    for op in (
+        operator.neg,
+        operator.pos,
+        operator.invert,
+        abs,
+        round,
+        math.floor,
+        math.ceil,
+        math.trunc,
+    ):
         setattr(Number, f"__{op.__name__}__", lambda *args, op=op: apply(op, *args))
     methods = {
         "__divmod__": lambda a, b: (a // b, a % b),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import dis
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -20,20 +20,42 @@ from autolist.runtime.lists.growable import Growable
 from autolist.runtime.lists.segment import RUNS, Segment
 from autolist.runtime.lowering import guarded
 from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
-from autolist.runtime.staging import arithmetic, context, faults, forms, journal, jumps, provenance, unify, updates
+from autolist.runtime.staging import (
+    arithmetic,
+    context,
+    faults,
+    forms,
+    journal,
+    jumps,
+    provenance,
+    unify,
+    updates,
+)
 from autolist.runtime.staging.choice import Choice, alternatives
 from autolist.runtime.staging.context import Region, here
 from autolist.runtime.staging.forms import Policy
 from autolist.runtime.staging.journal import Items, Journal, Mapping, Slot, Variable
 from autolist.runtime.staging.jumps import Jump
 from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.refusal import TRACING_ERRORS, Refusal, because_of, raised_at, user_location
+from autolist.runtime.staging.refusal import (
+    TRACING_ERRORS,
+    Refusal,
+    because_of,
+    raised_at,
+    user_location,
+)
 from autolist.runtime.staging.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.staging.transport import Substitution
 
 Block = Callable[[], Any]
 #: Errors that tracing does not cause, so that Python would raise them too.
-_GENUINE = (IndexError, ZeroDivisionError, UnboundLocalError, AssertionError, faults.CapacityExceeded)
+_GENUINE = (
+    IndexError,
+    ZeroDivisionError,
+    UnboundLocalError,
+    AssertionError,
+    faults.CapacityExceeded,
+)
 
 
 class Liveness:
@@ -54,7 +76,11 @@ class Liveness:
         return any(slot.name in self.facts.live_after[exit] for exit in exits)
 
     def is_read(self, slot: Slot) -> bool:
-        return self.facts is None or slot.key not in self.names or slot.name in self.facts.read_on_entry
+        return (
+            self.facts is None
+            or slot.key not in self.names
+            or slot.name in self.facts.read_on_entry
+        )
 
 
 @dataclasses.dataclass
@@ -80,7 +106,9 @@ class Just:
         return self.result
 
 
-def branch(test: Any, then: Block, orelse: Block, *, like: Any = None, tolerant: bool = False) -> Any:
+def branch(
+    test: Any, then: Block, orelse: Block, *, like: Any = None, tolerant: bool = False
+) -> Any:
     """`then() if test else orelse()`, for a truth value that may be symbolic.
 
     `like` is a block whose liveness holds for both sides. With `tolerant`, any exception is one
@@ -91,14 +119,18 @@ def branch(test: Any, then: Block, orelse: Block, *, like: Any = None, tolerant:
     context.session().is_data_dependent |= not test.is_static
     liveness = Liveness(like, then, orelse)
     a = _side(test, then, liveness, tolerant)
-    b = _side(test if isinstance(orelse, Just) else arithmetic.negate(test), orelse, liveness, tolerant)
+    b = _side(
+        test if isinstance(orelse, Just) else arithmetic.negate(test), orelse, liveness, tolerant
+    )
     if a.error is not None and b.error is not None:
         raise b.error
     merged = []
     for key, (slot, _) in (a.changes | b.changes).items():
         old = slot.read()
         x, y = (
-            ANYTHING if side.error or not liveness.matters(slot, side.exits) else side.changes.get(key, (slot, old))[1]
+            ANYTHING
+            if side.error or not liveness.matters(slot, side.exits)
+            else side.changes.get(key, (slot, old))[1]
             for side in (a, b)
         )
         merged.append((slot, _merge_slot(test, slot, x, y, a.policy, b.policy)))
@@ -110,8 +142,14 @@ def branch(test: Any, then: Block, orelse: Block, *, like: Any = None, tolerant:
 
 def store(slot: Slot, value: Any) -> None:
     """Write a value that staging made."""
-    if type(slot) is not Variable and type(value) is Choice and any(option is UNDEFINED for _, option in alternatives(value)):
-        raise Refusal(f"whether {slot.label} exists depends on traced data", "Give it a value beforehand")
+    if (
+        type(slot) is not Variable
+        and type(value) is Choice
+        and any(option is UNDEFINED for _, option in alternatives(value))
+    ):
+        raise Refusal(
+            f"whether {slot.label} exists depends on traced data", "Give it a value beforehand"
+        )
     if type(slot) is Items:
         segment.install(slot.owner, value)
     else:
@@ -138,7 +176,11 @@ def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Sid
         crossing.region, crossing.fresh = region, outcome.fresh
         side.result = outcome.result
         if side.error is None:
-            side.changes = {key: change for key, change in outcome.changes.items() if liveness.matters(change[0], side.exits)}
+            side.changes = {
+                key: change
+                for key, change in outcome.changes.items()
+                if liveness.matters(change[0], side.exits)
+            }
         survey = Substitution(crossing.export, outcome.fresh)
         _substitute(side, survey)
         survey(region.fault)
@@ -158,7 +200,10 @@ def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Sid
 def _substitute(side: Side, substitution: Substitution) -> None:
     side.result = substitution(side.result)
     for key, (slot, value) in side.changes.items():
-        side.changes[key] = slot, (substitution.inside if isinstance(slot, Items | Mapping) else substitution)(value)
+        side.changes[key] = (
+            slot,
+            (substitution.inside if isinstance(slot, Items | Mapping) else substitution)(value),
+        )
 
 
 class _Crossing:
@@ -183,11 +228,17 @@ class _Crossing:
         inline = here.options.optimize and guarded.is_cheap(traced.program)
         program, args = traced.closed([], () if inline else context.session().lifted)
         pairs = zip(self.exported.values(), program.outputs, strict=True)
-        inner = [(array, atom) for array, atom in pairs if not any(atom is var for var in traced.captured)]
+        inner = [
+            (array, atom)
+            for array, atom in pairs
+            if not any(atom is var for var in traced.captured)
+        ]
         if not inner and not program.eqns:
             return
         program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
-        for (array, _), result in zip(inner, guarded.run_if(test.array(), program, opaque(args), inline), strict=True):
+        for (array, _), result in zip(
+            inner, guarded.run_if(test.array(), program, opaque(args), inline), strict=True
+        ):
             self.moved[id(array)] = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
 
     def move(self, array: Any) -> Any:
@@ -233,7 +284,9 @@ def _merge_results(test: Number, a: Side, b: Side) -> Any:
     return jumps.make(arithmetic.where(test, x.kind, y.kind), x.exits | y.exits, value)
 
 
-def merge(test: Any, x: Any, y: Any, of_x: Policy = unify.by_identity, of_y: Policy = unify.by_identity) -> Any:
+def merge(
+    test: Any, x: Any, y: Any, of_x: Policy = unify.by_identity, of_y: Policy = unify.by_identity
+) -> Any:
     """`x if test else y`."""
     if type(test) is not Number:
         return x if test else y
@@ -250,7 +303,9 @@ def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Po
         return merge(test, x, y, of_x, of_y)
     if isinstance(slot, Items):
         if isinstance(slot.owner, deque) and slot.owner.maxlen is not None and len(x) != len(y):
-            raise Refusal("the length of a bounded deque depends on traced data", "Use a list and `pop(0)`")
+            raise Refusal(
+                "the length of a bounded deque depends on traced data", "Use a list and `pop(0)`"
+            )
         return _merge_lists(test, x, y, of_x, of_y)
     if list(x) != list(y):
         raise Refusal("the keys of a dict depend on traced data", "Create every key beforehand")
@@ -274,7 +329,9 @@ def _merge_lists(test: Number, x: list[Any], y: list[Any], of_x: Policy, of_y: P
     if x or y:
 
         def with_rest(policy: Policy) -> Policy:
-            return lambda container: False if container is x or container is y else policy(container)
+            return lambda container: (
+                False if container is x or container is y else policy(container)
+            )
 
         front += merge(test, x, y, with_rest(of_x), with_rest(of_y))
     return front + back[::-1]

@@ -74,12 +74,25 @@ class Plan:
         if first:
             self.step, self.total = step, None
         elif not step <= self.step:
-            builds_on_it = type(before) is not Number or type(gap) is not Number or not before.terms.keys() & gap.terms.keys()
-            self.step = ANY if not builds_on_it else self.step.widened(step) if self.revisions else self.step | step
+            builds_on_it = (
+                type(before) is not Number
+                or type(gap) is not Number
+                or not before.terms.keys() & gap.terms.keys()
+            )
+            self.step = (
+                ANY
+                if not builds_on_it
+                else self.step.widened(step)
+                if self.revisions
+                else self.step | step
+            )
             self.revisions += 1
             self.total = None
         # `total` only has to bound the directions in which `step` does not.
-        needed = Span(reached.lo if self.step.lo < -(2**30) else ANY.lo, reached.hi if self.step.hi > 2**30 else ANY.hi)
+        needed = Span(
+            reached.lo if self.step.lo < -(2**30) else ANY.lo,
+            reached.hi if self.step.hi > 2**30 else ANY.hi,
+        )
         if self.total is None:
             self.total = needed
         elif not reached <= self.total | (span_of(before) & self.total):
@@ -118,19 +131,26 @@ class Carried:
     def span(self, trips: int) -> Span:
         """The values that an int can have after at most `trips` iterations."""
         start = span_of(self.start)
-        return (start + self.plan.step * Span(0, max(trips, 0))) & (start | (self.plan.total or ANY))
+        return (start + self.plan.step * Span(0, max(trips, 0))) & (
+            start | (self.plan.total or ANY)
+        )
 
     def _offset_span(self, trips: int) -> Span:
         if not self._is_int:
             return ANY
         if type(self._base) is not Number:
             return self.span(trips)
-        return self.plan.step * Span(0, max(trips, 0)) & self.span(trips) + span_of(self._base) * Span(-1, -1)
+        return self.plan.step * Span(0, max(trips, 0)) & self.span(trips) + span_of(
+            self._base
+        ) * Span(-1, -1)
 
     def _value(self, offset: Any, trips: int) -> Any:
         if not self._is_int:
             return offset
-        return numbers.limited(numbers.difference(offset, numbers.difference(0, self._base)), self.span(trips) & (ANY if self.atom else INT64))
+        return numbers.limited(
+            numbers.difference(offset, numbers.difference(0, self._base)),
+            self.span(trips) & (ANY if self.atom else INT64),
+        )
 
     def _input(self) -> Any:
         plan, iteration = self.plan, self.iteration
@@ -138,7 +158,10 @@ class Carried:
             return self.initial
         if not isinstance(self.leaf, Scalar):
             self.placeholder = iteration.tracing.like(self.start)
-            return provenance.share(self.placeholder, [*provenance.memory(self.placeholder), *[provenance.SHARED] * plan.shared])
+            return provenance.share(
+                self.placeholder,
+                [*provenance.memory(self.placeholder), *[provenance.SHARED] * plan.shared],
+            )
         if self._is_int and plan.counts:
             return self.start + plan.step.lo * iteration.index
         kind, span = self.leaf.kind, self._offset_span(iteration.most - 1)

@@ -11,7 +11,15 @@ import jax.numpy as jnp
 from autolist.facts import Exit
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import contents
-from autolist.runtime.staging import arithmetic, context, distribute, faults, journal, jumps, numbers
+from autolist.runtime.staging import (
+    arithmetic,
+    context,
+    distribute,
+    faults,
+    journal,
+    jumps,
+    numbers,
+)
 from autolist.runtime.staging.branches import Block, Just, branch
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.jumps import Jump
@@ -42,7 +50,9 @@ def _truth_of_array(array: Any) -> Any:
     if not context.is_staging() and (known := array.to_concrete_value()) is not None:
         return bool(known)
     if array.size != 1:
-        raise ValueError("The truth value of an array with more or less than one element is ambiguous. Use a.any() or a.all()")
+        raise ValueError(
+            "The truth value of an array with more or less than one element is ambiguous. Use a.any() or a.all()"
+        )
     flag = array.reshape(()) if array.ndim else array
     return numbers.from_array(flag if flag.dtype == jnp.bool_ else flag != 0, bool)
 
@@ -59,7 +69,9 @@ def jump_if(test: Any, jump: Jump) -> Jump | None:
     test = truth(test)
     if type(test) is not Number:
         return jump if test else None
-    return jumps.make(arithmetic.where(test, jump.kind, int(Exit.NEXT)), jump.exits | {Exit.NEXT}, jump.value)
+    return jumps.make(
+        arithmetic.where(test, jump.kind, int(Exit.NEXT)), jump.exits | {Exit.NEXT}, jump.value
+    )
 
 
 def unless(jump: Jump | None, rest: Block, like: Any = None) -> Any:
@@ -79,7 +91,9 @@ def if_exp(test: Any, then: Block, orelse: Block) -> Any:
     return branch(truth(test), then, orelse)
 
 
-def _short_circuit(value: Any, rest: tuple[Block, ...], stop_on: bool, look: Callable[[Any], Any]) -> Any:
+def _short_circuit(
+    value: Any, rest: tuple[Block, ...], stop_on: bool, look: Callable[[Any], Any]
+) -> Any:
     """Go through the operands until one's truth is `stop_on`. `look` is applied to each."""
     value = look(value)
     for position, operand in enumerate(rest):

@@ -20,7 +20,12 @@ def over(choice: Choice, fn: Callable[[Any], Any]) -> Any:
 def _over(choice: Choice, options: list[tuple[int, Any]], fn: Callable[[Any], Any]) -> Any:
     (tag, option), *rest = options
     if rest:
-        return branch(choice._tag == tag, lambda: _over(choice, options[:1], fn), lambda: _over(choice, rest, fn), tolerant=True)
+        return branch(
+            choice._tag == tag,
+            lambda: _over(choice, options[:1], fn),
+            lambda: _over(choice, rest, fn),
+            tolerant=True,
+        )
     if option is UNDEFINED:
         raise UnboundLocalError("a variable is read where it has no value")
     return fn(option)

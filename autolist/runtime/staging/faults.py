@@ -129,7 +129,9 @@ def _once_for_a_batch(report: Callable[..., None]) -> Callable[..., Any]:
     def first_example(size: int, batched: Sequence[bool], *fault: Any) -> tuple[Any, Any]:
         if size:
             at = jnp.argmax(fault[0] != 0) if batched[0] else 0
-            checked(*(part[at] if many else part for part, many in zip(fault, batched, strict=True)))
+            checked(
+                *(part[at] if many else part for part, many in zip(fault, batched, strict=True))
+            )
         return (), ()
 
     return checked

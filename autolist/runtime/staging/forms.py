@@ -58,14 +58,20 @@ class Form:
 
     def store(self, value: Any) -> list[Any]:
         """`value` as one row of a buffer."""
-        return [leaf.to_array(item) for leaf, item in zip(self.leaves, self.pack(value), strict=True)]
+        return [
+            leaf.to_array(item) for leaf, item in zip(self.leaves, self.pack(value), strict=True)
+        ]
 
     def load(self, row: Sequence[Any]) -> Any:
-        return self.build(leaf.from_array(array) for leaf, array in zip(self.leaves, row, strict=True))
+        return self.build(
+            leaf.from_array(array) for leaf, array in zip(self.leaves, row, strict=True)
+        )
 
     def matches(self, other: Form) -> bool:
         """Whether rows stored in one form can be loaded in the other."""
-        return self == other and all(a.stored == b.stored for a, b in zip(self.leaves, other.leaves, strict=True))
+        return self == other and all(
+            a.stored == b.stored for a, b in zip(self.leaves, other.leaves, strict=True)
+        )
 
     def walk(self) -> Iterator[Form]:
         yield self
@@ -74,7 +80,10 @@ class Form:
 
     @property
     def is_mutable(self) -> bool:
-        return any(isinstance(form, Run) or (isinstance(form, Node) and form.mutable) for form in self.walk())
+        return any(
+            isinstance(form, Run) or (isinstance(form, Node) and form.mutable)
+            for form in self.walk()
+        )
 
     @property
     def variety(self) -> int:
@@ -119,7 +128,7 @@ class Leaf(Form):
         if rows is not None:
             return stored.stacked(rows).to_array(ANYTHING)
         if all(type(value) in numbers.PYTHON_KINDS for value in values):
-            return buffer.cast(np.array(values, stored.dtype), stored.dtype, stored.weak)
+            return stored.stacked(len(values)).coerce(np.array(values, stored.dtype))
         arrays = [self.to_array(value) for value in values]
         result = stored.stacked(len(values)).coerce(buffer.stack(arrays))
         return provenance.share(result, frozenset().union(*map(provenance.memory, arrays)))
@@ -154,7 +163,11 @@ class Scalar(Leaf):
 
     def to_array(self, value: Any) -> Any:
         value = self.blank() if value is ANYTHING else value
-        return value.array(self.stored.dtype) if type(value) is Number else buffer.cast(value, self.stored.dtype)
+        return (
+            value.array(self.stored.dtype)
+            if type(value) is Number
+            else buffer.cast(value, self.stored.dtype)
+        )
 
     def from_array(self, array: Any) -> Any:
         return array if isinstance(self.kind, NumpyKind) else numbers.from_array(array, self.kind)
@@ -173,7 +186,13 @@ class Tensor(Leaf):
     @staticmethod
     def of(array: Any) -> Tensor:
         aval = jax.typeof(array)
-        return Tensor(aval.shape, aval.dtype, aval.weak_type, varying_axes(aval), provenance.is_promoted(array))
+        return Tensor(
+            aval.shape,
+            aval.dtype,
+            aval.weak_type,
+            varying_axes(aval),
+            provenance.is_promoted(array),
+        )
 
     @property
     def stored(self) -> Tensor:
@@ -194,11 +213,21 @@ class Tensor(Leaf):
         dtype = self.dtype
         if self.dtype != other.dtype:
             ranks = [_rank(form.dtype) for form in (self, other)]
-            fits = [form for form, rest in ((self, other), (other, self)) if rest.weak and _rank(form.dtype) >= _rank(rest.dtype)]
+            fits = [
+                form
+                for form, rest in ((self, other), (other, self))
+                if rest.weak and _rank(form.dtype) >= _rank(rest.dtype)
+            ]
             if not fits or min(ranks) < 0:
                 return None
             dtype = min(fits, key=lambda form: form.weak).dtype
-        return Tensor(self.shape, dtype, self.weak and other.weak, self.varying | other.varying, promoted or other.promoted)
+        return Tensor(
+            self.shape,
+            dtype,
+            self.weak and other.weak,
+            self.varying | other.varying,
+            promoted or other.promoted,
+        )
 
     def accepts(self, value: Any) -> bool:
         kind = kind_of(value)
@@ -208,7 +237,11 @@ class Tensor(Leaf):
 
     def coerce(self, value: Any) -> Any:
         if type(value) is Number:
-            value = value.array(self.dtype) if value.kind is not int or self.dtype != np.int32 else value.weak()
+            value = (
+                value.array(self.dtype)
+                if value.kind is not int or self.dtype != np.int32
+                else value.weak()
+            )
         if not jnp.issubdtype(self.dtype, jax.dtypes.extended):
             value = provenance.inherit(buffer.cast(value, self.dtype, self.weak), value)
         if self.varying and (missing := self.varying - varying_axes(jax.typeof(value))):
@@ -255,7 +288,9 @@ class Constant(Form):
         return ()
 
     def accepts(self, value: Any) -> bool:
-        by_value = type(value) is type(self.value) and isinstance(value, (*_COMPARED_BY_VALUE, nodes.Opaque))
+        by_value = type(value) is type(self.value) and isinstance(
+            value, (*_COMPARED_BY_VALUE, nodes.Opaque)
+        )
         return value is self.value or (by_value and bool(value == self.value))
 
     def _pack(self, value: Any) -> list[Any]:
@@ -292,7 +327,11 @@ class Node(Form):
         assert found is not None
         if self.aliased:
             journal.entangle(value)
-        return [leaf for form, child in zip(self.children, found[1], strict=True) for leaf in form.pack(child)]
+        return [
+            leaf
+            for form, child in zip(self.children, found[1], strict=True)
+            for leaf in form.pack(child)
+        ]
 
     def build(self, leaves: Iterator[Any]) -> Any:
         value = self.layout.build([child.build(leaves) for child in self.children])
@@ -325,13 +364,18 @@ class Rows(Form):
 
     def _pack(self, value: Segment) -> list[Any]:
         value = value.converted(self.element)
-        data = [leaf.stored.stacked(self.rows).coerce(array) for leaf, array in zip(self.element.leaves, value.data, strict=True)]
+        data = [
+            leaf.stored.stacked(self.rows).coerce(array)
+            for leaf, array in zip(self.element.leaves, value.data, strict=True)
+        ]
         return data if self.fixed else [value.start, value.length, *data]
 
     def build(self, leaves: Iterator[Any]) -> Segment:
         items = [leaf.build(leaves) for leaf in self.leaves]
         start, length = self.fixed or (items.pop(0), items.pop(0))
-        return segment.announced(Segment(self.element, tuple(items), self.rows, start, length, self.capped))
+        return segment.announced(
+            Segment(self.element, tuple(items), self.rows, start, length, self.capped)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -385,7 +429,10 @@ class Either(Form):
     def _pack(self, value: Any) -> list[Any]:
         fitting = [tag for tag, option in enumerate(self.options) if option.accepts(value)]
         chosen = min(fitting, key=lambda tag: not isinstance(self.options[tag], Constant))
-        packs = (option.pack(value if tag == chosen else ANYTHING) for tag, option in enumerate(self.options))
+        packs = (
+            option.pack(value if tag == chosen else ANYTHING)
+            for tag, option in enumerate(self.options)
+        )
         return [chosen, *(leaf for pack in packs for leaf in pack)]
 
     def build(self, leaves: Iterator[Any]) -> Any:
@@ -393,7 +440,10 @@ class Either(Form):
         packs = [[next(leaves) for _ in option.leaves] for option in self.options]
         if span_of(tag).lo == span_of(tag).hi:
             return self.options[span_of(tag).lo].build(iter(packs[span_of(tag).lo]))
-        return Choice(tag, [option.build(iter(pack)) for option, pack in zip(self.options, packs, strict=True)])
+        return Choice(
+            tag,
+            [option.build(iter(pack)) for option, pack in zip(self.options, packs, strict=True)],
+        )
 
 
 #: Tells, for a mutable container, None to keep it by identity, or else whether it is aliased.

@@ -89,7 +89,11 @@ class Attribute(Entry):
     __slots__ = ()
 
     def read(self) -> Any:
-        return super().read() if isinstance(self.owner, type) else getattr(self.owner, self.name, UNDEFINED)
+        return (
+            super().read()
+            if isinstance(self.owner, type)
+            else getattr(self.owner, self.name, UNDEFINED)
+        )
 
     def write(self, value: Any) -> None:
         base: Any = type if isinstance(self.owner, type) else object
@@ -150,7 +154,13 @@ class Members(Slot):
 
 
 def slot_of(container: Any) -> Slot:
-    kind = Items if isinstance(container, list | deque) else Mapping if isinstance(container, dict) else Members
+    kind = (
+        Items
+        if isinstance(container, list | deque)
+        else Mapping
+        if isinstance(container, dict)
+        else Members
+    )
     return kind(container)
 
 
@@ -266,7 +276,9 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
         if id(slot.owner) in fresh:
             slot.write(new)
         elif isinstance(slot, Members):
-            raise Refusal("a set is changed under traced control flow", "Use a list or a boolean array")
+            raise Refusal(
+                "a set is changed under traced control flow", "Use a list or a boolean array"
+            )
         else:
             changes[slot.key] = slot, new
     return Outcome(held[0], changes, fresh)

@@ -37,7 +37,11 @@ def make(kind: Any, exits: frozenset[Exit], value: Any) -> Jump | None:
     exits = frozenset(exit for exit in exits if exit in span)
     if exits <= NEXT.exits:
         return None
-    kind = int(min(exits)) if len(exits) == 1 else numbers.limited(kind, Span(int(min(exits)), int(max(exits))))
+    kind = (
+        int(min(exits))
+        if len(exits) == 1
+        else numbers.limited(kind, Span(int(min(exits)), int(max(exits))))
+    )
     return Jump(kind, exits, value if Exit.RETURN in exits else ANYTHING)
 
 

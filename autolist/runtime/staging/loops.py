@@ -9,7 +9,16 @@ from typing import Any
 import jax
 
 from autolist.facts import Exit
-from autolist.runtime.staging import context, distribute, journal, jumps, report, screening, sources, staged_loop
+from autolist.runtime.staging import (
+    context,
+    distribute,
+    journal,
+    jumps,
+    report,
+    screening,
+    sources,
+    staged_loop,
+)
 from autolist.runtime.staging.branches import Block, Just, branch
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.conditions import unless
@@ -31,16 +40,31 @@ _NEVER = float("inf")
 def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None) -> Any:
     if type(iterable) is Choice:
         return distribute.over(iterable, lambda option: for_(option, body, orelse))
-    if type(iterable) is range and len(iterable[: SHORT + 1]) <= SHORT and context.session().unrolled * len(iterable) <= _MOST_UNROLLED:
+    if (
+        type(iterable) is range
+        and len(iterable[: SHORT + 1]) <= SHORT
+        and context.session().unrolled * len(iterable) <= _MOST_UNROLLED
+    ):
         return _finish(_unroll(iterable, body), orelse)
     source = sources.of(iterable)
-    if source is None or (not source.is_uniform and type(source.count) is int and not isinstance(source, sources.Lazy)):
-        return _finish(_unroll(iterable if source is None else sources.contents(iterable), body), orelse)
-    return _finish(_Run(Spec(user_location(), body, sources.lazy(source), has_else=orelse is not None)).through(), orelse)
+    if source is None or (
+        not source.is_uniform and type(source.count) is int and not isinstance(source, sources.Lazy)
+    ):
+        return _finish(
+            _unroll(iterable if source is None else sources.contents(iterable), body), orelse
+        )
+    return _finish(
+        _Run(
+            Spec(user_location(), body, sources.lazy(source), has_else=orelse is not None)
+        ).through(),
+        orelse,
+    )
 
 
 def while_(test: Block, body: Block, orelse: Block | None = None) -> Any:
-    return _finish(_Run(Spec(user_location(), body, test=test, has_else=orelse is not None)).through(), orelse)
+    return _finish(
+        _Run(Spec(user_location(), body, test=test, has_else=orelse is not None)).through(), orelse
+    )
 
 
 def _finish(jump: Jump | None, orelse: Block | None) -> Any:
@@ -48,7 +72,9 @@ def _finish(jump: Jump | None, orelse: Block | None) -> Any:
         return None if orelse is None else orelse()
     if orelse is None or Exit.NEXT not in jump.exits:
         return jumps.absorb(jump, Exit.BREAK)
-    return branch(jump.kind == int(Exit.NEXT), orelse, Just(jumps.absorb(jumps.taken(jump), Exit.BREAK)))
+    return branch(
+        jump.kind == int(Exit.NEXT), orelse, Just(jumps.absorb(jumps.taken(jump), Exit.BREAK))
+    )
 
 
 def _unroll(items: Iterable[Any], body: Callable[[Any], Any]) -> Jump | None:
@@ -69,11 +95,18 @@ def _unroll(items: Iterable[Any], body: Callable[[Any], Any]) -> Jump | None:
                     continue
                 jump = jumps.absorb(jump, Exit.CONTINUE)
             else:
-                jump = unless(jump, lambda item=item: jumps.absorb(_watching(body, item), Exit.CONTINUE), like=body)  # type: ignore[misc]
+                jump = unless(
+                    jump,
+                    lambda item=item: jumps.absorb(_watching(body, item), Exit.CONTINUE),
+                    like=body,
+                )  # type: ignore[misc]
             if jump is not None and Exit.NEXT not in jump.exits:
                 break
             if jump is not None and not is_container and not screening.is_finite(items):
-                raise Refusal("a loop over an iterator is left on a condition that depends on traced data", "Loop over a `range`, an array or a list")
+                raise Refusal(
+                    "a loop over an iterator is left on a condition that depends on traced data",
+                    "Loop over a `range`, an array or a list",
+                )
     finally:
         session.unrolled = outer
     return jump
@@ -127,7 +160,12 @@ class _Run:
             go = go if count is None else count > 0
             if go is False:
                 return jump
-            must = go is not True or (count is None and jump is not None) or type(count) is Number and self.index >= SHORT
+            must = (
+                go is not True
+                or (count is None and jump is not None)
+                or type(count) is Number
+                and self.index >= SHORT
+            )
             if must or self.index >= self.next_try:
                 try:
                     # What is left runs only on the paths that have not jumped.
@@ -168,7 +206,9 @@ class _Run:
         if jump is not None and Exit.NEXT not in jump.exits:
             return jump
         go = True if self.spec.test is None else self.spec.goes_on(jump)
-        return jump if go is False else unless(jump, lambda: self._from_here(go), like=self.spec.body)
+        return (
+            jump if go is False else unless(jump, lambda: self._from_here(go), like=self.spec.body)
+        )
 
     def _may_stage(self, count: Any, go: Any) -> bool:
         session = context.session()
@@ -197,7 +237,14 @@ class _Run:
             self.peels += 1
             self.next_try = self.index + 1
             if self.peels > 2 * _MOST_PEELS:
-                self._give_up(Refusal("the loop's first iterations never give way to a regular one", "Give each variable one type from the start", where=spec.where), must)
+                self._give_up(
+                    Refusal(
+                        "the loop's first iterations never give way to a regular one",
+                        "Give each variable one type from the start",
+                        where=spec.where,
+                    ),
+                    must,
+                )
         except PlainPython:
             session.setbacks[spec.where] += 1
             self.next_try = 16 * self.index + 1
@@ -217,7 +264,9 @@ class _Run:
 
     def _stage(self, count: Any, go: Any) -> staged_loop.Ending:
         try:
-            ending = staged_loop.stage(self.spec, self.index, count, go, may_peel=self.peels < _MOST_PEELS)
+            ending = staged_loop.stage(
+                self.spec, self.index, count, go, may_peel=self.peels < _MOST_PEELS
+            )
         except Exception as error:
             if staged_loop.is_final(error):
                 raise

@@ -86,7 +86,9 @@ class Number(Scalar):
     __slots__ = ("const", "kind", "limit", "terms")
     __array_ufunc__ = None  # Makes NumPy defer to the reflected operators.
 
-    def __init__(self, kind: Any, terms: dict[Atom, int], const: int = 0, limit: Span = ANY) -> None:
+    def __init__(
+        self, kind: Any, terms: dict[Atom, int], const: int = 0, limit: Span = ANY
+    ) -> None:
         self.kind, self.terms, self.const, self.limit = kind, terms, const, limit
 
     @staticmethod
@@ -151,7 +153,9 @@ class Number(Scalar):
         return buffer.cast(self.array(dtype), dtype, weak=True)
 
     def _refuse(self, *args: Any) -> NoReturn:
-        origin = "changes from one iteration to the next" if self.is_static else "depends on traced data"
+        origin = (
+            "changes from one iteration to the next" if self.is_static else "depends on traced data"
+        )
         raise Refusal(
             f"Python needs the value of a number that {origin}",
             "Use it in arithmetic, comparisons, indices and `print`, not as a shape, key or text",

@@ -14,7 +14,18 @@ from autolist.errors import Location
 from autolist.facts import Exit
 from autolist.runtime.lowering.loop import Stride
 from autolist.runtime.lowering.program import Traced, Tracing
-from autolist.runtime.staging import aliases, conditions, context, faults, journal, jumps, numbers, provenance, sources, unify
+from autolist.runtime.staging import (
+    aliases,
+    conditions,
+    context,
+    faults,
+    journal,
+    jumps,
+    numbers,
+    provenance,
+    sources,
+    unify,
+)
 from autolist.runtime.staging.branches import Just, Liveness, branch
 from autolist.runtime.staging.carry import Carried, Iteration, index_dtype
 from autolist.runtime.staging.context import Region
@@ -165,16 +176,22 @@ class Planner:
         level = Level(tracing)
         level.inner_plans = self.inner_plans
         placeholder = tracing.blank((), index_dtype(self.most))
-        atom = Atom(int, Span(0, max(self.most - 1, 0)), placeholder, None if self.is_dynamic else level)
+        atom = Atom(
+            int, Span(0, max(self.most - 1, 0)), placeholder, None if self.is_dynamic else level
+        )
         iteration = Iteration(tracing, level, Number.of(atom), self.most, self.is_dynamic)
         active = tracing.blank((), np.dtype(bool))
         self.trace = trace = Trace(iteration, placeholder, atom, active)
         predicate = numbers.from_array(active, bool) if self.stops or self.is_dynamic else None
         with Region(Journal(), staged=True, predicate=predicate, level=level) as region:
-            region.fault = trace.faults_in = tuple(tracing.blank((), np.dtype(np.int32)) for _ in range(self.fault_width))
+            region.fault = trace.faults_in = tuple(
+                tracing.blank((), np.dtype(np.int32)) for _ in range(self.fault_width)
+            )
             outcome = journal.rehearse(region, self._iteration)
             if is_first:
-                self.setting.changed = frozenset(id(slot.owner) for slot, _ in outcome.changes.values())
+                self.setting.changed = frozenset(
+                    id(slot.owner) for slot, _ in outcome.changes.values()
+                )
             self._learn_state(outcome, level)
             self._learn_ending(region)
             return [] if self.changed else self._outputs(region)
@@ -184,7 +201,9 @@ class Planner:
         journal.watch(spec.body)
         for state in self.states.values():
             state.enter(trace.iteration)
-        jump = spec.iterate(*([] if spec.source is None else [spec.source.item(trace.iteration.index, self._read)]))
+        jump = spec.iterate(
+            *([] if spec.source is None else [spec.source.item(trace.iteration.index, self._read)])
+        )
         trace.go = spec.goes_on(jump)
         trace.exits = frozenset() if jump is None else jump.exits
         if jump is not None and (spec.has_else or Exit.RETURN in jump.exits):
@@ -207,7 +226,11 @@ class Planner:
 
     def _learn_state(self, outcome: Outcome, level: Level) -> None:
         changes = outcome.changes
-        wanted = {key: change for key, change in changes.items() if self.liveness.matters(change[0], _EVERY_EXIT) or self.liveness.is_read(change[0])}
+        wanted = {
+            key: change
+            for key, change in changes.items()
+            if self.liveness.matters(change[0], _EVERY_EXIT) or self.liveness.is_read(change[0])
+        }
 
         def seen(array: Any) -> Any:
             self.trace.touches_jax = True
@@ -220,9 +243,17 @@ class Planner:
         policy = unify.owned(outcome.fresh, survey.repeated)
         for key, (slot, new) in wanted.items():
             if key not in self.states:
-                if self.spec.source is not None and any(slot.owner is container for container in self.spec.source.lists()):
-                    raise Refusal("the loop changes the list that it runs over", "Use a `while` loop with an index, or `pop`", where=self.spec.where)
-                self.states[key] = state_for(slot, new, self.setting, level.lookback.get(id(slot.owner), 0))
+                if self.spec.source is not None and any(
+                    slot.owner is container for container in self.spec.source.lists()
+                ):
+                    raise Refusal(
+                        "the loop changes the list that it runs over",
+                        "Use a `while` loop with an index, or `pop`",
+                        where=self.spec.where,
+                    )
+                self.states[key] = state_for(
+                    slot, new, self.setting, level.lookback.get(id(slot.owner), 0)
+                )
                 self.changed.append(slot.label)
         for key, state in self.states.items():
             new = changes[key][1] if key in changes else state.slot.read()
@@ -236,7 +267,7 @@ class Planner:
             self.changed.append("the run-time checks")
         if go is False and not self.is_counted:
             raise Peel
-        endless = go is True and self.count is None
+        endless = go is True and self.count is None and not self.changed
         if (endless or not numbers.is_static(go)) and not (self.is_dynamic and self.stops):
             self.is_dynamic = self.stops = True
             self.changed.append("the loop's condition")
@@ -258,7 +289,15 @@ class Planner:
         return bool(self.fault_width) and (self.is_dynamic or self.is_direct)
 
     def replay(self) -> Replay:
-        statics = [Replayed(item.atom, item.offset(item.start), item.offset(item.before if item.after is ANYTHING else item.after)) for item in self.carried if item.atom]
+        statics = [
+            Replayed(
+                item.atom,
+                item.offset(item.start),
+                item.offset(item.before if item.after is ANYTHING else item.after),
+            )
+            for item in self.carried
+            if item.atom
+        ]
         return Replay(self.trace.iteration.level, self.trace.index_atom, statics)
 
     def _count_statically(self) -> None:
@@ -279,21 +318,37 @@ class Planner:
 
     def _find_sharing(self) -> None:
         """The body assigns to items of arrays, so it matters which carried arrays have a second holder."""
-        staying = [item for state in self.states.values() if state.slot is not self.returned for item in state.carried]
-        arrays = [item for item in staying if item.placeholder is not None and provenance.memory(item.after)]
+        staying = [
+            item
+            for state in self.states.values()
+            if state.slot is not self.returned
+            for item in state.carried
+        ]
+        arrays = [
+            item
+            for item in staying
+            if item.placeholder is not None and provenance.memory(item.after)
+        ]
         assert self.trace.traced is not None
-        outside = [*self.trace.traced.captured.values(), *(array for array, _, _ in self.trace.rows)]
+        outside = [
+            *self.trace.traced.captured.values(),
+            *(array for array, _, _ in self.trace.rows),
+        ]
         emitted = [array for state in self.states.values() for array in state.emitted]
         for item in arrays:
             others = [*outside, *emitted, *(other.after for other in staying if other is not item)]
             memory = provenance.memory(item.after)
-            shared = provenance.SHARED in memory or any(memory & provenance.memory(other) for other in others)
+            shared = provenance.SHARED in memory or any(
+                memory & provenance.memory(other) for other in others
+            )
             if not item.plan.shared and (shared or self._starts_shared(item)):
                 item.plan.shared = True
                 self.changed.append("an array")
 
     def _starts_shared(self, item: Carried) -> bool:
-        return isinstance(item.initial, jax.Array) and bool(aliases.holders(item.initial, self.spec.body)[1:])
+        return isinstance(item.initial, jax.Array) and bool(
+            aliases.holders(item.initial, self.spec.body)[1:]
+        )
 
 
 def _cell(value: Any) -> Any:

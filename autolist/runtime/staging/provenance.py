@@ -47,7 +47,11 @@ def memory(value: Any) -> frozenset[int]:
 
 def known_memory(array: Any) -> frozenset[int]:
     """`memory`, without starting a record for an array that nothing relates to."""
-    return memory(array) if here.session is not None and id(array) in here.session.arrays else frozenset()
+    return (
+        memory(array)
+        if here.session is not None and id(array) in here.session.arrays
+        else frozenset()
+    )
 
 
 def share(array: Any, blocks: Iterable[int]) -> Any:
@@ -67,7 +71,11 @@ def view(array: Any, base: Any, row: Any = None) -> Any:
 
 def inherit(array: Any, original: Any) -> Any:
     """`array` is `original` in another trace."""
-    if here.session is not None and id(original) in here.session.arrays and isinstance(array, jax.Array):
+    if (
+        here.session is not None
+        and id(original) in here.session.arrays
+        and isinstance(array, jax.Array)
+    ):
         theirs = of(original)
         ours = of(array, theirs.memory)
         ours.memory |= theirs.memory

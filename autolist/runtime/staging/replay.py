@@ -74,7 +74,9 @@ class Replay:
     def __init__(self, level: Level, index: Atom, carried: Sequence[Carried]) -> None:
         self.level, self.index = level, index
         self.carried = {item.atom: item for item in carried}
-        self.fallible = [Number.of(a) for a in level.atoms if a.recipe and a.recipe.guards is not None]
+        self.fallible = [
+            Number.of(a) for a in level.atoms if a.recipe and a.recipe.guards is not None
+        ]
 
     def trips(self, count: Any, go_on: Number) -> int | None:
         """How often the body runs before `go_on` is false, or None if that is too often."""
@@ -98,7 +100,9 @@ class Replay:
 
         def run(*values: Any) -> list[Any]:
             _, columns, last = fn(*values)
-            arrays = [np.zeros(shape, table.dtype) for shape, table in zip(shapes, tables, strict=True)]
+            arrays = [
+                np.zeros(shape, table.dtype) for shape, table in zip(shapes, tables, strict=True)
+            ]
             for array, column in zip(arrays, columns, strict=True):
                 array[: len(column)] = _exactly(column, array.dtype).reshape(-1, *array.shape[1:])
             return [*arrays, *last]
@@ -110,8 +114,12 @@ class Replay:
         packed = numbers.derived(list, ANY, run, outer, can_raise=True)
         kinds = [NumpyKind(t.dtype, shape) for t, shape in zip(tables, shapes, strict=True)]
         kinds += [item.atom.kind for item in finals]
-        parts = [numbers.derived(kind, ANY, _part, [packed, i, kind]) for i, kind in enumerate(kinds)]
-        return [part.array(t.dtype) for part, t in zip(parts, tables, strict=False)], parts[len(tables) :]
+        parts = [
+            numbers.derived(kind, ANY, _part, [packed, i, kind]) for i, kind in enumerate(kinds)
+        ]
+        return [part.array(t.dtype) for part, t in zip(parts, tables, strict=False)], parts[
+            len(tables) :
+        ]
 
     def _needed(self, roots: list[Any]) -> dict[Atom, None]:
         needed: dict[Atom, None] = {}
@@ -144,7 +152,9 @@ class Replay:
                 return f"c{len(scope) - 1}"
             if value.kind is not int:
                 return names[value.atom]
-            return "+".join([text(value.const), *(f"{n}*{names[a]}" for a, n in value.terms.items())])
+            return "+".join(
+                [text(value.const), *(f"{n}*{names[a]}" for a, n in value.terms.items())]
+            )
 
         outer = [atom for atom in needed if atom.level is not self.level]
         variables = "".join(f"{names[item.atom]}, " for item in state)

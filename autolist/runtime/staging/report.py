@@ -34,7 +34,11 @@ class Decision:
 
 
 def staged(where: Location | None, how: Staged, peels: int) -> None:
-    reason = f"after {peels} iteration{'s' * (peels > 1)} in which the state's type changes" if peels else ""
+    reason = (
+        f"after {peels} iteration{'s' * (peels > 1)} in which the state's type changes"
+        if peels
+        else ""
+    )
     context.session().decisions[where] = Decision(how, reason)
 
 

@@ -40,7 +40,11 @@ def _slots(planner: Planner) -> dict[Any, Slot]:
 
 
 def name_of(planner: Planner) -> str | None:
-    names = [name for (name, role), slot in _named(planner) if role == "contents" and type(slot) is Items and slot.key in planner.states]
+    names = [
+        name
+        for (name, role), slot in _named(planner)
+        if role == "contents" and type(slot) is Items and slot.key in planner.states
+    ]
     return f"`{names[0]}`" if names else None
 
 
@@ -51,13 +55,25 @@ def _named(planner: Planner) -> list[tuple[Any, Slot]]:
 def _portable(state: State) -> bool:
     forms = [form for form in (state.form, getattr(state, "element", None)) if form is not None]
     held = [part.value for form in forms for part in form.walk() if isinstance(part, Constant)]
-    return all(value is None or isinstance(value, str | journal.UNDEFINED.__class__) for value in held)
+    return all(
+        value is None or isinstance(value, str | journal.UNDEFINED.__class__) for value in held
+    )
 
 
 def _remembered(planner: Planner) -> dict[str, Any]:
     names = {slot.key: name for name, slot in _slots(planner).items()}
-    states = {names[key]: state.detached() for key, state in planner.states.items() if key in names and _portable(state)}
-    return {"states": states, "fault_width": planner.fault_width, "inner_plans": planner.inner_plans, "stops": planner.stops, "is_dynamic": planner.is_dynamic}
+    states = {
+        names[key]: state.detached()
+        for key, state in planner.states.items()
+        if key in names and _portable(state)
+    }
+    return {
+        "states": states,
+        "fault_width": planner.fault_width,
+        "inner_plans": planner.inner_plans,
+        "stops": planner.stops,
+        "is_dynamic": planner.is_dynamic,
+    }
 
 
 def _recall(planner: Planner, memory: dict[str, Any]) -> bool:

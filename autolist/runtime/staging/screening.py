@@ -48,7 +48,13 @@ def may_touch_jax(spec: Spec) -> bool:
 
 def _package(value: Any) -> str:
     kind = type(value)
-    name = value.__name__ if issubclass(kind, ModuleType) else value.__globals__.get("__name__") if kind is FunctionType else kind.__module__
+    name = (
+        value.__name__
+        if issubclass(kind, ModuleType)
+        else value.__globals__.get("__name__")
+        if kind is FunctionType
+        else kind.__module__
+    )
     return str(name).partition(".")[0]
 
 
@@ -56,7 +62,11 @@ def _neighbours(value: Any) -> list[Any]:
     kind = type(value)
     if kind is FunctionType:
         scope = value.__globals__
-        named = [] if _package(value) == "autolist" else [scope[name] for name in names_in(value.__code__) if name in scope]
+        named = (
+            []
+            if _package(value) == "autolist"
+            else [scope[name] for name in names_in(value.__code__) if name in scope]
+        )
         return [*(journal.Variable(cell).read() for cell in value.__closure__ or ()), *named]
     if kind is list or kind is tuple:
         return [*value[:4], *value[-1:]]
@@ -64,11 +74,20 @@ def _neighbours(value: Any) -> list[Any]:
         return list(itertools.islice(value.values() if kind is dict else value, 16))
     if kind is MethodType:
         return [value.__self__, value.__func__]
-    return [] if issubclass(kind, type | ModuleType | set | frozenset | list | dict) else gc.get_referents(value)[:16]
+    return (
+        []
+        if issubclass(kind, type | ModuleType | set | frozenset | list | dict)
+        else gc.get_referents(value)[:16]
+    )
 
 
 def _drawn_from(iterator: Any) -> list[Any]:
-    return [part for part in gc.get_referents(iterator) for part in (part if type(part) is tuple else [part]) if isinstance(part, Iterator)]
+    return [
+        part
+        for part in gc.get_referents(iterator)
+        for part in (part if type(part) is tuple else [part])
+        if isinstance(part, Iterator)
+    ]
 
 
 def made_here(iterator: Any) -> Any:

@@ -104,15 +104,29 @@ class Rows(Source):
 def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any:
     """`array[key]` for a NumPy array and symbolic ints."""
     if all(map(numbers.is_static, key)) and numbers.kind_of(array):
-        sample = array[tuple(0 if type(part) is Number else part for part in key)] if type(array) is not Number else None
+        sample = (
+            array[tuple(0 if type(part) is Number else part for part in key)]
+            if type(array) is not Number
+            else None
+        )
         return arithmetic.on_host(lambda whole, *at: whole[at], [array, *key], sample)
     whole = array.weak() if type(array) is Number else jnp.asarray(array)
-    if type(array) is not Number and array.dtype.kind in "iu" and array.size and not np.array_equal(array.astype(whole.dtype), array):
-        raise Refusal("a NumPy array with ints beyond 32 bits is indexed by traced data", "Turn on JAX's 64-bit mode")
+    if (
+        type(array) is not Number
+        and array.dtype.kind in "iu"
+        and array.size
+        and not np.array_equal(array.astype(whole.dtype), array)
+    ):
+        raise Refusal(
+            "a NumPy array with ints beyond 32 bits is indexed by traced data",
+            "Turn on JAX's 64-bit mode",
+        )
     if len(key) == 1 and read is not read_row:
         return read(whole, key[0])
     positions = (
-        rope.checked_index(part, size, "index out of bounds") if rope.is_symbolic(part) and np.ndim(part if type(part) is not Number else 0) == 0 else part
+        rope.checked_index(part, size, "index out of bounds")
+        if rope.is_symbolic(part) and np.ndim(part if type(part) is not Number else 0) == 0
+        else part
         for part, size in zip(key, whole.shape, strict=True if len(key) > whole.ndim else False)
     )
     return whole[tuple(part.weak() if type(part) is Number else part for part in positions)]
@@ -122,8 +136,12 @@ class Listed(Source):
     def __init__(self, container: Any) -> None:
         self.container, self.is_traced = container, rope.has_runs(container)
         #: The list's one segment, which is from outside any loop over it and so can be scanned.
-        self.whole = container[0] if len(container) == 1 and type(container[0]) is segment.Segment else None
-        self.is_uniform = self.is_traced or (len(container) > 8 and set(map(type, container)) in ({int}, {float}))
+        self.whole = (
+            container[0] if len(container) == 1 and type(container[0]) is segment.Segment else None
+        )
+        self.is_uniform = self.is_traced or (
+            len(container) > 8 and set(map(type, container)) in ({int}, {float})
+        )
 
     @property
     def count(self) -> Any:
@@ -132,13 +150,27 @@ class Listed(Source):
     def item(self, index: Any, read: Reader) -> Any:
         if type(index) is int and not rope.has_runs(self.container):
             return self.container[index]
-        if type(index) is int and not context.is_staging() and type(self.count) is int and type(self.container) is list:
+        if (
+            type(index) is int
+            and not context.is_staging()
+            and type(self.count) is int
+            and type(self.container) is list
+        ):
             rope.realize(self.container)
             return self.container[index]
         parts = rope.parts(self.container)
         run = parts[0] if len(parts) == 1 else None
-        if run is self.whole and run is not None and type(run.start) is int and type(index) is not int:
-            return rope.borrowed(run.form.load([provenance.view(read(array, run.position(index)), array) for array in run.data]))
+        if (
+            run is self.whole
+            and run is not None
+            and type(run.start) is int
+            and type(index) is not int
+        ):
+            return rope.borrowed(
+                run.form.load(
+                    [provenance.view(read(array, run.position(index)), array) for array in run.data]
+                )
+            )
         return rope.read(parts, index)
 
     def lists(self) -> Sequence[Any]:
@@ -190,7 +222,11 @@ class Lazy(Source):
 
     def check_use(self) -> None:
         if context.is_staging() and any(cursor.home is not here.region for cursor in self.cursors):
-            raise Refusal("an iterator is advanced under traced control flow", "Index a list or an array instead", effect=True)
+            raise Refusal(
+                "an iterator is advanced under traced control flow",
+                "Index a list or an array instead",
+                effect=True,
+            )
 
     def skip(self, count: Any) -> None:
         for cursor in self.cursors:
@@ -269,7 +305,12 @@ def of(iterable: Any) -> Source | None:
         return Range(iterable.start, iterable.stop, iterable.step)
     if isinstance(iterable, Source):
         return iterable
-    if kind is list or kind is tuple or kind is segment.Parts or (kind is deque and rope.has_runs(iterable)):
+    if (
+        kind is list
+        or kind is tuple
+        or kind is segment.Parts
+        or (kind is deque and rope.has_runs(iterable))
+    ):
         return Listed(iterable)
     if isinstance(iterable, jax.Array) or kind is np.ndarray and iterable.dtype.kind in "biufc":
         return Rows(iterable) if iterable.ndim else None

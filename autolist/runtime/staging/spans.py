@@ -47,7 +47,9 @@ class Span:
 
     def widened(self, other: Span) -> Span:
         """Open each end that `other` passes, so that a search for a fixed point ends."""
-        return Span(self.lo if self.lo <= other.lo else -inf, self.hi if other.hi <= self.hi else inf)
+        return Span(
+            self.lo if self.lo <= other.lo else -inf, self.hi if other.hi <= self.hi else inf
+        )
 
     @property
     def magnitude(self) -> Any:
@@ -55,7 +57,11 @@ class Span:
 
     def floordiv(self, other: Span) -> Span:
         if other.lo > 0 and other.hi < inf:
-            ends = [a if abs(a) == inf else a // b for a in (self.lo, self.hi) for b in (other.lo, other.hi)]
+            ends = [
+                a if abs(a) == inf else a // b
+                for a in (self.lo, self.hi)
+                for b in (other.lo, other.hi)
+            ]
             return Span.of(*ends)
         return Span(-self.magnitude, self.magnitude)
 

@@ -89,7 +89,11 @@ class State:
         start = self.starting_value()
         form = unify.describe(start, self._copying(start, unify.by_identity))
         joined = unify.join(self.form, form)
-        return joined == self.form and joined.leaves == self.form.leaves and self.form.variety == form.variety
+        return (
+            joined == self.form
+            and joined.leaves == self.form.leaves
+            and self.form.variety == form.variety
+        )
 
     @property
     def description(self) -> str:
@@ -120,8 +124,12 @@ class State:
                 return self._give_way()
         elif isinstance(self.slot, Mapping) and list(new) != list(self.initial):
             self._peel_or_refuse("gains or loses keys")
-        if self.form is None and (self.initial is ANYTHING or (self.initial is UNDEFINED and not is_read)):
-            self.overwritten = new is not UNDEFINED and not (type(new) is Choice and any(option is UNDEFINED for option in new._options))
+        if self.form is None and (
+            self.initial is ANYTHING or (self.initial is UNDEFINED and not is_read)
+        ):
+            self.overwritten = new is not UNDEFINED and not (
+                type(new) is Choice and any(option is UNDEFINED for option in new._options)
+            )
         if new is ANYTHING:
             return self._learn(self.form or Node(nodes.Layout("sequence", tuple), ()), new)
         self.initial, new = self._with_room(self.initial, new)
@@ -139,10 +147,17 @@ class State:
         if isinstance(old, Growable):
             old = old._matching(new, self._room_for(old, new) if self.form is None else 0)
             return old, new._matching(old)
-        if isinstance(old, tuple) or (old is self.initial and isinstance(self.slot, Items | Mapping)):
+        if isinstance(old, tuple) or (
+            old is self.initial and isinstance(self.slot, Items | Mapping)
+        ):
             ours, theirs = nodes.split(old), nodes.split(new)
             alike = ours and theirs and ours[0] == theirs[0] and len(ours[1]) == len(theirs[1])
-            if ours and theirs and alike and any(isinstance(child, Growable | tuple) for child in ours[1]):
+            if (
+                ours
+                and theirs
+                and alike
+                and any(isinstance(child, Growable | tuple) for child in ours[1])
+            ):
                 olds, news = zip(*map(self._with_room, ours[1], theirs[1]), strict=True)
                 return ours[0].build(olds), ours[0].build(news)
         return old, new
@@ -153,7 +168,11 @@ class State:
         if self.setting.bound is None:
             return self.setting.capacity()
         lengths = old._length(), new._length()
-        growth = lengths[1] - lengths[0] if all(type(n) is int for n in lengths) else new._room - old._room
+        growth = (
+            lengths[1] - lengths[0]
+            if all(type(n) is int for n in lengths)
+            else new._room - old._room
+        )
         return max(old._room + max(growth, 1) * self.setting.bound, here.options.capacity or 0)
 
     def _give_way(self) -> bool:
@@ -165,15 +184,28 @@ class State:
     def _peel_or_refuse(self, what: str) -> None:
         if self.setting.may_peel:
             raise Peel
-        raise Refusal(f"{self.slot.label} {what} in every iteration", "Use a list, or create all of it beforehand")
+        raise Refusal(
+            f"{self.slot.label} {what} in every iteration",
+            "Use a list, or create all of it beforehand",
+        )
 
     def _widen(self, new: Any, form: Form) -> bool:
         """Join the form of the new value with what came before."""
         start = self.starting_value()
         known = self.form
         if known is None and start is not ANYTHING:
-            kept = self.setting.changed | {id(part.value) for part in form.walk() if isinstance(part, Constant)}
-            known = unify.describe(start, self._copying(start, lambda container: None if id(container) in kept else unify.by_identity(container) or False))
+            kept = self.setting.changed | {
+                id(part.value) for part in form.walk() if isinstance(part, Constant)
+            }
+            known = unify.describe(
+                start,
+                self._copying(
+                    start,
+                    lambda container: (
+                        None if id(container) in kept else unify.by_identity(container) or False
+                    ),
+                ),
+            )
         return self._learn(form if known is None else self._joined(known, form), new)
 
     def _joined(self, known: Form, form: Form) -> Form:
@@ -187,7 +219,11 @@ class State:
         if reshaped:
             kept = self.form is not None and len(form.leaves) == len(self.form.leaves)
             self.plans = [
-                self.plans[i] if kept and type(leaf) is type(self.form.leaves[i]) and getattr(leaf, "kind", None) == getattr(self.form.leaves[i], "kind", None) else Plan()  # type: ignore[union-attr]
+                self.plans[i]
+                if kept
+                and type(leaf) is type(self.form.leaves[i])
+                and getattr(leaf, "kind", None) == getattr(self.form.leaves[i], "kind", None)
+                else Plan()  # type: ignore[union-attr]
                 for i, leaf in enumerate(form.leaves)
             ]
         previous, self.form = self.form, form
@@ -210,8 +246,24 @@ class State:
         """The slot's value after the loop."""
         assert self.form is not None
         value = self.form.build(iter(leaves))
-        if self.initial is not ANYTHING and type(self.slot) is Variable and (self.overwritten or self.form.is_mutable):
-            return merge(trips > 0, value, self.initial, lambda container: None if any(isinstance(part, Constant) and part.value is container for part in self.form.walk()) else False)  # type: ignore[union-attr]
+        if (
+            self.initial is not ANYTHING
+            and type(self.slot) is Variable
+            and (self.overwritten or self.form.is_mutable)
+        ):
+            return merge(
+                trips > 0,
+                value,
+                self.initial,
+                lambda container: (
+                    None
+                    if any(
+                        isinstance(part, Constant) and part.value is container
+                        for part in self.form.walk()
+                    )
+                    else False
+                ),
+            )  # type: ignore[union-attr]
         return value
 
 
@@ -277,7 +329,11 @@ class Stream(_List):
     def _reach(self, index: Any) -> Any:
         known = span_of(segment.length_of(self.initial)).lo
         back = None if index is None else numbers.difference(self.length, index)
-        if type(back) is int and back <= _LONGEST_WINDOW and (back <= known or self.setting.may_peel):
+        if (
+            type(back) is int
+            and back <= _LONGEST_WINDOW
+            and (back <= known or self.setting.may_peel)
+        ):
             if back > known:
                 raise Peel
             self.window, self.form = back, None
@@ -300,14 +356,30 @@ class Stream(_List):
             self.emitted = self.element.store(added[0])
         else:
             rows = segment.packed(added, self.element, self.count).window(self.count)
-            self.emitted = [provenance.view(lax.squeeze(array, (0,)), array) for array in rows] if self.count == 1 else rows
+            self.emitted = (
+                [provenance.view(lax.squeeze(array, (0,)), array) for array in rows]
+                if self.count == 1
+                else rows
+            )
         window = self._last(new)
-        return self._widen(window, unify.describe(window, lambda container: None if policy(container) is None else False)) or changed
+        return (
+            self._widen(
+                window,
+                unify.describe(
+                    window, lambda container: None if policy(container) is None else False
+                ),
+            )
+            or changed
+        )
 
     def finish(self, leaves: Sequence[Any], stacked: Sequence[Any], trips: Any, length: Any) -> Any:
         assert self.element is not None
         rows = self.count * length
-        data = tuple(stacked) if self.count == 1 else tuple(_flattened(array, rows) for array in stacked)
+        data = (
+            tuple(stacked)
+            if self.count == 1
+            else tuple(_flattened(array, rows) for array in stacked)
+        )
         return [*self.initial, Segment(self.element, data, rows, 0, self.count * trips, opened={})]
 
 
@@ -325,7 +397,9 @@ class Buffer(_List):
 
     def still_fits(self) -> bool:
         initial = self._initial_element()
-        return self.element is not None and (initial is None or unify.join(self.element, initial).matches(self.element))
+        return self.element is not None and (
+            initial is None or unify.join(self.element, initial).matches(self.element)
+        )
 
     def _initial_element(self) -> Form | None:
         parts = segment.settled(self.initial)
@@ -350,7 +424,12 @@ class Buffer(_List):
         if self.capped or (growth and (bound is None or growth > 2**30)):
             return Rows(self.element, self.setting.capacity() + 1, capped=True)
         # Reusing the size of an enclosing loop's buffer keeps the writes in place.
-        rows = max([start + growth * (bound or 0) + 1, *(part.rows for part in inherited if type(part.length) is not int)])
+        rows = max(
+            [
+                start + growth * (bound or 0) + 1,
+                *(part.rows for part in inherited if type(part.length) is not int),
+            ]
+        )
         return Rows(self.element, rows)
 
     def _packed(self, parts: Sequence[Any]) -> Segment:
@@ -382,9 +461,18 @@ class Buffer(_List):
         self.capped |= any(type(part) is Segment and part.capped for part in new)
         if first:
             self.plans = [Plan(), Plan()]
-            self.plans[1].learn(Scalar(int), segment.length_of(self.initial), segment.length_of(new))
+            self.plans[1].learn(
+                Scalar(int), segment.length_of(self.initial), segment.length_of(new)
+            )
         if first or changed or self.capped and not was_capped and not self.form.capped:  # type: ignore[union-attr]
-            self.plans[2:] = [Plan(varies=bool(appended(self.initial, new)) if first else any(plan.varies for plan in self.plans[2:])) for _ in self.element.leaves]
+            self.plans[2:] = [
+                Plan(
+                    varies=bool(appended(self.initial, new))
+                    if first
+                    else any(plan.varies for plan in self.plans[2:])
+                )
+                for _ in self.element.leaves
+            ]
             return True
         assert self.form is not None
         return self._learn(self.form, self._packed(new))
@@ -414,7 +502,13 @@ def state_for(slot: Slot, new: Any, setting: Setting, lookback: int) -> State:
         return State(slot, setting)
     old = slot.read()
     added = appended(old, new)
-    if added and type(count := segment.length_of(added)) is int and not any(type(part) is Segment and part.opened for part in old):
-        return Stream(slot, setting, count, min(lookback, span_of(segment.length_of(old)).lo, _LONGEST_WINDOW))
+    if (
+        added
+        and type(count := segment.length_of(added)) is int
+        and not any(type(part) is Segment and part.opened for part in old)
+    ):
+        return Stream(
+            slot, setting, count, min(lookback, span_of(segment.length_of(old)).lo, _LONGEST_WINDOW)
+        )
     fixed = len(old) == len(new) and RUNS.isdisjoint(map(type, [*old, *new]))
     return State(slot, setting) if fixed else Buffer(slot, setting)

@@ -13,7 +13,18 @@ from autolist.runtime.lists import segment
 from autolist.runtime.lists.segment import Hidden, Segment
 from autolist.runtime.staging import journal, nodes, numbers
 from autolist.runtime.staging.choice import Choice, alternatives
-from autolist.runtime.staging.forms import Constant, Either, Form, Leaf, Node, Policy, Rows, Run, Scalar, Tensor
+from autolist.runtime.staging.forms import (
+    Constant,
+    Either,
+    Form,
+    Leaf,
+    Node,
+    Policy,
+    Rows,
+    Run,
+    Scalar,
+    Tensor,
+)
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import INT32
 
@@ -48,11 +59,18 @@ def describe(value: Any, policy: Policy) -> Form:
     if (kind := numbers.kind_of(value)) is not None:
         return Scalar(kind, is_wide=not numbers.span_of(value) <= INT32)
     if type(value) is Choice:
-        return functools.reduce(join, (describe(option, policy) for _, option in alternatives(value)))
+        return functools.reduce(
+            join, (describe(option, policy) for _, option in alternatives(value))
+        )
     if type(value) is Hidden:
         value.reach(None)
     if type(value) is Segment:
-        return Rows(value.form, value.rows, value.capped, (value.start, value.length) if value.is_known else None)
+        return Rows(
+            value.form,
+            value.rows,
+            value.capped,
+            (value.start, value.length) if value.is_known else None,
+        )
     found = nodes.split(value)
     mutable = found is not None and not nodes.is_immutable(value)
     aliased = policy(value) if mutable else False
@@ -64,7 +82,11 @@ def describe(value: Any, policy: Policy) -> Form:
         capped = any(type(part) is Segment and part.capped for part in parts)
         length = segment.length_of(parts)
         fixed = (0, length) if type(length) is int else None
-        return Run(layout, Rows(element_form(parts, policy), segment.rows_needed(parts), capped, fixed), aliased)
+        return Run(
+            layout,
+            Rows(element_form(parts, policy), segment.rows_needed(parts), capped, fixed),
+            aliased,
+        )
     return Node(layout, tuple(describe(child, policy) for child in children), mutable, aliased)
 
 
@@ -93,7 +115,10 @@ def join(a: Form, b: Form) -> Form:
                 new, place = merged, position
                 del options[position]
         options.insert(place, new)
-    if len(options) > _MOST_OPTIONS or sum(isinstance(option, Tensor) for option in options) > _MOST_SHAPES:
+    if (
+        len(options) > _MOST_OPTIONS
+        or sum(isinstance(option, Tensor) for option in options) > _MOST_SHAPES
+    ):
         raise Refusal(
             f"a value keeps changing its type or shape ({', '.join(map(summary, options[:4]))}, ...)",
             "Give it one shape and dtype, for instance with a padded array or a list",
@@ -141,9 +166,15 @@ def summary(form: Form) -> str:
     if isinstance(form, Tensor):
         return f"{form.dtype}[{', '.join(map(str, form.shape))}]"
     if isinstance(form, Scalar):
-        return form.kind.__name__ if isinstance(form.kind, type) else f"NumPy {summary(form.stored)}"
+        return (
+            form.kind.__name__ if isinstance(form.kind, type) else f"NumPy {summary(form.stored)}"
+        )
     if isinstance(form, Constant):
-        return f"{form.value!r:.30}" if form.value is None or isinstance(form.value, str | nodes.Marker) else type(form.value).__name__
+        return (
+            f"{form.value!r:.30}"
+            if form.value is None or isinstance(form.value, str | nodes.Marker)
+            else type(form.value).__name__
+        )
     if isinstance(form, Node | Run):
         return form.layout.kind.__name__
     return " or ".join(map(summary, form.parts))

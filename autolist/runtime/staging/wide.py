@@ -64,7 +64,9 @@ def _real(fn: Callable[..., Any], infinite: type[Exception]) -> Callable[..., An
 
     def checked(*args: Any) -> Any:
         result, values = fn(*args), jnp.stack(args)
-        faults.require(~jnp.isnan(result) | jnp.isnan(values).any(), ValueError, "math domain error")
+        faults.require(
+            ~jnp.isnan(result) | jnp.isnan(values).any(), ValueError, "math domain error"
+        )
         faults.require(~jnp.isinf(result) | jnp.isinf(values).any(), infinite, "math range error")
         return result
 
@@ -74,7 +76,13 @@ def _real(fn: Callable[..., Any], infinite: type[Exception]) -> Callable[..., An
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 BITWISE = (operator.and_, operator.or_, operator.xor)
-ROUNDINGS = {int: jnp.trunc, math.trunc: jnp.trunc, math.floor: jnp.floor, math.ceil: jnp.ceil, round: jnp.rint}
+ROUNDINGS = {
+    int: jnp.trunc,
+    math.trunc: jnp.trunc,
+    math.floor: jnp.floor,
+    math.ceil: jnp.ceil,
+    round: jnp.rint,
+}
 
 #: What cannot fail once a divisor is known not to be 0 and the result to fit.
 TOTAL: dict[Any, Callable[..., Any]] = {
