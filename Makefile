@@ -26,7 +26,7 @@ test-tensorflow: .venv-tensorflow/ready ## compare the explicit lists with Tenso
 	.venv-tensorflow/bin/python -m pytest -q tests/tensorflow/test_*.py $(ARGS)
 
 litert: .venv-tensorflow/ready ## turn a converted loop into a TensorFlow Lite model, and run it
-	.venv-tensorflow/bin/python examples/litert.py
+	.venv-tensorflow/bin/python examples/lite_model.py
 
 bench-lists: .venv/ready ## time the explicit lists
 	.venv/bin/python benchmarks/lists.py

@@ -32,13 +32,26 @@ def append_and_stack(make_list, rows):
 
 def eager_appends(count):
     rows = [jnp.asarray(row) for row in np.random.default_rng(0).random((count, 4), np.float32)]
-    print(f"Eager appends and a stack{'TensorList':>17}{'list':>10}{'ratio':>8}")
-    ours = {}
-    for n in (count // 10, count):
-        ours[n] = statistics.median(seconds(append_and_stack, TensorList, rows[:n]) for _ in "123")
-        plain = statistics.median(seconds(append_and_stack, list, rows[:n]) for _ in "123")
-        print(f"  {n:<28,}{ours[n]:10.3f} s{plain:8.3f} s{ours[n] / plain:8.2f}", flush=True)
-    print(f"  ten times the appends take {ours[count] / ours[count // 10]:.1f} times as long\n")
+    few = min(count, 2000)  # jnp.stack compiles for each length, in time that grows as its square
+
+    def median(make_list, n):
+        return statistics.median(seconds(append_and_stack, make_list, rows[:n]) for _ in range(5))
+
+    first = seconds(append_and_stack, TensorList, rows)
+    plain_first = seconds(append_and_stack, list, rows[:few])
+    whole, tenth = median(TensorList, count), median(TensorList, count // 10)
+    print("Eager appends and a stack")
+    for title, ours, theirs in (
+        (f"TensorList of {count:,} against one of {count // 10:,}", whole, tenth),
+        (f"TensorList of {count:,} against list of {few:,}, first stack", first, plain_first),
+        (
+            f"TensorList against list, of {few:,}, stack compiled",
+            median(TensorList, few),
+            median(list, few),
+        ),
+    ):
+        print(f"  {title:58}{ours:8.3f} s{theirs:8.3f} s{ours / theirs:8.2f}", flush=True)
+    print()
 
 
 def step(state, x):
@@ -110,10 +123,11 @@ LOOPS = {
 def ratio(fn, reference, xs, duration):
     """Timed in turns, so that a busy machine slows both alike."""
     np.testing.assert_allclose(fn(xs), reference(xs), atol=1e-5, strict=True)
-    ratios, deadline = [], time.perf_counter() + duration
-    while len(ratios) < 9 or time.perf_counter() < deadline:
-        ratios.append(seconds(fn, xs) / seconds(reference, xs))
-    return statistics.median(ratios)
+    times, deadline = [], time.perf_counter() + duration
+    while len(times) < 15 or time.perf_counter() < deadline:
+        times.append((seconds(fn, xs), seconds(reference, xs)))
+    ours, theirs = np.quantile(times, 0.25, axis=0)
+    return ours / theirs
 
 
 def jitted_loops(steps, width, duration):

@@ -76,7 +76,7 @@ def main():
     for name, fn in (("converted", converted), ("unconverted", kalman_filter)):
         runs = {
             "called directly": (fn, flows, *variances),
-            "jit(grad(...))": (jax.jit(jax.grad(loss_of(fn))), jnp.log(variances), flows),
+            "under jit": (jax.jit(fn), flows, *variances),
         }
         for way, run in runs.items():
             first, later = milliseconds(*run)

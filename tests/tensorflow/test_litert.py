@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from examples.litert import run_model, to_model
+from examples.lite_model import run_model, to_model
 from tests.runtime.lists.support import set_row
 
 

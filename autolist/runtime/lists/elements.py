@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +13,10 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.lists.as_tensor import as_tensor
+from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number
 
+F = TypeVar("F", bound=Callable[..., Any])
 Shape = tuple[int, ...]
 PartialShape = tuple[int | None, ...] | None
 
@@ -34,6 +37,8 @@ class Declaration:
 
     def admit(self, value: Any) -> jax.Array:
         """`value` in this dtype. Python numbers adapt to it; arrays must have it already."""
+        if here.session is not None and not isinstance(value, jax.Array):
+            value = jax.tree.map(_as_array, value)
         typed = isinstance(value, jax.Array | np.ndarray | np.generic)
         if typed and not getattr(value, "weak_type", False) and value.dtype != self.dtype:
             self.check_dtype(jax.dtypes.canonicalize_dtype(value.dtype, allow_extended_dtype=True))
@@ -56,7 +61,9 @@ def is_traced(value: Any) -> bool:
 
 def unwrapped(leaf: Any) -> Any:
     """A leaf of a list, which a staged loop may have replaced by a symbolic number."""
-    return leaf.array() if type(leaf) is Number else leaf
+    if type(leaf) is not Number:
+        return leaf
+    return leaf.array(np.int32 if leaf.kind is int else None)
 
 
 def as_shape(shape: Any) -> PartialShape:
@@ -113,7 +120,23 @@ def as_count(value: Any, what: str) -> int:
 
 def as_index(value: Any) -> Any:
     """An int, or a traced int32 scalar."""
+    value = _as_array(value)
     return _traced_integers(value, 0) if is_traced(value) else operator.index(value)
+
+
+def as_symbolic_index(value: Any) -> Any:
+    """`as_index`, but a staged loop's Python int stays one, as its range may settle a check."""
+    return value if type(value) is Number and value.kind is int else as_index(value)
+
+
+def takes_numbers(fn: F) -> F:
+    """Has converted code pass `fn` its symbolic numbers, instead of arrays for them."""
+    fn.takes_numbers = True  # type: ignore[attr-defined]
+    return fn
+
+
+def _as_array(value: Any) -> Any:
+    return value.weak() if type(value) is Number else value
 
 
 def as_indices(values: Any) -> Any:

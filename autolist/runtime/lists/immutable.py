@@ -19,6 +19,7 @@ from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.staging import faults
 from autolist.runtime.staging.context import here
+from autolist.runtime.staging.numbers import Number
 
 
 class ImmutableList(Growable):
@@ -95,9 +96,7 @@ class ImmutableList(Growable):
         element = store.declared.admit(element)
         if store.limit is not None:
             message = "Cannot push onto a list of length {0}: its maximum is {1}."
-            faults.require(
-                store.length < store.limit, IndexError, message, store.length, store.limit
-            )
+            faults.require(store.tally < store.limit, IndexError, message, store.tally, store.limit)
         return self._of(store.push(element))
 
     def _from_end(self, index: Any) -> Any:
@@ -112,16 +111,16 @@ class ImmutableList(Growable):
 
     def _check_range(self, verb: str, index: Any, *, growing: bool = False) -> None:
         """`index`, an integer or a vector, must name elements, or places to grow the list to."""
-        if np.size(index) == 0:
+        store, symbolic = self._store, type(index) is Number
+        if not symbolic and np.size(index) == 0:
             return
-        store = self._store
-        low, high = (index.min(), index.max()) if np.ndim(index) else (index, index)
-        bound, name = store.length, "of size"
+        low, high = (index, index) if symbolic or not np.ndim(index) else (index.min(), index.max())
+        bound, name = store.tally if symbolic else store.length, "of size"
         if store.limit is not None and (growing or not faults.checks_enabled()):
             bound, name, growing = store.limit, "whose maximum is", False
         message = f"Cannot {verb} index {{0}} of a list {name} {{1}}: the index is "
         within = growing or high < bound
-        if is_traced(index):  # one check, as each costs a user's own loop a branch
+        if is_traced(index) and not symbolic:  # one check, as each costs a user's own loop a branch
             message += "negative or past the end."
             culprit = jnp.where(low < 0, low, high) if np.ndim(index) else index
             faults.require((low >= 0) & within, IndexError, message, culprit, bound)

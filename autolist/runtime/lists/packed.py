@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.lists import buffer, elements
+from autolist.runtime.lists import buffer, elements, rope
 from autolist.runtime.lists.elements import Declaration, PartialShape, Shape, is_traced
 from autolist.runtime.lists.ragged import Ragged
 from autolist.runtime.lists.row_write import write_row
 from autolist.runtime.staging import faults
+from autolist.runtime.staging.arithmetic import maximum
+from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number
 
 # How the length relates to the buffer. This is static, so it is known when the length is not.
@@ -69,6 +71,11 @@ class Packed:
             return self.room
         count = elements.unwrapped(self.count)
         return count if is_traced(count) else int(count)
+
+    @property
+    def tally(self) -> Any:
+        """The length, left symbolic if a staged loop made it so: it is known after the loop."""
+        return self.count if type(self.count) is Number else self.length
 
     @property
     def written(self) -> Any:
@@ -150,19 +157,21 @@ class Packed:
             fitted = dataclasses.replace(fitted, spare=self.spare - 1)
         elif self.sizing != "pinned":
             fitted = fitted.with_rows(self.room + 1)
-        elif self.limit is None:
-            fitted = fitted._holding(length + 1)
-        return fitted._moved(1).write(length, element)
+        else:
+            fitted = fitted._holding(self.tally + 1)
+        return fitted._counted(self.tally + 1).write(length, element)
 
     def shortened(self) -> Packed:
         spare = self.spare + 1 if is_traced(self.length) else 0
-        return dataclasses.replace(self._moved(-1), spare=spare)
+        return dataclasses.replace(self._counted(self.tally - 1), spare=spare)
 
     def extended(self, length: Any) -> Packed:
         """At least `length` long. The rows gained must be clean: see `cleaned`."""
         if not is_traced(length) and not is_traced(self.length):
             return self._holding(length)._counted(max(self.length, length))
         store = dataclasses.replace(self._holding(length), spare=0)
+        if type(length) is Number:
+            return store._counted(maximum(rope.as_index(self.tally), length))
         return store._counted(jnp.maximum(self.length, length))
 
     def resized(self, length: Any) -> Packed:
@@ -204,14 +213,12 @@ class Packed:
         rows = tuple(self.read(i) if self.written[i] else None for i in range(self.length))
         return Ragged(self.declared, self.limit, rows)
 
-    def _moved(self, step: int) -> Packed:
-        # A count that a staged loop made symbolic stays so, and is known again after the loop.
-        return self._counted((self.count if type(self.count) is Number else self.length) + step)
-
     def _counted(self, length: Any) -> Packed:
         if self.sizing == "fixed":
             return self
-        return dataclasses.replace(self, count=length if is_traced(length) else np.int32(length))
+        # A staged loop knows the range of a Python int, which can settle a check while tracing.
+        plain = is_traced(length) or here.session is not None
+        return dataclasses.replace(self, count=length if plain else np.int32(length))
 
     def _holding(self, length: Any) -> Packed:
         """With room for `length` elements, where that can be arranged while tracing."""
@@ -219,6 +226,8 @@ class Packed:
             return self
         if is_traced(length) or (is_traced(self.length) and self.sizing == "pinned"):
             fits = length <= self.room
+            if fits is False:  # Not yet an error: a staged loop makes room and traces again.
+                fits = elements.unwrapped(length) <= self.room
             faults.require(fits, faults.CapacityExceeded, _NO_ROOM, length, self.room)
             return self
         if length <= self.room:

@@ -28,7 +28,7 @@ class Ragged:
     def length(self) -> int:
         return len(self.rows)
 
-    room = length
+    room = tally = length
 
     @property
     def written(self) -> np.ndarray:

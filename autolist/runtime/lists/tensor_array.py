@@ -67,23 +67,25 @@ class TensorArray(immutable.ImmutableList):
         """The number of elements: an int, or an int32 scalar where it is traced."""
         return self._store.length
 
+    @elements.takes_numbers
     def read(self, index: Any, name: str | None = None) -> jax.Array:
         """The element at `index`, which must have been written."""
+        self._check_range("read", elements.as_symbolic_index(index))
         index = elements.as_index(index)
-        self._check_range("read", index)
         self._check_written(index)
         return self._store.read(index)
 
+    @elements.takes_numbers
     def write(self, index: Any, value: Any, name: str | None = None) -> Self:
         """The array with `value` at `index`."""
         store = self._store
         if self.dynamic_size and index is store.length:
             return self._appended(value)
-        index, value = elements.as_index(index), store.declared.admit(value)
+        index, value = elements.as_symbolic_index(index), store.declared.admit(value)
         self._check_range("write", index, growing=self.dynamic_size)
         if self.dynamic_size:
             store = store.extended(index + 1)
-        return self._of(store.write(index, value))
+        return self._of(store.write(elements.as_index(index), value))
 
     def stack(self, name: str | None = None) -> Any:
         """The elements, which must all have been written, as the rows of one array."""

@@ -87,6 +87,18 @@ def test_appends_in_a_counted_loop_leave_the_length_known_under_jit():
     same(outer_product(XS), np.outer(XS, XS))
 
 
+@direct_and_jit
+def test_writes_at_a_range_index_need_no_check_and_leave_the_length_known(run):
+    @autolist.convert(strict=True)
+    def pairs(xs):
+        rows, source = TensorArray(F32, dynamic_size=True), TensorArray(F32, 20).unstack(xs)
+        for i in range(len(xs)):
+            rows = rows.write(i, [source.read(i), i])
+        return rows.stack().T
+
+    same(run(pairs, XS), [XS, np.arange(20)])
+
+
 def countdown(n):
     values = TensorArray(jnp.int32, dynamic_size=True)
     while n > 0:
