@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import sys
-import weakref
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, overload
 
+from autolist import pickling
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
 from autolist.runtime.dispatch import calls, trust
@@ -36,6 +37,7 @@ class ConvertedFunction(calls.Converted):
 
     def __init__(self, fn: Callable[..., Any], options: Options) -> None:
         vars(self).update(getattr(fn, "__dict__", {}) if type(fn) is FunctionType else {})
+        vars(self).pop(pickling.COPY, None)
         super().__init__(fn, options)
 
     def _resolve(self) -> Callable[..., Any]:
@@ -54,6 +56,37 @@ class ConvertedFunction(calls.Converted):
 
     def __repr__(self) -> str:
         return f"<converted {self._fn!r}>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> ConvertedFunction:
+        fn = copy.deepcopy(self._fn, memo)
+        return self if fn is self._fn else ConvertedFunction(fn, self._options or Options())
+
+    def __reduce__(self) -> Any:
+        path, fn = pickling.path_to(self), self._fn
+        if path is not None and self.__module__ != "__main__":
+            return path
+        if path is not None and type(fn) is FunctionType:
+            fn = self._picklable
+        name = getattr(self, "__qualname__", None)
+        return _unpickled, (fn, self._options, name, pickling.sources_for(self._fn))
+
+    @functools.cached_property
+    def _picklable(self) -> FunctionType:
+        assert type(self._fn) is FunctionType
+        return pickling.renamed(self._fn, f"{pickling.path_to(self)}.{pickling.COPY}")
+
+
+def _unpickled(fn: Any, options: Options, name: str | None, texts: dict[str, str]) -> Any:
+    from autolist import source
+
+    for filename, text in texts.items():
+        source.receive(filename, text)
+    if (owner := pickling.owner_of(fn)) is not None:
+        return owner
+    converted = _converted(fn, options)
+    if name is not None:
+        converted.__qualname__ = name
+    return converted
 
 
 def _is_meant(fn: FunctionType) -> bool:
@@ -148,7 +181,7 @@ def _converted(fn: Any, options: Options) -> Any:
     return ConvertedFunction(fn, options)
 
 
-def _original(fn: Any) -> FunctionType:
+def original(fn: Any) -> FunctionType:
     """The Python function behind wrappers, methods and partials."""
     while type(fn) is not FunctionType or not _is_meant(fn) and hasattr(fn, "__wrapped__"):
         inner = (
@@ -166,19 +199,32 @@ def to_code(fn: Callable[..., Any]) -> str:
     """The source that `convert` generates for `fn`."""
     from autolist.conversion import generated_source
 
-    return generated_source(_original(fn))
+    return generated_source(original(fn))
 
 
-def _marked(fn: F, mark: str) -> F:
+class _Mark:
+    """Names the very function that was marked, as `functools.wraps` copies attributes to others."""
+
+    def __init__(self, fn: Any) -> None:
+        self.fn = fn
+
+    def __call__(self) -> Any:
+        return self.fn
+
+
+def _marked(fn: Any, mark: str) -> Any:
+    if isinstance(fn, classmethod | staticmethod):
+        return type(fn)(_marked(fn.__func__, mark))
+    if not callable(fn):
+        raise TypeError(f"expected a function, got {type(fn).__name__}")
     if type(fn) is not FunctionType:
-        original = fn
+        inner = fn
 
-        @functools.wraps(original, updated=())
-        def fn(*args: Any, **kwargs: Any) -> Any:  # type: ignore[misc]
-            return original(*args, **kwargs)
+        @functools.wraps(inner, updated=())
+        def fn(*args: Any, **kwargs: Any) -> Any:
+            return inner(*args, **kwargs)
 
-    # A reference to the function itself, as `functools.wraps` copies attributes to other functions.
-    setattr(fn, mark, weakref.ref(fn))
+    setattr(fn, mark, _Mark(fn))
     return fn
 
 
@@ -188,5 +234,5 @@ def do_not_convert(fn: F) -> F:
 
 
 def pure(fn: F) -> F:
-    """Vouch that a callable has no effects, so that a loop that calls it can be staged. It runs unconverted."""
+    """Vouch that a callable has no effects, so that loops can stage it. It runs unconverted."""
     return _marked(fn, trust.PURE)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autolist.runtime.dispatch import progress  # noqa: F401  (it registers itself)
 from autolist.runtime.dispatch.access import attr, bound, item
 from autolist.runtime.dispatch.calls import call, outlined
 from autolist.runtime.dispatch.comparisons import compare

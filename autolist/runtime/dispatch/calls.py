@@ -37,6 +37,8 @@ Function = Callable[..., Any]
 FUNCTIONS: dict[int, Function] = {}
 #: Each gives what runs in place of a bound method, or None if it is not its concern.
 METHODS: list[Callable[[Any, Any], Function | None]] = []
+#: The same for the callables of a package that we do not import, by its name.
+PACKAGES: dict[str, Callable[[Any], Function | None]] = {}
 
 #: These look at their caller's frame, so nothing may stand between.
 _FRAME_READERS = frozenset(
@@ -221,6 +223,8 @@ def outlined(value: Any) -> Any:
 
 def foreign(fn: Any) -> Function:
     package = trust.package_of(fn)
+    if package in PACKAGES and (overload := PACKAGES[package](fn)) is not None:
+        return overload
     if package == "autolist" and not trust.module_of(fn).startswith(
         ("autolist.runtime.lists", "autolist.list_ops")
     ):
@@ -298,7 +302,9 @@ def _library(fn: Any) -> Function:
         elif not hasattr(type(fn), "lower"):
             escape.expose(*callables)
         return escape.with_plain_values(
-            (args, kwargs), lambda plain: _noting_views(fn, plain[0], fn(*plain[0], **plain[1]))
+            (args, kwargs),
+            lambda plain: _noting_views(fn, plain[0], fn(*plain[0], **plain[1])),
+            numbers=not hasattr(fn, "takes_numbers"),
         )
 
     return run

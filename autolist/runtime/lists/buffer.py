@@ -29,7 +29,14 @@ def allocate(shape: tuple[int, ...], dtype: Any) -> jax.Array:
 
 def read(data: jax.Array, index: Any) -> jax.Array:
     """Row `index`."""
-    return lax.dynamic_index_in_dim(data, index, keepdims=False, allow_negative_indices=False)
+    starts = _starts(data, index)
+    row = lax.dynamic_slice(data, starts, (1, *data.shape[1:]), allow_negative_indices=False)
+    return lax.squeeze(row, (0,))
+
+
+def _starts(data: jax.Array, index: Any) -> list[Any]:
+    index = np.int32(index) if type(index) is int else index
+    return [index, *[index.dtype.type(0)] * (data.ndim - 1)]
 
 
 def write(data: jax.Array, index: Any, row: Any) -> jax.Array:
@@ -39,7 +46,7 @@ def write(data: jax.Array, index: Any, row: Any) -> jax.Array:
 
 def write_rows(data: jax.Array, index: Any, rows: jax.Array) -> jax.Array:
     """`data` with `rows` laid over it from row `index` on."""
-    return lax.dynamic_update_slice_in_dim(data, rows, index, 0, allow_negative_indices=False)
+    return lax.dynamic_update_slice(data, rows, _starts(data, index), allow_negative_indices=False)
 
 
 def resize(data: jax.Array, rows: int) -> jax.Array:

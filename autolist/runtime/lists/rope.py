@@ -186,16 +186,16 @@ def coalesced(contents: Sequence[Any], *also: Any) -> Segment:
     )
     rows = segment.rows_needed(contents)
     if largest is not None and largest.capped and context.is_staging():
-        require_room(total, largest.rows - 1)
+        require_room(total < largest.rows, largest.rows - 1)
         rows = largest.rows
     elif largest is not None and type(total) is not int:
         rows = max(rows, largest.rows)
     return segment.packed(contents, form, rows)
 
 
-def require_room(size: Any, capacity: int) -> None:
+def require_room(fits: Any, capacity: int | None) -> None:
     message = f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
-    faults.require(size <= capacity, faults.CapacityExceeded, message)
+    faults.require(fits, faults.CapacityExceeded, message)
 
 
 def _cut_at(contents: list[Any], position: Any) -> tuple[list[Any], list[Any]] | None:

@@ -48,6 +48,8 @@ class Segment(Symbolic):
     capped: bool = False
     #: Mutable elements that have been handed out, by row. They take precedence over `data`.
     opened: dict[int, Any] = dataclasses.field(default_factory=dict)
+    #: The last element's arrays, if they are at hand without reading `data`.
+    last: Sequence[Any] | None = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.length = numbers.limited(self.length, Span(0, self.rows - self.capped))
@@ -79,8 +81,12 @@ class Segment(Symbolic):
         return row if span_of(row) <= Span(0, self.rows - 1) else row % self.rows
 
     def element(self, index: Any) -> Any:
+        if self.last is not None and numbers.same(index, self.length - 1):
+            return self.form.load(list(map(provenance.view, self.last, self.data)))
         row = numbers.array_of(self.position(index), np.int32)
-        return self.form.load([provenance.view(_read(array, row), array) for array in self.data])
+        return self.form.load(
+            [provenance.view(buffer.read(array, row), array) for array in self.data]
+        )
 
     def elements(self) -> list[Any]:
         columns = [list(array) for array in self.window(self.length)]
@@ -189,11 +195,6 @@ class Hidden(Symbolic):
 
 
 RUNS = frozenset([Segment, Hidden])
-
-
-def _read(array: Any, row: Any) -> Any:
-    with buffer.precision(array.dtype):
-        return buffer.read(array, row)
 
 
 def is_on_host(array: Any) -> bool:

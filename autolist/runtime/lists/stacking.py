@@ -59,7 +59,7 @@ def as_array(value: Any) -> Any:
 
 def _rows(group: Any, count: int) -> Any:
     if type(group) is list:
-        arrays = [jnp.asarray(as_array(item)) for item in group]
+        arrays = [x if isinstance(x, jax.Array) else jnp.asarray(as_array(x)) for x in group]
         alike = len({(array.shape, array.dtype, array.weak_type) for array in arrays}) == 1
         return buffer.stack(arrays) if alike and not arrays[0].weak_type else jnp.stack(arrays)
     run = narrowed(group)

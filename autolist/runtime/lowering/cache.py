@@ -13,7 +13,7 @@ import numpy as np
 from jax.extend import core
 
 from autolist.runtime.lists import buffer
-from autolist.runtime.lowering.guarded import typed
+from autolist.runtime.lowering.avals import typed
 from autolist.runtime.lowering.program import Program
 
 #: Rules for derivatives are new objects at every trace, and a direct call never runs them.
@@ -126,14 +126,15 @@ def is_compiled(key: Fingerprint) -> bool:
 
 
 def call(
-    key: Fingerprint, fn: Callable[..., Any], avals: Sequence[Any], args: Sequence[Any]
-) -> Any:
-    """`fn(*args)`, compiled; or the same through an earlier `fn` that had this key."""
-    compiled = _compiled.get(key)
-    if compiled is None:
-        compiled = jax.jit(lambda *values: fn(*map(typed, values, avals)))
-        _compiled.put(key, compiled)
-    return compiled(*map(_argument, args, avals))
+    key: Fingerprint, make: Callable[[], Any], avals: Sequence[Any], args: Sequence[Any]
+) -> tuple[Any, Any]:
+    """Run the compiled function for `key`. If there is none, `make` gives a function and its notes."""
+    if (entry := _compiled.get(key)) is None:
+        fn, notes = make()
+        _compiled.put(
+            key, entry := (jax.jit(lambda *values: fn(*map(typed, values, avals))), notes)
+        )
+    return entry[0](*map(_argument, args, avals)), entry[1]
 
 
 def _argument(value: Any, aval: Any) -> Any:

@@ -1,102 +1,142 @@
-"""Running a loop as `lax.scan` or `lax.while_loop`."""
+"""Running a loop as `lax.scan`, as `lax.while_loop`, or unrolled."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from autolist.runtime.lists import buffer
-from autolist.runtime.lowering.guarded import blank, typed
-from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Stride
+from autolist.runtime.lowering.avals import blank, typed
+from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
 
 
-def scanned_rows(array: Any, stride: Stride, length: int) -> Any:
-    """The rows that `length` iterations read, in order."""
-    first, last = stride.start, stride.start + stride.step * (length - 1)
-    with buffer.precision(array.dtype):
-        rows = lax.slice_in_dim(array, min(first, last), max(first, last) + 1, abs(stride.step))
-        return rows if stride.step > 0 else lax.rev(rows, (0,))
+def scanned_rows(loop: Loop, arrays: Sequence[Any], length: int) -> list[Any]:
+    """For each array, the rows that `length` iterations read, in order."""
+    result = []
+    for array, (first, step) in zip(arrays, loop.strides, strict=True):
+        last = first + step * (length - 1)
+        if (first, step, length) != (0, 1, len(array)):
+            array = lax.slice_in_dim(array, min(first, last), max(first, last) + 1, abs(step))
+        result.append(array if step > 0 else lax.rev(array, (0,)))
+    return result
 
 
-def row_at(array: Any, stride: Stride, index: Any) -> Any:
-    at = buffer.cast(index, np.int32)
-    at = at if stride == (0, 1) else stride.start + stride.step * at
-    with buffer.precision(array.dtype):
-        return buffer.read(array, at)
+def _row_at(array: Any, stride: Stride, index: Any) -> Any:
+    return buffer.read(array, index if stride == (0, 1) else stride.start + stride.step * index)
 
 
-def first_index(loop: Loop) -> Any:
-    return blank(loop.inputs.index.aval)
-
-
-def successor(index: Any) -> Any:
+def plus(index: Any, amount: int) -> Any:
     with buffer.precision(index.dtype):
-        return lax.add(index, index.dtype.type(1))
+        return lax.add(index, index.dtype.type(amount))
 
 
-def retyped(loop: Loop, carry: Sequence[Any]) -> list[Any]:
-    return [typed(value, var.aval) for value, var in zip(carry, loop.inputs.carry, strict=True)]
+def retyped(values: Sequence[Any], atoms: Sequence[Any]) -> list[Any]:
+    return [typed(value, atom.aval) for value, atom in zip(values, atoms, strict=True)]
 
 
-def as_scan(loop: Loop, operands: Operands) -> Results:
+def as_fixed(runner: Runner, loop: Loop, operands: Operands) -> Results:
     assert loop.length is not None
-    counted = loop.inputs.index in loop.body.used()
+    rows = scanned_rows(loop, operands.arrays, loop.length)
+    carry = retyped(operands.carry, loop.inputs.carry)
+    stretch = Stretch(operands.consts, blank(loop.inputs.counter.aval), loop.length, rows, carry)
+    carry, stacked = runner(loop, stretch)
+    return Results(carry, with_heads(operands.heads, stacked))
+
+
+def with_heads(heads: Sequence[Any], stacked: Sequence[Any]) -> list[Any]:
+    pairs = zip(heads, stacked, strict=True)
+    return [rows if head is None else lax.concatenate([head, rows], 0) for head, rows in pairs]
+
+
+def scan(loop: Loop, stretch: Stretch, unroll: int = 1) -> tuple[list[Any], list[Any]]:
+    is_counted = loop.inputs.counter in loop.body.used()
 
     def step(state: Any, rows: Any) -> Any:
         index, carry = state
-        outputs = loop.step(Inputs(operands.consts, index, np.True_, rows, carry))
-        return (successor(index) if counted else None, retyped(loop, outputs.carry)), list(
-            outputs.emitted
+        outputs = loop.step(Inputs(stretch.consts, index, np.True_, rows, carry))
+        carry = retyped(outputs.carry, loop.inputs.carry)
+        return (plus(index, 1) if is_counted else None, carry), retyped(
+            outputs.emitted, loop.outputs.emitted
         )
 
-    rows = [
-        scanned_rows(array, stride, loop.length)
-        for array, stride in zip(operands.arrays, loop.strides, strict=True)
-    ]
-    start = first_index(loop) if counted else None, retyped(loop, operands.carry)
-    (_, carry), stacked = lax.scan(step, start, rows, length=loop.length)
-    return Results(carry, stacked)
+    start = stretch.first if is_counted else None, list(stretch.carry)
+    (_, carry), stacked = lax.scan(step, start, list(stretch.rows), stretch.length, unroll=unroll)
+    return carry, stacked
 
 
-def within_count(loop: Loop, count: Any, index: Any, go: Any) -> Any:
+def unrolled(loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
+    carry, emitted = list(stretch.carry), []
+    for k in range(stretch.length):
+        rows = [lax.index_in_dim(array, k, keepdims=False) for array in stretch.rows]
+        outputs = loop.step(Inputs(stretch.consts, plus(stretch.first, k), np.True_, rows, carry))
+        carry = retyped(outputs.carry, loop.inputs.carry)
+        emitted.append(retyped(outputs.emitted, loop.outputs.emitted))
+    return carry, [buffer.stack(list(column)) for column in zip(*emitted, strict=True)]
+
+
+def in_blocks(
+    run: Callable[[Any, Any, int], Any], state: Any, rows: Any, length: int, most: int
+) -> Any:
+    """`run(state, rows, length)`, done as a scan over blocks of at most `most` iterations."""
+    # An even split needs no copy of the rows or of the results.
+    size = next((size for size in range(most, most // 3, -1) if length % size == 0), most)
+    blocks, whole = length // size, length - length % size
+    heads = jax.tree.map(
+        lambda x: lax.reshape(buffer.resize(x, whole), (blocks, size, *x.shape[1:])), rows
+    )
+    state, stacked = lax.scan(lambda state, rows: run(state, rows, size), state, heads, blocks)
+    stacked = jax.tree.map(lambda x: lax.reshape(x, (whole, *x.shape[2:])), stacked)
+    if whole == length:
+        return state, stacked
+    state, rest = run(
+        state, jax.tree.map(lambda x: lax.slice_in_dim(x, whole, length), rows), length - whole
+    )
+    return state, jax.tree.map(lambda *parts: lax.concatenate(parts, 0), stacked, rest)
+
+
+def runs_next(loop: Loop, trips: Any, index: Any, go: Any) -> Any:
     """Whether iteration `index` runs."""
     with buffer.precision(index.dtype):
-        for limit in (count, None if loop.length is None else index.dtype.type(loop.length)):
+        for limit in (trips, None if loop.length is None else index.dtype.type(loop.length)):
             go = go if limit is None else lax.bitwise_and(go, lax.lt(index, limit))
     return go
 
 
+def first_state(loop: Loop, operands: Operands) -> tuple[Any, Any, list[Any]]:
+    """The index, the flag to go on, and the carry."""
+    go = jnp.asarray(True) if operands.go is None else operands.go
+    go = go if loop.outputs.go is None else typed(go, loop.outputs.go.aval)
+    return blank(loop.inputs.counter.aval), go, retyped(operands.carry, loop.inputs.carry)
+
+
 def as_while(loop: Loop, operands: Operands) -> Results:
+    offsets = [0 if head is None else len(head) for head in operands.heads]
+
     def running(state: Any) -> Any:
-        return within_count(loop, operands.count, state[0], state[1])
+        return runs_next(loop, operands.trips, state[0], True if loop.is_fixed else state[1])
 
     def step(state: Any) -> Any:
         index, go, carry, stacked = state
-        rows = [
-            row_at(array, stride, index)
-            for array, stride in zip(operands.arrays, loop.strides, strict=True)
-        ]
-        outputs = loop.step(Inputs(operands.consts, index, running(state), rows, carry))
         at = buffer.cast(index, np.int32)
-        written = []
-        for data, row in zip(stacked, outputs.emitted, strict=True):
-            with buffer.precision(data.dtype):
-                written.append(buffer.write(data, at, row))
+        rows = [_row_at(*pair, at) for pair in zip(operands.arrays, loop.strides, strict=True)]
+        outputs = loop.step(Inputs(operands.consts, index, running(state), rows, carry))
+        emitted = retyped(outputs.emitted, loop.outputs.emitted)
+        stacked = [
+            buffer.write(data, at + offset if offset else at, row)
+            for data, offset, row in zip(stacked, offsets, emitted, strict=True)
+        ]
         go = go if outputs.go is None else typed(outputs.go, jax.typeof(go))
-        return successor(index), go, retyped(loop, outputs.carry), written
+        return plus(index, 1), go, retyped(outputs.carry, loop.inputs.carry), stacked
 
-    stacked = [blank(atom.aval, loop.length) for atom in loop.outputs.emitted]
-    start = first_index(loop), first_go(loop, operands), retyped(loop, operands.carry), stacked
-    if loop.length == 0:
-        return Results(start[2], stacked, *start[:2])
-    trips, go, carry, stacked = lax.while_loop(running, step, start)
-    return Results(carry, stacked, trips, go)
-
-
-def first_go(loop: Loop, operands: Operands) -> Any:
-    go = jax.numpy.asarray(True) if operands.go is None else operands.go
-    return go if loop.outputs.go is None else typed(go, loop.outputs.go.aval)
+    stacked = []
+    for atom, head, offset in zip(loop.outputs.emitted, operands.heads, offsets, strict=True):
+        data = blank(atom.aval, offset + (loop.length or 0))
+        stacked.append(data if head is None else buffer.write_rows(data, np.int32(0), head))
+    state = (*first_state(loop, operands), stacked)
+    trips, go, carry, stacked = state if loop.length == 0 else lax.while_loop(running, step, state)
+    return Results(carry, stacked) if loop.is_fixed else Results(carry, stacked, trips, go)

@@ -1,80 +1,189 @@
-"""Derivatives of loops. The loop itself leaves early; only its derivative is a `scan`."""
+"""Derivatives of loops. The loop itself leaves early; only its derivative is a masked `scan`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-from autolist.runtime.lowering import emit
-from autolist.runtime.lowering.guarded import blank, typed
+from autolist.runtime.lists import buffer
+from autolist.runtime.lowering import avals, emit, guarded, primitives, threading
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results
+from autolist.runtime.lowering.program import Program, variables
 
-Runner = Callable[[Loop, Operands], Results]
+Lowering = Callable[[Operands], Results]
 
 
-def with_derivative(plain: Runner, loop: Loop, operands: Operands) -> Results:
+def with_derivative(
+    loop: Loop, operands: Operands, plain: Lowering, as_scan: Lowering | None
+) -> Results:
+    """`plain(operands)`. Its derivative is that of `as_scan` if that will do, and is built here otherwise."""
     leaves, tree = jax.tree.flatten(operands)
 
     @jax.custom_jvp
     def run(*values: Any) -> Results:
-        return plain(loop, tree.unflatten(values))
+        return plain(tree.unflatten(values))
 
     def rule(values: Any, tangents: Any) -> Any:
-        moving = [i for i, tangent in enumerate(tangents) if type(tangent) is not SymbolicZero]
+        moves = [type(tangent) is not SymbolicZero for tangent in tangents]
+        moving = [i for i, flag in enumerate(moves) if flag]
 
         def of_moving(*changed: Any) -> Results:
             merged = dict(enumerate(values)) | dict(zip(moving, changed, strict=True))
-            return _differentiable(loop, tree.unflatten(merged.values()))
+            operands = tree.unflatten(merged.values())
+            return (
+                as_scan(operands)
+                if as_scan
+                else _differentiable(loop, operands, tree.unflatten(moves).consts)
+            )
 
-        return jax.jvp(of_moving, [values[i] for i in moving], [tangents[i] for i in moving])
+        results, changes = jax.jvp(
+            of_moving, [values[i] for i in moving], [tangents[i] for i in moving]
+        )
+        assert loop.derivative is not None
+        if loop.length is None and loop.derivative.bound is None:
+            changes = jax.tree.map(lambda x: _forward_only(x, loop.derivative.unbounded), changes)
+        return results, changes
 
     run.defjvp(rule, symbolic_zeros=True)
     results: Results = run(*leaves)
     return results
 
 
-def _differentiable(loop: Loop, operands: Operands) -> Results:
-    derivative = loop.derivative
+def _forward_only(tangent: Any, message: str) -> Any:
+    is_real = avals.is_inexact(jax.typeof(tangent))
+    return primitives.forward_only.bind(tangent, message=message)[0] if is_real else tangent
+
+
+def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool]) -> Results:
+    derivative, carried = loop.derivative, len(operands.carry)
     assert derivative is not None
     length = derivative.bound if loop.length is None else loop.length
-    if length is None:
-        return emit.as_while(loop, operands)
-    results = _as_masked_scan(loop, operands, length)
-    if loop.length is None:
-        derivative.exceeded(emit.within_count(loop, operands.count, results.trips, results.go))
+    if not length:
+        results = emit.as_while(loop, operands)
+    else:
+        if not loop.checkpoint:
+            loop, operands = threading.with_read_arrays_carried(loop, operands, moving_consts)
+        rows = emit.scanned_rows(loop, operands.arrays, length)
+        # Two levels of checkpoints keep 2 n^(1/2) states. Three keep fewer than 3 n^(1/3), and
+        # cost little more in a loop that skips whole blocks once it has ended.
+        depth = 1 if not loop.checkpoint else 2 if loop.is_fixed else 3
+        scanner = _Scanner(loop, operands)
+        (trips, go, carry), stacked = scanner.nested(
+            emit.first_state(loop, operands), rows, length, depth
+        )
+        ending = () if loop.is_fixed else (trips, go)
+        results = Results(carry[:carried], emit.with_heads(operands.heads, stacked), *ending)
+    if loop.length is None and length is not None:
+        derivative.exceeded(emit.runs_next(loop, operands.trips, results.trips, results.go))
     return results
 
 
-def _as_masked_scan(loop: Loop, operands: Operands, length: int) -> Results:
-    def step(state: Any, rows: Any) -> Any:
-        index, go, _ = state
-        active = emit.within_count(loop, operands.count, index, go)
+@dataclasses.dataclass
+class _Scanner:
+    loop: Loop
+    operands: Operands
 
-        def iterate() -> Any:
-            outputs = loop.step(Inputs(operands.consts, index, active, rows, state[2]))
-            going = go if outputs.go is None else typed(outputs.go, jax.typeof(go))
-            emitted = [
-                typed(x, atom.aval)
-                for x, atom in zip(outputs.emitted, loop.outputs.emitted, strict=True)
-            ]
-            return (emit.successor(index), going, emit.retyped(loop, outputs.carry)), emitted
+    def nested(self, state: Any, rows: Any, length: int, depth: int) -> Any:
+        if depth == 1 or length < 8:
+            return lax.scan(self._step, state, rows, length)
 
-        return lax.cond(
-            active, iterate, lambda: (state, [blank(atom.aval) for atom in loop.outputs.emitted])
+        def block(state: Any, rows: Any, size: int) -> Any:
+            return jax.checkpoint(
+                lambda *args: self._unless_done(*args, size, depth - 1), prevent_cse=False
+            )(state, rows)
+
+        return emit.in_blocks(block, state, rows, length, round(length ** (1 - 1 / depth)))
+
+    def _is_active(self, state: Any) -> Any:
+        return (
+            np.True_
+            if self.loop.is_fixed
+            else emit.runs_next(self.loop, self.operands.trips, *state[:2])
         )
 
-    rows = [
-        emit.scanned_rows(array, stride, length)
-        for array, stride in zip(operands.arrays, loop.strides, strict=True)
-    ]
-    start = (
-        emit.first_index(loop),
-        emit.first_go(loop, operands),
-        emit.retyped(loop, operands.carry),
-    )
-    (trips, go, carry), stacked = lax.scan(step, start, rows, length=length)
-    return Results(carry, stacked, trips, go)
+    def _unless_done(self, state: Any, rows: Any, length: int, depth: int) -> Any:
+        if self.loop.is_fixed:
+            return self.nested(state, rows, length, depth)
+        skipped = state, [avals.blank(atom.aval, length) for atom in self.loop.outputs.emitted]
+        return lax.cond(
+            self._is_active(state), lambda: self.nested(state, rows, length, depth), lambda: skipped
+        )
+
+    def _step(self, state: Any, rows: Any) -> Any:
+        loop, (index, go, carry), active = self.loop, state, self._is_active(state)
+        args = Inputs(self.operands.consts, index, active, rows, carry).flat()
+        body = loop.body if loop.is_fixed else self._masked
+        if threading.is_needed(loop):
+            outputs = loop.split(
+                threading.threaded(body, args, range(len(args) - len(carry), len(args)))
+            )
+        else:
+            outputs = loop.split(body(*args))
+        go = go if outputs.go is None else _select(active, outputs.go, go)
+        index = (
+            emit.plus(index, 1) if loop.is_fixed else _select(active, emit.plus(index, 1), index)
+        )
+        return (index, go, emit.retyped(outputs.carry, loop.inputs.carry)), emit.retyped(
+            outputs.emitted, loop.outputs.emitted
+        )
+
+    def _masked(self, *args: Any) -> list[Any]:
+        """The body, which leaves the carry as it is unless the iteration is active."""
+        loop = self.loop
+        given = dict(zip(loop.inputs.flat(), args, strict=True))
+        active = given[loop.inputs.active]
+        writers = {
+            eqn.outvars[0]: eqn for eqn in loop.eqns if eqn.primitive.name == "dynamic_update_slice"
+        }
+        chains = [
+            _writes_between(*pair, writers)
+            for pair in zip(loop.inputs.carry, loop.outputs.carry, strict=True)
+        ]
+        wanted = [
+            atom
+            for chain, output in zip(chains, loop.outputs.carry, strict=True)
+            for atom in (
+                [output] if chain is None else [x for eqn in chain for x in eqn.invars[1:]]
+            )
+        ]
+        others = loop.outputs.flat()[len(chains) :]
+        core = Program(loop.inputs.flat(), loop.eqns, [*wanted, *others]).pruned()
+        is_cheap = guarded.is_cheap(core)
+        values = iter(
+            guarded.always(active, core, args)
+            if is_cheap
+            else guarded.sometimes(active, core, args, remat=True)
+        )
+        carry = []
+        for chain, var in zip(chains, loop.inputs.carry, strict=True):
+            value = _select(active, next(values), given[var]) if chain is None else given[var]
+            for eqn in chain or ():
+                block, *starts = (avals.typed(next(values), atom.aval) for atom in eqn.invars[1:])
+                before = lax.dynamic_slice(value, starts, block.shape, allow_negative_indices=False)
+                value = lax.dynamic_update_slice(
+                    value, _select(active, block, before), starts, allow_negative_indices=False
+                )
+            carry.append(value)
+        return [*carry, *values]
+
+
+def _writes_between(start: Any, end: Any, writers: dict[Any, Any]) -> list[Any] | None:
+    """The writes that make `end` from `start`, if that is all that happens to it."""
+    chain: list[Any] = []
+    while end is not start:
+        if not variables([end]) or end not in writers:
+            return None
+        chain.insert(0, writers[end])
+        end = chain[0].invars[0]
+    return chain
+
+
+def _select(flag: Any, new: Any, old: Any) -> Any:
+    with buffer.precision(old.dtype):
+        return lax.select(flag, avals.typed(new, jax.typeof(old)), old)

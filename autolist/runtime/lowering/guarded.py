@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import lax
 
 from autolist.runtime.lists import buffer
-from autolist.runtime.lowering.program import Program, every_equation
+from autolist.runtime.lowering import avals
+from autolist.runtime.lowering.program import Program, bind, every_equation, read, variables
 
 #: A branch that computes at most this many numbers is cheaper to run always than to jump over.
 _CHEAP = 2048
@@ -19,10 +18,13 @@ _COSTLY = frozenset(
     ["while", "scan", "cond", "sort", "conv_general_dilated", "ffi_call", "pure_callback"]
 )
 #: Zero cotangents pass through these as zeros, whatever the values.
-_HARMLESS = frozenset(
-    "add sub neg select_n convert_element_type broadcast_in_dim reshape squeeze slice concatenate "
-    "dynamic_slice dynamic_update_slice gather jit stop_gradient optimization_barrier abs".split()
-)
+_HARMLESS = frozenset([
+    "add", "sub", "neg", "abs", "select_n", "convert_element_type", "broadcast_in_dim", "reshape",
+    "squeeze", "slice", "concatenate", "dynamic_slice", "dynamic_update_slice", "gather", "jit",
+    "stop_gradient", "optimization_barrier", "pvary",
+])  # fmt: skip
+#: An array of this many numbers is worth keeping out of a `cond`, which may copy it.
+LARGE = 256
 
 
 def is_cheap(program: Program) -> bool:
@@ -32,50 +34,80 @@ def is_cheap(program: Program) -> bool:
         if eqn.effects or name in _COSTLY:
             return False
         reads_little = name in ("dynamic_slice", "slice", "gather", "jit")
-        atoms = eqn.outvars if reads_little else [*eqn.invars, *eqn.outvars]
-        size = max((math.prod(getattr(atom.aval, "shape", ())) for atom in atoms), default=0)
+        size = max(
+            map(avals.size, eqn.outvars if reads_little else [*eqn.invars, *eqn.outvars]), default=0
+        )
         work += size * (200 if name.startswith("random_") else 1)
     return work <= _CHEAP
 
 
-def _is_inexact(aval: Any) -> bool:
-    return bool(jnp.issubdtype(aval.dtype, jnp.inexact))
-
-
-def run_if(flag: Any, program: Program, args: Sequence[Any], inline: bool) -> list[Any]:
-    """The program's results where `flag` is set. Elsewhere they mean nothing, and their
-    derivatives are zero, never NaN."""
-    if not program.eqns or inline:
-        risky = any(
-            eqn.primitive.name not in _HARMLESS
-            and any(_is_inexact(var.aval) for var in eqn.outvars)
-            for eqn in every_equation(program.eqns)
-        )
-        return program(*(_gated(flag, arg) if risky else arg for arg in args))
-    blanks = [atom.aval for atom in program.outputs]
-    results: list[Any] = lax.cond(
-        flag, lambda: list(map(typed, program(*args), blanks)), lambda: list(map(blank, blanks))
+def _is_risky(eqn: Any) -> bool:
+    return any(
+        inner.primitive.name not in _HARMLESS
+        and any(avals.is_inexact(var.aval) for var in inner.outvars)
+        for inner in every_equation([eqn])
     )
-    return results
 
 
-def _gated(flag: Any, value: Any) -> Any:
-    if not isinstance(value, jax.core.Tracer) or not _is_inexact(value):
+def gated(flag: Any, value: Any) -> Any:
+    """`value`, through which no derivative passes unless `flag` is set, not even a NaN."""
+    if not isinstance(value, jax.core.Tracer) or not avals.is_inexact(jax.typeof(value)):
         return value
     with buffer.precision(value.dtype):
         return lax.select(flag, value, lax.stop_gradient(value))
 
 
-def blank(aval: Any, rows: int | None = None) -> Any:
-    """Zeros of exactly this type, or a stack of `rows` of them."""
-    with buffer.precision(aval.dtype):
-        zeros = lax.full_like(aval, 0)
-        return typed(zeros if rows is None else lax.broadcast(zeros, (rows,)), aval)
+def always(flag: Any, program: Program, args: Sequence[Any]) -> list[Any]:
+    """Run the program whatever the flag, with a gate before anything that could make a NaN."""
+    values = dict(zip(program.inputs, args, strict=True))
+    behind_gate: dict[Any, Any] = {}
+    for eqn in program.eqns:
+        inputs = variables(eqn.invars)
+        if _is_risky(eqn):
+            behind_gate |= {
+                var: gated(flag, values[var]) for var in inputs if var not in behind_gate
+            }
+        is_safe = all(var in behind_gate for var in inputs)
+        results = dict(
+            zip(
+                eqn.outvars,
+                bind(eqn, read(behind_gate if is_safe else values, eqn.invars)),
+                strict=True,
+            )
+        )
+        values |= results
+        if is_safe:
+            behind_gate |= results
+    return read(values, program.outputs)
 
 
-def typed(value: Any, aval: Any) -> Any:
-    """`value` with the dtype, weakness and mesh variance of `aval`."""
-    if jax.typeof(value).weak_type != aval.weak_type or not isinstance(value, jax.Array):
-        value = buffer.cast(value, aval.dtype, aval.weak_type)
-    missing = aval.manual_axis_type.varying - jax.typeof(value).manual_axis_type.varying
-    return lax.pcast(value, tuple(missing), to="varying") if missing else value
+def sometimes(flag: Any, program: Program, args: Sequence[Any], remat: bool = False) -> list[Any]:
+    """Run the program under a `cond`. With `remat`, a gradient keeps only its inputs."""
+    reads, program = _split_off_reads(program)
+    args = always(flag, reads, args)
+
+    def run(flag: Any, *args: Any) -> Any:
+        types = [atom.aval for atom in program.outputs]
+        return lax.cond(
+            flag,
+            lambda: list(map(avals.typed, program(*args), types)),
+            lambda: list(map(avals.blank, types)),
+        )
+
+    return list((jax.checkpoint(run, prevent_cse=False) if remat else run)(flag, *args))
+
+
+def _split_off_reads(program: Program) -> tuple[Program, Program]:
+    """The reads from large inputs, and the rest. Neither XLA nor a gradient then copies those."""
+    given = set(program.inputs)
+    early: list[Any] = []
+    for eqn in program.eqns:
+        if (
+            eqn.primitive.name == "dynamic_slice"
+            and eqn.invars[0] in given
+            and avals.size(eqn.invars[0]) >= LARGE
+        ):
+            needed = program.feeding(eqn.invars[1:])
+            if is_cheap(Program([], needed, [])):
+                early += [*needed, eqn]
+    return program.cut(early)

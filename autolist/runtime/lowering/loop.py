@@ -20,8 +20,10 @@ class Operands(NamedTuple):
     consts: Sequence[Any]
     arrays: Sequence[Any]
     carry: Sequence[Any]
+    #: For each stacked output, rows to put before the first iteration's, or None.
+    heads: Sequence[Any]
     #: How many iterations at most, if that is only known at run time.
-    count: Any = None
+    trips: Any = None
     #: Whether to run the first iteration, if that is only known at run time.
     go: Any = None
 
@@ -32,18 +34,20 @@ class Results(NamedTuple):
     #: The number of iterations, and whether there would have been more; None for a fixed count.
     trips: Any = None
     go: Any = None
+    #: The last iteration's row of each stacked output, if that was asked for and is cheap.
+    last: Sequence[Any] = ()
 
 
 class Inputs(NamedTuple):
     consts: Sequence[Any]
-    index: Any
+    counter: Any
     #: False only for an example that has finished while the rest of its batch goes on.
     active: Any
     rows: Sequence[Any]
     carry: Sequence[Any]
 
     def flat(self) -> list[Any]:
-        return [*self.consts, self.index, self.active, *self.rows, *self.carry]
+        return [*self.consts, self.counter, self.active, *self.rows, *self.carry]
 
 
 class Outputs(NamedTuple):
@@ -64,8 +68,8 @@ class Derivative:
     bound: int | None
     #: Called with a flag that is set if the loop needs more.
     exceeded: Callable[[Any], None]
-    #: The error for reverse mode without a bound.
-    unbounded: Callable[[], Exception]
+    #: The message for reverse mode without a bound.
+    unbounded: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,20 +83,40 @@ class Loop:
     #: Whether it always runs exactly `length` times.
     is_fixed: bool
     checkpoint: bool = False
+    #: None if the loop is sure not to be differentiated.
     derivative: Derivative | None = None
+    keeps_last: bool = False
 
     @property
     def body(self) -> Program:
         return Program(self.inputs.flat(), self.eqns, self.outputs.flat())
 
+    def rewired(self, inputs: Inputs, outputs: Outputs, without: Sequence[Any] = ()) -> Loop:
+        """The same equations between other ends, less those that are no longer needed."""
+        dropped = set(map(id, without))
+        eqns = [eqn for eqn in self.eqns if id(eqn) not in dropped]
+        body = Program(inputs.flat(), eqns, outputs.flat()).pruned()
+        return dataclasses.replace(self, inputs=inputs, eqns=body.eqns, outputs=outputs)
+
     def split(self, values: Sequence[Any]) -> Outputs:
         """The body's results, by role."""
         carried, emitted = len(self.outputs.carry), len(self.outputs.emitted)
-        return Outputs(
-            values[:carried],
-            values[carried : carried + emitted],
-            None if self.outputs.go is None else values[-1],
-        )
+        go = None if self.outputs.go is None else values[-1]
+        return Outputs(values[:carried], values[carried : carried + emitted], go)
 
     def step(self, inputs: Inputs) -> Outputs:
         return self.split(self.body(*inputs.flat()))
+
+
+class Stretch(NamedTuple):
+    """Consecutive iterations of a loop of fixed length, with their rows laid out in order."""
+
+    consts: Sequence[Any]
+    first: Any
+    length: int
+    rows: Sequence[Any]
+    carry: Sequence[Any]
+
+
+#: Runs a stretch, and gives the carry after it and its stacked outputs.
+Runner = Callable[[Loop, Stretch], tuple[list[Any], list[Any]]]

@@ -29,12 +29,38 @@ class Program:
 
     def pruned(self) -> Program:
         """Without the equations that neither feed an output nor have an effect."""
-        live, kept = set(variables(self.outputs)), []
+        return Program(self.inputs, self.feeding(self.outputs, effects=True), self.outputs)
+
+    def feeding(self, atoms: Iterable[Any], effects: bool = False) -> list[Any]:
+        """The equations that `atoms` are computed by."""
+        live, kept = set(variables(atoms)), []
         for eqn in reversed(self.eqns):
-            if eqn.effects or not live.isdisjoint(eqn.outvars):
+            if (effects and eqn.effects) or not live.isdisjoint(eqn.outvars):
                 kept.append(eqn)
                 live.update(variables(eqn.invars))
-        return Program(self.inputs, kept[::-1], self.outputs)
+        return kept[::-1]
+
+    def fed_by(self, sources: set[Any]) -> list[Any]:
+        """The equations that depend on `sources`."""
+        reached, kept = set(sources), []
+        for eqn in self.eqns:
+            if not reached.isdisjoint(variables(eqn.invars)):
+                kept.append(eqn)
+                reached.update(eqn.outvars)
+        return kept
+
+    def cut(self, early: Sequence[Any]) -> tuple[Program, Program]:
+        """Two programs to run in turn: the equations in `early`, which need no others, and the rest."""
+        chosen = set(map(id, early))
+        first = [eqn for eqn in self.eqns if id(eqn) in chosen]
+        rest = Program([], [eqn for eqn in self.eqns if id(eqn) not in chosen], self.outputs)
+        used = rest.used()
+        passed = [
+            var
+            for var in (*self.inputs, *(var for eqn in first for var in eqn.outvars))
+            if var in used
+        ]
+        return Program(self.inputs, first, passed), Program(passed, rest.eqns, self.outputs)
 
     def used(self) -> set[Any]:
         return {*variables(self.outputs), *(v for eqn in self.eqns for v in variables(eqn.invars))}
@@ -110,8 +136,8 @@ class Tracing:
 
     def row_of(self, array: Any) -> Any:
         """A new input of the type of one row of `array`."""
-        with core.set_current_trace(self._trace), buffer.precision(array.dtype):
-            return self.like(lax.index_in_dim(array, 0, keepdims=False))
+        with core.set_current_trace(self._trace):
+            return self.like(buffer.read(array, np.int32(0)))
 
     def blank(self, shape: tuple[int, ...], dtype: Any) -> Any:
         with core.set_current_trace(self._trace):

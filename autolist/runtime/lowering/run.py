@@ -1,17 +1,145 @@
-"""Choosing how a loop runs, and how it is differentiated."""
+"""Choosing how a loop runs."""
 
 from __future__ import annotations
 
-import jax.numpy as jnp
+import dataclasses
+import functools
+from typing import Any
 
-from autolist.runtime.lowering import emit, gradients
-from autolist.runtime.lowering.loop import Loop, Operands, Results
+import jax
+from jax.extend import core
+
+from autolist.runtime.lowering import (
+    avals,
+    emit,
+    gradients,
+    invariants,
+    recurrences,
+    threading,
+    vectorise,
+)
+from autolist.runtime.lowering.loop import Loop, Operands, Results, Runner, Stretch
+from autolist.runtime.lowering.program import every_equation
+from autolist.runtime.lowering.target import Target
+
+_SHORT = 16
+_MOST_UNROLLED_EQUATIONS = 2000
+#: Smaller results than this are cheaper to copy than to write in place through a `while_loop`.
+_WORTH_NOT_COPYING = 2**16
 
 
-def run(loop: Loop, operands: Operands, optimize: bool) -> Results:
-    plain = emit.as_scan if loop.is_fixed else emit.as_while
-    values = [*operands.consts, *operands.arrays, *operands.carry]
-    differentiable = any(jnp.issubdtype(jnp.result_type(value), jnp.inexact) for value in values)
-    if loop.derivative is None or loop.is_fixed or not differentiable:
-        return plain(loop, operands)
-    return gradients.with_derivative(plain, loop, operands)
+def run(loop: Loop, operands: Operands, target: Target | None, notes: set[str]) -> Results:
+    """Run the loop, optimised for `target` or else as written. Each rewrite is added to `notes`."""
+    if target is not None and (changed := invariants.hoisted(loop, operands)):
+        notes.add("work that is the same in every iteration is done once")
+        loop, operands = changed
+    runner = (
+        None
+        if not loop.is_fixed
+        else emit.scan
+        if target is None
+        else _optimised(loop, target, notes)
+    )
+    if not loop.keeps_last or runner not in (None, emit.scan):
+        return _run(loop, operands, runner, target is not None, notes)
+    carried, emitted = len(operands.carry), loop.outputs.emitted
+    inputs = loop.inputs._replace(
+        carry=[*loop.inputs.carry, *(core.Var(atom.aval) for atom in emitted)]
+    )
+    loop = dataclasses.replace(
+        loop, inputs=inputs, outputs=loop.outputs._replace(carry=[*loop.outputs.carry, *emitted])
+    )
+    operands = operands._replace(
+        carry=[*operands.carry, *(avals.blank(atom.aval) for atom in emitted)]
+    )
+    results = _run(loop, operands, runner, True, notes)
+    return results._replace(carry=results.carry[:carried], last=results.carry[carried:])
+
+
+def _run(
+    loop: Loop, operands: Operands, runner: Runner | None, optimize: bool, notes: set[str]
+) -> Results:
+    plain: gradients.Lowering = functools.partial(emit.as_while, loop)
+    as_scan = None
+    if runner is not None:
+        as_scan = functools.partial(emit.as_fixed, runner, loop)
+        is_large = (
+            sum(map(avals.bytes_of, loop.outputs.emitted)) * (loop.length or 0)
+            >= _WORTH_NOT_COPYING
+        )
+        if (
+            optimize
+            and runner is emit.scan
+            and is_large
+            and any(head is not None for head in operands.heads)
+        ):
+            notes.add("a list's first elements are written in place")
+        else:
+            plain = as_scan
+        if runner is not emit.unrolled and (loop.checkpoint or threading.is_needed(loop)):
+            as_scan = None
+    has_floats = any(avals.is_inexact(jax.typeof(value)) for value in jax.tree.leaves(operands))
+    if loop.derivative is None or plain is as_scan or not has_floats:
+        return plain(operands)
+    return gradients.with_derivative(loop, operands, plain, as_scan)
+
+
+def _optimised(loop: Loop, target: Target, notes: set[str]) -> Runner:
+    assert loop.length is not None
+    names = [eqn.primitive.name for eqn in every_equation(loop.eqns)]
+    is_innermost = "scan" not in names and "while" not in names
+    if (
+        loop.length <= _SHORT
+        and is_innermost
+        and len(names) * loop.length <= _MOST_UNROLLED_EQUATIONS
+    ):
+        notes.add("it is short, so it is unrolled")
+        return emit.unrolled
+    inner: Runner = emit.scan
+    if (
+        target.unroll > 1
+        and is_innermost
+        and len(names) * target.unroll <= _MOST_UNROLLED_EQUATIONS
+    ):
+        inner = functools.partial(_partly_unrolled, target.unroll, notes)
+    has_keys = any(recurrences.is_key_chain(loop, i, target) for i in range(len(loop.inputs.carry)))
+    if target.launches_kernels or has_keys or vectorise.is_stateless(loop, target):
+        work = [eqn for eqn in loop.eqns if vectorise.gains(eqn, target) or not loop.inputs.carry]
+    elif not (
+        work := [
+            *vectorise.early_work(loop, target, loop.inputs.carry),
+            *vectorise.late_work(loop, target),
+        ]
+    ):
+        return inner
+    runner = recurrences.Solved(target, vectorise.Vectorised(target, inner, notes), notes)
+    most = target.largest_block // max(vectorise.widest(loop, work), 1)
+    return (
+        runner
+        if loop.length <= most
+        else inner
+        if most < _SHORT
+        else functools.partial(_in_chunks, runner, most)
+    )
+
+
+def _partly_unrolled(
+    factor: int, notes: set[str], loop: Loop, stretch: Stretch
+) -> tuple[list[Any], list[Any]]:
+    notes.add(f"{factor} iterations run in each step")
+    return emit.scan(loop, stretch, factor)
+
+
+def _in_chunks(
+    runner: Runner, most: int, loop: Loop, stretch: Stretch
+) -> tuple[list[Any], list[Any]]:
+    """Vectorising a bounded number of iterations at a time bounds the memory it takes."""
+
+    def chunk(state: Any, rows: Any, length: int) -> Any:
+        carry, stacked = runner(loop, Stretch(stretch.consts, state[0], length, rows, state[1]))
+        return (emit.plus(state[0], length), emit.retyped(carry, loop.inputs.carry)), stacked
+
+    (_, carry), stacked = emit.in_blocks(
+        chunk, (stretch.first, list(stretch.carry)), list(stretch.rows), stretch.length, most
+    )
+    return carry, stacked

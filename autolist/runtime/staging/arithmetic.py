@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.staging import faults, numbers, wide
+from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number, NumpyKind, derived, kind_of, linear, span_of
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import ANY, INT32, INT64, Span
@@ -94,6 +95,10 @@ def _compare(op: Any, a: Any, b: Any) -> Any:
     outcomes = {op(end, 0) for end in (span.lo, span.hi, *([0] if 0 in span else []))}
     if len(outcomes) == 1:
         return outcomes.pop()
+    if len(gap.terms) == 1 and gap.atom.kind is bool:
+        # As for the kind of a jump: the comparison only asks about one flag.
+        when_set, when_clear = op(gap.const + gap.terms[gap.atom], 0), op(gap.const, 0)
+        return where(Number.of(gap.atom), when_set, when_clear)
     result = _on_python_numbers(op, (a, b), (int, int))
     opposite = numbers.difference(b, a)
 
@@ -199,8 +204,10 @@ def sample(value: Any) -> Any:
 def negate(test: Any) -> Any:
     if type(test) is not Number:
         return not test
+    if test.atom.opposite is not None:
+        return test.atom.opposite
     result = derived(bool, ANY, operator.not_, [test], lambda x: lax.bitwise_not(x.array()))
-    result.atom.implies = test.atom.implies[::-1]
+    result.atom.implies, result.atom.opposite = test.atom.implies[::-1], test
     return result
 
 
@@ -281,19 +288,27 @@ def maximum(a: Any, b: Any) -> Any:
     return numbers.limited(where(b > a, b, a), limit)
 
 
+def implications(test: Any) -> list[Number]:
+    """Ints that are not negative where `test` holds."""
+    naturals = test.atom.implies[True] if type(test) is Number else ()
+    return [natural for natural in naturals if type(natural) is Number]
+
+
 @contextlib.contextmanager
-def assuming(test: Number) -> Iterator[None]:
-    """Narrow the spans of atoms to what `test` implies."""
-    saved = []
-    for natural in test.atom.implies[True]:
-        if type(natural) is Number and len(natural.terms) == 1:
-            ((atom, factor),) = natural.terms.items()
+def assuming(test: Any) -> Iterator[None]:
+    """Narrow spans to what `test` implies."""
+    saved, outer = [], here.naturals
+    for natural in implications(test):
+        if len(natural.terms) > 1:
+            here.naturals += (natural,)
+        elif factor := natural.terms[atom := natural.atom]:
             bound = natural.const // abs(factor)
             saved.append((atom, atom.span))
             atom.span &= Span(lo=-bound) if factor > 0 else Span(hi=bound)
     try:
         yield
     finally:
+        here.naturals = outer
         for atom, span in reversed(saved):
             atom.span = span
 

@@ -236,9 +236,10 @@ class _Crossing:
         if not inner and not program.eqns:
             return
         program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
-        for (array, _), result in zip(
-            inner, guarded.run_if(test.array(), program, opaque(args), inline), strict=True
-        ):
+        run: Any = guarded.always if inline or not program.eqns else guarded.sometimes
+        if inline and program.eqns:
+            context.note("cheap branches run without a jump")
+        for (array, _), result in zip(inner, run(test.array(), program, opaque(args)), strict=True):
             self.moved[id(array)] = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
 
     def move(self, array: Any) -> Any:

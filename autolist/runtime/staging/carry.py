@@ -43,6 +43,8 @@ class Plan:
     revisions: int = 0
     #: For an array: whether something else may hold its memory.
     shared: bool = False
+    #: For an int: what is known of it from elsewhere, as of a list's length.
+    limit: Span = ANY
 
     @property
     def counts(self) -> bool:
@@ -131,9 +133,10 @@ class Carried:
     def span(self, trips: int) -> Span:
         """The values that an int can have after at most `trips` iterations."""
         start = span_of(self.start)
-        return (start + self.plan.step * Span(0, max(trips, 0))) & (
+        reached = (start + self.plan.step * Span(0, max(trips, 0))) & (
             start | (self.plan.total or ANY)
         )
+        return reached & self.plan.limit
 
     def _offset_span(self, trips: int) -> Span:
         if not self._is_int:
@@ -187,9 +190,8 @@ class Carried:
             return self.placeholder
         return self._stored(self.after) if isinstance(self.leaf, Scalar) else self.after
 
-    def first(self, initial: Any) -> Any:
-        """The array that the loop starts from, given `initial` as the enclosing trace has it."""
-        self.initial = initial
+    def first(self) -> Any:
+        """The array that the loop starts from."""
         return self._stored(self.start) if isinstance(self.leaf, Scalar) else self.start
 
     def final(self, result: Any, trips: Any) -> Any:

@@ -68,6 +68,8 @@ class Session:
         self.irreversible = False
         #: The kinds of literal that become operands, so that a direct call need not recompile.
         self.lifted: tuple[Any, ...] = ()
+        #: Whether the loop being run directly, or one inside it, has a list with no bound.
+        self.guessed_capacity = False
         #: How many item assignments to arrays have run.
         self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.
@@ -123,6 +125,8 @@ class _Here(threading.local):
     session: Session | None = None
     region: Region | None = None
     options: Options = Options()
+    #: Ints that the enclosing conditions say are not negative.
+    naturals: tuple[Any, ...] = ()
 
 
 here = _Here()
@@ -144,6 +148,14 @@ def regions() -> Iterator[Region]:
     while current is not None:
         yield current
         current = current.parent
+
+
+def note(rewrite: str) -> None:
+    """Record a rewrite for the innermost loop being traced."""
+    for open_region in regions():
+        if open_region.level is not None:
+            open_region.level.notes.add(rewrite)
+            return
 
 
 def is_staging() -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 
 from autolist.runtime.lists import buffer, segment
 from autolist.runtime.lists.segment import Segment
+from autolist.runtime.lowering import avals
 from autolist.runtime.staging import arithmetic, journal, nodes, numbers, provenance, updates
 from autolist.runtime.staging.choice import Choice, alternatives
 from autolist.runtime.staging.numbers import Number, NumpyKind, kind_of, span_of
@@ -244,9 +245,7 @@ class Tensor(Leaf):
             )
         if not jnp.issubdtype(self.dtype, jax.dtypes.extended):
             value = provenance.inherit(buffer.cast(value, self.dtype, self.weak), value)
-        if self.varying and (missing := self.varying - varying_axes(jax.typeof(value))):
-            value = jax.lax.pcast(value, tuple(missing), to="varying")
-        return value
+        return avals.varying(value, self.varying)
 
     def _pack(self, value: Any) -> list[Any]:
         return [self.coerce(value)]
@@ -400,9 +399,14 @@ class Run(Form):
     def _pack(self, value: Any) -> list[Any]:
         if self.aliased:
             journal.entangle(value)
-        whole = segment.packed(segment.settled(value), self.content.element, self.content.rows)
-        if self.content.fixed and not numbers.same(whole.start, 0):
-            whole = Segment(whole.form, whole.window(whole.rows), whole.rows, 0, whole.length)
+        if not value and not self.content.fixed:
+            return [0, 0, *[ANYTHING] * len(self.content.element.leaves)]
+        parts, rows = segment.settled(value), self.content.rows
+        # Joining runs of unknown length takes a row to spare.
+        room = max(rows, segment.rows_needed(parts)) if len(parts) > 1 else rows
+        whole = segment.packed(parts, self.content.element, room)
+        if room != rows or (self.content.fixed and not numbers.same(whole.start, 0)):
+            whole = Segment(whole.form, whole.window(rows), rows, 0, whole.length)
         return self.content.pack(whole)
 
     def build(self, leaves: Iterator[Any]) -> Any:

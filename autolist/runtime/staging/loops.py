@@ -19,15 +19,16 @@ from autolist.runtime.staging import (
     sources,
     staged_loop,
 )
+from autolist.runtime.staging.assembly import Ending
 from autolist.runtime.staging.branches import Block, Just, branch
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.conditions import unless
 from autolist.runtime.staging.context import here
+from autolist.runtime.staging.direct import OutOfMemory, Raises
 from autolist.runtime.staging.jumps import CONTINUE, Jump
 from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.planning import PlainPython, Spec
+from autolist.runtime.staging.planning import PlainPython, Request, Spec
 from autolist.runtime.staging.refusal import Abandon, Refusal, because_of, user_location
-from autolist.runtime.staging.staged_loop import Raises
 from autolist.runtime.staging.state import Peel
 
 SHORT = 8
@@ -141,13 +142,18 @@ class _Run:
                 self.next_try, session.unrolled = _NEVER, outer * max(count, 1)
             elif not source.is_uniform:
                 self.next_try = _NEVER
+        cursors, completed = () if source is None else source.cursors, False
+        for cursor in cursors:
+            cursor.begin()
         try:
-            jump = self._from_here(spec.goes_on(None))
+            jump, completed = self._from_here(spec.goes_on(None)), True
         finally:
             session.unrolled = outer
+            for cursor in cursors:
+                cursor.end(completed)
         if self.refusal is not None:
             report.unstaged(spec.where, self.refusal, self.index)
-        if type(source) is sources.Zip and (jump is None or source.strict):
+        if isinstance(source, sources.Zip) and (jump is None or source.strict):
             return unless(jump, source.exhausted, like=spec.body)
         return jump
 
@@ -218,7 +224,7 @@ class _Run:
             return False
         return True
 
-    def _try(self, count: Any, go: Any, must: bool = False) -> staged_loop.Ending | None:
+    def _try(self, count: Any, go: Any, must: bool = False) -> Ending | None:
         """Stage the remaining iterations. None means that the next one should run by itself."""
         spec, session = self.spec, context.session()
         if not must and type(count) is not Number:
@@ -262,14 +268,14 @@ class _Run:
             return ending
         return None
 
-    def _stage(self, count: Any, go: Any) -> staged_loop.Ending:
+    def _stage(self, count: Any, go: Any) -> Ending:
         try:
             ending = staged_loop.stage(
-                self.spec, self.index, count, go, may_peel=self.peels < _MOST_PEELS
+                Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
             )
+        except OutOfMemory:
+            raise
         except Exception as error:
-            if staged_loop.is_final(error):
-                raise
             raise because_of(error) from error
         report.staged(self.spec.where, ending.description, self.peels)
         return ending

@@ -51,7 +51,7 @@ class Recipe(NamedTuple):
 class Atom:
     """One unknown. It is static if it has a `level`: the loop whose replay computes it."""
 
-    __slots__ = ("implies", "kind", "level", "recipe", "span", "value")
+    __slots__ = ("implies", "kind", "level", "opposite", "recipe", "span", "value")
 
     def __init__(
         self,
@@ -65,6 +65,8 @@ class Atom:
         self.span = BIT if kind is bool else span
         #: For a condition: ints that are not negative where it is false, and where it is true.
         self.implies: tuple[Sequence[Any], Sequence[Any]] = ((), ())
+        #: The condition that this one negates.
+        self.opposite: Number | None = None
 
     def array(self, dtype: Any) -> Any:
         if self.level is not None and self.level.closed:
@@ -105,6 +107,12 @@ class Number(Scalar):
         total = Span.of(self.const)
         for atom, factor in self.terms.items():
             total += atom.span if factor == 1 else atom.span * Span.of(factor)
+        if len(self.terms) > 1:
+            for natural in context.here.naturals:
+                if natural.terms == self.terms:
+                    total &= Span(lo=self.const - natural.const)
+                elif natural.terms == {atom: -factor for atom, factor in self.terms.items()}:
+                    total &= Span(hi=self.const + natural.const)
         return total & self.limit
 
     @property

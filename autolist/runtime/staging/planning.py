@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from types import CellType
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from autolist.runtime.lowering.loop import Stride
 from autolist.runtime.lowering.program import Traced, Tracing
 from autolist.runtime.staging import (
     aliases,
+    arithmetic,
     conditions,
     context,
     faults,
@@ -30,13 +32,14 @@ from autolist.runtime.staging.branches import Just, Liveness, branch
 from autolist.runtime.staging.carry import Carried, Iteration, index_dtype
 from autolist.runtime.staging.context import Region
 from autolist.runtime.staging.journal import Items, Journal, Mapping, Outcome, Variable
+from autolist.runtime.staging.list_state import Buffer, state_for
 from autolist.runtime.staging.numbers import Atom, Number, span_of
 from autolist.runtime.staging.refusal import Abandon, Refusal
 from autolist.runtime.staging.replay import Carried as Replayed
 from autolist.runtime.staging.replay import Level, Replay
 from autolist.runtime.staging.sources import Lazy
 from autolist.runtime.staging.spans import Span
-from autolist.runtime.staging.state import Peel, Retrace, Setting, State, state_for
+from autolist.runtime.staging.state import Peel, Retrace, Setting, State
 from autolist.runtime.staging.symbolic import ANYTHING
 from autolist.runtime.staging.transport import Substitution
 
@@ -78,6 +81,12 @@ class Spec:
         return conditions.truth(self.test())
 
 
+class Row(NamedTuple):
+    array: Any
+    stride: Stride
+    placeholder: Any
+
+
 @dataclasses.dataclass
 class Trace:
     """What the last trace of the body found, beyond the states."""
@@ -86,7 +95,7 @@ class Trace:
     index: Any
     index_atom: Atom
     active: Any
-    rows: list[tuple[Any, Stride, Any]] = dataclasses.field(default_factory=list)
+    rows: list[Row] = dataclasses.field(default_factory=list)
     faults_in: tuple[Any, ...] = ()
     go: Any = True
     exits: frozenset[Exit] = frozenset()
@@ -94,37 +103,56 @@ class Trace:
     touches_jax: bool = False
 
 
+class Request(NamedTuple):
+    """The iterations to stage."""
+
+    spec: Spec
+    #: How many there are at most, or None for a `while`; and whether the first one runs.
+    trips: Any
+    go: Any
+    #: How many were run by themselves to let the state's type settle, and whether more may be.
+    peels: int
+    may_peel: bool
+
+
 class Planner:
-    def __init__(self, spec: Spec, first: int, count: Any, may_peel: bool) -> None:
-        self.spec, self.first, self.count, self.may_peel = spec, first, count, may_peel
-        self.liveness = Liveness(spec.body, spec.test)
+    trace: Trace
+
+    def __init__(self, request: Request, is_direct: bool = False) -> None:
+        self.request, self.spec, self.count, self.is_direct = (
+            request,
+            request.spec,
+            request.trips,
+            is_direct,
+        )
+        self.liveness = Liveness(self.spec.body, self.spec.test)
         self.states: dict[Any, State] = {}
-        self.is_dynamic = type(count) is Number and not count.is_static
         #: Whether the body decides when to stop. A static decision becomes a count instead.
-        self.stops = False
+        self.stops = not numbers.is_static(request.go)
+        self.is_dynamic = self.stops or not numbers.is_static(self.count)
         self.is_counted = False
+        #: A bound on the iterations that the loop's own condition sets, as `i < 100 and ...` does.
+        self.limit: int | None = None
         self.fault_width = 0
         self.inner_plans: dict[Any, Any] = {}
         #: How the last iteration ended, and what it returned, as state like any other.
-        self.exit = Variable(_cell(int(Exit.NEXT)), "the way out of the loop")
-        self.returned = Variable(_cell(ANYTHING), "the returned value")
-        self.setting = Setting(self.bound, may_peel)
-        self.trace: Trace
-
-    @property
-    def bound(self) -> int | None:
-        if self.count is None:
-            return None
-        most: int = span_of(self.count).hi
-        # The range of an integer type is no bound to allocate by.
-        is_vague = most >= 2**30 and type(self.count) is Number
-        return None if is_vague or (self.is_dynamic and most > 2**22 and self.is_direct) else most
-
-    is_direct = False
+        self.exit = Variable(CellType(int(Exit.NEXT)), "the way out of the loop")
+        self.returned = Variable(CellType(ANYTHING), "the returned value")
+        self.setting = Setting(self.bound, request.may_peel)
+        #: What the last trace contradicted.
+        self.changed: list[str] = []
 
     @property
     def most(self) -> int:
-        return _UNBOUNDED if self.count is None else min(span_of(self.count).hi, _UNBOUNDED)
+        most: int = _UNBOUNDED if self.count is None else span_of(self.count).hi
+        return min(most, self.limit or _UNBOUNDED)
+
+    @property
+    def bound(self) -> int | None:
+        """The most iterations, if that is a number to allocate by."""
+        if type(self.count) is int and not (self.is_direct and self.is_dynamic):
+            return self.most
+        return self.most if self.most < (2**22 if self.is_direct else 2**30) else None
 
     @property
     def carried(self) -> list[Carried]:
@@ -134,7 +162,7 @@ class Planner:
         """Trace until nothing more is learnt. The last trace is the loop's body."""
         for attempt in range(_MOST_TRACES):
             self.setting.bound, self.setting.needs_capacity = self.bound, False
-            self.changed: list[str] = []
+            self.changed = []
             writes = context.session().array_writes
             try:
                 self._trace_once(is_first=attempt == 0)
@@ -145,6 +173,8 @@ class Planner:
             self._replace_states()
             if not self.changed:
                 self._count_statically()
+            if not self.changed:
+                self._count_rows()
             if not self.changed and context.session().array_writes > writes:
                 self._find_sharing()
             if not self.changed:
@@ -157,9 +187,8 @@ class Planner:
 
     def _replace_states(self) -> None:
         for key, state in self.states.items():
-            if state.replacement is not None:
-                state.replacement.bind(state.slot, self.setting)
-                self.states[key] = state.replacement
+            if state.gives_way:
+                self.states[key] = Buffer(state.slot, self.setting, getattr(state, "element", None))
 
     def _trace_once(self, is_first: bool) -> None:
         tracing = Tracing()
@@ -201,15 +230,26 @@ class Planner:
         journal.watch(spec.body)
         for state in self.states.values():
             state.enter(trace.iteration)
-        jump = spec.iterate(
-            *([] if spec.source is None else [spec.source.item(trace.iteration.index, self._read)])
-        )
+        item = [] if spec.source is None else [spec.source.item(trace.iteration.index, self._read)]
+        with arithmetic.assuming(self._known_at_start()):
+            jump = spec.iterate(*item)
         trace.go = spec.goes_on(jump)
         trace.exits = frozenset() if jump is None else jump.exits
         if jump is not None and (spec.has_else or Exit.RETURN in jump.exits):
             journal.assign(self.exit, jump.kind)
             if Exit.RETURN in jump.exits:
                 journal.assign(self.returned, jump.value)
+
+    def _known_at_start(self) -> Any:
+        """A `while` loop's test held just before the body, which proves checks in it away."""
+        has_ints = any(
+            type(item.before) is Number and item.before.kind is int for item in self.carried
+        )
+        if self.spec.test is None or not self.is_dynamic or not has_ints:
+            return True
+        with Region(Journal(), staged=True) as region:
+            outcome = journal.rehearse(region, self.spec._tested)
+        return True if outcome.changes else outcome.result
 
     def _read(self, array: Any, index: Any) -> Any:
         """A row of an array from outside. Scanning over it keeps its gradient linear."""
@@ -220,7 +260,7 @@ class Planner:
             last = stride.start + stride.step * (self.most - 1)
             if 0 <= min(stride.start, last) and max(stride.start, last) < len(array):
                 placeholder = trace.iteration.tracing.row_of(array)
-                trace.rows.append((array, stride, placeholder))
+                trace.rows.append(Row(array, stride, placeholder))
                 return placeholder
         return sources.read_row(array, index)
 
@@ -265,6 +305,13 @@ class Planner:
         if len(region.fault) > self.fault_width:
             self.fault_width = len(region.fault)
             self.changed.append("the run-time checks")
+        elif self.fault_width and not self.changed and region.fault[0] is self.trace.faults_in[0]:
+            self.fault_width = 0
+            self.changed.append("the run-time checks")
+        if self.is_dynamic and (limit := self._limit_in(go)) != self.limit:
+            self.limit = limit
+            self.changed.append("the loop's condition")
+            return
         if go is False and not self.is_counted:
             raise Peel
         endless = go is True and self.count is None and not self.changed
@@ -274,6 +321,18 @@ class Planner:
         elif self.is_dynamic and go is not True and not self.stops:
             self.stops = True
             self.changed.append("the loop's condition")
+
+    def _limit_in(self, go: Any) -> int | None:
+        limits, index = [], self.trace.index_atom
+        for natural in arithmetic.implications(go):
+            if (factor := natural.terms.get(index, 0)) < 0:
+                rest = Number(
+                    int,
+                    {atom: n for atom, n in natural.terms.items() if atom is not index},
+                    natural.const,
+                )
+                limits += [max(rest.span.hi // -factor + 2, 2)] if rest.span.hi < 2**62 else []
+        return min(limits, default=None)
 
     def _outputs(self, region: Region) -> list[Any]:
         carry = [item.output() for item in self.carried if item.placeholder is not None]
@@ -304,6 +363,11 @@ class Planner:
         """A condition on Python numbers alone fixes the number of iterations."""
         if self.is_dynamic or self.is_counted or self.trace.go is True:
             return
+        if self.request.go is not True:
+            raise Refusal(
+                "the number of iterations follows from Python numbers of an enclosing loop",
+                "Write it as a `for` over a `range`",
+            )
         try:
             trips = self.replay().trips(self.count, self.trace.go)
         except Refusal as refusal:
@@ -315,6 +379,26 @@ class Planner:
         else:
             self.count, self.is_counted = trips, True
         self.changed.append("the loop's condition")
+
+    def _count_rows(self) -> None:
+        """A list that is appended to on a static condition needs only the rows that it gets."""
+        for state in self.states.values():
+            if (
+                isinstance(state, Buffer)
+                and state.final_length is None
+                and state.only_grows
+                and self.most > 64
+            ):
+                replay, atom = self.replay(), state.carried[1].atom
+                if (
+                    atom is not None
+                    and type(self.count) is int
+                    and self.trace.iteration.level.depth == 0
+                ):
+                    state.final_length = replay.results(
+                        self.count, self.most, [], [replay.carried[atom]]
+                    )[1][0]
+                    self.changed.append(state.slot.label)
 
     def _find_sharing(self) -> None:
         """The body assigns to items of arrays, so it matters which carried arrays have a second holder."""
@@ -349,7 +433,3 @@ class Planner:
         return isinstance(item.initial, jax.Array) and bool(
             aliases.holders(item.initial, self.spec.body)[1:]
         )
-
-
-def _cell(value: Any) -> Any:
-    return (lambda: value).__closure__[0]  # type: ignore[index]

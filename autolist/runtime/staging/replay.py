@@ -36,6 +36,7 @@ class Level:
         self.atoms: list[Atom] = []
         self.tables: list[Table] = []
         self.closed = False
+        self.notes: set[str] = set()
         #: How far from its end each list has been read, by identity.
         self.lookback: dict[int, int] = {}
         #: What inner loops learnt in earlier traces of this body, in the order they were met.

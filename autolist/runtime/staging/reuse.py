@@ -2,35 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from autolist.runtime.lowering import cache
-from autolist.runtime.lowering.loop import Loop
-from autolist.runtime.staging import context, journal, report
+from autolist.runtime.staging import context, journal
 from autolist.runtime.staging.forms import Constant
-from autolist.runtime.staging.journal import Items, Slot, Variable
+from autolist.runtime.staging.journal import Slot, Variable
 from autolist.runtime.staging.planning import Planner
 from autolist.runtime.staging.state import State
-
-#: How often each loop has been compiled for a direct call.
-_compilations = cache.Recent(1024)
+from autolist.runtime.staging.symbolic import Marker
 
 
-def literals_to_lift(where: Any) -> tuple[Any, ...]:
-    """Ints make better code as constants, until they turn out to change between calls."""
-    return (np.number,) if _compilations.get(where, 0) > 2 else (np.inexact,)
+class Memory(NamedTuple):
+    """A plan, holding on to nothing of the user's."""
+
+    states: dict[Any, State]
+    #: The Python types that the states started from.
+    kinds: tuple[type, ...]
+    inner_plans: dict[Any, Memory]
+    fault_width: int
+    stops: bool
+    is_dynamic: bool
+    limit: int | None
 
 
-def before_running(planner: Planner, key: cache.Fingerprint) -> None:
-    if not cache.is_compiled(key):
-        _compilations.put(planner.spec.where, _compilations.get(planner.spec.where, 0) + 1)
-
-
-def _slots(planner: Planner) -> dict[Any, Slot]:
+def _slots(planner: Planner) -> dict[tuple[str, str], Slot]:
     """The slots that can be found again in another trace, by a name that holds there too."""
-    slots: dict[Any, Slot] = {"exit": planner.exit, "returned": planner.returned}
+    slots: dict[tuple[str, str], Slot] = {
+        ("", "exit"): planner.exit,
+        ("", "return"): planner.returned,
+    }
     for block in (planner.spec.body, planner.spec.test):
         for name, cell in journal.cells(block).items():
             slots[name, "variable"] = slot = Variable(cell, name)
@@ -39,78 +39,63 @@ def _slots(planner: Planner) -> dict[Any, Slot]:
     return slots
 
 
-def name_of(planner: Planner) -> str | None:
-    names = [
-        name
-        for (name, role), slot in _named(planner)
-        if role == "contents" and type(slot) is Items and slot.key in planner.states
-    ]
-    return f"`{names[0]}`" if names else None
+def names(planner: Planner) -> dict[Any, str]:
+    """The user's name for each slot that has one, by key."""
+    return {slot.key: name for (name, _), slot in _slots(planner).items()}
 
 
-def _named(planner: Planner) -> list[tuple[Any, Slot]]:
-    return [(name, slot) for name, slot in _slots(planner).items() if type(name) is tuple]
-
-
-def _portable(state: State) -> bool:
+def _is_portable(state: State) -> bool:
     forms = [form for form in (state.form, getattr(state, "element", None)) if form is not None]
     held = [part.value for form in forms for part in form.walk() if isinstance(part, Constant)]
-    return all(
-        value is None or isinstance(value, str | journal.UNDEFINED.__class__) for value in held
+    return all(value is None or isinstance(value, str | Marker) for value in held)
+
+
+def remembered(planner: Planner) -> Memory:
+    known = {slot.key: name for name, slot in _slots(planner).items()}
+    states = {
+        known[key]: state
+        for key, state in planner.states.items()
+        if key in known and _is_portable(state)
+    }
+    kinds = tuple(type(state.initial) for state in states.values())
+    plans = {name: state.detached() for name, state in states.items()}
+    return Memory(
+        plans,
+        kinds,
+        planner.inner_plans,
+        planner.fault_width,
+        planner.stops,
+        planner.is_dynamic,
+        planner.limit,
     )
 
 
-def _remembered(planner: Planner) -> dict[str, Any]:
-    names = {slot.key: name for name, slot in _slots(planner).items()}
-    states = {
-        names[key]: state.detached()
-        for key, state in planner.states.items()
-        if key in names and _portable(state)
-    }
-    return {
-        "states": states,
-        "fault_width": planner.fault_width,
-        "inner_plans": planner.inner_plans,
-        "stops": planner.stops,
-        "is_dynamic": planner.is_dynamic,
-    }
-
-
-def _recall(planner: Planner, memory: dict[str, Any]) -> bool:
+def recall(planner: Planner, memory: Memory, exactly: bool = False) -> bool:
+    """Give the planner an earlier plan, if that can hold the present values."""
     slots, states = _slots(planner), {}
-    for name, kept in memory["states"].items():
+    for (name, kept), kind in zip(memory.states.items(), memory.kinds, strict=True):
         if name not in slots:
             return False
         state = states[slots[name].key] = kept.detached()
         state.bind(slots[name], planner.setting)
-        if not state.still_fits():
+        if (exactly and type(state.initial) is not kind) or not state.still_fits():
             return False
-    planner.states = states
-    planner.fault_width, planner.inner_plans = memory["fault_width"], memory["inner_plans"]
-    planner.stops |= memory["stops"]
-    planner.is_dynamic |= memory["is_dynamic"]
+    planner.states, planner.inner_plans = states, dict(memory.inner_plans)
+    planner.fault_width, planner.limit = memory.fault_width, memory.limit
+    planner.stops |= memory.stops
+    planner.is_dynamic |= memory.is_dynamic
     return True
 
 
-def settled(planner: Planner) -> Planner:
-    """The planner once its plan has settled."""
+def settle(planner: Planner) -> None:
+    """Settle the plan of a loop that may be inside another."""
     level = next((region.level for region in context.regions() if region.level), None)
     if level is None:
         planner.settle()
-        return planner
-    key = planner.spec.where, planner.first, level.visit(planner.spec.where, planner.first)
+        return
+    place = planner.spec.where, planner.request.peels
+    key = place, level.visit(place)
     if key in level.inner_plans:
-        _recall(planner, level.inner_plans.pop(key))
+        recall(planner, level.inner_plans.pop(key))
     planner.settle()
-    level.inner_plans[key] = _remembered(planner)
-    return planner
-
-
-def summary(planner: Planner, loop: Loop) -> report.Staged:
-    names = {slot.key: name for (name, _), slot in _named(planner)}
-    state, lists = [], []
-    for key, kept in planner.states.items():
-        if kept.form is not None and kept.slot not in (planner.exit, planner.returned):
-            name = kept.slot.name or names.get(key, kept.slot.label)
-            (state if type(kept) is State else lists).append((name, kept.description))
-    return report.Staged("scan" if loop.is_fixed else "while_loop", tuple(state), tuple(lists))
+    level.inner_plans[key] = remembered(planner)

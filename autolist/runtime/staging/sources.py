@@ -26,11 +26,12 @@ from autolist.runtime.staging.symbolic import Symbolic
 
 #: Gives row `index` of an array. A staged loop passes one that can scan over the array.
 Reader = Callable[[Any, Any], Any]
+#: Each gives the source for another library's iterable, or None if it is not its concern.
+ADAPTERS: list[Callable[[Any], Source | None]] = []
 
 
 def read_row(array: Any, index: Any) -> Any:
-    with buffer.precision(array.dtype):
-        return buffer.read(array, numbers.array_of(index, np.int32))
+    return buffer.read(array, numbers.array_of(index, np.int32))
 
 
 class Source:
@@ -230,7 +231,7 @@ class Lazy(Source):
 
     def skip(self, count: Any) -> None:
         for cursor in self.cursors:
-            cursor.position += count
+            cursor.advance(count)
 
     def exhausted(self) -> None:
         """Called when a loop has run through to the end."""
@@ -255,6 +256,15 @@ class Cursor(Lazy):
 
     def item(self, index: Any, read: Reader) -> Any:
         return self.source.item(self.position + index, read)
+
+    def begin(self) -> None:
+        """Called before a loop over it."""
+
+    def advance(self, count: Any) -> None:
+        self.position += count
+
+    def end(self, completed: bool) -> None:
+        """Called after a loop over it, which is not `completed` if an exception left it."""
 
     def __next__(self) -> Any:
         self.check_use()
@@ -318,4 +328,6 @@ def of(iterable: Any) -> Source | None:
         return Listed([numpy_item(iterable, (i,)) for i in range(iterable.kind.shape[0])])
     if kind is Stack:
         return Listed(segment.Parts([iterable.run]))
-    return Elements(iterable) if isinstance(iterable, Growable) else None
+    if isinstance(iterable, Growable):
+        return Elements(iterable)
+    return next((found for adapt in ADAPTERS if (found := adapt(iterable)) is not None), None)

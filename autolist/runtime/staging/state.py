@@ -6,26 +6,22 @@ import copy
 import dataclasses
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from jax import lax
+from jax.extend import core
 
-from autolist.runtime.lists import buffer, rope, segment
 from autolist.runtime.lists.growable import Growable
-from autolist.runtime.lists.segment import RUNS, Hidden, Segment
-from autolist.runtime.staging import context, nodes, numbers, ownership, provenance, unify
+from autolist.runtime.lists.segment import RUNS
+from autolist.runtime.staging import nodes, unify
 from autolist.runtime.staging.branches import merge, store
 from autolist.runtime.staging.carry import Carried, Iteration, Plan
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Constant, Form, Node, Policy, Rows, Scalar
+from autolist.runtime.staging.forms import Constant, Form, Node, Policy
 from autolist.runtime.staging.journal import Items, Mapping, Slot, Variable
-from autolist.runtime.staging.numbers import span_of
 from autolist.runtime.staging.refusal import Abandon, Refusal
 from autolist.runtime.staging.symbolic import ANYTHING, UNDEFINED
 
-#: The most elements from a list's end that are carried beside it.
-_LONGEST_WINDOW = 16
 #: Stands in for a missing capacity until it is sure that one is needed.
 _PROVISIONAL_CAPACITY = 16
 
@@ -51,11 +47,24 @@ class Setting:
     #: The identities of the containers that the first iteration changed.
     changed: frozenset[int] = frozenset()
     needs_capacity: bool = False
+    #: The JAX trace in which the loop stands.
+    trace: Any = dataclasses.field(default_factory=lambda: core.find_top_trace(()))
 
     def capacity(self) -> int:
         self.needs_capacity = True
         capacity = here.options.capacity
         return _PROVISIONAL_CAPACITY if capacity is None else capacity
+
+
+class Produced(NamedTuple):
+    """What a loop gave for one state."""
+
+    leaves: Sequence[Any]
+    stacked: Sequence[Any]
+    last: Sequence[Any] | None
+    trips: Any
+    #: How many iterations the stacked arrays have room for.
+    length: Any
 
 
 class State:
@@ -70,7 +79,8 @@ class State:
         self.emitted: Sequence[Any] = ()
         #: Whether the body sets it before any read, so that it needs no initial value.
         self.overwritten = False
-        self.replacement: State | None = None
+        #: Set when a list turns out to need a `Buffer` instead.
+        self.gives_way = False
 
     def bind(self, slot: Slot, setting: Setting) -> None:
         self.slot, self.setting, self.initial = slot, setting, slot.read()
@@ -145,7 +155,9 @@ class State:
         if old is new or type(old) is not type(new):
             return old, new
         if isinstance(old, Growable):
-            old = old._matching(new, self._room_for(old, new) if self.form is None else 0)
+            rows = self._room_for(old, new) if self.form is None else 0
+            with core.set_current_trace(self.setting.trace):  # The start outlives the body's trace.
+                old = old._matching(new, rows)
             return old, new._matching(old)
         if isinstance(old, tuple) or (
             old is self.initial and isinstance(self.slot, Items | Mapping)
@@ -163,22 +175,18 @@ class State:
         return old, new
 
     def _room_for(self, old: Growable, new: Growable) -> int:
-        if old._with_room(old._room + 1)._room == old._room:
+        before, after = old._length(), new._length()
+        growth = after - before if type(before) is int and type(after) is int else 1
+        if growth <= 0 or old._with_room(old._room + 1)._room == old._room:
             return 0
         if self.setting.bound is None:
             return self.setting.capacity()
-        lengths = old._length(), new._length()
-        growth = (
-            lengths[1] - lengths[0]
-            if all(type(n) is int for n in lengths)
-            else new._room - old._room
-        )
-        return max(old._room + max(growth, 1) * self.setting.bound, here.options.capacity or 0)
+        return max(old._room + growth * self.setting.bound, here.options.capacity or 0)
 
     def _give_way(self) -> bool:
         if isinstance(self.slot.owner, deque) and self.slot.owner.maxlen is not None:
             self._peel_or_refuse("changes its length")
-        self.replacement = Buffer(self.slot, self.setting)
+        self.gives_way = True
         return True
 
     def _peel_or_refuse(self, what: str) -> None:
@@ -194,9 +202,7 @@ class State:
         start = self.starting_value()
         known = self.form
         if known is None and start is not ANYTHING:
-            kept = self.setting.changed | {
-                id(part.value) for part in form.walk() if isinstance(part, Constant)
-            }
+            kept = self.setting.changed | _constants(form)
             known = unify.describe(
                 start,
                 self._copying(
@@ -242,273 +248,24 @@ class State:
         ]
         return reshaped or any(changes)
 
-    def finish(self, leaves: Sequence[Any], stacked: Sequence[Any], trips: Any, length: Any) -> Any:
+    def finish(self, produced: Produced) -> Any:
         """The slot's value after the loop."""
         assert self.form is not None
-        value = self.form.build(iter(leaves))
+        value = self.form.build(iter(produced.leaves))
         if (
-            self.initial is not ANYTHING
-            and type(self.slot) is Variable
-            and (self.overwritten or self.form.is_mutable)
+            self.initial is ANYTHING
+            or type(self.slot) is not Variable
+            or not (self.overwritten or self.form.is_mutable)
         ):
-            return merge(
-                trips > 0,
-                value,
-                self.initial,
-                lambda container: (
-                    None
-                    if any(
-                        isinstance(part, Constant) and part.value is container
-                        for part in self.form.walk()
-                    )
-                    else False
-                ),
-            )  # type: ignore[union-attr]
-        return value
-
-
-class _List(State):
-    element: Form | None = None
-
-    def _widen_element(self, parts: Sequence[Any], policy: Policy) -> bool:
-        if not parts:
-            return False
-        form = unify.element_form(parts, policy)
-        known = self.element
-        self.element = form if known is None else self._joined(known, form)
-        return known is None or not self.element.matches(known)
-
-    def _joined(self, known: Form, form: Form) -> Form:
-        return unify.join(known, form)
-
-
-class Stream(_List):
-    """A list that gains the same number of elements in every iteration, as outputs of the loop.
-
-    Only its last few elements are carried, for reads such as `xs[-1]`.
-    """
-
-    def __init__(self, slot: Slot, setting: Setting, count: int, window: int) -> None:
-        super().__init__(slot, setting)
-        self.count, self.window = count, window
-        self.shown: list[Any] = []
-
-    def bind(self, slot: Slot, setting: Setting) -> None:
-        super().bind(slot, setting)
-        self.initial = segment.settled(self.initial)
-        self.shown = []
-
-    @property
-    def description(self) -> str:
-        return "loop outputs" + (f", with the last {self.window} carried" if self.window else "")
-
-    def _joined(self, known: Form, form: Form) -> Form:
-        return State._joined(self, known, form)
-
-    def still_fits(self) -> bool:
-        return self.window <= span_of(segment.length_of(self.initial)).lo and super().still_fits()
-
-    def _last(self, parts: Sequence[Any]) -> tuple[Any, ...]:
-        size = segment.length_of(parts)
-        return tuple(rope.read(parts, size - back) for back in range(self.window, 0, -1))
-
-    def starting_value(self) -> Any:
-        return self._last(self.initial)
-
-    def enter(self, iteration: Iteration) -> None:
-        self.length = segment.length_of(self.initial) + self.count * iteration.index
-        if self.form is None:
-            self.form = unify.describe(self.starting_value(), lambda container: False)
-            self.plans = [Plan() for _ in self.form.leaves]
-        super().enter(iteration)
-
-    def _show(self, value: Any) -> None:
-        self.shown = [Hidden(self.length - self.window, self._reach), *rope.borrowed(value)]
-        store(self.slot, self.shown)
-
-    def _reach(self, index: Any) -> Any:
-        known = span_of(segment.length_of(self.initial)).lo
-        back = None if index is None else numbers.difference(self.length, index)
-        if (
-            type(back) is int
-            and back <= _LONGEST_WINDOW
-            and (back <= known or self.setting.may_peel)
-        ):
-            if back > known:
-                raise Peel
-            self.window, self.form = back, None
-        elif index is not None and span_of(index).hi < known:
-            return rope.read(self.initial, index)
-        else:
-            self.replacement = Buffer(self.slot, self.setting, self.element)
-        raise Retrace(self)
-
-    def leave(self, new: Any, policy: Policy, is_read: bool) -> bool:
-        before = self.shown or self.initial
-        self.shown = []
-        added = appended(before, new)
-        if added is None or not numbers.same(segment.length_of(added), self.count):
-            self.replacement = Buffer(self.slot, self.setting, self.element)
-            return True
-        changed = self._widen_element(added, policy)
-        assert self.element is not None
-        if self.count == 1 and len(added) == 1 and type(added[0]) not in RUNS:
-            self.emitted = self.element.store(added[0])
-        else:
-            rows = segment.packed(added, self.element, self.count).window(self.count)
-            self.emitted = (
-                [provenance.view(lax.squeeze(array, (0,)), array) for array in rows]
-                if self.count == 1
-                else rows
-            )
-        window = self._last(new)
-        return (
-            self._widen(
-                window,
-                unify.describe(
-                    window, lambda container: None if policy(container) is None else False
-                ),
-            )
-            or changed
+            return value
+        kept = _constants(self.form)
+        return merge(
+            produced.trips > 0,
+            value,
+            self.initial,
+            lambda container: None if id(container) in kept else False,
         )
 
-    def finish(self, leaves: Sequence[Any], stacked: Sequence[Any], trips: Any, length: Any) -> Any:
-        assert self.element is not None
-        rows = self.count * length
-        data = (
-            tuple(stacked)
-            if self.count == 1
-            else tuple(_flattened(array, rows) for array in stacked)
-        )
-        return [*self.initial, Segment(self.element, data, rows, 0, self.count * trips, opened={})]
 
-
-class Buffer(_List):
-    """A list that is carried whole, in one preallocated segment."""
-
-    def __init__(self, slot: Slot, setting: Setting, element: Form | None = None) -> None:
-        super().__init__(slot, setting)
-        self.element, self.capped, self.most = element, False, 0
-
-    @property
-    def description(self) -> str:
-        assert isinstance(self.form, Rows)
-        return f"a buffer of {self.form.rows - 1} rows"
-
-    def still_fits(self) -> bool:
-        initial = self._initial_element()
-        return self.element is not None and (
-            initial is None or unify.join(self.element, initial).matches(self.element)
-        )
-
-    def _initial_element(self) -> Form | None:
-        parts = segment.settled(self.initial)
-        if not parts:
-            return None
-        plain = [part for part in parts if type(part) not in RUNS]
-        if len(plain) > 1 and all(part is plain[0] for part in plain):
-            return unify.element_form(parts, unify.by_identity)
-        del plain
-        own = ownership.exclusive(self.slot.owner, self.initial, parts)
-        return unify.element_form(parts, lambda container: id(container) not in own)
-
-    def _rows(self) -> Rows:
-        assert self.element is not None
-        start = span_of(segment.length_of(self.initial)).hi
-        growth = max(self.plans[1].step.hi, 0) if self.plans else 0
-        inherited = [part for part in self.initial if type(part) is Segment]
-        capped = [part.rows - 1 for part in inherited if part.capped and context.is_staging()]
-        bound = self.setting.bound
-        if capped:
-            return Rows(self.element, max(capped) + 1, capped=True)
-        if self.capped or (growth and (bound is None or growth > 2**30)):
-            return Rows(self.element, self.setting.capacity() + 1, capped=True)
-        # Reusing the size of an enclosing loop's buffer keeps the writes in place.
-        rows = max(
-            [
-                start + growth * (bound or 0) + 1,
-                *(part.rows for part in inherited if type(part.length) is not int),
-            ]
-        )
-        return Rows(self.element, rows)
-
-    def _packed(self, parts: Sequence[Any]) -> Segment:
-        assert isinstance(self.form, Rows)
-        if self.form.capped:
-            rope.require_room(segment.length_of(parts), self.form.rows - 1)
-        whole = segment.packed(segment.settled(parts), self.form.element, self.form.rows)
-        whole.length = segment.length_of(parts)
-        return whole
-
-    def starting_value(self) -> Any:
-        return self._packed(self.initial)
-
-    def enter(self, iteration: Iteration) -> None:
-        if self.plans:
-            self.form = self._rows()
-            super().enter(iteration)
-
-    def _show(self, value: Any) -> None:
-        store(self.slot, [value])
-
-    def leave(self, new: Any, policy: Policy, is_read: bool) -> bool:
-        first, was_capped = not self.plans, self.capped
-        if first and (element := self._initial_element()) is not None:
-            self.element = element if self.element is None else unify.join(element, self.element)
-        changed = self._widen_element(new, policy)
-        if self.element is None:
-            return False
-        self.capped |= any(type(part) is Segment and part.capped for part in new)
-        if first:
-            self.plans = [Plan(), Plan()]
-            self.plans[1].learn(
-                Scalar(int), segment.length_of(self.initial), segment.length_of(new)
-            )
-        if first or changed or self.capped and not was_capped and not self.form.capped:  # type: ignore[union-attr]
-            self.plans[2:] = [
-                Plan(
-                    varies=bool(appended(self.initial, new))
-                    if first
-                    else any(plan.varies for plan in self.plans[2:])
-                )
-                for _ in self.element.leaves
-            ]
-            return True
-        assert self.form is not None
-        return self._learn(self.form, self._packed(new))
-
-    def finish(self, leaves: Sequence[Any], stacked: Sequence[Any], trips: Any, length: Any) -> Any:
-        if self.form is None:
-            return self.initial
-        run = self.form.build(iter(leaves))
-        return [dataclasses.replace(run, capped=False) if type(run.length) is int else run]
-
-
-def _flattened(array: Any, rows: int) -> Any:
-    with buffer.precision(array.dtype):
-        return provenance.view(lax.reshape(array, (rows, *array.shape[2:])), array)
-
-
-def appended(before: Sequence[Any], after: Sequence[Any]) -> list[Any] | None:
-    """What was added at the end, if nothing else changed."""
-    if len(after) < len(before) or any(x is not y for x, y in zip(before, after, strict=False)):
-        return None
-    return list(after[len(before) :])
-
-
-def state_for(slot: Slot, new: Any, setting: Setting, lookback: int) -> State:
-    """The cheapest way of carrying a slot that one trace has seen change."""
-    if not isinstance(slot, Items) or getattr(slot.owner, "maxlen", None) is not None:
-        return State(slot, setting)
-    old = slot.read()
-    added = appended(old, new)
-    if (
-        added
-        and type(count := segment.length_of(added)) is int
-        and not any(type(part) is Segment and part.opened for part in old)
-    ):
-        return Stream(
-            slot, setting, count, min(lookback, span_of(segment.length_of(old)).lo, _LONGEST_WINDOW)
-        )
-    fixed = len(old) == len(new) and RUNS.isdisjoint(map(type, [*old, *new]))
-    return State(slot, setting) if fixed else Buffer(slot, setting)
+def _constants(form: Form) -> set[int]:
+    return {id(part.value) for part in form.walk() if isinstance(part, Constant)}

@@ -32,9 +32,11 @@ class Substitution:
         if type(value) is Number:
             for atom in value.terms:
                 if atom.level is None:
-                    atom.value = self.replace(atom.value)
+                    old, atom.value = atom.value, self.replace(atom.value)
+                    atom.opposite = atom.opposite if atom.value is old else None
         elif type(value) is Segment:
-            value.data = tuple(map(self.replace, value.data))
+            data, value.data = value.data, tuple(map(self.replace, value.data))
+            value.last = value.last if all(map(operator.is_, data, value.data)) else None
             self(value.start), self(value.length)
         elif type(value) is Choice:
             self(value._tag)

@@ -135,8 +135,7 @@ def _unify(a: Form, b: Form) -> Form | None:
         return a.holding(b) if isinstance(a, Tensor) else b.stored.holding(a)
     if isinstance(a, Rows) and isinstance(b, Rows):
         fixed = a.fixed if a.fixed == b.fixed else None
-        # A length that varies needs a row to spare.
-        rows = max(form.rows + (fixed is None and form.fixed == (0, form.rows)) for form in (a, b))
+        rows = max(a.rows, b.rows)
         return Rows(join(a.element, b.element), rows, a.capped or b.capped, fixed)
     if isinstance(a, Node | Run) and isinstance(b, Node | Run) and a.layout == b.layout:
         aliased = a.aliased or b.aliased

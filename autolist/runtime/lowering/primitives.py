@@ -1,0 +1,113 @@
+"""Operations whose transposes JAX cannot derive well enough by itself.
+
+The transpose of reading one row adds a whole array of zeros, and XLA copies a buffer to order a
+read before a write. Either makes the gradient of a loop quadratic. These four pass the buffer
+along instead, and are each other's transposes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from autolist.errors import ConversionError
+from autolist.runtime.lists import buffer
+from autolist.runtime.lowering.avals import blank
+
+
+def _peek(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+    # XLA neither fuses across a loop nor removes this one, so the read is done before any write.
+    def step(state: Any) -> Any:
+        at, data, _ = state
+        return (
+            at + 1,
+            data,
+            lax.dynamic_slice(data, (at, *starts[1:]), shape, allow_negative_indices=False),
+        )
+
+    with buffer.precision(data.dtype):
+        start = starts[0], data, jnp.zeros_like(data, shape=shape)
+        return list(lax.while_loop(lambda state: state[0] == starts[0], step, start)[1:])
+
+
+def _put(data: Any, block: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+    return [lax.dynamic_update_slice(data, block, starts, allow_negative_indices=False)]
+
+
+def _add(data: Any, block: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+    before = lax.dynamic_slice(data, starts, shape, allow_negative_indices=False)
+    return _put(data, lax.add(before, block), *starts, shape=shape)
+
+
+def _take(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+    data, block = _peek(data, *starts, shape=shape)
+    return [*_put(data, blank(jax.typeof(block)), *starts, shape=shape), block]
+
+
+def _linear(
+    name: str,
+    run: Callable[..., Any],
+    inputs: int,
+    types: Callable[..., Any],
+    transpose: Callable[..., Any],
+) -> Primitive:
+    """A primitive that is linear in its first `inputs` operands."""
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_impl(run)
+    primitive.def_abstract_eval(types)
+    mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=True))
+
+    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+        moving = [*map(_solid, tangents[:inputs]), *primals[inputs:]]
+        return primitive.bind(*primals, **params), primitive.bind(*moving, **params)
+
+    def transposed(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
+        results = transpose(*map(_solid, cotangents), *args[inputs:], **params)
+        wanted = [
+            result if ad.is_undefined_primal(arg) else None
+            for result, arg in zip(results, args, strict=False)
+        ]
+        return [*wanted, *[None] * (len(args) - inputs)]
+
+    def batched(args: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
+        if inputs == len(args):
+            return primitive.bind(*args, **params), axes
+        results = jax.vmap(functools.partial(run, **params), in_axes=tuple(axes))(*args)
+        return results, [0] * len(results)
+
+    ad.primitive_jvps[primitive] = jvp
+    ad.primitive_transposes[primitive] = transposed
+    batching.primitive_batchers[primitive] = batched
+    return primitive
+
+
+def _solid(tangent: Any) -> Any:
+    return blank(tangent.aval) if type(tangent) is ad.Zero else tangent
+
+
+def _with_block(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+    return [data, data.update(shape=shape)]
+
+
+def _same(data: Any, *rest: Any, **params: Any) -> list[Any]:
+    return [data]
+
+
+def _no_reverse(cotangent: Any, message: str) -> Any:
+    raise ConversionError(message)
+
+
+peek: Primitive = _linear("autolist_peek", _peek, 1, _with_block, lambda *a, **p: add.bind(*a, **p))
+add: Primitive = _linear("autolist_add", _add, 2, _same, lambda *a, **p: peek.bind(*a, **p))
+put: Primitive = _linear("autolist_put", _put, 2, _same, lambda *a, **p: take.bind(*a, **p))
+take: Primitive = _linear("autolist_take", _take, 1, _with_block, lambda *a, **p: put.bind(*a, **p))
+#: The identity, with an error that has our words when it is transposed.
+forward_only = _linear("autolist_forward_only", lambda x, message: [x], 1, _same, _no_reverse)

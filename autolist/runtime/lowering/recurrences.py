@@ -1,0 +1,181 @@
+"""Solving parts of the carry ahead of the loop, which frees the work that depends on them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist.runtime.lists import buffer
+from autolist.runtime.lowering import avals, emit, vectorise
+from autolist.runtime.lowering.loop import Loop, Runner, Stretch
+from autolist.runtime.lowering.program import variables
+from autolist.runtime.lowering.target import Target
+
+
+def _own_equations(loop: Loop, position: int) -> list[Any] | None:
+    """The equations that update one carried value, if they involve no other and can be batched."""
+    output = loop.outputs.carry[position]
+    eqns = loop.body.feeding([output])
+    inputs = set(variables([output, *(atom for eqn in eqns for atom in eqn.invars)]))
+    others = {var for i, var in enumerate(loop.inputs.carry) if i != position}
+    return eqns if inputs.isdisjoint(others) and all(map(vectorise.can_batch, eqns)) else None
+
+
+def is_key_chain(loop: Loop, position: int, target: Target) -> bool:
+    """Whether it is a PRNG key that is split again and again, for draws that could be vectorised."""
+    var = loop.inputs.carry[position]
+    is_key = jnp.issubdtype(var.aval.dtype, jax.dtypes.prng_key) or (
+        var.aval.dtype == np.uint32 and var.aval.shape == (2,)
+    )
+    eqns = _own_equations(loop, position) if is_key else None
+    if eqns is None:
+        return False
+    rest = [other for other in loop.inputs.carry if other is not var]
+    return len(vectorise.early_work(loop, target, rest)) > len(
+        vectorise.early_work(loop, target, loop.inputs.carry)
+    )
+
+
+def _is_linear(loop: Loop, position: int) -> bool:
+    """Whether each element follows `a * x + b`, with `a` and `b` free of state."""
+    var, eqns = loop.inputs.carry[position], _own_equations(loop, position)
+    is_number = jnp.issubdtype(var.aval.dtype, jnp.number) and var.aval.dtype.itemsize == 4
+    if eqns is None or not is_number:
+        return False
+    carries = {var}
+    for eqn in eqns:
+        depends = [bool(variables([atom])) and atom in carries for atom in eqn.invars]
+        if any(depends):
+            name = eqn.primitive.name
+            linear = (
+                name in ("add", "sub", "neg", "convert_element_type")
+                or (name == "mul" and not all(depends))
+                or (name == "select_n" and not depends[0])
+            )
+            if not linear or (eqn.outvars[0].aval.shape, eqn.outvars[0].aval.dtype) != (
+                var.aval.shape,
+                var.aval.dtype,
+            ):
+                return False
+            carries.add(eqn.outvars[0])
+    return True
+
+
+def _sequentially(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]:
+    """The value before each iteration, and after the last."""
+    var, output = loop.inputs.carry[position], loop.outputs.carry[position]
+    pure = dataclasses.replace(loop, eqns=loop.body.feeding([output]))
+    alone = pure.rewired(
+        loop.inputs._replace(carry=[var]), loop.outputs._replace(carry=[output], emitted=[var])
+    )
+    (last,), (before,) = emit.scan(alone, stretch._replace(carry=[stretch.carry[position]]))
+    return before, last
+
+
+def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]:
+    var, output, start = (
+        loop.inputs.carry[position],
+        loop.outputs.carry[position],
+        stretch.carry[position],
+    )
+    zeros = avals.blank(var.aval, stretch.length)
+
+    def update(values: Any) -> Any:
+        return vectorise.over_iterations(loop, stretch, [output], {var: values})[0]
+
+    is_float = avals.is_inexact(var.aval)
+    offset, slope = (
+        jax.jvp(update, [zeros], [zeros + 1])
+        if is_float
+        else (update(zeros), update(zeros + 1) - update(zeros))
+    )
+    slopes, offsets = lax.associative_scan(
+        lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (slope, offset)
+    )
+    after = avals.typed(slopes * start + offsets, var.aval)
+    result = lax.concatenate([start[None], after[:-1]], 0), after[-1]
+    if not is_float:
+        return result
+    # A product of slopes can overflow where the values, taken in order, would not.
+    solved: tuple[Any, Any] = lax.cond(
+        jnp.isfinite(after).all(), lambda: result, lambda: _sequentially(loop, stretch, position)
+    )
+    return solved
+
+
+def _written_rows(loop: Loop, position: int) -> tuple[Any, Any] | None:
+    """The row and its index, if a buffer gets one write that is free of state, and is never read."""
+    var, output = loop.inputs.carry[position], loop.outputs.carry[position]
+    users = loop.body.fed_by({var})
+    if (
+        len(users) != 1
+        or users[0].primitive.name != "dynamic_update_slice"
+        or users[0].outvars[0] is not output
+        or _own_equations(loop, position) is None
+    ):
+        return None
+    _, block, index, *_ = users[0].invars
+    elsewhere = [atom for atom in loop.outputs.flat() if atom is var or atom is output]
+    return (
+        (block, index)
+        if block.aval.shape == (1, *var.aval.shape[1:]) and len(elsewhere) == 1
+        else None
+    )
+
+
+def _scattered(loop: Loop, stretch: Stretch, position: int, row_and_index: Sequence[Any]) -> Any:
+    data = stretch.carry[position]
+    rows, indices = vectorise.over_iterations(loop, stretch, row_and_index)
+    steps = lax.iota(np.int32, stretch.length)
+    # The last write to each place wins.
+    winner = jnp.full(len(data), -1, np.int32).at[jnp.clip(indices, 0, len(data) - 1)].max(steps)
+    is_written = lax.broadcast_in_dim(winner >= 0, data.shape, (0,))
+    with buffer.precision(data.dtype):
+        return lax.select(is_written, rows[jnp.maximum(winner, 0), 0], data)
+
+
+@dataclasses.dataclass(frozen=True)
+class Solved:
+    """Takes out of the carry what can be solved by itself, and leaves the rest to `inner`."""
+
+    target: Target
+    inner: Runner
+    notes: set[str]
+
+    def __call__(self, loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
+        for position, var in enumerate(loop.inputs.carry):
+            is_small = avals.bytes_of(var) <= self.target.largest_row
+            if is_key_chain(loop, position, self.target):
+                self.notes.add("the chain of PRNG keys is made before the loop")
+                before, last = _sequentially(loop, stretch, position)
+            elif self.target.launches_kernels and is_small and _is_linear(loop, position):
+                self.notes.add("a sum or linear recurrence is a parallel scan")
+                before, last = _in_parallel(loop, stretch, position)
+            elif self.target.launches_kernels and (write := _written_rows(loop, position)):
+                self.notes.add("a list is compacted by a scatter")
+                before, last = None, _scattered(loop, stretch, position, write)
+            else:
+                continue
+            carry, stacked = self(*_without(loop, stretch, position, before))
+            return [*carry[:position], last, *carry[position:]], stacked
+        return self.inner(loop, stretch)
+
+
+def _without(loop: Loop, stretch: Stretch, position: int, before: Any) -> tuple[Loop, Stretch]:
+    def rest(values: Sequence[Any]) -> list[Any]:
+        return [*values[:position], *values[position + 1 :]]
+
+    var = loop.inputs.carry[position]
+    loop = loop.rewired(
+        loop.inputs._replace(carry=rest(loop.inputs.carry)),
+        loop.outputs._replace(carry=rest(loop.outputs.carry)),
+    )
+    return vectorise.with_rows(
+        loop, stretch._replace(carry=rest(stretch.carry)), {} if before is None else {var: before}
+    )

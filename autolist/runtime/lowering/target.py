@@ -1,0 +1,34 @@
+"""What pays on which kind of device."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+
+import jax
+
+from autolist.errors import ConversionError
+
+TARGET_VARIABLE = "AUTOLIST_TARGET"
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    #: Whether each operation of each iteration is launched by itself, as on a GPU.
+    launches_kernels: bool
+    #: An iteration that computes more bytes than this keeps the device busy unaided.
+    largest_row: int
+    #: The most bytes that one vectorised value may take.
+    largest_block: int
+    unroll: int
+
+
+CPU = Target(launches_kernels=False, largest_row=2**15, largest_block=2**23, unroll=1)
+GPU = Target(launches_kernels=True, largest_row=2**20, largest_block=2**24, unroll=8)
+
+
+def current() -> Target:
+    name = os.environ.get(TARGET_VARIABLE) or ("cpu" if jax.default_backend() == "cpu" else "gpu")
+    if name not in ("cpu", "gpu"):
+        raise ConversionError(f"{TARGET_VARIABLE} must be cpu or gpu, got {name!r}")
+    return CPU if name == "cpu" else GPU
