@@ -1,0 +1,208 @@
+"""Judges one program: converted, it must do what it does in Python, or be refused with a line."""
+
+import contextlib
+import functools
+import re
+import sys
+import warnings
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import autolist
+from tests.converters.helpers import define
+from tests.corpus.harness import Verdict, compare, describe, equations, numbers, outcome
+
+#: More than the eight iterations that simply unroll.
+SIZE = 12
+CAPACITY = 512
+#: Python gives up after this many lines, as a loop over a list that it extends never ends.
+MOST_LINES = 800
+FAULTS = ("wrong", "crash")
+#: Generated programs never raise these, so a refusal that quotes one hides a crash.
+HIDDEN_CRASH = re.compile(
+    r"tracing raised (Name|Attribute|Key|Type|Recursion|UnexpectedTracer)Error"
+)
+
+
+class Result(NamedTuple):
+    #: staged, unrolled, refused, discarded, or one of `FAULTS`.
+    kind: str
+    mode: str = ""
+    detail: str = ""
+
+
+class TooLong(BaseException):
+    pass
+
+
+@functools.cache
+def data(seed, size=SIZE):
+    random = np.random.default_rng(seed)
+    xs, ks = random.integers(-3, 5, size), random.integers(0, 6, size)
+    return jnp.asarray(xs, jnp.float32), jnp.asarray(ks, jnp.int32)
+
+
+@contextlib.contextmanager
+def line_limit(filename):
+    lines = iter(range(MOST_LINES))
+
+    def count(frame, event, arg):
+        if next(lines, None) is None:
+            raise TooLong
+        return count
+
+    previous = sys.gettrace()
+    sys.settrace(lambda frame, *_: count if frame.f_code.co_filename == filename else None)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+
+
+def raise_if_refused(error):
+    message = str(error)
+    is_refusal = isinstance(error, autolist.ConversionError) or "CapacityExceeded" in message
+    if is_refusal and re.search(r"<cell \d+>:\d+", message):
+        raise Verdict("refused", describe(error))
+
+
+def judge(want, got, traced):
+    (want_value, want_error, want_text), (value, error, text) = want, got
+    raise_if_refused(error)
+    if want_error is None and error is not None:
+        raise Verdict("crash", describe(error))
+    if want_error is None:
+        compare(want_value, value, 1e-6)
+    elif error is None:
+        raise Verdict("wrong", f"no error, where Python raises {describe(want_error)}")
+    elif type(error) is not type(want_error):
+        if not traced or type(want_error).__name__ not in str(error):
+            raise Verdict("crash", f"expected {describe(want_error)}, got {describe(error)}")
+    # XLA may drop the sign of a zero, and a compiled program that fails may lose its output.
+    same_text = text.replace("-0.00", "0.00") == want_text.replace("-0.00", "0.00")
+    if not same_text and not (traced and want_error):
+        raise Verdict("wrong", f"printed {text!r:.70}, expected {want_text!r:.70}")
+
+
+class Trial:
+    """The modes, which share Python's outcomes. Each raises a `Verdict` unless it holds."""
+
+    def __init__(self, source, seed):
+        self.fn = define(source, jnp=jnp)
+        self.seeds = [3 * seed % 300 + k for k in range(3)]
+        self.python = functools.cache(self._python)
+
+    def _python(self, seed):
+        log = [1.0]
+        with line_limit(self.fn.__code__.co_filename):
+            return outcome(self.fn, (*data(seed), log)), log
+
+    def traceable(self, **options):
+        converted = autolist.convert(self.fn, capacity=CAPACITY, **options)
+        # A list may only get a traced length if converted code made it.
+        return autolist.convert(lambda xs, ks: converted(xs, ks, [1.0]), capacity=CAPACITY)
+
+    def direct(self):
+        converted = autolist.convert(self.fn)
+        for seed in self.seeds[:2]:
+            (want, want_log), log = self.python(seed), [1.0]
+            judge(want, outcome(converted, (*data(seed), log)), traced=False)
+            compare(want_log, log, 1e-6, "log afterwards")
+
+    def jit(self, **options):
+        compiled = jax.jit(self.traceable(**options))
+        for seed in self.seeds[:2]:
+            judge(self.python(seed)[0], outcome(compiled, data(seed)), traced=True)
+
+    def unoptimized(self):
+        self.jit(optimize=False)
+
+    def rolled(self):
+        """Four times the data must not double the traced program."""
+        trace = jax.make_jaxpr(self.traceable())
+        traces = [outcome(trace, data(0, size))[0] for size in (SIZE, 4 * SIZE)]
+        if None not in traces:
+            small, large = map(equations, traces)
+            if large >= 2 * max(small, 1):
+                raise Verdict("unrolled", f"{small} equations grow to {large}")
+
+    def grad(self):
+        def gradient(fn):
+            def loss(xs, ks):
+                return weighted_sum(fn(xs, ks))
+
+            return jax.grad(loss)
+
+        if self.python(self.seeds[0])[0][1] is not None:
+            return
+        args = data(self.seeds[0])
+        want = outcome(gradient(lambda xs, ks: self.fn(xs, ks, [1.0])), args)[0]
+        # Products can make a gradient so large that its terms cancel inexactly.
+        if np.abs(want).max() < 1e5:
+            got, error, _ = outcome(jax.jit(gradient(self.traceable())), args)
+            judge((want, None, ""), (got, error, ""), traced=True)
+
+    def vmap(self):
+        wants = [self.python(seed)[0] for seed in self.seeds]
+        batch = [jnp.stack(column) for column in zip(*map(data, self.seeds))]
+        got, error, _ = outcome(jax.jit(jax.vmap(self.traceable())), batch)
+        errors = [want[1] for want in wants if want[1] is not None]
+        if errors or error:
+            # Any example's error may be the one reported.
+            named = [other for other in errors if type(other).__name__ in f"{error!r} {error}"]
+            judge((None, [*named, *errors, None][0], ""), (got, error, ""), traced=True)
+            return
+        for index, want in enumerate(wants):
+            example = jax.tree.map(lambda leaf, index=index: leaf[index], got)
+            compare(want[0], example, 1e-6, f"example {index}")
+
+
+def weighted_sum(state):
+    """A loss that tells the elements of a list apart, whether or not its length is traced."""
+    return sum((place + 1.0) * _by_position(part) for place, part in enumerate(state)) + 0.0
+
+
+@autolist.convert
+def _staged_by_position(items):
+    total = 0.0
+    for position, item in enumerate(items):
+        total += (position % 3 + 1) * sum(jnp.sum(leaf * 1.0) for leaf in jax.tree.leaves(item))
+    return total
+
+
+def _by_position(part):
+    if isinstance(part, autolist.TensorList):
+        return _staged_by_position(part)
+    items = part if isinstance(part, list) else [part]
+    return sum(
+        (position % 3 + 1) * jnp.sum(leaf * 1.0)
+        for position, item in enumerate(items)
+        for leaf in numbers(item)
+    )
+
+
+MODES = ("direct", "jit", "rolled", "unoptimized", "grad", "vmap")
+_WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
+
+
+def check(source, seed, modes):
+    """The worst that happens to the program in any of `modes`, on the data of `seed`."""
+    trial, results = Trial(source, seed), [Result("staged")]
+    for mode in modes:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", autolist.StagingWarning)
+            try:
+                getattr(trial, mode)()
+            except TooLong:
+                return Result("discarded")
+            except Verdict as verdict:
+                results.append(Result(verdict.args[0], mode, verdict.args[1]))
+            except Exception as error:  # The result could not even be read.
+                results.append(Result("crash", mode, describe(error)))
+        unstaged = [one for one in caught if one.category is autolist.StagingWarning]
+        results += [Result("unrolled", mode, str(one.message)) for one in unstaged]
+    results += [one._replace(kind="crash") for one in results if HIDDEN_CRASH.search(one.detail)]
+    return min(results, key=lambda result: _WORST_FIRST.index(result.kind))

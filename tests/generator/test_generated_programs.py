@@ -1,0 +1,61 @@
+"""A short run of the generator, and proof that its checks can fail."""
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, note, seed, settings
+from hypothesis import strategies as st
+
+import autolist
+from tests.generator.checks import FAULTS, MODES, check
+from tests.generator.shrink import shrink
+from tests.generator.writer import write
+
+POSITIVES = """
+def f(xs, ks, log):
+    out = []
+    for x in xs:
+        if x > 0:
+            out.append(x * x)
+    return (out,)
+"""
+
+
+@pytest.mark.parametrize(("modes", "count"), [(MODES[:3], 14), (MODES[3:], 3)], ids=str)
+def test_generated_programs_match_python(modes, count):
+    kinds = []
+
+    @seed(0)
+    @settings(
+        max_examples=count,
+        deadline=None,
+        database=None,
+        # Each attempt compiles. `fuzz.py --shrink` cuts a program down in far fewer of them.
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.randoms(use_true_random=True), st.integers(0, 99))
+    def run(random, data_seed):
+        source = write(random, size=3)
+        note(source)
+        result = check(source, data_seed, modes)
+        assert result.kind not in FAULTS, result
+        kinds.append(result.kind)
+
+    run()
+    assert kinds.count("staged") >= 2 / 3 * len(kinds), kinds
+
+
+@pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "rolled"])
+def test_each_mode_notices_a_wrong_answer(mode, monkeypatch):
+    assert check(POSITIVES, 0, [mode]).kind == "staged"
+    monkeypatch.setattr(autolist, "convert", lambda fn, **_: lambda xs, *_: ([xs[0]],))
+    assert check(POSITIVES, 0, [mode]).kind == "wrong"
+
+
+def test_a_loop_that_unrolls_is_counted():
+    source = "def f(xs, ks, log):\n    return ([x + next(iter({1})) for x in iter(list(xs))],)"
+    assert check(source, 0, ["rolled"]).kind == "unrolled"
+
+
+def test_shrinking_keeps_only_what_fails():
+    smallest = shrink(POSITIVES, lambda text: "x * x" in text)
+    assert "x * x" in smallest and "for" not in smallest and "if" not in smallest

@@ -1,0 +1,110 @@
+"""Programs that once gave a wrong answer or crashed, each cut down to its cause."""
+
+from tests.regressions.like_python import assert_like_python, cases, collector
+
+EXACT, exact = collector()
+EXACT_OR_REFUSED, exact_or_refused = collector()
+
+
+@exact
+def enumerate_resumed_after_break(xs):
+    pairs = enumerate(xs)
+    for i, _ in pairs:
+        if i == 9:
+            break
+    return [i for i, _ in pairs]
+
+
+@exact_or_refused
+def list_shrinks_while_iterated(xs):
+    items, total = list(xs) * 2, 0.0
+    for item in items:
+        total += item
+        if item > 0:
+            items.pop()
+    return total
+
+
+@exact_or_refused
+def int_that_may_have_become_a_float_is_asked_its_type(xs):
+    total = 0
+    for x in xs:
+        if x > 100:
+            total += 0.5
+    return isinstance(total, int)
+
+
+@exact_or_refused
+def int_that_may_have_become_a_float_is_printed(xs):
+    total = 0
+    for x in xs:
+        if x > 2:
+            total += 0.5
+        print(total)
+
+
+@exact
+def ints_and_floats_alternate_in_a_list(xs):
+    items = []
+    for i, x in enumerate(xs):
+        items.append(i)
+        items.append(x)
+    return xs[items[4]]
+
+
+@exact
+def one_row_appended_many_times(xs):
+    row, rows = [0.0], []
+    for x in xs:
+        row[0] = x
+        rows.append(row)
+    return rows
+
+
+@exact_or_refused
+def placeholders_overwritten_on_a_condition(xs):
+    slots = [None] * 12
+    for i, x in enumerate(xs):
+        if x > 0:
+            slots[i] = x
+    return sum(slot for slot in slots if slot is not None)
+
+
+@exact
+def dicts_appended_on_a_condition(xs):
+    rows = [{"x": xs[0]}]
+    for x in xs:
+        if x > 0:
+            rows.append({"x": x})
+    return rows
+
+
+@exact
+def python_floats_added_at_both_ends(xs):
+    items = []
+    for x in xs:
+        if x < -1:
+            if xs[4] > 0:
+                items.insert(0, 1.0)
+                items.append(1.0)
+    return items
+
+
+@exact
+def early_return_of_a_list_that_is_then_replaced(xs):
+    count, items = 0, []
+    for x in xs:
+        if x > 3:
+            return count, items
+        items = []
+    return count, items
+
+
+@cases(EXACT)
+def test_gives_pythons_answer(fn, jit):
+    assert_like_python(fn, jit)
+
+
+@cases(EXACT_OR_REFUSED)
+def test_gives_pythons_answer_or_is_refused_under_jit(fn, jit):
+    assert_like_python(fn, jit, may_refuse=jit)
