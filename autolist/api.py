@@ -5,15 +5,16 @@ from __future__ import annotations
 import copy
 import functools
 import operator
+import os
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, TracebackType
 from typing import Any, TypeVar, overload
 
 from autolist import pickling
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
-from autolist.runtime.dispatch import calls, trust
+from autolist.runtime.dispatch import boundary, calls, trust
 from autolist.runtime.staging.context import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,6 +40,14 @@ class ConvertedFunction(calls.Converted):
         vars(self).update(getattr(fn, "__dict__", {}) if type(fn) is FunctionType else {})
         vars(self).pop(pickling.COPY, None)
         super().__init__(fn, options)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        except Exception as error:
+            # A bare `raise` does not add this frame again.
+            error.__traceback__ = _past_our_frames(error.__traceback__)
+            raise
 
     def _resolve(self) -> Callable[..., Any]:
         fn = self._fn
@@ -67,6 +76,9 @@ class ConvertedFunction(calls.Converted):
             return path
         if path is not None and type(fn) is FunctionType:
             fn = self._picklable
+        elif type(inner := pickling.holder_of(self)) is type(self) and inner is not self:
+            if inner._fn is fn:  # Converted a second time, for other options.
+                return _converted, (inner, self._options)
         name = getattr(self, "__qualname__", None)
         return _unpickled, (fn, self._options, name, pickling.sources_for(self._fn))
 
@@ -76,10 +88,18 @@ class ConvertedFunction(calls.Converted):
         return pickling.renamed(self._fn, f"{pickling.path_to(self)}.{pickling.COPY}")
 
 
-def _unpickled(fn: Any, options: Options, name: str | None, texts: dict[str, str]) -> Any:
+def _past_our_frames(entry: TracebackType | None) -> TracebackType | None:
+    """Drop the frames that an exception gained on its way out of the runtime."""
+    if os.environ.get(boundary.TRACEBACK_VARIABLE) != "full":
+        while entry and entry.tb_frame.f_globals.get("__name__", "").startswith("autolist."):
+            entry = entry.tb_next
+    return entry
+
+
+def _unpickled(fn: Any, options: Options, name: str | None, texts: set[tuple[str, str]]) -> Any:
     from autolist import source
 
-    for filename, text in texts.items():
+    for filename, text in texts:
         source.receive(filename, text)
     if (owner := pickling.owner_of(fn)) is not None:
         return owner

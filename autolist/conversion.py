@@ -7,6 +7,7 @@ import builtins
 import contextlib
 import dataclasses
 import inspect
+import itertools
 import sys
 import threading
 import weakref
@@ -24,6 +25,7 @@ from autolist.errors import Location
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _EXTRA_FRAMES = 10_000
+_LINE_ONLY, _NO_LINE = 0x80 | 13 << 3, 0x80 | 15 << 3
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
@@ -71,6 +73,12 @@ def generated_source(fn: FunctionType) -> str:
     """The code that `convert_function` runs, as valid Python."""
     with _LOCK, depth_checked(_start(fn.__code__)):
         return to_source(_convert(fn, _closure_modules(fn))[0])
+
+
+def tree_of(fn: FunctionType) -> Any:
+    """The function as written, as a tree of Python's own `ast`."""
+    with _LOCK, depth_checked(_start(fn.__code__)):
+        return gast.gast_to_ast(_definition_of(fn).tree)
 
 
 def to_source(result: Converted | Unchanged) -> str:
@@ -150,14 +158,17 @@ def _new_twin(fn: FunctionType, closure_modules: frozenset[str]) -> _Twin:
     return _Twin(code, tuple(map(index, code.co_freevars)), tuple(map(index, closure_modules)))
 
 
+def _definition_of(fn: FunctionType) -> source.Definition:
+    if nested := _NESTED.get(id(fn.__code__)):
+        return nested._replace(tree=tree.clone(nested.tree))
+    return source.definition_of(fn.__code__, fn.__globals__)
+
+
 def _convert(
     fn: FunctionType, closure_modules: frozenset[str], watched: bool = False
 ) -> tuple[Converted | Unchanged, str | None]:
     code, namespace = fn.__code__, fn.__globals__
-    if nested := _NESTED.get(id(code)):
-        function, class_name = tree.clone(nested.tree), nested.class_name
-    else:
-        function, class_name = source.definition_of(code, namespace)
+    function, class_name = _definition_of(fn)
     names = {scopes.mangle(name, class_name) for name in scopes.identifiers(function)}
     names = (names | {"BaseException"}) - set(code.co_freevars)
     values = {name: namespace[name] for name in names if name in namespace}
@@ -167,6 +178,28 @@ def _convert(
         class_name, frozenset(defined.union(code.co_freevars)), closure_modules | modules, watched
     )
     return pipeline.convert_tree(function, surroundings, code.co_filename), class_name
+
+
+def _starting_at(code: CodeType, first: int) -> CodeType:
+    """The same code on the same lines, with another `co_firstlineno`.
+
+    IPython and pdb list a frame's source from the `def` above that line, and IPython numbers it
+    from that line. For a block the two must agree, or its traceback points at the wrong statement.
+    """
+    if code.co_firstlineno == first:
+        return code
+    # Lines are stored as differences, so only the first entry that has one changes. An entry
+    # starts with a byte that has its top bit set, four bits of kind and three of length.
+    table = code.co_linetable
+    starts = [at for at, byte in enumerate(table) if byte & 0x80] + [len(table)]
+    start, stop = next(pair for pair in itertools.pairwise(starts) if table[pair[0]] < _NO_LINE)
+    delta = next(line for *_, line in code.co_lines() if line is not None) - first
+    entry, rest = [_LINE_ONLY | table[start] & 7], abs(delta) << 1 | (delta < 0)
+    while rest >= 64:
+        entry.append(64 | rest & 63)
+        rest >>= 6
+    table = table[:start] + bytes([*entry, rest]) + table[stop:]
+    return code.replace(co_firstlineno=first, co_linetable=table)
 
 
 class _Linker:
@@ -237,6 +270,7 @@ class _Linker:
         # A traceback should name the user's function, not our block.
         name = code.co_name if code.co_name in _COMPREHENSIONS else self.original.co_name
         code = code.replace(co_consts=tuple(constants), co_name=name, co_qualname=scope)
+        code = _starting_at(code, self.original.co_firstlineno)
         facts.record(code, known)
         return code
 

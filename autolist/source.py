@@ -26,6 +26,9 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 # A lambda's code knows only its line, so one of several on a line is told apart by moving it.
 _FAR = 10_000_000
 
+#: The files that came with pickled functions, each as its name and text.
+received: set[tuple[str, str]] = set()
+
 
 class Definition(NamedTuple):
     """A `def` or lambda as a gast tree, and the innermost class around it."""
@@ -46,19 +49,36 @@ def definition_of(code: CodeType, namespace: Mapping[str, Any]) -> Definition:
     Not thread-safe: the caller holds a lock.
     """
     filename = code.co_filename
-    for _ in range(2):
-        text = "".join(linecache.getlines(filename, dict(namespace)))
+    for text in _versions(filename, namespace):
         with contextlib.suppress(SyntaxError, ValueError), quietly():
             if found := _parsed(text).find(code, namespace):
                 return Definition(gast.ast_to_gast(found.node), found.class_name)
-        linecache.checkcache(filename)  # After a reload, the cached lines are the stale ones.
-    if text and not filename.startswith("<"):
+    if text_of(filename, namespace) and not filename.startswith("<"):
         reason = f"the source of `{code.co_name}` is not the code that Python is running"
         remedy = "If the file was edited after it was imported, reload the module or restart Python"
     else:
         reason = f"Python kept no source for `{code.co_name}`"
         remedy = "Define it in a file or a notebook cell, or mark it with `autolist.do_not_convert`"
     raise ConversionError(describe(Location(filename, code.co_firstlineno), reason, remedy))
+
+
+def text_of(filename: str, namespace: Mapping[str, Any]) -> str:
+    return "".join(linecache.getlines(filename, dict(namespace)))
+
+
+def _versions(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
+    yield text_of(filename, namespace)
+    linecache.checkcache(filename)  # After a reload, the cached lines are the stale ones.
+    yield text_of(filename, namespace)
+    # Any of them may be the one, as cloudpickle can drop a function's file name.
+    yield from [text for _, text in list(received)]
+
+
+def receive(filename: str, text: str) -> None:
+    """Keep the text of a file that came with a pickled function, from another process."""
+    received.add((filename, text))
+    if not linecache.getlines(filename):  # For tracebacks.
+        linecache.cache[filename] = len(text), None, [f"{x}\n" for x in text.split("\n")], filename
 
 
 @contextlib.contextmanager

@@ -1,0 +1,263 @@
+"""`explain`: runs a function, and matches what became of each loop with the function's source."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import copy
+import functools
+import inspect
+import linecache
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from autolist import api
+from autolist.errors import ConversionError, Location
+from autolist.explanation import Explanation, Row, Run
+from autolist.runtime.dispatch import boundary
+from autolist.runtime.staging import context, report
+from autolist.runtime.staging.context import Options, Session
+from autolist.runtime.staging.loops import SHORT
+from autolist.runtime.staging.refusal import Abandon
+
+Decisions = dict[Any, report.Decision]
+
+_COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
+_DIRECT, _TRACED = "Called directly", "Under jit, with only the arrays traced"
+
+
+def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """What becomes of each loop and list of `fn` for these arguments, and why.
+
+    It calls `fn` once, on a copy of the arguments, and traces it as `jax.jit` would unless that
+    would repeat an effect. Given `jax.jit(fn)`, it only traces. A refusal is shown, not raised.
+    """
+    from autolist import conversion, source
+
+    only_traced = hasattr(type(fn), "lower") and hasattr(fn, "__wrapped__")
+    fn = fn.__wrapped__ if only_traced else fn  # type: ignore[attr-defined]
+    original = api.original(fn)
+    start = Location(original.__code__.co_filename, original.__code__.co_firstlineno)
+    try:
+        tree = conversion.tree_of(original)
+        generated = conversion.generated_source(original)
+    except ConversionError as error:
+        return Explanation(original.__qualname__, start, "", "", (Run(_DIRECT, (), str(error)),))
+    lines = source.text_of(start.filename, original.__globals__).split("\n")
+    outline = _Outline(tree, start.filename, _bound(fn, args, kwargs))
+    runs = [_traced(outline, Session() if only_traced else _Rehearsal(), fn, args, kwargs)]
+    if not only_traced:
+        runs.insert(0, _direct(outline, fn, args, kwargs))
+    text = "\n".join(lines[start.line - 1 : tree.end_lineno])
+    return Explanation(original.__qualname__, start, text, generated, tuple(runs))
+
+
+class _Effect(Abandon):
+    """The trace got as far as something that could not be undone."""
+
+
+class _Rehearsal(Session):
+    """A call that stops just before its first effect."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "irreversible" and value:
+            raise _Effect
+        super().__setattr__(name, value)
+
+
+def _observed(session: Session, seen: Decisions, call: Callable[[], Any], undo: bool) -> None:
+    def watched() -> None:
+        journal = context.region().journal
+        try:
+            call()
+        finally:
+            seen.update(session.decisions)
+            if undo and journal is not None:
+                journal.undo()
+        session.decisions.clear()  # The table takes the place of the warning.
+
+    boundary.run(lambda: watched, Options(), (), {}, session)
+
+
+def _call(fn: Any, args: Any, kwargs: Any) -> Any:
+    """`fn` as a call of its own, so that its result is checked as any other's would be."""
+    return api.convert(fn)(*args, **kwargs)
+
+
+def _direct(outline: _Outline, fn: Any, args: Any, kwargs: Any) -> Run:
+    seen: Decisions = {}
+    call = functools.partial(_call, *_copied(fn, args, kwargs))
+    try:
+        _observed(Session(), seen, call, undo=False)
+    except ConversionError as error:
+        return Run(_DIRECT, outline.rows(seen, "Python", complete=False), f"Refused: {error}")
+    return Run(_DIRECT, outline.rows(seen, "Python"))
+
+
+def _traced(outline: _Outline, session: Session, fn: Any, args: Any, kwargs: Any) -> Run:
+    seen: Decisions = {}
+    fn, args, kwargs = _copied(fn, args, kwargs)
+    structure: Any
+    leaves, structure = jax.tree.flatten((args, kwargs))
+    arrays = {i: x for i, x in enumerate(leaves) if _is_array(x)}
+
+    def trace(tracers: dict[int, Any]) -> None:
+        values = structure.unflatten([tracers.get(i, leaf) for i, leaf in enumerate(leaves)])
+        _observed(session, seen, functools.partial(_call, fn, *values), undo=True)
+
+    try:
+        jax.eval_shape(trace, arrays)
+    except _Effect:
+        note = (
+            "Not traced, as that could repeat an effect. `explain(jax.jit(fn), ...)` only traces."
+        )
+        return Run(_TRACED, (), note)
+    except Exception as error:
+        what = "Refused" if isinstance(error, ConversionError) else type(error).__name__
+        return Run(_TRACED, outline.rows(seen, "unrolled", complete=False), f"{what}: {error}")
+    return Run(_TRACED, outline.rows(seen, "unrolled"))
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, jax.Array) or type(value) is np.ndarray and value.dtype.kind in "biufc"
+
+
+def _copied(fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
+    """Copies that alias each other as the originals do. JAX's arrays never change, so they stay."""
+    memo = {id(x): x for x in jax.tree.leaves((args, list(kwargs.values()))) if _is_fixed(x)}
+
+    def copied(value: Any) -> Any:
+        before = dict(memo)
+        try:
+            return copy.deepcopy(value, memo)
+        except (TypeError, copy.Error):  # A file or a generator, say.
+            memo.clear()
+            memo.update(before)
+            return value
+
+    return copied(fn), tuple(map(copied, args)), {k: copied(v) for k, v in kwargs.items()}
+
+
+def _is_fixed(value: Any) -> bool:
+    return isinstance(value, jax.Array) or inspect.ismodule(value)
+
+
+def _bound(fn: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        return inspect.signature(fn).bind(*args, **kwargs).arguments
+    return {}
+
+
+class _Outline:
+    """The loops and lists that a function's source shows."""
+
+    def __init__(self, tree: Any, filename: str, arguments: dict[str, Any]) -> None:
+        self.filename = filename
+        nodes = list(ast.walk(tree))
+        self.loops = [n for n in nodes if isinstance(n, (ast.For, ast.While, *_COMPREHENSIONS))]
+        self.lists = [found for node in nodes for found in _lists_made(node)]
+        assigned = {n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+        self.arguments = {name: x for name, x in arguments.items() if name not in assigned}
+
+    def rows(self, decisions: Decisions, otherwise: str, complete: bool = True) -> tuple[Row, ...]:
+        """In the order of the source, then helpers. A call that failed has only what it decided."""
+        left = {where: decision for where, decision in decisions.items() if where is not None}
+        own: list[Row] = []
+        kept: dict[str, list[str]] = {}
+        for loop in sorted(self.loops, key=lambda loop: (loop.lineno, loop.col_offset)):
+            lines = range(loop.lineno, _last_line(loop) + 1)
+            places = (Location(self.filename, line) for line in lines)
+            if (where := next((place for place in places if place in left), None)) is not None:
+                own.append(_row(where, _header(loop), decision := left.pop(where)))
+                for name, how in getattr(decision.outcome, "lists", ()):
+                    kept.setdefault(name, []).append(f"{how} (line {where.line})")
+            elif complete:
+                where = Location(self.filename, loop.lineno)
+                own.append(Row(where, _header(loop), otherwise, why=self._why_not(loop)))
+        for name, node in self.lists:
+            where, code = Location(self.filename, node.lineno), f"{name} = {ast.unparse(node)}"
+            if name in kept:
+                own.append(Row(where, code, "staged list", why=f"kept as {'; '.join(kept[name])}"))
+            elif complete:
+                own.append(Row(where, code, "list", why="no staged loop here changes it"))
+        helpers = [_row(where, linecache.getline(*where).strip(), left[where]) for where in left]
+        return (
+            *sorted(own, key=lambda row: row.where),
+            *sorted(helpers, key=lambda row: row.where),
+        )
+
+    def _why_not(self, loop: Any) -> str:
+        """A loop that the runtime never considered for staging leaves no record."""
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            return "`jax.disable_jit` is on"
+        if isinstance(loop, ast.SetComp | ast.DictComp):
+            return "set and dict comprehensions are not staged"
+        if isinstance(loop, ast.While):
+            return "it touches no JAX value, or has no iteration here"
+        over = self._value(loop.iter if isinstance(loop, ast.For) else loop.generators[0].iter)
+        is_regular = isinstance(over, range) or _is_array(over) and over.ndim
+        if (is_regular or isinstance(over, list | tuple)) and len(over) <= SHORT:
+            return f"it is short ({len(over)} iteration{'s' * (len(over) != 1)})"
+        if is_regular:
+            return "it touches no JAX value, or is not reached"
+        if isinstance(over, dict | set | str):
+            return f"it runs over a {type(over).__name__}"
+        return (
+            f"it has at most {SHORT} iterations, runs over a plain container or iterator, "
+            "touches no JAX value, or is not reached"
+        )
+
+    def _value(self, node: Any) -> Any:
+        """What an expression of literals and arguments stands for, or else None."""
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self.arguments.get(name)
+            case ast.Tuple(parts) | ast.List(parts) if ast.Starred not in map(type, parts):
+                return tuple(parts)
+            case ast.Call(ast.Name("range"), parts):
+                with contextlib.suppress(TypeError, ValueError):
+                    return range(*map(self._value, parts))
+            case ast.Call(ast.Name("enumerate" | "reversed"), [inner]):
+                return self._value(inner)
+            case ast.Call(ast.Attribute(inner, "items" | "keys" | "values"), []):
+                return self._value(inner)
+        return None
+
+
+def _lists_made(node: Any) -> Iterator[tuple[str, Any]]:
+    """The names that an assignment gives to new lists."""
+    match node:
+        case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
+            pairs = [(target, value)]
+        case _:
+            return
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        pairs = list(zip(target.elts, value.elts))
+    for target, value in pairs:
+        match target, value:
+            case ast.Name(name), (
+                ast.List() | ast.BinOp(ast.List()) | ast.Call(ast.Name("list" | "deque"))
+            ):
+                yield name, value
+
+
+def _last_line(loop: Any) -> int:
+    return int((getattr(loop, "iter", None) or getattr(loop, "test", loop)).end_lineno)
+
+
+def _header(loop: Any) -> str:
+    return ast.unparse(loop).split("\n")[0]
+
+
+def _row(where: Location, code: str, decision: report.Decision) -> Row:
+    how = decision.outcome
+    why = decision.reason.replace(f"{where.filename}:", "line ")
+    if isinstance(how, str):
+        return Row(where, code, how, why=why)
+    state = tuple(f"{name}: {kind}" for name, kind in (*how.state, *how.lists))
+    return Row(where, code, how.form, state, how.rewrites, why)
