@@ -7,8 +7,7 @@ makes it ten times slower.
 from __future__ import annotations
 
 import dataclasses
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -16,18 +15,19 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.lists import buffer
-from autolist.runtime.lowering.loop import Loop, Operands
+from autolist.runtime.lowering import emit
+from autolist.runtime.lowering.loop import Loop, Operands, Results, Runner, Stretch
 from autolist.runtime.lowering.program import Program, variables
 
 #: The name of a report's equation. Its last operand says whether the report is due.
 REPORT = "staged_progress"
 #: A long loop reports once for each of this many parts of its count.
-PARTS = 100
+PARTS = 50
 
 Report = Callable[[Any], Any]
 
 
-def _without_reports(loop: Loop, operands: Operands) -> tuple[Loop, Report | None]:
+def _without_reports(loop: Loop, consts: Sequence[Any]) -> tuple[Loop, Report | None]:
     """The loop without its own reports, and a function that makes them for an index."""
     reports = [eqn for eqn in loop.eqns if eqn.params.get("name") == REPORT]
     flags = variables(eqn.invars[-1] for eqn in reports)
@@ -35,7 +35,7 @@ def _without_reports(loop: Loop, operands: Operands) -> tuple[Loop, Report | Non
         return loop, None
     rest = [eqn for eqn in loop.eqns if eqn.params.get("name") != REPORT]
     values = [eqn.invars[0] for eqn in reports]
-    inputs = [*loop.inputs.consts, loop.inputs.index, *flags]
+    inputs = [*loop.inputs.consts, loop.inputs.counter, *flags]
     needed = Program(inputs, [eqn for eqn in rest if not eqn.effects], values).pruned()
     if not needed.used() <= {*inputs, *(var for eqn in needed.eqns for var in eqn.outvars)}:
         return loop, None
@@ -43,51 +43,34 @@ def _without_reports(loop: Loop, operands: Operands) -> tuple[Loop, Report | Non
     body = Program(loop.inputs.flat(), rest, loop.outputs.flat()).pruned()
     return (
         dataclasses.replace(loop, eqns=body.eqns),
-        lambda index: program(*operands.consts, index, *[np.True_] * len(flags)),
+        lambda index: program(*consts, index, *[np.True_] * len(flags)),
     )
 
 
-def scan_for(loop: Loop, operands: Operands) -> tuple[Loop, Callable[..., Any]]:
-    """The loop to run, and what to call in place of `lax.scan`."""
-    if loop.length is None or loop.length < 2 * PARTS:
-        return loop, lax.scan
-    loop, report = _without_reports(loop, operands)
-    dtype = loop.inputs.index.aval.dtype
-    return loop, lax.scan if report is None else functools.partial(_scan, report, dtype)
+def paced(runner: Runner) -> Runner:
+    def run(loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
+        quiet, report = _without_reports(loop, stretch.consts)
+        if report is None or stretch.length < 2 * PARTS:
+            return runner(loop, stretch)
+
+        def block(state: Any, rows: Any, length: int) -> Any:
+            first, carry = state
+            report(first)
+            carry, stacked = runner(quiet, Stretch(stretch.consts, first, length, rows, carry))
+            return (emit.plus(first, length), emit.retyped(carry, loop.inputs.carry)), stacked
+
+        start, most = (stretch.first, list(stretch.carry)), stretch.length // PARTS
+        (_, carry), stacked = emit.in_blocks(block, start, list(stretch.rows), stretch.length, most)
+        return carry, stacked
+
+    return run
 
 
-def _scan(report: Report, dtype: Any, step: Any, state: Any, rows: Any, length: int) -> Any:
-    size = length // PARTS
-    parts, left = divmod(length, size)
-
-    def stretch(state: Any, inputs: Any) -> Any:
-        report(inputs[0])
-        return lax.scan(step, state, inputs[1], length=size)
-
-    def each(fn: Callable[..., Any], *lists: Any) -> list[Any]:
-        results = []
-        for arrays in zip(*lists, strict=True):
-            with buffer.precision(arrays[0].dtype):
-                results.append(fn(*arrays))
-        return results
-
-    whole = parts * size
-    starts = buffer.cast(np.arange(0, whole, size), dtype)
-    heads = each(lambda x: x[:whole].reshape(parts, size, *x.shape[1:]), rows)
-    state, stacked = lax.scan(stretch, state, (starts, heads))
-    stacked = each(lambda x: x.reshape(whole, *x.shape[2:]), stacked)
-    if left:
-        state, last = lax.scan(step, state, each(lambda x: x[whole:], rows), length=left)
-        stacked = each(lambda x, y: lax.concatenate([x, y], 0), stacked, last)
-    return state, stacked
-
-
-def while_for(loop: Loop, operands: Operands) -> tuple[Loop, Callable[..., Any]]:
-    """The same for `lax.while_loop`, whose state starts with the index."""
-    loop, report = _without_reports(loop, operands)
+def as_while(loop: Loop, operands: Operands) -> Results:
+    loop, report = _without_reports(loop, operands.consts)
     if report is None:
-        return loop, lax.while_loop
-    most = loop.length if operands.count is None else operands.count
+        return emit.as_while(loop, operands)
+    most = loop.length if operands.trips is None else operands.trips
 
     def while_loop(running: Any, step: Any, start: Any) -> Any:
         def stretch(state: Any) -> Any:
@@ -107,4 +90,4 @@ def while_for(loop: Loop, operands: Operands) -> tuple[Loop, Callable[..., Any]]
 
         return lax.while_loop(running, stretch, start)
 
-    return loop, while_loop
+    return emit.as_while(loop, operands, while_loop)
