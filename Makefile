@@ -2,9 +2,10 @@
 
 PYTHON ?= python3
 JOBS ?= 2
+COMMA = ,
 PYTEST = -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
-.PHONY: help demo test test-newest test-install test-tensorflow litert bench-lists lint format clean
+.PHONY: help demo test test-newest test-install test-tensorflow test-gpt2 gpt2 litert bench bench-gradients bench-scaling bench-lists gpu lint format clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
@@ -25,11 +26,41 @@ test-install: .venv-dev/ready ## run the README's example from a wheel and from 
 test-tensorflow: .venv-tensorflow/ready ## compare the explicit lists with TensorFlow's
 	.venv-tensorflow/bin/python -m pytest -q tests/tensorflow/test_*.py $(ARGS)
 
+test-gpt2: .venv-transformers/ready ## compare the GPT-2 example's tokens with those of transformers
+	.venv-transformers/bin/python -m pytest -q tests/gpt2/test_gpt2.py $(ARGS)
+
+gpt2: .venv-gpt2/ready ## decode with distilgpt2 in one compiled loop, and time it
+	.venv-gpt2/bin/python examples/gpt2.py
+
+fuzz: .venv-test/ready ## compare generated programs with Python; PROGRAMS=5000 SEED=0 ARGS=--help
+	.venv-test/bin/python -m tests.generator.fuzz --programs $(or $(PROGRAMS),200) --seed $(or $(SEED),0) $(ARGS)
+
 litert: .venv-tensorflow/ready ## turn a converted loop into a TensorFlow Lite model, and run it
 	.venv-tensorflow/bin/python examples/lite_model.py
 
+bench: .venv-bench/ready ## time each workload beside hand-written lax, and draw the chart
+	.venv-bench/bin/python benchmarks/run.py $(or $(ARGS),--chart docs/benchmark.png)
+	.venv-bench/bin/python benchmarks/unrolled.py
+	.venv-bench/bin/python benchmarks/memory.py
+
+bench-gradients: .venv-bench/ready ## time gradients at ten times the length, and beside Equinox
+	.venv-bench/bin/python benchmarks/gradients.py
+
+bench-scaling: .venv/ready ## show how costs grow with trip count, source length and nesting
+	.venv/bin/python benchmarks/scaling.py
+
 bench-lists: .venv/ready ## time the explicit lists
 	.venv/bin/python benchmarks/lists.py
+
+# The tests compare with Python in full precision, and their processes share the device.
+gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+gpu: ## run the tests and the benchmark on an NVIDIA GPU
+	@nvidia-smi -L 2>/dev/null || { echo "make gpu needs an NVIDIA GPU, and nvidia-smi found none." >&2; exit 1; }
+	$(MAKE) .venv-gpu/ready
+	.venv-gpu/bin/python scripts/require_gpu.py
+	JAX_DEFAULT_MATMUL_PRECISION=highest .venv-gpu/bin/python $(PYTEST)
+	.venv-gpu/bin/python benchmarks/run.py --worst 1.15
+	.venv-gpu/bin/python benchmarks/memory.py
 
 lint: .venv-dev/ready ## run ruff and mypy
 	.venv-dev/bin/ruff check .
@@ -59,8 +90,20 @@ endef
 .venv-dev/ready: pyproject.toml
 	$(call environment,$(PYTHON),".[dev]")
 
+.venv-bench/ready: pyproject.toml
+	$(call environment,$(PYTHON),".[bench]")
+
+.venv-gpu/ready: pyproject.toml
+	$(call environment,$(PYTHON),".[cuda$(COMMA)test]")
+
 .venv-tensorflow/ready: pyproject.toml
 	$(call environment,$(PYTHON),".[tensorflow]" pytest)
+
+.venv-gpt2/ready: pyproject.toml
+	$(call environment,$(PYTHON),".[gpt2]")
+
+.venv-transformers/ready: pyproject.toml
+	$(call environment,$(PYTHON),".[gpt2]" torch==2.13.0 transformers pytest)
 
 .venv-newest/ready: pyproject.toml
 	$(call environment,"$$(sh scripts/newest_python.sh)",".[test]")
