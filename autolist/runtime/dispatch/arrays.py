@@ -12,7 +12,7 @@ from jax import lax
 from autolist.errors import ConversionError
 from autolist.runtime.dispatch import escape
 from autolist.runtime.lists import buffer, rope, stacking
-from autolist.runtime.staging import aliases, context, faults, numbers, provenance, updates
+from autolist.runtime.staging import aliases, context, faults, numbers, provenance, sources, updates
 from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.refusal import Refusal
@@ -272,3 +272,4 @@ def require_sole_holder(old: Any, new: Any, row: Any, in_list: bool) -> None:
             raise Refusal(message, remedy)
         faults.require(apart, ConversionError, f"{message}. {remedy}")
     provenance.share(new, provenance.memory(old))
+    sources.follow_write(old, new, row)

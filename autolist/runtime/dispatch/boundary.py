@@ -9,9 +9,11 @@ from collections.abc import Callable
 from types import CellType, FunctionType, TracebackType
 from typing import Any
 
+import jax
+
 import autolist.errors
 from autolist import facts
-from autolist.errors import ConversionError
+from autolist.errors import ConversionError, Location
 from autolist.runtime.lists import rope, segment
 from autolist.runtime.lists.segment import Segment
 from autolist.runtime.lists.stacking import Stack
@@ -28,6 +30,7 @@ from autolist.runtime.staging.symbolic import Symbolic
 
 TRACEBACK_VARIABLE = "AUTOLIST_TRACEBACK"
 _PACKAGE = os.path.join(os.path.dirname(autolist.errors.__file__), "")
+_JAX = os.path.join(os.path.dirname(jax.__file__), "")
 
 Resolver = Callable[[], Callable[..., Any]]
 
@@ -105,7 +108,7 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
 def _call(resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None) -> Any:
     with Region(journal, staged=context.is_staging(), is_call=True) as region:
         try:
-            held = [resolve()(*args, **kwargs)]
+            held = [_located(resolve())(*args, **kwargs)]
             if journal is not None or context.session().segments:
                 _Departure(region, held).finish()
         except (*TRACING_ERRORS, TypeError) as error:
@@ -123,6 +126,13 @@ def _call(resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None) ->
             (code if reached is None else code * reached, *values), list(context.session().faults)
         )
     return held[0]
+
+
+def _located(fn: Any) -> Any:
+    session, code = context.session(), getattr(fn, "__code__", None)
+    if session.where is None and code is not None and facts.lookup(code):
+        session.where = Location(code.co_filename, code.co_firstlineno)
+    return fn
 
 
 class _Departure:
@@ -188,7 +198,7 @@ class _Departure:
         if kind is Stack:
             return TensorList._of([value.run])
         if kind is Segment:
-            return value
+            return value.converted(unify.by_value(value.form)) if not context.is_direct() else value
         if isinstance(value, Symbolic):
             return value.plain()
         if kind is TensorList and "_flat" in vars(value):
@@ -222,6 +232,8 @@ class _Departure:
         """A result has one structure. Others that the data may call for are run-time errors."""
         options = alternatives(choice)
         forms = {tag: unify.describe(option, lambda container: False) for tag, option in options}
+        if (array := unify.as_one_array(list(forms.values()))) is not None:
+            return array.pack(choice)[0]
         main = max(
             forms,
             key=lambda tag: sum(
@@ -229,7 +241,10 @@ class _Departure:
                 for leaf in forms[tag].leaves
             ),
         )
-        if not forms[main].leaves:
+        if (
+            not forms[main].leaves
+            and len({type(option) for _, option in options} - {list, dict, tuple}) > 0
+        ):
             distribute.refuse(choice)
         result = choice._options[main]
         for tag, option in options:
@@ -279,6 +294,7 @@ def _user_frames(traceback: TracebackType | None) -> TracebackType | None:
     if os.environ.get(TRACEBACK_VARIABLE) == "full":
         return traceback
     kept: list[TracebackType] = []
+    is_ours = False  # Whether JAX was entered by us, and not by the user.
     while traceback is not None:
         code = traceback.tb_frame.f_code
         known = facts.lookup(code)
@@ -289,7 +305,12 @@ def _user_frames(traceback: TracebackType | None) -> TracebackType | None:
             and facts.lookup(kept[-1].tb_frame.f_code)
         ):
             kept.pop()
-        if not code.co_filename.startswith(_PACKAGE):
+        if code.co_filename.startswith(_PACKAGE):
+            while kept and kept[-1].tb_frame.f_code.co_filename.startswith(_JAX) and is_ours:
+                kept.pop()
+            is_ours = True
+        else:
+            is_ours &= code.co_filename.startswith(_JAX)
             kept.append(traceback)
         traceback = traceback.tb_next
     result = None

@@ -10,12 +10,14 @@ from typing import Any
 import jax
 
 from autolist.runtime.dispatch import escape, reductions
+from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList, contents
 from autolist.runtime.staging import (
     arithmetic,
     conditions,
     distribute,
+    faults,
     journal,
     provenance,
     screening,
@@ -112,6 +114,19 @@ def _within(item: Any, container: Any) -> Any:
     escape.expose(container)
     screening.before_consuming(container)
     return item in container
+
+
+def occurrences(container: Any, item: Any) -> Any:
+    return reductions.sum_(Each(container, lambda other: _same_item(other, item)))
+
+
+def position_of(container: Any, item: Any) -> Any:
+    pairs = sources.Zip(sources.Range(0, None, 1), sources.Listed(container))
+    position = reductions.first(
+        Each(pairs, lambda pair: pair[0], lambda pair: _same_item(pair[1], item)), -1
+    )
+    faults.require(position >= 0, ValueError, "the value is not in the list")
+    return position
 
 
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {

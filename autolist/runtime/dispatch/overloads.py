@@ -20,6 +20,7 @@ import numpy as np
 from autolist.runtime.dispatch import (
     access,
     calls,
+    comparisons,
     comprehensions,
     escape,
     places,
@@ -151,6 +152,14 @@ def _iter(_: Any, *args: Any) -> Any:
 
 @overloads(next)
 def _next(_: Any, iterator: Any, /, *default: Any) -> Any:
+    if (
+        type(iterator) is Each
+        and len(default) <= 1
+        and not context.is_direct()
+        and iterator.generator is None
+        and iterator.when
+    ):
+        return reductions.first(iterator, *default)
     screening.before_consuming(iterator)
     escape.expose(iterator)
     return next(iterator, *default)
@@ -449,6 +458,16 @@ def _reduce(original: Any, *args: Any, **options: Any) -> Any:
     return calls.foreign(original)(*args, **options)
 
 
+_ELEMENTWISE = "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh sign floor ceil isnan isfinite maximum minimum where"
+
+
+@overloads(*(getattr(jnp, name) for name in _ELEMENTWISE.split()))
+def _elementwise(original: Any, *args: Any, **options: Any) -> Any:
+    if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
+        return stacking.elementwise(original, *args)
+    return calls.foreign(original)(*args, **options)
+
+
 def unzip(zipper: Any, rows: Any) -> Any:
     """`zipper(*rows)`, where `zipper` is what the name `zip` holds."""
     if zipper is zip and context.here.session is not None and rope.has_runs(contents(rows)):
@@ -482,6 +501,15 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
         return comprehensions.extend(owner, args[0])
     if name in ("pop", "popleft") and (is_staged or any(map(rope.is_symbolic, args))):
         return rope.pop(owner, *([0] if name == "popleft" else args))
+    if (
+        name in ("index", "count")
+        and len(args) == 1
+        and not context.is_direct()
+        and escape.is_unknown((owner, args))
+    ):
+        return (comparisons.position_of if name == "index" else comparisons.occurrences)(
+            owner, args[0]
+        )
     if is_staged and name == "insert":
         return rope.insert(owner, *args)
     if is_staged and name == "reverse":

@@ -18,6 +18,7 @@ from autolist.runtime.staging import arithmetic, conditions, context, distribute
 from autolist.runtime.staging.branches import branch, merge
 from autolist.runtime.staging.conditions import truth
 from autolist.runtime.staging.forms import Tensor
+from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.symbolic import Marker
 
 _NOTHING_YET = Marker("no value yet")
@@ -108,6 +109,25 @@ def _better(best: Any, candidate: Any, op: Callable[[Any, Any], Any]) -> Any:
     if len(best) == 1 and all(arithmetic.kind_of(value) is int for value in (a, b)):
         return ((arithmetic.minimum if op is operator.lt else arithmetic.maximum)(b, a),)
     return merge(distribute.apply(_precedes, a, b, op), candidate, best)
+
+
+def first(iterable: Any, *default: Any) -> Any:
+    """`next` of a generator expression, which cannot be used again afterwards."""
+
+    def none_found() -> Any:
+        return jumps.return_(next(iter(()), *default))
+
+    jump = conditions.unless(for_each(iterable, jumps.return_), none_found)
+    iterable.generator = _spent()
+    return jump.value
+
+
+def _spent() -> Any:
+    raise Refusal(
+        "a generator is used again after `next` searched it under a transformation",
+        "Use a `for` loop with `break`",
+    )
+    yield
 
 
 def exists(iterable: Any, test: Callable[[Any], Any]) -> Any:

@@ -71,7 +71,8 @@ def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
     aval = jax.typeof(value) if isinstance(value, jax.Array) else None
     if aval is not None and aval.dtype == dtype and aval.weak_type == weak:
         return value
-    with jax.enable_x64(True):
+    is_wide = np.dtype(dtype) in WIDE_DTYPES or (aval is not None and aval.dtype in WIDE_DTYPES)
+    with jax.enable_x64(True) if is_wide else contextlib.nullcontext():
         if aval is None:
             value = jnp.asarray(np.asarray(value, dtype))
             if not weak:

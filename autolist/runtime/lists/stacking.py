@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -15,11 +16,11 @@ from autolist.runtime.lists import buffer, rope, segment
 from autolist.runtime.lists.segment import Hidden, Segment
 from autolist.runtime.staging import faults, forms, numbers, unify
 from autolist.runtime.staging.arithmetic import maximum, minimum, where
-from autolist.runtime.staging.choice import Choice
+from autolist.runtime.staging.choice import Choice, alternatives
 from autolist.runtime.staging.forms import Constant, Either, Form, Node, Tensor
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import Symbolic
+from autolist.runtime.staging.symbolic import ANYTHING, Symbolic
 
 REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
 
@@ -29,18 +30,39 @@ def narrowed(run: Segment) -> Segment:
     if not isinstance(run.form, Either):
         return run
     real = [tag for tag, option in enumerate(run.form.options) if not isinstance(option, Constant)]
-    if len(real) != 1:
+    options = [run.form.options[tag] for tag in real]
+    if (
+        not options
+        or (form := options[0] if len(options) == 1 else unify.as_one_array(options)) is None
+    ):
         raise Refusal(
             f"the elements of this list differ in type ({unify.summary(run.form)})",
             "Give them one shape and dtype",
         )
-    tags = run.window(run.rows)[0]
-    faults.require(
-        jnp.all((tags == real[0]) | ~run.mask(run.rows)),
-        TypeError,
-        "a list element is not a number or an array",
+    if len(real) < len(run.form.options):
+        is_real = jnp.isin(run.window(run.rows)[0], np.int32(real)) | ~run.mask(run.rows)
+        faults.require(is_real.all(), TypeError, "a list element is not a number or an array")
+    if len(options) == 1:
+        return dataclasses.replace(run, form=form, data=run.data[1:], opened={})
+
+    def promoted(value: Any) -> Any:
+        kept = [option if tag in real else ANYTHING for tag, option in enumerate(value._options)]
+        return form.store(Choice(value._tag, kept))
+
+    return dataclasses.replace(
+        run, form=form, data=tuple(run.mapped(promoted, run.data, run.rows)), opened={}
     )
-    return dataclasses.replace(run, form=run.form.options[real[0]], data=run.data[1:], opened={})
+
+
+def as_one_array(choice: Choice) -> Any:
+    """A choice between numbers, as the array that JAX promotes them all to."""
+    forms = [unify.describe(option, lambda container: False) for _, option in alternatives(choice)]
+    if (form := unify.as_one_array(forms)) is None:
+        raise Refusal(
+            f"this value is {' or '.join(map(unify.summary, forms))}, depending on traced data",
+            "Give it the same type and shape on every path",
+        )
+    return form.pack(choice)[0]
 
 
 def as_array(value: Any) -> Any:
@@ -48,7 +70,7 @@ def as_array(value: Any) -> Any:
     if type(value) is Number:
         return value.weak()
     if type(value) is Choice:
-        return value + 0
+        return as_one_array(value)
     if rope.has_runs(value):
         stacked = stack(value)
         return stacked if type(stacked) is not Stack else stacked.refuse()
@@ -100,7 +122,7 @@ def is_uniform(container: Any) -> bool:
             options = part.form.options if isinstance(part.form, Either) else [part.form]
             real = [option for option in options if not isinstance(option, Constant)]
             if len(real) != 1:
-                return type(part.length) is not int
+                return type(part.length) is not int or unify.as_one_array(real) is not None
             shapes.add(real[0].shape if isinstance(real[0], Tensor) else None)
         elif isinstance(part, jax.Array):
             shapes.add(part.shape)
@@ -184,6 +206,12 @@ class Stack(Symbolic):
     def astype(self, dtype: Any) -> Stack:
         return Stack.of(self.run.window(self.run.rows)[0].astype(dtype), self.run.length)
 
+    def _filled(self) -> Any:
+        """The data, padded with copies of a real row, on which no operation can go wrong."""
+        (data,) = self.run.window(self.run.rows)
+        mask = self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
+        return jnp.where(mask, data, jax.lax.stop_gradient(data[:1]))
+
     def item_at(self, key: Any) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
         if type(first) is slice:
@@ -239,11 +267,41 @@ def _beyond(dtype: Any, above: bool) -> Any:
     return jnp.inf if above else -jnp.inf
 
 
-def _install_refusals() -> None:
-    binary = "add sub mul truediv floordiv mod pow matmul and or xor".split()
-    others = "eq ne lt le gt ge neg pos abs invert bool len iter array getitem".split()
-    for name in (*binary, *(f"r{name}" for name in binary), *others):
+def elementwise(fn: Any, *args: Any) -> Stack:
+    """`fn(*args)`, for a function that treats every row alike and by itself."""
+    first = next(arg for arg in args if type(arg) is Stack)
+    values = [arg.weak() if type(arg) is Number else arg for arg in args]
+    for value in values:
+        if type(value) is Stack:
+            fits = (
+                value.ndim == first.ndim
+                and value.run.rows == first.run.rows
+                and numbers.same(value.run.length, first.run.length)
+            )
+        else:
+            fits = (isinstance(value, jax.Array) or numbers.kind_of(value) is not None) and np.ndim(
+                value
+            ) < first.ndim
+        if not fits:
+            first.refuse()
+    return Stack.of(
+        fn(*(value._filled() if type(value) is Stack else value for value in values)),
+        first.run.length,
+    )
+
+
+def _install_operators() -> None:
+    def define(name: str, op: Any) -> None:
+        setattr(Stack, f"__{name}__", lambda *args: elementwise(op, *args))
+
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+        op = getattr(operator, f"__{name}__")
+        define(name, op)
+        define(f"r{name}", lambda a, b, op=op: op(b, a))
+    for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"):
+        define(name, getattr(operator, name))
+    for name in ("matmul", "rmatmul", "bool", "len", "iter", "array", "getitem"):
         setattr(Stack, f"__{name}__", Stack.refuse)
 
 
-_install_refusals()
+_install_operators()

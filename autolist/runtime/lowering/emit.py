@@ -114,7 +114,7 @@ def first_state(loop: Loop, operands: Operands) -> tuple[Any, Any, list[Any]]:
     return blank(loop.inputs.counter.aval), go, retyped(operands.carry, loop.inputs.carry)
 
 
-def as_while(loop: Loop, operands: Operands) -> Results:
+def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -> Results:
     offsets = [0 if head is None else len(head) for head in operands.heads]
 
     def running(state: Any) -> Any:
@@ -138,5 +138,5 @@ def as_while(loop: Loop, operands: Operands) -> Results:
         data = blank(atom.aval, offset + (loop.length or 0))
         stacked.append(data if head is None else buffer.write_rows(data, np.int32(0), head))
     state = (*first_state(loop, operands), stacked)
-    trips, go, carry, stacked = state if loop.length == 0 else lax.while_loop(running, step, state)
+    trips, go, carry, stacked = state if loop.length == 0 else while_loop(running, step, state)
     return Results(carry, stacked) if loop.is_fixed else Results(carry, stacked, trips, go)

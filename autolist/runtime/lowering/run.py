@@ -14,6 +14,7 @@ from autolist.runtime.lowering import (
     emit,
     gradients,
     invariants,
+    pacing,
     recurrences,
     threading,
     vectorise,
@@ -59,10 +60,10 @@ def run(loop: Loop, operands: Operands, target: Target | None, notes: set[str]) 
 def _run(
     loop: Loop, operands: Operands, runner: Runner | None, optimize: bool, notes: set[str]
 ) -> Results:
-    plain: gradients.Lowering = functools.partial(emit.as_while, loop)
+    plain: gradients.Lowering = functools.partial(pacing.as_while, loop)
     as_scan = None
     if runner is not None:
-        as_scan = functools.partial(emit.as_fixed, runner, loop)
+        as_scan = functools.partial(emit.as_fixed, pacing.paced(runner), loop)
         is_large = (
             sum(map(avals.bytes_of, loop.outputs.emitted)) * (loop.length or 0)
             >= _WORTH_NOT_COPYING

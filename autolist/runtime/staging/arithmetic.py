@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from autolist.runtime.lists import buffer
 from autolist.runtime.staging import faults, numbers, wide
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number, NumpyKind, derived, kind_of, linear, span_of
@@ -20,6 +21,11 @@ from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import ANY, INT32, INT64, Span
 from autolist.runtime.staging.symbolic import Symbolic
 
+#: Quicker to trace than the operators of `jax.numpy`, which are jitted functions.
+_PRIMITIVES: dict[Any, Callable[..., Any]] = {
+    getattr(operator, name): getattr(lax, name)
+    for name in ("add", "sub", "mul", "lt", "le", "gt", "ge", "eq", "ne")
+}
 _WHOLE = (bool, int)
 _EXACT_IN_DOUBLE = Span(-(2**53), 2**53)
 BINARY = (
@@ -159,7 +165,9 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
 
     def on_device(*values: Any) -> Any:
         arrays = [numbers.array_of(value, dtype) for value in values]
-        with jax.enable_x64(True):
+        with buffer.precision(np.dtype(dtype)):
+            if op in _PRIMITIVES and (not whole or span <= INT64 or kind is bool):
+                return _PRIMITIVES[op](*arrays)
             if whole and op in (operator.mul, operator.floordiv, abs) and not span <= INT64:
                 wide.require_int64(fn(*(array.astype(float) for array in arrays)))
             if whole and op in (operator.floordiv, operator.mod) and spans[0].lo >= 0 < spans[1].lo:
@@ -219,6 +227,7 @@ def both(a: Any, b: Any) -> Any:
     result = derived(
         bool, ANY, operator.and_, [a, b], lambda x, y: lax.bitwise_and(x.array(), y.array())
     )
+    result.atom.conjuncts = (*numbers.static_conjuncts(a), *numbers.static_conjuncts(b))
     result.atom.implies = ((), [*a.atom.implies[True], *b.atom.implies[True]])
     return result
 
@@ -262,7 +271,7 @@ def _select(kind: Any, span: Span, test: Number, a: Any, b: Any) -> Any:
 
     def on_device(flag: Number, x: Any, y: Any) -> Any:
         operands = flag.array(), numbers.array_of(x, dtype), numbers.array_of(y, dtype)
-        with jax.enable_x64(True):
+        with buffer.precision(dtype):
             return lax.select(*operands)
 
     static = all(map(numbers.is_static, (test, a, b)))

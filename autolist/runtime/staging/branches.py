@@ -27,6 +27,7 @@ from autolist.runtime.staging import (
     forms,
     journal,
     jumps,
+    ownership,
     provenance,
     unify,
     updates,
@@ -126,18 +127,37 @@ def branch(
         raise b.error
     merged = []
     for key, (slot, _) in (a.changes | b.changes).items():
+        is_sole_holder = type(slot) is Variable and _is_sole_holder(slot, a, b)
         old = slot.read()
-        x, y = (
-            ANYTHING
-            if side.error or not liveness.matters(slot, side.exits)
-            else side.changes.get(key, (slot, old))[1]
-            for side in (a, b)
-        )
-        merged.append((slot, _merge_slot(test, slot, x, y, a.policy, b.policy)))
+        values, policies = [], []
+        for side in (a, b):
+            value = side.changes.get(key, (slot, old))[1]
+            is_kept = is_sole_holder and value is old
+            if is_kept and id(old) in side.changes:
+                value = side.changes[id(old)][1]
+            values.append(
+                ANYTHING if side.error or not liveness.matters(slot, side.exits) else value
+            )
+            policies.append(unify.also_copying(side.policy, value) if is_kept else side.policy)
+        merged.append((slot, _merge_slot(test, slot, *values, *policies)))
     result = _merge_results(test, a, b)
     for slot, value in merged:
         store(slot, value)
     return result
+
+
+def _is_sole_holder(slot: Slot, *sides: Side) -> bool:
+    """Whether nothing else holds this variable's list or dict, so that a copy of it will do."""
+    if type(slot.read()) not in (list, dict):
+        return False
+    context.session().plain_lists.clear()
+    records = [region.journal.entries for region in context.regions() if region.journal is not None]
+    records = list({id(entries): entries for entries in records}.values())
+    homes = [region.homes for region in context.regions()]
+    touched = [
+        side.changes[id(slot.read())][0] for side in sides if id(slot.read()) in side.changes
+    ]
+    return id(slot.read()) in ownership.exclusive(slot.owner, *records, *homes, *touched)
 
 
 def store(slot: Slot, value: Any) -> None:
@@ -228,11 +248,8 @@ class _Crossing:
         inline = here.options.optimize and guarded.is_cheap(traced.program)
         program, args = traced.closed([], () if inline else context.session().lifted)
         pairs = zip(self.exported.values(), program.outputs, strict=True)
-        inner = [
-            (array, atom)
-            for array, atom in pairs
-            if not any(atom is var for var in traced.captured)
-        ]
+        outside = {id(value) for value in traced.captured.values()}
+        inner = [(array, atom) for array, atom in pairs if id(array) not in outside]
         if not inner and not program.eqns:
             return
         program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
@@ -328,11 +345,5 @@ def _merge_lists(test: Number, x: list[Any], y: list[Any], of_x: Policy, of_y: P
         front.append(merge(test, p, q, of_x, of_y))
     x, y = x[len(front) :], y[len(front) :]
     if x or y:
-
-        def with_rest(policy: Policy) -> Policy:
-            return lambda container: (
-                False if container is x or container is y else policy(container)
-            )
-
-        front += merge(test, x, y, with_rest(of_x), with_rest(of_y))
+        front += merge(test, x, y, unify.also_copying(of_x, x), unify.also_copying(of_y, y))
     return front + back[::-1]

@@ -70,6 +70,10 @@ class Session:
         self.lifted: tuple[Any, ...] = ()
         #: Whether the loop being run directly, or one inside it, has a list with no bound.
         self.guessed_capacity = False
+        #: The cursors of the `for` loops in progress.
+        self.iterating: tuple[Any, ...] = ()
+        #: The function that was called, for errors that arise as it returns.
+        self.where: Any = None
         #: How many item assignments to arrays have run.
         self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.
@@ -108,6 +112,8 @@ class Region:
         self.entangled: dict[int, Any] = {}
         #: Arrays made here by writing into another array.
         self.writes: dict[int, Any] = {}
+        #: The arrays that symbolic numbers have been turned into here.
+        self.numbers: dict[Any, Any] = {}
         #: Iterators made here, which can be used up without that being an effect.
         self.iterators: dict[int, Any] = {}
         #: Plain lists that were given a segment here.

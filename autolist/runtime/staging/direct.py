@@ -226,8 +226,8 @@ class _Job:
             return
         # Grow fast while memory is cheap, as each size is compiled anew.
         size = max(self.assembly.size, 8 * capacity)
-        factor = 8 if size < min(2**20, memory_limit() // 8) else 2
-        if size * factor > memory_limit() or capacity * factor >= 2**31 - 1:
+        factor = min(8 if size < 2**20 else 2, memory_limit() / size)
+        if int(capacity * factor) <= capacity * 1.01 or capacity * factor >= 2**31 - 1:
             history.capacity = None
             reason = f"a list in this loop has passed {capacity:,} elements, and more would exceed the memory limit of {memory_limit():,} bytes"
             raise OutOfMemory(
@@ -237,7 +237,7 @@ class _Job:
                     f"Check that the loop ends, or raise {MEMORY_LIMIT_VARIABLE}",
                 )
             )
-        raise _Resize(capacity * factor)
+        raise _Resize(int(capacity * factor))
 
 
 def _has_foreign_effects(eqns: Sequence[Any]) -> bool:

@@ -141,6 +141,8 @@ class Scalar(Leaf):
 
     kind: Any
     is_wide: bool = dataclasses.field(default=False, compare=False)
+    #: Whether an array of floats may stand for it: true of any float, and of an int such as 0.
+    is_literal: bool = dataclasses.field(default=True, compare=False)
 
     @functools.cached_property
     def stored(self) -> Tensor:
@@ -148,10 +150,10 @@ class Scalar(Leaf):
         return Tensor(getattr(self.kind, "shape", ()), dtype)
 
     def accepts(self, value: Any) -> bool:
-        return kind_of(value) == self.kind or (self.kind, kind_of(value)) == (float, int)
+        return kind_of(value) == self.kind
 
     def _pack(self, value: Any) -> list[Any]:
-        return [value if kind_of(value) == self.kind else arithmetic.apply(float, value)]
+        return [value]
 
     def build(self, leaves: Iterator[Any]) -> Any:
         value = next(leaves)
@@ -206,6 +208,8 @@ class Tensor(Leaf):
         """The form of an array that can stand for values of both, if there is one."""
         promoted = self.promoted
         if isinstance(other, Scalar) and other.kind in numbers.PYTHON_KINDS:
+            if not other.is_literal and _rank(self.dtype) > 0:
+                return None
             dtype = jax.dtypes.canonicalize_dtype(other.kind)
             other, promoted = Tensor((), dtype, weak=other.kind is not bool), True
         other = other.stored
@@ -432,7 +436,13 @@ class Either(Form):
 
     def _pack(self, value: Any) -> list[Any]:
         fitting = [tag for tag, option in enumerate(self.options) if option.accepts(value)]
-        chosen = min(fitting, key=lambda tag: not isinstance(self.options[tag], Constant))
+        chosen = min(
+            fitting,
+            key=lambda tag: (
+                not isinstance(self.options[tag], Constant),
+                isinstance(self.options[tag], Tensor),
+            ),
+        )
         packs = (
             option.pack(value if tag == chosen else ANYTHING)
             for tag, option in enumerate(self.options)

@@ -266,8 +266,11 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
     held: list[Any] = []
     try:
         held.append(fn())
-    finally:
         held.append(journal.undo())
+    except BaseException:
+        # Also if an interrupt came in the middle of undoing.
+        journal.undo()
+        raise
     context.session().plain_lists.clear()
     fresh = ownership.exclusive(held, journal.entries, region.entangled, region.iterators)
     journal.entries = {}

@@ -263,7 +263,8 @@ class Buffer(_List):
         first, was_capped = not self.plans, self.capped
         if first and (element := self._initial_element()) is not None:
             self.element = element if self.element is None else unify.join(element, self.element)
-        changed = self._widen_element(new, policy)
+        before = set(map(id, self.initial)) if first else set()
+        changed = self._widen_element([part for part in new if id(part) not in before], policy)
         if self.element is None:
             return False
         self.capped |= any(type(part) is Segment and part.capped for part in new)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sized
+from types import CellType
 from typing import Any
 
 import jax
 
 from autolist.facts import Exit
+from autolist.runtime.lists import rope
 from autolist.runtime.staging import (
     context,
     distribute,
     journal,
     jumps,
+    numbers,
     report,
     screening,
     sources,
@@ -27,7 +30,7 @@ from autolist.runtime.staging.context import here
 from autolist.runtime.staging.direct import OutOfMemory, Raises
 from autolist.runtime.staging.jumps import CONTINUE, Jump
 from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.planning import PlainPython, Request, Spec
+from autolist.runtime.staging.planning import ChangesItsList, PlainPython, Request, Spec
 from autolist.runtime.staging.refusal import Abandon, Refusal, because_of, user_location
 from autolist.runtime.staging.state import Peel
 
@@ -54,12 +57,33 @@ def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None)
         return _finish(
             _unroll(iterable if source is None else sources.contents(iterable), body), orelse
         )
-    return _finish(
-        _Run(
-            Spec(user_location(), body, sources.lazy(source), has_else=orelse is not None)
-        ).through(),
-        orelse,
-    )
+    cursor = sources.lazy(source)
+    try:
+        jump = _Run(Spec(user_location(), body, cursor, has_else=orelse is not None)).through()
+    except ChangesItsList as refusal:
+        if refusal.spec.source is not cursor or type(source) is not sources.Listed:
+            raise
+        jump = _by_index(source.container, cursor.cursors[0].position, body)
+    return _finish(jump, orelse)
+
+
+def _by_index(container: Any, start: Any, body: Callable[[Any], Any]) -> Jump | None:
+    """A `for` over a list whose length it changes, as the `while` loop that it is."""
+    position = CellType(start)
+
+    def step() -> Any:
+        index = position.cell_contents
+        journal.assign(journal.Variable(position, "the position in the list"), index + 1)
+        return _watching(body, rope.get(container, index))
+
+    return _Run(
+        Spec(
+            user_location(),
+            step,
+            test=lambda: position.cell_contents < rope.length(container),
+            has_else=True,
+        )
+    ).through()
 
 
 def while_(test: Block, body: Block, orelse: Block | None = None) -> Any:
@@ -88,13 +112,14 @@ def _unroll(items: Iterable[Any], body: Callable[[Any], Any]) -> Jump | None:
     session.unrolled *= max(len(items), 1) if type(items) in (range, tuple) else 1  # type: ignore[arg-type]
     jump = None
     try:
-        for item in items:
+        size = len(items) if type(items) is list else None
+        for position, item in enumerate(items):
             if jump is None:
                 jump = body(item)
                 if jump is None or jump is CONTINUE:
                     jump = None
-                    continue
-                jump = jumps.absorb(jump, Exit.CONTINUE)
+                else:
+                    jump = jumps.absorb(jump, Exit.CONTINUE)
             else:
                 jump = unless(
                     jump,
@@ -103,6 +128,10 @@ def _unroll(items: Iterable[Any], body: Callable[[Any], Any]) -> Jump | None:
                 )  # type: ignore[misc]
             if jump is not None and Exit.NEXT not in jump.exits:
                 break
+            if size is not None and (
+                rope.has_runs(items) or (position > 2 * size + SHORT and context.is_staging())
+            ):
+                return unless(jump, lambda: _by_index(items, position + 1, body), like=body)  # type: ignore[no-any-return]  # noqa: B023
             if jump is not None and not is_container and not screening.is_finite(items):
                 raise Refusal(
                     "a loop over an iterator is left on a condition that depends on traced data",
@@ -142,18 +171,25 @@ class _Run:
                 self.next_try, session.unrolled = _NEVER, outer * max(count, 1)
             elif not source.is_uniform:
                 self.next_try = _NEVER
+        spec.has_else |= isinstance(source, sources.Zip) and source.strict
+        iterating, session.iterating = (
+            session.iterating,
+            (*session.iterating, *(() if source is None else source.cursors)),
+        )
         cursors, completed = () if source is None else source.cursors, False
         for cursor in cursors:
             cursor.begin()
         try:
             jump, completed = self._from_here(spec.goes_on(None)), True
         finally:
-            session.unrolled = outer
+            session.unrolled, session.iterating = outer, iterating
             for cursor in cursors:
                 cursor.end(completed)
         if self.refusal is not None:
             report.unstaged(spec.where, self.refusal, self.index)
-        if isinstance(source, sources.Zip) and (jump is None or source.strict):
+        if isinstance(source, sources.Zip) and (
+            source.strict or (jump is None and numbers.same(source.count, 0))
+        ):
             return unless(jump, source.exhausted, like=spec.body)
         return jump
 
@@ -262,6 +298,13 @@ class _Run:
                 return self._try(count, go, must)
             self.stop, self.next_try = None, _NEVER
         except Refusal as refusal:
+            if (
+                isinstance(refusal, ChangesItsList)
+                and refusal.spec is spec
+                and type(spec.source) is sources.Cursor
+                and type(spec.source.source) is sources.Listed
+            ):
+                raise
             self._give_up(refusal, must or type(count) is Number)
         else:
             self._advance(ending.trips)
@@ -281,6 +324,8 @@ class _Run:
         return ending
 
     def _give_up(self, refusal: Refusal, must: bool) -> None:
+        if isinstance(refusal.__cause__, NameError) and (must or here.options.strict):
+            raise refusal.__cause__
         if must or (refusal.effect and context.is_staging()):
             raise refusal
         if here.options.strict and not context.is_staging():

@@ -51,7 +51,7 @@ class Recipe(NamedTuple):
 class Atom:
     """One unknown. It is static if it has a `level`: the loop whose replay computes it."""
 
-    __slots__ = ("implies", "kind", "level", "opposite", "recipe", "span", "value")
+    __slots__ = ("conjuncts", "implies", "kind", "level", "opposite", "recipe", "span", "value")
 
     def __init__(
         self,
@@ -65,6 +65,7 @@ class Atom:
         self.span = BIT if kind is bool else span
         #: For a condition: ints that are not negative where it is false, and where it is true.
         self.implies: tuple[Sequence[Any], Sequence[Any]] = ((), ())
+        self.conjuncts: tuple[Number, ...] = ()
         #: The condition that this one negates.
         self.opposite: Number | None = None
 
@@ -74,6 +75,11 @@ class Atom:
                 "a Python number from inside a staged loop is used after that loop",
                 "Pass it out through a variable or a list",
             )
+        if self.value is not None and self.value.dtype == dtype and not self.value.weak_type:
+            return self.value
+        return _remembered((self, dtype), lambda: self._compute(dtype))
+
+    def _compute(self, dtype: Any) -> Any:
         if self.value is not None:
             return buffer.cast(self.value, dtype)
         assert self.level is not None
@@ -128,7 +134,9 @@ class Number(Scalar):
         if self.is_static and not self.span <= (INT32 if dtype == np.int32 else INT64):
             # The host finds out exactly whether it fits.
             return deepest_level([self]).table(self, dtype)
-        return buffer.cast(self.combined(dtype if dtype == np.int32 else exact), dtype)
+        summed = dtype if dtype == np.int32 else exact
+        key = tuple(self.terms.items()), self.const, summed, dtype
+        return _remembered(key, lambda: buffer.cast(self.combined(summed), dtype))
 
     def combined(self, dtype: np.dtype[Any]) -> Any:
         """Sum the terms in `dtype`. Integers wrap, which is harmless if the total fits."""
@@ -140,7 +148,7 @@ class Number(Scalar):
             return dtype.type((value + half) % (2 * half) - half)
 
         parts = [(atom.array(dtype), factor) for atom, factor in self.terms.items()]
-        with jax.enable_x64(True):
+        with buffer.precision(dtype):
             terms = [x if factor == 1 else lax.mul(x, constant(factor)) for x, factor in parts]
             total = functools.reduce(lax.add, terms)
             return lax.add(total, constant(self.const)) if self.const else total
@@ -301,12 +309,31 @@ def derived(
     return Number.of(level.add(Atom(kind, span, None, level, recipe)))
 
 
+def static_conjuncts(test: Number) -> tuple[Number, ...]:
+    """Static conditions that hold wherever `test` does."""
+    return (test,) if test.is_static else test.atom.conjuncts
+
+
+def _remembered(key: Any, compute: Callable[[], Any]) -> Any:
+    """Trace each conversion once for a region and those inside it."""
+    for region in context.regions():
+        if key in region.numbers:
+            return region.numbers[key]
+    value = compute()
+    if (
+        (current := context.here.region) is not None
+        and current.staged
+        and context.is_current(current)
+    ):
+        current.numbers[key] = value
+    return value
+
+
 def _guards(level: Level) -> tuple[Any, ...]:
     guards = []
     for region in context.regions():
         if region.level is level:
             break
-        test = region.predicate
-        if test is not None and test.is_static and deepest_level([test]).depth <= level.depth:
-            guards.append(test)
+        tests = () if region.predicate is None else static_conjuncts(region.predicate)
+        guards += [test for test in tests if deepest_level([test]).depth <= level.depth]
     return tuple(guards)

@@ -52,6 +52,16 @@ class PlainPython(Abandon):
     """The loop touches no JAX value."""
 
 
+class ChangesItsList(Refusal):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(
+            "the loop changes the list that it runs over",
+            "Use a `while` loop with an index, or `pop`",
+            where=spec.where,
+        )
+        self.spec = spec
+
+
 @dataclasses.dataclass
 class Spec:
     """A loop as the user wrote it: a `for` has a source, and a `while` a test."""
@@ -286,11 +296,7 @@ class Planner:
                 if self.spec.source is not None and any(
                     slot.owner is container for container in self.spec.source.lists()
                 ):
-                    raise Refusal(
-                        "the loop changes the list that it runs over",
-                        "Use a `while` loop with an index, or `pop`",
-                        where=self.spec.where,
-                    )
+                    raise ChangesItsList(self.spec)
                 self.states[key] = state_for(
                     slot, new, self.setting, level.lookback.get(id(slot.owner), 0)
                 )

@@ -54,7 +54,9 @@ def user_frame() -> FrameType | None:
 
 def user_location() -> Location | None:
     frame = user_frame()
-    return None if frame is None else Location(frame.f_code.co_filename, frame.f_lineno)
+    if frame is None:
+        return None if here.session is None else here.session.where
+    return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 def raised_at(error: BaseException) -> Location | None:

@@ -89,6 +89,9 @@ class Range(Source, Symbolic):
 
 
 class Rows(Source):
+    #: The index of the row that the loop is at.
+    current: Any = -1
+
     def __init__(self, array: Any) -> None:
         self.array, self.is_traced = array, isinstance(array, jax.Array)
 
@@ -97,6 +100,7 @@ class Rows(Source):
         return len(self.array)
 
     def item(self, index: Any, read: Reader) -> Any:
+        self.current = index
         if self.is_traced:
             return provenance.view(read(self.array, index), self.array, index)
         return self.array[index] if type(index) is int else numpy_item(self.array, (index,), read)
@@ -301,6 +305,30 @@ class Zip(Lazy):
             part.skip(1)  # Python finds out too late that this item is not needed.
         for count in counts if self.strict else ():
             faults.require(count == 0, ValueError, "zip() arguments differ in length")
+
+
+def follow_write(old: Any, new: Any, row: Any) -> None:
+    """NumPy's loops see what is written to the rows that they have yet to reach."""
+    for cursor in context.session().iterating:
+        is_backwards = type(cursor.source) is Reversed
+        rows = cursor.source.source if is_backwards else cursor.source
+        if (
+            type(rows) is Rows
+            and rows.is_traced
+            and rows.array.shape == old.shape
+            and provenance.memory(rows.array) == provenance.memory(old)
+        ):
+            if (
+                row is not None
+                and (row >= rows.current if is_backwards else row <= rows.current) is True
+            ):
+                continue
+            if context.is_staging() and cursor.home is not here.region:
+                raise Refusal(
+                    "this assigns to rows of an array that a loop over it has yet to reach",
+                    "Loop over `range(len(a))` and read `a[i]`",
+                )
+            rows.array = new
 
 
 def lazy(source: Source) -> Lazy:

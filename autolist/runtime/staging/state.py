@@ -8,17 +8,19 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import jax
 from jax.extend import core
 
 from autolist.runtime.lists.growable import Growable
 from autolist.runtime.lists.segment import RUNS
-from autolist.runtime.staging import nodes, unify
+from autolist.runtime.staging import nodes, provenance, unify
 from autolist.runtime.staging.branches import merge, store
 from autolist.runtime.staging.carry import Carried, Iteration, Plan
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Constant, Form, Node, Policy
+from autolist.runtime.staging.forms import Constant, Form, Node, Policy, Run
 from autolist.runtime.staging.journal import Items, Mapping, Slot, Variable
+from autolist.runtime.staging.numbers import span_of
 from autolist.runtime.staging.refusal import Abandon, Refusal
 from autolist.runtime.staging.symbolic import ANYTHING, UNDEFINED
 
@@ -81,6 +83,8 @@ class State:
         self.overwritten = False
         #: Set when a list turns out to need a `Buffer` instead.
         self.gives_way = False
+        self.growths = 0
+        self.ends_promoted = True
 
     def bind(self, slot: Slot, setting: Setting) -> None:
         self.slot, self.setting, self.initial = slot, setting, slot.read()
@@ -143,12 +147,14 @@ class State:
         if new is ANYTHING:
             return self._learn(self.form or Node(nodes.Layout("sequence", tuple), ()), new)
         self.initial, new = self._with_room(self.initial, new)
+        self.ends_promoted = not isinstance(new, jax.Array) or provenance.is_promoted(new)
         return self._widen(new, unify.describe(new, self._copying(new, policy)))
 
     def _copying(self, value: Any, policy: Policy) -> Policy:
         """The value of a container's slot is a copy already."""
-        is_copy = isinstance(self.slot, Items | Mapping)
-        return lambda container: False if is_copy and container is value else policy(container)
+        return (
+            unify.also_copying(policy, value) if isinstance(self.slot, Items | Mapping) else policy
+        )
 
     def _with_room(self, old: Any, new: Any) -> tuple[Any, Any]:
         """Let immutable lists, which cannot grow while traced, start with the room they need."""
@@ -216,9 +222,34 @@ class State:
 
     def _joined(self, known: Form, form: Form) -> Form:
         joined = unify.join(known, form)
+        if isinstance(joined, Run) and isinstance(self.slot, Variable):
+            return self._with_rows(known, joined)
         if joined.variety > form.variety and self.setting.may_peel:
             raise Peel
         return joined
+
+    def _with_rows(self, known: Form, joined: Run) -> Run:
+        """A list that is rebuilt longer each time, as by `xs = xs + [x]`, gets room for every iteration."""
+        growth = joined.content.rows - (
+            known.content.rows if isinstance(known, Run) else joined.content.rows
+        )
+        self.growths += growth > 0
+        if growth <= 0 or self.growths < 2:
+            return joined
+        if self.growths > 4:
+            raise Refusal(
+                f"{self.slot.label} is rebuilt longer in every iteration",
+                "Use `append` or `extend`",
+            )
+        if self.setting.bound is None:
+            raise Refusal(
+                f"{self.slot.label} is rebuilt longer in a loop with no bound",
+                "Use `append` or `extend`, and pass `capacity` to `convert`",
+            )
+        rows = joined.content.rows + growth * self.setting.bound
+        return dataclasses.replace(
+            joined, content=dataclasses.replace(joined.content, rows=rows, fixed=None)
+        )
 
     def _learn(self, form: Form, new: Any) -> bool:
         reshaped = self.form is None or form != self.form or form.leaves != self.form.leaves
@@ -252,6 +283,12 @@ class State:
         """The slot's value after the loop."""
         assert self.form is not None
         value = self.form.build(iter(produced.leaves))
+        if (
+            isinstance(value, jax.core.Tracer)
+            and not self.ends_promoted
+            and span_of(produced.trips).lo > 0
+        ):
+            provenance.of(value).promoted = False
         if (
             self.initial is ANYTHING
             or type(self.slot) is not Variable

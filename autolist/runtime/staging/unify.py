@@ -53,11 +53,55 @@ def owned(fresh: set[int], repeated: Iterable[int] = ()) -> Policy:
     return policy
 
 
+def also_copying(policy: Policy, private: Any) -> Policy:
+    """`policy`, but for one container that nothing else holds."""
+    return lambda container: False if container is private else policy(container)
+
+
+def by_value(form: Form) -> Form:
+    """The form with copies in place of the containers that it keeps by identity."""
+    if isinstance(form, Constant):
+        return describe(form.value, lambda container: False)
+    if isinstance(form, Either):
+        return functools.reduce(join, map(by_value, form.options))
+    if isinstance(form, Node):
+        return dataclasses.replace(form, children=tuple(map(by_value, form.children)))
+    if isinstance(form, Run):
+        return dataclasses.replace(
+            form, content=dataclasses.replace(form.content, element=by_value(form.content.element))
+        )
+    return form
+
+
+def as_one_array(forms: Sequence[Form]) -> Tensor | None:
+    """The array that JAX would promote all of these to, if they are numbers of one shape."""
+    leaves = [form for form in forms if isinstance(form, Leaf)]
+    if len(leaves) < len(forms) or len({leaf.stored.shape for leaf in leaves}) != 1:
+        return None
+    kinds = [
+        leaf.kind if isinstance(leaf, Scalar) and leaf.kind in numbers.PYTHON_KINDS else leaf.stored
+        for leaf in leaves
+    ]
+    examples = [
+        kind(0)
+        if isinstance(kind, type)
+        else jax.ShapeDtypeStruct((), kind.dtype, weak_type=kind.weak)
+        for kind in kinds
+    ]
+    result = jax.eval_shape(lambda *values: jax.numpy.stack(values), *examples)
+    return Tensor(leaves[0].stored.shape, result.dtype, result.weak_type)
+
+
 def describe(value: Any, policy: Policy) -> Form:
     if isinstance(value, jax.Array):
         return Tensor.of(value)
     if (kind := numbers.kind_of(value)) is not None:
-        return Scalar(kind, is_wide=not numbers.span_of(value) <= INT32)
+        span = numbers.span_of(value)
+        return Scalar(
+            kind,
+            is_wide=not span <= INT32,
+            is_literal=kind is not int or (type(value) is int and span.magnitude <= 256),
+        )
     if type(value) is Choice:
         return functools.reduce(
             join, (describe(option, policy) for _, option in alternatives(value))
@@ -129,8 +173,8 @@ def join(a: Form, b: Form) -> Form:
 def _unify(a: Form, b: Form) -> Form | None:
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         if a.kind == b.kind:
-            return a if a.is_wide else b
-        return Scalar(float) if {a.kind, b.kind} == {int, float} else None
+            return Scalar(a.kind, a.is_wide or b.is_wide, a.is_literal and b.is_literal)
+        return None
     if isinstance(a, Leaf) and isinstance(b, Leaf):
         return a.holding(b) if isinstance(a, Tensor) else b.stored.holding(a)
     if isinstance(a, Rows) and isinstance(b, Rows):
