@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import os
 import re
 import sys
 import warnings
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +17,11 @@ import autolist
 from tests.converters.helpers import define
 from tests.corpus.harness import Verdict, compare, describe, equations, numbers, outcome
 
-#: More than the eight iterations that simply unroll.
-SIZE = 12
+#: Both are more than the eight iterations that simply unroll. The optimiser unrolls the first.
+SHORT, LONG = 12, 18
 CAPACITY = 512
 #: Python gives up after this many lines, as a loop over a list that it extends never ends.
-MOST_LINES = 800
+MOST_LINES = 1000
 FAULTS = ("wrong", "crash")
 #: Generated programs never raise these, so a refusal that quotes one hides a crash.
 HIDDEN_CRASH = re.compile(
@@ -39,7 +41,8 @@ class TooLong(BaseException):
 
 
 @functools.cache
-def data(seed, size=SIZE):
+def data(key):
+    seed, size = key
     random = np.random.default_rng(seed)
     xs, ks = random.integers(-3, 5, size), random.integers(0, 6, size)
     return jnp.asarray(xs, jnp.float32), jnp.asarray(ks, jnp.int32)
@@ -92,7 +95,8 @@ class Trial:
 
     def __init__(self, source, seed):
         self.fn = define(source, jnp=jnp)
-        self.seeds = [3 * seed % 300 + k for k in range(3)]
+        size = LONG if seed % 10 else SHORT
+        self.seeds = [(3 * seed % 300 + k, size) for k in range(3)]
         self.python = functools.cache(self._python)
 
     def _python(self, seed):
@@ -103,7 +107,9 @@ class Trial:
     def traceable(self, **options):
         converted = autolist.convert(self.fn, capacity=CAPACITY, **options)
         # A list may only get a traced length if converted code made it.
-        return autolist.convert(lambda xs, ks: converted(xs, ks, [1.0]), capacity=CAPACITY)
+        return autolist.convert(
+            lambda xs, ks: converted(xs, ks, [1.0]), capacity=CAPACITY, **options
+        )
 
     def direct(self):
         converted = autolist.convert(self.fn)
@@ -120,16 +126,24 @@ class Trial:
     def unoptimized(self):
         self.jit(optimize=False)
 
+    def gpu(self):
+        """The rewrites that are meant for a GPU, which are just as valid on any device."""
+        with mock.patch.dict(os.environ, AUTOLIST_TARGET="gpu"):
+            self.jit()
+
+    def checkpoint(self):
+        self.grad(checkpoint=True)
+
     def rolled(self):
         """Four times the data must not double the traced program."""
         trace = jax.make_jaxpr(self.traceable())
-        traces = [outcome(trace, data(0, size))[0] for size in (SIZE, 4 * SIZE)]
+        traces = [outcome(trace, data((0, size)))[0] for size in (LONG, 4 * LONG)]
         if None not in traces:
             small, large = map(equations, traces)
             if large >= 2 * max(small, 1):
                 raise Verdict("unrolled", f"{small} equations grow to {large}")
 
-    def grad(self):
+    def grad(self, **options):
         def gradient(fn):
             def loss(xs, ks):
                 return weighted_sum(fn(xs, ks))
@@ -142,7 +156,7 @@ class Trial:
         want = outcome(gradient(lambda xs, ks: self.fn(xs, ks, [1.0])), args)[0]
         # Products can make a gradient so large that its terms cancel inexactly.
         if np.abs(want).max() < 1e5:
-            got, error, _ = outcome(jax.jit(gradient(self.traceable())), args)
+            got, error, _ = outcome(jax.jit(gradient(self.traceable(**options))), args)
             judge((want, None, ""), (got, error, ""), traced=True)
 
     def vmap(self):
@@ -184,7 +198,7 @@ def _by_position(part):
     )
 
 
-MODES = ("direct", "jit", "rolled", "unoptimized", "grad", "vmap")
+MODES = ("direct", "jit", "rolled", "grad", "vmap", "unoptimized", "gpu", "checkpoint")
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 
 

@@ -75,7 +75,7 @@ EXPRESSIONS = {
 
 #: A program draws its statements from a few of these groups, so that each gets to matter.
 STATEMENTS = {
-    "floats": ["$f = $W", "$f += $X", "$f += $F % 4", "$f -= $X", "$f, $f = $W, $W"],
+    "floats": ["$f = $W", "$f += $X", "$f += $F % 4", "$f = $X - $f", "$f, $f = $W, $W"],
     "counters": ["$p += 1", "$p += 1", "$p = $P % 11", "$k = $K % 7", "$k += $K % 3", "$t += 0.1"],
     "flags": ["$flag = not $flag", "$flag = $X > 0", "$flag = True", "$flag = $flag or $X > 2"],
     "none": ["$none = $W", "if $none is None or $X > $none:\n    $none = $W", "$none = None"],

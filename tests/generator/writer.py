@@ -75,6 +75,8 @@ class Writer:
     def loop(self, depth, loops):
         header, kinds = self.random.choice([loop for loop in LOOPS if self.can_fill(loop[0])])
         text = self.fill([header]).replace("@", str(loops))
+        if loops:  # Python needs long for a nest of full loops.
+            text = re.sub(r"\bxs(?=[:,)])", "xs[:10]", text).replace("len(xs[:10])", "10")
         for kind in kinds:
             self.names[kind].append(f"{kind}{loops}")
         text += "\n" + indented(self.block(depth + 1, loops + 1, 2 if loops else 3))

@@ -1,6 +1,11 @@
 """Programs that once gave a wrong answer or crashed, each cut down to its cause."""
 
-from tests.regressions.like_python import assert_like_python, cases, collector
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import autolist
+from tests.regressions.like_python import DATA, assert_like_python, cases, collector
 
 EXACT, exact = collector()
 EXACT_OR_REFUSED, exact_or_refused = collector()
@@ -100,6 +105,33 @@ def early_return_of_a_list_that_is_then_replaced(xs):
     return count, items
 
 
+@exact
+def zip_resumed_after_traced_break(xs):
+    pairs = zip(xs, xs)
+    for x, _ in pairs:
+        if x > 3:
+            break
+    return [x for x, _ in pairs]
+
+
+@exact_or_refused
+def numpy_int64_counted_on_a_condition(xs):
+    count = np.int64(2**40)
+    for x in xs:
+        if x > 0:
+            count = count + 1
+    return count % 1000
+
+
+@exact
+def python_float_start_is_read_before_it_is_replaced(xs):
+    previous, out = 0.1, []
+    for x in xs.astype(jnp.bfloat16):
+        out.append(previous * xs[0])
+        previous = x
+    return out[0]
+
+
 @cases(EXACT)
 def test_gives_pythons_answer(fn, jit):
     assert_like_python(fn, jit)
@@ -108,3 +140,32 @@ def test_gives_pythons_answer(fn, jit):
 @cases(EXACT_OR_REFUSED)
 def test_gives_pythons_answer_or_is_refused_under_jit(fn, jit):
     assert_like_python(fn, jit, may_refuse=jit)
+
+
+def test_array_written_while_iterated():
+    def running_sums(xs):
+        sums, total = xs.copy(), 0.0
+        for i, x in enumerate(sums):
+            if i < 11:
+                sums[i + 1] += x
+            total += x
+        return total
+
+    try:
+        result = autolist.convert(running_sums)(jnp.asarray(DATA["xs"]))
+    except autolist.ConversionError as error:
+        assert "`sums`" in str(error)
+    else:
+        assert result == running_sums(np.asarray(DATA["xs"]))
+
+
+@pytest.mark.parametrize(("start", "slope", "offset"), [(1, 3, -2), (1e30, 1e-3, 0)])
+def test_a_parallel_scan_keeps_the_accuracy_of_the_loop(start, slope, offset, monkeypatch):
+    def iterate(x):
+        for _ in range(20):
+            x = slope * x + offset
+        return x
+
+    monkeypatch.setenv("AUTOLIST_TARGET", "gpu")
+    x = jnp.float32(start)
+    np.testing.assert_allclose(autolist.convert(iterate)(x), iterate(x), rtol=1e-5)
