@@ -19,6 +19,10 @@ class ConversionError(Exception):
     """autolist cannot give Python's answer for this code. The message says what to write."""
 
 
+class FinalError(ConversionError):
+    """A refusal that running the loop in Python instead would not get around."""
+
+
 class StagingWarning(UserWarning):
     """A long loop could not be compiled, so it runs in Python or unrolls."""
 

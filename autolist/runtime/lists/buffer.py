@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autolist.runtime.staging.refusal import Refusal
+
 WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))
 
 
@@ -66,6 +68,19 @@ def stack(rows: list[Any]) -> jax.Array:
     return lax.concatenate([lax.expand_dims(row, (0,)) for row in rows], 0)
 
 
+def _on_host(value: Any, dtype: np.dtype[Any]) -> Any:
+    result = np.asarray(value, dtype)
+    if (
+        dtype.kind in "iu"
+        and np.asarray(value).dtype.kind in "iu"
+        and not np.array_equal(result, value)
+    ):
+        raise Refusal(
+            f"an integer does not fit {dtype}", "Use a Python int, or turn on JAX's 64-bit mode"
+        )
+    return result
+
+
 def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
     """`value` as `dtype`, whatever the 64-bit mode."""
     aval = jax.typeof(value) if isinstance(value, jax.Array) else None
@@ -74,7 +89,7 @@ def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
     is_wide = np.dtype(dtype) in WIDE_DTYPES or (aval is not None and aval.dtype in WIDE_DTYPES)
     with jax.enable_x64(True) if is_wide else contextlib.nullcontext():
         if aval is None:
-            value = jnp.asarray(np.asarray(value, dtype))
+            value = jnp.asarray(_on_host(value, np.dtype(dtype)))
             if not weak:
                 return value
         return lax.convert_element_type_p.bind(

@@ -11,7 +11,15 @@ import jax
 import jax.numpy as jnp
 
 from autolist.runtime.lists import segment
-from autolist.runtime.lists.segment import RUNS, Hidden, Parts, Segment, install, length_of
+from autolist.runtime.lists.segment import (
+    RUNS,
+    Hidden,
+    Parts,
+    Segment,
+    install,
+    length_of,
+    require_room,
+)
 from autolist.runtime.staging import arithmetic, context, faults, journal, nodes, numbers, unify
 from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
 from autolist.runtime.staging.branches import merge
@@ -193,11 +201,6 @@ def coalesced(contents: Sequence[Any], *also: Any) -> Segment:
     return segment.packed(contents, form, rows)
 
 
-def require_room(fits: Any, capacity: int | None) -> None:
-    message = f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
-    faults.require(fits, faults.CapacityExceeded, message)
-
-
 def _cut_at(contents: list[Any], position: Any) -> tuple[list[Any], list[Any]] | None:
     """The parts before and from `position`, if it is clear which part that falls in."""
     offset: Any = 0
@@ -348,3 +351,21 @@ def iterate(container: Any) -> Iterator[Any]:
         return iter(expanded(container))
     realize(container)
     return iter(container)
+
+
+def _repeated(elements: list[Any], times: Number) -> list[Any]:
+    count = maximum(as_index(times), 0)
+    rows = span_of(count).hi
+    if rows >= 2**30:
+        if (rows := here.options.capacity) is None:
+            raise Refusal(
+                "nothing bounds the length of this repeated list", "Pass `capacity=N` to `convert`"
+            )
+        require_room(count * len(elements) <= rows, rows)
+    if len(elements) != 1 or has_runs(elements):
+        return elements * operator.index(times)
+    form = unify.describe(elements[0], unify.by_identity)
+    return new_list([segment.from_elements(elements * (rows + 1), form).part(0, count)])
+
+
+arithmetic.Repetition.of = _repeated

@@ -19,7 +19,15 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.lists import buffer
-from autolist.runtime.staging import context, journal, numbers, ownership, provenance, updates
+from autolist.runtime.staging import (
+    context,
+    faults,
+    journal,
+    numbers,
+    ownership,
+    provenance,
+    updates,
+)
 from autolist.runtime.staging.arithmetic import minimum
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number, span_of
@@ -48,7 +56,7 @@ class Segment(Symbolic):
     capped: bool = False
     #: Mutable elements that have been handed out, by row. They take precedence over `data`.
     opened: dict[int, Any] = dataclasses.field(default_factory=dict)
-    #: The last element's arrays, if they are at hand without reading `data`.
+    #: The arrays of the last few elements, if they are at hand without reading `data`.
     last: Sequence[Any] | None = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -81,8 +89,9 @@ class Segment(Symbolic):
         return row if span_of(row) <= Span(0, self.rows - 1) else row % self.rows
 
     def element(self, index: Any) -> Any:
-        if self.last is not None and numbers.same(index, self.length - 1):
-            return self.form.load(list(map(provenance.view, self.last, self.data)))
+        back = numbers.difference(self.length, index) if self.last else None
+        if self.last and type(back) is int and 0 < back <= len(self.last):
+            return self.form.load(list(map(provenance.view, self.last[-back], self.data)))
         row = numbers.array_of(self.position(index), np.int32)
         return self.form.load(
             [provenance.view(buffer.read(array, row), array) for array in self.data]
@@ -318,6 +327,11 @@ def _joined(leaf: Any, blocks: Sequence[Any], rows: int) -> Any:
 def rows_needed(parts: Sequence[Any]) -> int:
     length = length_of(parts)
     return int(length) if type(length) is int else int(length.span.hi) + 1
+
+
+def require_room(fits: Any, capacity: int | None) -> None:
+    message = f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
+    faults.require(fits, faults.CapacityExceeded, message)
 
 
 def announced(segment: Segment) -> Segment:

@@ -79,12 +79,16 @@ def unrolled(loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
     return carry, [buffer.stack(list(column)) for column in zip(*emitted, strict=True)]
 
 
+def block_size(length: int, most: int) -> int:
+    """An even split leaves no remainder, which would need code and copies of its own."""
+    return next((size for size in range(most, most // 3, -1) if length % size == 0), most)
+
+
 def in_blocks(
     run: Callable[[Any, Any, int], Any], state: Any, rows: Any, length: int, most: int
 ) -> Any:
     """`run(state, rows, length)`, done as a scan over blocks of at most `most` iterations."""
-    # An even split needs no copy of the rows or of the results.
-    size = next((size for size in range(most, most // 3, -1) if length % size == 0), most)
+    size = block_size(length, most)
     blocks, whole = length // size, length - length % size
     heads = jax.tree.map(
         lambda x: lax.reshape(buffer.resize(x, whole), (blocks, size, *x.shape[1:])), rows

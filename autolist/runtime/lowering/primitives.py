@@ -22,7 +22,7 @@ from autolist.runtime.lists import buffer
 from autolist.runtime.lowering.avals import blank
 
 
-def _peek(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+def _fenced_read(data: Any, starts: Sequence[Any], shape: tuple[int, ...]) -> Any:
     # XLA neither fuses across a loop nor removes this one, so the read is done before any write.
     def step(state: Any) -> Any:
         at, data, _ = state
@@ -34,7 +34,11 @@ def _peek(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
 
     with buffer.precision(data.dtype):
         start = starts[0], data, jnp.zeros_like(data, shape=shape)
-        return list(lax.while_loop(lambda state: state[0] == starts[0], step, start)[1:])
+        return lax.while_loop(lambda state: state[0] == starts[0], step, start)
+
+
+def _peek(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+    return list(_fenced_read(data, starts, shape)[1:])
 
 
 def _put(data: Any, block: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
@@ -47,8 +51,9 @@ def _add(data: Any, block: Any, *starts: Any, shape: tuple[int, ...]) -> list[An
 
 
 def _take(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
-    data, block = _peek(data, *starts, shape=shape)
-    return [*_put(data, blank(jax.typeof(block)), *starts, shape=shape), block]
+    after, data, block = _fenced_read(data, starts, shape)
+    # Taking the place from the fence is what orders the write after it.
+    return [*_put(data, blank(jax.typeof(block)), after - 1, *starts[1:], shape=shape), block]
 
 
 def _linear(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,10 @@ from autolist.runtime.lowering import avals, emit, vectorise
 from autolist.runtime.lowering.loop import Loop, Runner, Stretch
 from autolist.runtime.lowering.program import variables
 from autolist.runtime.lowering.target import Target
+
+_HUGE = 1e15
+#: Fewer iterations than this are not worth the code of a parallel scan.
+_SHORTEST_PARALLEL = 32
 
 
 def _own_equations(loop: Loop, position: int) -> list[Any] | None:
@@ -48,23 +53,34 @@ def _is_linear(loop: Loop, position: int) -> bool:
     is_number = jnp.issubdtype(var.aval.dtype, jnp.number) and var.aval.dtype.itemsize == 4
     if eqns is None or not is_number:
         return False
-    carries = {var}
+    return _linear_results(eqns, {var}, var.aval) is not None
+
+
+def _linear_results(eqns: Sequence[Any], linear: set[Any], aval: Any) -> set[Any] | None:
+    """The values that depend on `linear`, or None unless they all do so element by element."""
     for eqn in eqns:
-        depends = [bool(variables([atom])) and atom in carries for atom in eqn.invars]
-        if any(depends):
-            name = eqn.primitive.name
-            linear = (
+        depends = [bool(variables([atom])) and atom in linear for atom in eqn.invars]
+        if not any(depends):
+            continue
+        name = eqn.primitive.name
+        if name == "jit":
+            inner = eqn.params["jaxpr"].jaxpr
+            is_linear = (
+                _linear_results(inner.eqns, set(itertools.compress(inner.invars, depends)), aval)
+                is not None
+            )
+        else:
+            is_linear = (
                 name in ("add", "sub", "neg", "convert_element_type")
                 or (name == "mul" and not all(depends))
                 or (name == "select_n" and not depends[0])
             )
-            if not linear or (eqn.outvars[0].aval.shape, eqn.outvars[0].aval.dtype) != (
-                var.aval.shape,
-                var.aval.dtype,
-            ):
-                return False
-            carries.add(eqn.outvars[0])
-    return True
+        if not is_linear or any(
+            (var.aval.shape, var.aval.dtype) != (aval.shape, aval.dtype) for var in eqn.outvars
+        ):
+            return None
+        linear.update(eqn.outvars)
+    return linear
 
 
 def _sequentially(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]:
@@ -102,9 +118,14 @@ def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]
     result = lax.concatenate([start[None], after[:-1]], 0), after[-1]
     if not is_float:
         return result
-    # A product of slopes can overflow where the values, taken in order, would not.
+    # Slopes above 1 magnify rounding, and their products can vanish where huge values would not.
+    is_tame = (
+        (jnp.abs(slope) <= 1).all()
+        & (jnp.abs(offsets) < _HUGE).all()
+        & (jnp.abs(start) < _HUGE).all()
+    )
     solved: tuple[Any, Any] = lax.cond(
-        jnp.isfinite(after).all(), lambda: result, lambda: _sequentially(loop, stretch, position)
+        is_tame, lambda: result, lambda: _sequentially(loop, stretch, position)
     )
     return solved
 
@@ -150,7 +171,10 @@ class Solved:
 
     def __call__(self, loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
         for position, var in enumerate(loop.inputs.carry):
-            is_small = avals.bytes_of(var) <= self.target.largest_row
+            is_small = (
+                avals.bytes_of(var) <= self.target.largest_row
+                and stretch.length >= _SHORTEST_PARALLEL
+            )
             if is_key_chain(loop, position, self.target):
                 self.notes.add("the chain of PRNG keys is made before the loop")
                 before, last = _sequentially(loop, stretch, position)

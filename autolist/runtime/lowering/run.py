@@ -7,8 +7,11 @@ import functools
 from typing import Any
 
 import jax
+import numpy as np
+from jax import lax
 from jax.extend import core
 
+from autolist.runtime.lists import buffer
 from autolist.runtime.lowering import (
     avals,
     emit,
@@ -136,11 +139,27 @@ def _in_chunks(
 ) -> tuple[list[Any], list[Any]]:
     """Vectorising a bounded number of iterations at a time bounds the memory it takes."""
 
-    def chunk(state: Any, rows: Any, length: int) -> Any:
-        carry, stacked = runner(loop, Stretch(stretch.consts, state[0], length, rows, state[1]))
-        return (emit.plus(state[0], length), emit.retyped(carry, loop.inputs.carry)), stacked
+    def chunk(state: Any, length: int) -> Any:
+        first, carry, stacked = state
+        at = buffer.cast(first - stretch.first, np.int32)
+        rows = [
+            lax.dynamic_slice_in_dim(array, at, length, allow_negative_indices=False)
+            for array in stretch.rows
+        ]
+        carry, blocks = runner(loop, Stretch(stretch.consts, first, length, rows, carry))
+        stacked = [
+            buffer.write_rows(data, at, block) for data, block in zip(stacked, blocks, strict=True)
+        ]
+        return emit.plus(first, length), emit.retyped(carry, loop.inputs.carry), stacked
 
-    (_, carry), stacked = emit.in_blocks(
-        chunk, (stretch.first, list(stretch.carry)), list(stretch.rows), stretch.length, most
+    size = emit.block_size(stretch.length, most)
+    state = (
+        stretch.first,
+        list(stretch.carry),
+        [avals.blank(atom.aval, stretch.length) for atom in loop.outputs.emitted],
     )
+    state, _ = lax.scan(
+        lambda state, _: (chunk(state, size), None), state, length=stretch.length // size
+    )
+    _, carry, stacked = chunk(state, stretch.length % size) if stretch.length % size else state
     return carry, stacked

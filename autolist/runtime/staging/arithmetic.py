@@ -45,6 +45,12 @@ BINARY = (
 )
 
 
+class Repetition:
+    """`[x] * n` for a symbolic `n`. `rope` fills this in."""
+
+    of: Callable[[list[Any], Number], list[Any]]
+
+
 def apply(op: Callable[..., Any], *args: Any) -> Any:
     """`op(*args)` for a pure function of numbers."""
     if Number not in map(type, args):
@@ -329,6 +335,8 @@ def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number,
             return op(other, mine) if reflected else op(mine, other)
         if kind_of(other) is not None:
             return apply(op, other, self) if reflected else apply(op, self, other)
+        if type(other) is list and op is operator.mul:
+            return Repetition.of(other, self)
         if isinstance(other, Symbolic) or other is None:
             return NotImplemented
         if isinstance(other, complex):

@@ -126,8 +126,17 @@ def branch(
     if a.error is not None and b.error is not None:
         raise b.error
     merged = []
-    for key, (slot, _) in (a.changes | b.changes).items():
-        is_sole_holder = type(slot) is Variable and _is_sole_holder(slot, a, b)
+    changed = {key: slot for key, (slot, _) in (a.changes | b.changes).items()}
+    sole = {
+        key
+        for key, slot in changed.items()
+        if type(slot) is Variable and _is_sole_holder(slot, a, b)
+    }
+    # What such a variable held lives on only as a copy.
+    for key in sole:
+        changed.pop(id(changed[key].read()), None)
+    for key, slot in changed.items():
+        is_sole_holder = key in sole
         old = slot.read()
         values, policies = [], []
         for side in (a, b):

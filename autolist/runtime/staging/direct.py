@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 
-from autolist.errors import ConversionError, describe
+from autolist.errors import FinalError, describe
 from autolist.runtime.lowering import cache, run, target
 from autolist.runtime.lowering.loop import Operands, Results
 from autolist.runtime.lowering.program import Tracing
@@ -38,10 +38,6 @@ class Raises(Abandon):
         self.index = index
 
 
-class OutOfMemory(ConversionError):
-    """A list grew past the memory limit."""
-
-
 class _Resize(Abandon):
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -63,7 +59,7 @@ _histories = cache.Recent(1024)
 def memory_limit() -> int:
     text = os.environ.get(MEMORY_LIMIT_VARIABLE, str(_DEFAULT_MEMORY_LIMIT))
     if not text.isdigit():
-        raise OutOfMemory(f"{MEMORY_LIMIT_VARIABLE} must be a number of bytes, got {text!r}")
+        raise FinalError(f"{MEMORY_LIMIT_VARIABLE} must be a number of bytes, got {text!r}")
     return int(text)
 
 
@@ -230,7 +226,7 @@ class _Job:
         if int(capacity * factor) <= capacity * 1.01 or capacity * factor >= 2**31 - 1:
             history.capacity = None
             reason = f"a list in this loop has passed {capacity:,} elements, and more would exceed the memory limit of {memory_limit():,} bytes"
-            raise OutOfMemory(
+            raise FinalError(
                 describe(
                     self.assembly.where,
                     reason,

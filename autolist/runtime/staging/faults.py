@@ -48,6 +48,8 @@ def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> N
     """Raise `kind` unless `ok`: now if that is known, and otherwise when the program runs."""
     if ok is True or (not checks_enabled() and is_unknown(ok)):
         return
+    if isinstance(ok, Scalar) and ok.is_checked_on_host():
+        return
     ok = _traced(ok)
     if not isinstance(ok, jax.core.Tracer):
         if ok:

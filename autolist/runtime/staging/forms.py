@@ -141,7 +141,7 @@ class Scalar(Leaf):
 
     kind: Any
     is_wide: bool = dataclasses.field(default=False, compare=False)
-    #: Whether an array of floats may stand for it: true of any float, and of an int such as 0.
+    #: Whether it is a number such as 0 or 0.5, which any array of floats can stand for.
     is_literal: bool = dataclasses.field(default=True, compare=False)
 
     @functools.cached_property
@@ -208,7 +208,8 @@ class Tensor(Leaf):
         """The form of an array that can stand for values of both, if there is one."""
         promoted = self.promoted
         if isinstance(other, Scalar) and other.kind in numbers.PYTHON_KINDS:
-            if not other.is_literal and _rank(self.dtype) > 0:
+            is_coarse = other.kind is int or self.dtype.itemsize < 4
+            if is_coarse and not other.is_literal and _rank(self.dtype) > 0:
                 return None
             dtype = jax.dtypes.canonicalize_dtype(other.kind)
             other, promoted = Tensor((), dtype, weak=other.kind is not bool), True
@@ -406,8 +407,14 @@ class Run(Form):
         if not value and not self.content.fixed:
             return [0, 0, *[ANYTHING] * len(self.content.element.leaves)]
         parts, rows = segment.settled(value), self.content.rows
+        if self.content.capped:
+            segment.require_room(segment.length_of(parts) < rows, rows - 1)
         # Joining runs of unknown length takes a row to spare.
-        room = max(rows, segment.rows_needed(parts)) if len(parts) > 1 else rows
+        room = (
+            max(rows, segment.rows_needed(parts))
+            if len(parts) > 1 and not self.content.capped
+            else rows
+        )
         whole = segment.packed(parts, self.content.element, room)
         if room != rows or (self.content.fixed and not numbers.same(whole.start, 0)):
             whole = Segment(whole.form, whole.window(rows), rows, 0, whole.length)

@@ -170,8 +170,16 @@ class Stream(_List):
         ):
             provenance.share(array, frozenset().union(*map(provenance.memory, elements)))
         run = Segment(self.element, data, ahead + rows, 0, ahead + self.count * produced.trips)
-        if self.count == 1 and span_of(produced.trips).lo > 0:
-            run.last = produced.last
+        assert self.form is not None
+        if (
+            produced.last
+            and self.window
+            and (ahead or span_of(produced.trips).lo * self.count >= self.window)
+        ):
+            if all(form == self.element for form in self.form.parts):
+                run.last = list(map(self.element.store, self.form.build(iter(produced.leaves))))
+        elif produced.last and self.count == 1 and span_of(produced.trips).lo > 0:
+            run.last = [produced.last]
         return [*self.initial[ahead:], run]
 
 
@@ -242,7 +250,7 @@ class Buffer(_List):
     def _packed(self, parts: Sequence[Any]) -> Segment:
         assert isinstance(self.form, Rows)
         if self.form.capped:
-            rope.require_room(segment.length_of(parts) < self.form.rows, self.form.rows - 1)
+            segment.require_room(segment.length_of(parts) < self.form.rows, self.form.rows - 1)
         whole = segment.packed(segment.settled(parts), self.form.element, self.form.rows)
         whole.length = segment.length_of(parts)
         return whole

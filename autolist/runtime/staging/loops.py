@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from autolist.errors import FinalError
 from autolist.facts import Exit
 from autolist.runtime.lists import rope
 from autolist.runtime.staging import (
@@ -27,7 +28,7 @@ from autolist.runtime.staging.branches import Block, Just, branch
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.conditions import unless
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.direct import OutOfMemory, Raises
+from autolist.runtime.staging.direct import Raises
 from autolist.runtime.staging.jumps import CONTINUE, Jump
 from autolist.runtime.staging.numbers import Number
 from autolist.runtime.staging.planning import ChangesItsList, PlainPython, Request, Spec
@@ -316,7 +317,7 @@ class _Run:
             ending = staged_loop.stage(
                 Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
             )
-        except OutOfMemory:
+        except FinalError:
             raise
         except Exception as error:
             raise because_of(error) from error

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from autolist.runtime.staging.replay import Level
 
 PYTHON_KINDS = (bool, int, float)
+#: In a longer loop, a check on the device costs less than a proof on the host.
+_MOST_PROOF_STEPS = 10_000
 
 
 class NumpyKind(NamedTuple):
@@ -168,6 +170,22 @@ class Number(Scalar):
             faults.require(fits, OverflowError, "a Python int is too large for JAX's int32")
         return buffer.cast(self.array(dtype), dtype, weak=True)
 
+    def is_checked_on_host(self) -> bool:
+        steps = 1
+        for region in context.regions():
+            steps *= 1 if region.level is None else region.level.most
+            # The host cannot tell whether Python would get here.
+            if region.predicate is not None and not region.predicate.is_static:
+                return False
+        if not self.is_static or steps > _MOST_PROOF_STEPS:
+            return False
+        innermost = next(region.level for region in context.regions() if region.level)
+        innermost.add(
+            Atom(bool, ANY, None, innermost, Recipe(_verify, (self,), _guards(innermost), None))
+        )
+        context.note("index checks are made before compiling")
+        return True
+
     def _refuse(self, *args: Any) -> NoReturn:
         origin = (
             "changes from one iteration to the next" if self.is_static else "depends on traced data"
@@ -183,6 +201,12 @@ class Number(Scalar):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+
+
+def _verify(condition: bool) -> bool:
+    if not condition:
+        raise ValueError("a check fails")
+    return condition
 
 
 def storage_dtype(kind: Any, span: Span) -> np.dtype[Any]:

@@ -212,7 +212,7 @@ class Planner:
                 raise PlainPython
 
     def _body(self, tracing: Tracing, is_first: bool) -> list[Any]:
-        level = Level(tracing)
+        level = Level(tracing, self.most)
         level.inner_plans = self.inner_plans
         placeholder = tracing.blank((), index_dtype(self.most))
         atom = Atom(

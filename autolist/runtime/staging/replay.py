@@ -30,8 +30,8 @@ class Table(NamedTuple):
 class Level:
     """The static numbers of one trace of one loop body."""
 
-    def __init__(self, tracing: Tracing) -> None:
-        self.tracing = tracing
+    def __init__(self, tracing: Tracing, most: int) -> None:
+        self.tracing, self.most = tracing, most
         self.depth = sum(region.level is not None for region in context.regions())
         self.atoms: list[Atom] = []
         self.tables: list[Table] = []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autolist.errors import Location, describe
-from autolist.runtime.lists import rope
+from autolist.runtime.lists import segment
 from autolist.runtime.lowering import program, run, target
 from autolist.runtime.lowering.loop import Derivative, Operands
 from autolist.runtime.staging import arithmetic, context, direct, faults, numbers, reuse
@@ -51,7 +51,7 @@ def stage(request: Request) -> Ending:
     if planner.bound is None and loop.length is not None:
         has_items = planner.count is None or numbers.from_array(results.trips, int) < planner.count
         unfinished = arithmetic.both(numbers.from_array(results.go, bool), has_items)
-        rope.require_room(arithmetic.negate(unfinished), here.options.capacity)
+        segment.require_room(arithmetic.negate(unfinished), here.options.capacity)
     return assembly.commit(results, request.go)
 
 

@@ -83,7 +83,7 @@ class State:
         self.overwritten = False
         #: Set when a list turns out to need a `Buffer` instead.
         self.gives_way = False
-        self.growths = 0
+        self.growths = self.room = 0
         self.ends_promoted = True
 
     def bind(self, slot: Slot, setting: Setting) -> None:
@@ -230,25 +230,18 @@ class State:
 
     def _with_rows(self, known: Form, joined: Run) -> Run:
         """A list that is rebuilt longer each time, as by `xs = xs + [x]`, gets room for every iteration."""
-        growth = joined.content.rows - (
-            known.content.rows if isinstance(known, Run) else joined.content.rows
-        )
+        rows = joined.content.rows
+        growth = rows - known.content.rows if isinstance(known, Run) else 0
         self.growths += growth > 0
-        if growth <= 0 or self.growths < 2:
+        if self.growths < 2:
             return joined
-        if self.growths > 4:
-            raise Refusal(
-                f"{self.slot.label} is rebuilt longer in every iteration",
-                "Use `append` or `extend`",
-            )
-        if self.setting.bound is None:
-            raise Refusal(
-                f"{self.slot.label} is rebuilt longer in a loop with no bound",
-                "Use `append` or `extend`, and pass `capacity` to `convert`",
-            )
-        rows = joined.content.rows + growth * self.setting.bound
+        bound = self.setting.bound
+        self.room = self.setting.capacity() if bound is None else self.room or rows + growth * bound
         return dataclasses.replace(
-            joined, content=dataclasses.replace(joined.content, rows=rows, fixed=None)
+            joined,
+            content=dataclasses.replace(
+                joined.content, rows=self.room + 1, fixed=None, capped=True
+            ),
         )
 
     def _learn(self, form: Form, new: Any) -> bool:

@@ -23,6 +23,10 @@ class Scalar(Symbolic):
     def array(self) -> Any:
         raise NotImplementedError
 
+    def is_checked_on_host(self) -> bool:
+        """Have this condition verified before the program is compiled, if that can be done."""
+        raise NotImplementedError
+
 
 class Marker:
     """A unique value with a readable name."""

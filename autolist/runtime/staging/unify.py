@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -100,7 +101,7 @@ def describe(value: Any, policy: Policy) -> Form:
         return Scalar(
             kind,
             is_wide=not span <= INT32,
-            is_literal=kind is not int or (type(value) is int and span.magnitude <= 256),
+            is_literal=_is_literal(value),
         )
     if type(value) is Choice:
         return functools.reduce(
@@ -126,12 +127,21 @@ def describe(value: Any, policy: Policy) -> Form:
         capped = any(type(part) is Segment and part.capped for part in parts)
         length = segment.length_of(parts)
         fixed = (0, length) if type(length) is int else None
-        return Run(
-            layout,
-            Rows(element_form(parts, policy), segment.rows_needed(parts), capped, fixed),
-            aliased,
+        rows = max(
+            (part.rows for part in parts if type(part) is Segment and part.capped),
+            default=segment.rows_needed(parts),
         )
+        return Run(layout, Rows(element_form(parts, policy), rows, capped, fixed), aliased)
     return Node(layout, tuple(describe(child, policy) for child in children), mutable, aliased)
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether every float dtype holds this number exactly."""
+    if type(value) not in (int, float):
+        return False
+    if not 2**-14 <= abs(value) <= 256:
+        return value == 0 or (type(value) is float and not math.isfinite(value))
+    return (math.frexp(value)[0] * 256).is_integer()
 
 
 def element_form(parts: Sequence[Any], policy: Policy) -> Form:
@@ -179,7 +189,7 @@ def _unify(a: Form, b: Form) -> Form | None:
         return a.holding(b) if isinstance(a, Tensor) else b.stored.holding(a)
     if isinstance(a, Rows) and isinstance(b, Rows):
         fixed = a.fixed if a.fixed == b.fixed else None
-        rows = max(a.rows, b.rows)
+        rows = max(form.rows + ((a.capped or b.capped) and not form.capped) for form in (a, b))
         return Rows(join(a.element, b.element), rows, a.capped or b.capped, fixed)
     if isinstance(a, Node | Run) and isinstance(b, Node | Run) and a.layout == b.layout:
         aliased = a.aliased or b.aliased
