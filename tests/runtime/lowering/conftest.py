@@ -1,0 +1,14 @@
+import pytest
+
+from tests.transforms.conftest import quick_compiles  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def for_cpu(monkeypatch):
+    """A test gets the same rewrites on any machine."""
+    monkeypatch.setenv("AUTOLIST_TARGET", "cpu")
+
+
+@pytest.fixture
+def for_gpu(for_cpu, monkeypatch):
+    monkeypatch.setenv("AUTOLIST_TARGET", "gpu")
