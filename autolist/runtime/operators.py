@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autolist.runtime.dispatch import progress  # noqa: F401  (it registers itself)
+# These register themselves with the gate.
+from autolist.runtime.dispatch import array_overloads, methods, progress  # noqa: F401
 from autolist.runtime.dispatch.access import attr, bound, item
 from autolist.runtime.dispatch.calls import call, outlined
 from autolist.runtime.dispatch.comparisons import compare

@@ -136,11 +136,11 @@ def attr(value: Any, name: str) -> Any:
 
 def bound(variable: Any) -> Any:
     """Read a variable that may have no value."""
-    value = journal.Variable(variable.__closure__[0]).read()
+    value: Any = journal.Variable(variable.__closure__[0]).read()
     if value is not UNDEFINED and type(value) is not Choice:
         return value
     name = variable.__code__.co_freevars[0]
     message = f"cannot access local variable '{name}' where it is not associated with a value"
-    if value is UNDEFINED:
+    if type(value) is not Choice:
         raise UnboundLocalError(message)
     return distribute.without_undefined(value, message)

@@ -52,7 +52,7 @@ def _axes(array: Any, parts: tuple[Any, ...]) -> list[tuple[int, Any]]:
     """Each part of an index with the axis that it starts at."""
 
     def width(part: Any) -> int:
-        is_mask = getattr(part, "dtype", None) == bool and type(part) is not Number
+        is_mask = getattr(part, "dtype", None) == np.dtype(bool) and type(part) is not Number
         return (
             0 if part is None or part is ... or type(part) is bool else part.ndim if is_mask else 1
         )
@@ -230,7 +230,8 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
         mask = parts[0]
         if mask.shape != array.shape[: mask.ndim]:
             raise IndexError(
-                f"a boolean index of shape {mask.shape} does not match an array of shape {array.shape}"
+                f"a boolean index of shape {mask.shape} does not match an array of shape "
+                f"{array.shape}"
             )
         return jnp.where(
             mask.reshape(*mask.shape, *[1] * (array.ndim - mask.ndim)), value, array
@@ -246,18 +247,26 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
 
 
 def require_sole_holder(old: Any, new: Any, row: Any, in_list: bool) -> None:
-    """After `old` was rebound to `new`: refuse if NumPy would have shown the change to someone else."""
+    """After `old` was rebound to `new`: refuse if NumPy would have shown the change to someone
+    else."""
     context.session().array_writes += 1
-    remedy = "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it"
+    remedy = (
+        "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and "
+        "return it"
+    )
     if provenance.SHARED in provenance.memory(old):
         raise Refusal(
-            "this array was stored or aliased by an earlier iteration, and assigning to it in place would change that too",
+            "this array was stored or aliased by an earlier iteration, and assigning to it "
+            "in place would change that too",
             remedy,
         )
     for name, other in aliases.holders(old, skip_lists=in_list):
         if other is new:
             continue
-        message = f"`{name}` holds this array or a view of it, and is used later, so assigning in place would change it too"
+        message = (
+            f"`{name}` holds this array or a view of it, and is used later, so assigning in place "
+            "would change it too"
+        )
         theirs = provenance.of(other).row
         if (
             other is old

@@ -21,8 +21,9 @@ from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.staging import context, distribute, faults, nodes, ownership, report, unify
 from autolist.runtime.staging.branches import merge
 from autolist.runtime.staging.choice import Choice, alternatives
+from autolist.runtime.staging.composites import Either
 from autolist.runtime.staging.context import Options, Region, Session, here
-from autolist.runtime.staging.forms import Either, Tensor
+from autolist.runtime.staging.forms import Tensor
 from autolist.runtime.staging.journal import Items, Journal, Mapping, Variable
 from autolist.runtime.staging.numbers import Number
 from autolist.runtime.staging.refusal import TRACING_ERRORS, Refusal, because_of
@@ -177,7 +178,8 @@ class _Departure:
     def _fill(self, container: Any) -> None:
         if type(rope.length(container)) is not int:
             raise Refusal(
-                "a list whose length depends on traced data outlives the call, as an argument, attribute or global",
+                "a list whose length depends on traced data outlives the call, as an "
+                "argument, attribute or global",
                 "Build it in a local variable and return it",
                 where=self.region.where,
             )
@@ -249,7 +251,11 @@ class _Departure:
         result = choice._options[main]
         for tag, option in options:
             if tag != main and isinstance(unify.join(forms[main], forms[tag]), Either):
-                message = f"for this data a result is {unify.summary(forms[tag])}, but a traced function must always return {unify.summary(forms[main])}. Give it the same type and shape on every path"
+                message = (
+                    f"for this data a result is {unify.summary(forms[tag])}, but a traced "
+                    f"function must always return {unify.summary(forms[main])}. Give it the same "
+                    "type and shape on every path"
+                )
                 faults.require(
                     choice._tag != tag,
                     ConversionError,

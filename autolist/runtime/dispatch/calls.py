@@ -73,7 +73,7 @@ class Converted:
         return type(other) is type(self) and (other._fn, other._options) == (
             self._fn,
             self._options,
-        )  # type: ignore[attr-defined]
+        )
 
     def __hash__(self) -> int:
         return hash(self._fn) if type(self._fn) in (FunctionType, MethodType) else id(self._fn)
@@ -179,8 +179,8 @@ def _with_options(converted: Converted) -> Function:
     return run
 
 
-def _constructor(cls: type) -> Function:
-    init, new = cls.__init__, cls.__new__  # type: ignore[misc]
+def _constructor(cls: Any) -> Function:
+    init, new = cls.__init__, cls.__new__
     is_ordinary = type(cls).__call__ is type.__call__
     if (
         is_ordinary
@@ -236,7 +236,7 @@ def foreign(fn: Any) -> Function:
     if (
         package in _FRAME_READERS or getattr(fn, "__name__", None) == "namedtuple"
     ) and escape.is_calm():
-        return fn  # type: ignore[no-any-return]
+        return fn
     return unknown(fn)
 
 
@@ -266,7 +266,7 @@ class _Callbacks:
         wrapper = vars(fn).get(self._ATTRIBUTE)
         if wrapper is None or wrapper._fn is not fn:
             wrapper = vars(fn)[self._ATTRIBUTE] = Converted(fn, None)
-        return wrapper  # type: ignore[no-any-return]
+        return wrapper
 
 
 _callbacks = _Callbacks()

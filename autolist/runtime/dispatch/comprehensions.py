@@ -1,4 +1,5 @@
-"""Comprehensions, unpacking, and the other ways in which Python iterates without a `for` statement."""
+"""Comprehensions, unpacking, and the other ways in which Python iterates without a `for`
+statement."""
 
 from __future__ import annotations
 
@@ -44,7 +45,8 @@ def _is_flat(pattern: tuple[Any, ...]) -> bool:
 
 
 def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
-    """What to assign to a tuple of targets. In `pattern`, None is a target and `...` a starred one."""
+    """What to assign to a tuple of targets. In `pattern`, None is a target and `...` a starred
+    one."""
     if type(value) is tuple and _is_flat(pattern):
         return value
     if type(value) is Choice:
@@ -206,7 +208,7 @@ def list_(iterable: Any) -> list[Any]:
     if here.session is None:
         return list(iterable)
     if type(iterable) is Choice:
-        return distribute.over(iterable, list_)  # type: ignore[no-any-return]
+        return distribute.over(iterable, list_)
     inner = contents(iterable)
     if rope.has_runs(inner):
         return rope.new_list(rope.parts(inner))

@@ -27,8 +27,8 @@ def is_calm() -> bool:
     """Whether no stand-in can exist, so that everything may be left to Python."""
     region = here.region
     return region is None or (
-        region.journal is None and not here.session.segments and context.is_direct()
-    )  # type: ignore[union-attr]
+        region.journal is None and not context.session().segments and context.is_direct()
+    )
 
 
 def contents(value: Any) -> Iterator[Any]:
@@ -79,7 +79,8 @@ def with_plain_values(
     *,
     numbers: bool = True,
 ) -> Any:
-    """`then` of `value` with arrays for its numbers and real lists, once for each option of its choices."""
+    """`then` of `value` with arrays for its numbers and real lists, once for each option of its
+    choices."""
     chosen = chosen or {}
 
     def plain(part: Any) -> Any:

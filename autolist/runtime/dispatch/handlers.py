@@ -13,7 +13,8 @@ from autolist.runtime.staging.symbolic import Symbolic
 
 
 class catching:
-    """Around the body of a `try`: says what is caught, and keeps tracing errors from the handlers."""
+    """Around the body of a `try`: says what is caught, and keeps tracing errors from the
+    handlers."""
 
     __slots__ = ("region", "types")
 

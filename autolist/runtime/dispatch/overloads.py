@@ -1,4 +1,4 @@
-"""What runs in place of Python's builtins, container methods, and the functions that stack lists."""
+"""What runs in place of Python's builtins."""
 
 from __future__ import annotations
 
@@ -15,12 +15,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from autolist.runtime.dispatch import (
     access,
     calls,
-    comparisons,
     comprehensions,
     escape,
     places,
@@ -38,8 +36,6 @@ from autolist.runtime.staging import (
     conditions,
     context,
     distribute,
-    faults,
-    journal,
     numbers,
     provenance,
     screening,
@@ -170,18 +166,18 @@ def _map(original: Any, fn: Any, /, *iterables: Any, **options: Any) -> Any:
     if escape.is_calm() or fn is None or options or len(iterables) != 1:
         return _iterator(
             functools.partial(
-                original, fn if escape.is_calm() or fn is None else _converted(fn), **options
+                original, fn if escape.is_calm() or fn is None else converted(fn), **options
             ),
             *iterables,
         )
     return (
-        Each(iterables[0], _converted(fn))
+        Each(iterables[0], converted(fn))
         if original is map
-        else Each(iterables[0], lambda x: x, _converted(fn))
+        else Each(iterables[0], lambda x: x, converted(fn))
     )
 
 
-def _converted(fn: Any) -> Function:
+def converted(fn: Any) -> Function:
     return lambda *args: calls.call(fn)(*args)
 
 
@@ -209,12 +205,13 @@ def _list(_: Any, *args: Any, **options: Any) -> Any:
 )
 def _consumer(original: Any, *args: Any, **options: Any) -> Any:
     if original is functools.reduce and args:
-        return original(_converted(args[0]), *map(iterate, args[1:2]), *args[2:], **options)
+        return original(converted(args[0]), *map(iterate, args[1:2]), *args[2:], **options)
     if original is sorted and options.get("key") is not None:
-        options["key"] = _converted(options["key"])
+        options["key"] = converted(options["key"])
     if original is deque and len(args) == 1 and not options and rope.has_runs(contents(args[0])):
-        segment.install(result := deque(), list_(args[0]))
-        return result
+        queue: deque[Any] = deque()
+        segment.install(queue, list_(args[0]))
+        return queue
     if original is not itertools.repeat:
         args = tuple(map(comprehensions.star if original is tuple else iterate, args))
     result = original(*args, **options)
@@ -229,7 +226,7 @@ def _sum(_: Any, *args: Any, **options: Any) -> Any:
 @overloads(min, max)
 def _extreme(original: Any, *args: Any, **options: Any) -> Any:
     if options.get("key") is not None:
-        options["key"] = _converted(options["key"])
+        options["key"] = converted(options["key"])
     return reductions.extreme(original, *args, **options)
 
 
@@ -238,7 +235,7 @@ def _quantifier(original: Any, iterable: Any, /) -> Any:
     return (reductions.any_ if original is any else reductions.all_)(iterable)
 
 
-def _python_number(array: Any) -> Any:
+def python_number(array: Any) -> Any:
     """`array.item()`."""
     if array.size != 1 or jnp.iscomplexobj(array):
         raise TypeError("only a real array with one element can become a Python number")
@@ -252,7 +249,7 @@ def _python_number(array: Any) -> Any:
 def _number(original: Any, *args: Any, **options: Any) -> Any:
     if len(args) != 1 or not rope.is_symbolic(args[0]):
         return original(*args, **options)
-    value = args[0] if type(args[0]) is Number else _python_number(args[0])
+    value = args[0] if type(args[0]) is Number else python_number(args[0])
     return value if value.kind is original else arithmetic.apply(original, value)
 
 
@@ -283,7 +280,8 @@ def _type_of(value: Any) -> Any:
 
 def _promoted_type() -> Refusal:
     return Refusal(
-        "the type of a value is asked for that is a Python number on some paths and an array on others",
+        "the type of a value is asked for that is a Python number on some paths and an array "
+        "on others",
         "Start it as an array, as in `jnp.zeros(())`",
     )
 
@@ -379,201 +377,8 @@ def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
     return original(*args, **options)
 
 
-def _is_staged_list(value: Any) -> bool:
-    return rope.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
-
-
-@overloads(
-    jnp.stack,
-    jnp.array,
-    jnp.asarray,
-    jnp.concatenate,
-    jnp.vstack,
-    jnp.hstack,
-    np.array,
-    np.asarray,
-    np.stack,
-)
-def _stack(original: Any, *args: Any, **options: Any) -> Any:
-    is_numpy = original in (np.array, np.asarray, np.stack)
-    otherwise = calls.foreign(original)
-    if not args or escape.is_calm() and type(args[0]) is not TensorList:
-        return otherwise(*args, **options)
-    first, *rest = args
-    if type(first) is Stack and original in (jnp.array, jnp.asarray):
-        dtype = rest[0] if rest else options.get("dtype")
-        return first if dtype is None else first.astype(dtype)
-    if not _is_staged_list(first):
-        nested = (
-            isinstance(first, list | tuple) and not is_numpy and any(map(_is_staged_list, first))
-        )
-        return otherwise(
-            [stacking.as_array(contents(item)) for item in first] if nested else first,
-            *rest,
-            **options,
-        )
-    parts = contents(first)
-    if not stacking.is_uniform(parts) or (is_numpy and not stacking.holds_only_arrays(parts)):
-        return otherwise(*args, **options)
-    if original not in (jnp.array, jnp.asarray, np.array, np.asarray):
-        faults.require(rope.length(parts) > 0, ValueError, "need at least one array to stack")
-    data = stacking.stack(parts)
-    if original in (jnp.array, jnp.asarray):
-        dtype = rest[0] if rest else options.get("dtype")
-        data = data.astype(data.dtype if dtype is None else dtype)
-        return (
-            data
-            if type(data) is Stack or not (rest[1:] or options.keys() - {"dtype"})
-            else original(data, *rest, **options)
-        )
-    if type(data) is Stack:
-        if (
-            original is jnp.stack
-            and (rest or [options.get("axis", 0)])[0] == 0
-            and options.keys() <= {"axis"}
-        ):
-            return data
-        data.refuse()
-    if original is jnp.hstack or original is jnp.vstack:
-        axis = int(original is jnp.hstack and data.ndim > 2)
-        is_flat = data.ndim <= (2 if original is jnp.vstack else 1)
-        return (
-            (data.reshape(len(data), -1) if original is jnp.vstack else data)
-            if is_flat
-            else jnp.concatenate(data, axis, *rest, **options)
-        )
-    if original is np.stack and not rest and not options:
-        return np.array(data)
-    return (
-        data
-        if original is jnp.stack and not rest and not options
-        else original(data, *rest, **options)
-    )
-
-
-@overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))
-def _reduce(original: Any, *args: Any, **options: Any) -> Any:
-    if args and type(args[0]) is Stack:
-        return args[0].reduce(original.__name__, *args[1:], **options)
-    return calls.foreign(original)(*args, **options)
-
-
-_ELEMENTWISE = "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh sign floor ceil isnan isfinite maximum minimum where"
-
-
-@overloads(*(getattr(jnp, name) for name in _ELEMENTWISE.split()))
-def _elementwise(original: Any, *args: Any, **options: Any) -> Any:
-    if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
-        return stacking.elementwise(original, *args)
-    return calls.foreign(original)(*args, **options)
-
-
 def unzip(zipper: Any, rows: Any) -> Any:
     """`zipper(*rows)`, where `zipper` is what the name `zip` holds."""
     if zipper is zip and context.here.session is not None and rope.has_runs(contents(rows)):
         return screening.made_here(iter(stacking.columns(contents(rows))))
     return calls.call(zipper)(*comprehensions.star(rows))
-
-
-def _list_method(method: Any, owner: Any) -> Function | None:
-    if type(owner) is TensorList:
-        return _tensor_list_method(method, owner)
-    if type(method) is types.MethodType or not isinstance(owner, list | deque):
-        return None
-    return functools.partial(_on_list, owner, method)
-
-
-def _tensor_list_method(method: Any, owner: TensorList) -> Function:
-    name = method.__name__
-    if name == "pop":
-        return functools.partial(rope.pop, owner._parts)
-    if name == "count":
-        return lambda *args: method(*args) if args else rope.length(owner._parts)
-    return lambda *args, **options: distribute.apply(
-        functools.partial(method, **options),
-        *(comprehensions.star(arg) if name == "extend" else arg for arg in args),
-    )
-
-
-def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
-    name, is_staged = method.__name__, rope.has_runs(owner)
-    if name == "extend" and len(args) == 1:
-        return comprehensions.extend(owner, args[0])
-    if name in ("pop", "popleft") and (is_staged or any(map(rope.is_symbolic, args))):
-        return rope.pop(owner, *([0] if name == "popleft" else args))
-    if (
-        name in ("index", "count")
-        and len(args) == 1
-        and not context.is_direct()
-        and escape.is_unknown((owner, args))
-    ):
-        return (comparisons.position_of if name == "index" else comparisons.occurrences)(
-            owner, args[0]
-        )
-    if is_staged and name == "insert":
-        return rope.insert(owner, *args)
-    if is_staged and name == "reverse":
-        return segment.install(owner, rope.backwards(rope.parts(owner)))
-    if is_staged and name not in ("append", "appendleft", "clear", "copy"):
-        rope.realize(owner)
-    if name == "sort" and options.get("key") is not None:
-        options["key"] = _converted(options["key"])
-    if name not in ("copy", "count", "index"):
-        journal.touch(owner)
-    return method(*args, **options)
-
-
-_READING = frozenset(
-    "get items keys values copy fromkeys union intersection difference issubset issuperset isdisjoint __getitem__ __contains__".split()
-)
-
-
-def _table_method(method: Any, owner: Any) -> Function | None:
-    if type(method) is types.MethodType or not isinstance(owner, dict | set):
-        return None
-
-    def run(*args: Any, **options: Any) -> Any:
-        if method.__name__ not in _READING:
-            journal.touch(owner)
-        if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
-            args = tuple(map(iterate, args))
-        return method(*args, **options)
-
-    return run
-
-
-def _immutable_method(method: Any, owner: Any) -> Function | None:
-    name = getattr(method, "__name__", "")
-    if isinstance(owner, jax.core.Tracer) and name in ("item", "_item"):
-        return lambda *index: _python_number(
-            owner.reshape(-1)[index[0]] if len(index) == 1 else owner[index]
-        )
-    if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
-        return method  # type: ignore[no-any-return]
-    if type(method) is types.MethodType:
-        return None
-    if type(owner) is str and name in ("format", "join"):
-        return (
-            functools.partial(text.str_format, owner)
-            if name == "format"
-            else lambda parts: text.str_join(owner, iterate(parts))
-        )
-    if (
-        name in ("__init__", "__setattr__")
-        and type(method) is types.MethodWrapperType
-        and method.__objclass__ is object
-    ):
-        return method if name == "__init__" else functools.partial(_set_plainly, owner, method)
-    return (
-        method
-        if isinstance(owner, str | bytes | tuple | int | float | complex | frozenset | range)
-        else None
-    )
-
-
-def _set_plainly(owner: Any, method: Any, name: str, value: Any) -> None:
-    journal.before_change(journal.Attribute(owner, name))
-    method(name, value)
-
-
-calls.METHODS += [_list_method, _table_method, _immutable_method]

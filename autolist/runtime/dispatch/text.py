@@ -41,7 +41,8 @@ class Text(Symbolic):
         return join(other, self) if isinstance(other, str) else NotImplemented
 
     def plain(self) -> str:
-        """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is refused."""
+        """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is
+        refused."""
         if context.is_staging() or any(
             isinstance(part, Symbolic) and type(part) is not Text
             for part in escape.contents(self.args)

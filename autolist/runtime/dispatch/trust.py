@@ -41,13 +41,14 @@ _PURE_MODULES = frozenset(
     ["math", "cmath", "numpy", "_operator", "operator", "scipy.special", "statistics", "fractions"]
 )
 _IMPURE_NAMES = frozenset(
-    """copyto put place putmask put_along_axis fill_diagonal save savez savetxt savez_compressed load
-    loadtxt genfromtxt fromfile seterr set_printoptions at fill sort resize partition tofile itemset
-    setflags setitem delitem call apply_along_axis vectorize fromfunction fromiter
-    iadd isub imul itruediv ifloordiv imod ipow imatmul ilshift irshift iand ior ixor iconcat""".split()
+    """copyto put place putmask put_along_axis fill_diagonal save savez savetxt savez_compressed
+    load loadtxt genfromtxt fromfile seterr set_printoptions at fill sort resize partition tofile
+    itemset setflags setitem delitem call apply_along_axis vectorize fromfunction fromiter iadd
+    isub imul itruediv ifloordiv imod ipow imatmul ilshift irshift iand ior ixor iconcat""".split()
 )
 _MUTATORS = frozenset(
-    "append appendleft extend insert pop popleft popitem remove clear update setdefault add discard sort reverse".split()
+    """append appendleft extend insert pop popleft popitem remove clear update setdefault add
+    discard sort reverse""".split()
 )
 _IMPURE_BUILTINS = frozenset("print next open input setattr delattr exec eval breakpoint".split())
 
@@ -124,7 +125,8 @@ def is_pure_on_host(fn: Any) -> bool:
 
 
 def hidden_effect(value: Any, seen: set[int] | None = None, depth: int = 0) -> str | None:
-    """The name of user code inside a library's callable, such as `jax.grad(f)`, that may have effects.
+    """The name of user code inside a library's callable, such as `jax.grad(f)`, that may have
+    effects.
 
     That code runs unconverted, so only its bytecode and what it refers to can be looked at.
     """
@@ -161,7 +163,8 @@ def hidden_effect(value: Any, seen: set[int] | None = None, depth: int = 0) -> s
 
 @functools.lru_cache(maxsize=1024)
 def _stores(code: CodeType) -> tuple[bool, bool]:
-    """Whether the code rebinds an outer variable, and whether it may change a container or object."""
+    """Whether the code rebinds an outer variable, and whether it may change a container or
+    object."""
     steps = list(dis.get_instructions(code))
     rebinds = any(
         step.opname == "STORE_GLOBAL"

@@ -23,8 +23,9 @@ from autolist.runtime.lists.segment import (
 from autolist.runtime.staging import arithmetic, context, faults, journal, nodes, numbers, unify
 from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
 from autolist.runtime.staging.branches import merge
+from autolist.runtime.staging.composites import Either
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Either, Form
+from autolist.runtime.staging.forms import Form
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import ANY, Span
@@ -249,7 +250,7 @@ def pop(container: Any, index: Any = -1) -> Any:
     size, index = length_of(contents), as_index(index)
     if type(index) is int and index in (0, -1):
         faults.require(size > 0, IndexError, "pop from empty list")
-        end = contents[index] if contents else None
+        end: Any = contents[index] if contents else None
         if type(end) in RUNS:
             if type(end) is Hidden or (len(contents) > 1 and span_of(end.length).lo == 0):
                 end = coalesced(contents)
@@ -327,7 +328,8 @@ def expanded(container: Any) -> list[Any]:
         elif type(part) is Hidden or type(part.length) is not int:
             raise Refusal(
                 "this needs every element of a list whose length is not known while tracing",
-                "Use `len`, indexing, a `for` loop, `sum`, `min`, `max` or a reduction of `jnp.stack` on it, or return it",
+                "Use `len`, indexing, a `for` loop, `sum`, `min`, `max` or a reduction of "
+                "`jnp.stack` on it, or return it",
             )
         elif not part.form.is_mutable:
             result += part.elements()

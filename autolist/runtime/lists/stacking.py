@@ -17,7 +17,8 @@ from autolist.runtime.lists.segment import Hidden, Segment
 from autolist.runtime.staging import faults, forms, numbers, unify
 from autolist.runtime.staging.arithmetic import maximum, minimum, where
 from autolist.runtime.staging.choice import Choice, alternatives
-from autolist.runtime.staging.forms import Constant, Either, Form, Node, Tensor
+from autolist.runtime.staging.composites import Constant, Either, Node
+from autolist.runtime.staging.forms import Form, Tensor
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.symbolic import ANYTHING, Symbolic
@@ -40,7 +41,7 @@ def narrowed(run: Segment) -> Segment:
             "Give them one shape and dtype",
         )
     if len(real) < len(run.form.options):
-        is_real = jnp.isin(run.window(run.rows)[0], np.int32(real)) | ~run.mask(run.rows)
+        is_real = jnp.isin(run.window(run.rows)[0], np.array(real, np.int32)) | ~run.mask(run.rows)
         faults.require(is_real.all(), TypeError, "a list element is not a number or an array")
     if len(options) == 1:
         return dataclasses.replace(run, form=form, data=run.data[1:], opened={})
@@ -246,8 +247,10 @@ class Stack(Symbolic):
 
     def refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise Refusal(
-            "this would see the padding of an array stacked from a list whose length depends on traced data",
-            "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on each element before appending",
+            "this would see the padding of an array stacked from a list whose length depends "
+            "on traced data",
+            "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on "
+            "each element before appending",
         )
 
     def __getattr__(self, name: str) -> Any:
@@ -260,7 +263,7 @@ class Stack(Symbolic):
 
 def _beyond(dtype: Any, above: bool) -> Any:
     """A value that no `min` or `max` prefers."""
-    if dtype == bool:
+    if dtype == np.dtype(bool):
         return above
     if jnp.issubdtype(dtype, jnp.integer):
         return jnp.iinfo(dtype).max if above else jnp.iinfo(dtype).min

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.lists import rope, segment, stacking
+from autolist.runtime.lists import element_rules, rope, segment, stacking
 from autolist.runtime.lists.as_tensor import as_tensor
 from autolist.runtime.lists.segment import Parts, Segment
 from autolist.runtime.staging import faults, journal, nodes, numbers, unify
-from autolist.runtime.staging.forms import Either, Form, Tensor
+from autolist.runtime.staging.forms import Form, Tensor
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.refusal import Refusal, reported
 
@@ -25,7 +25,8 @@ _NO_VALUE: Any = object()
 
 @dataclasses.dataclass(frozen=True)
 class _Declaration(nodes.Opaque):
-    """What the constructor was told, with a shape or dtype left open taken from the first element."""
+    """What the constructor was told, with a shape or dtype left open taken from the first
+    element."""
 
     shape: tuple[int | None, ...] | None
     dtype: Any
@@ -42,7 +43,9 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
     #: The leaves and layout of a list that JAX rebuilt, until it is first used.
     _flat: tuple[tuple[Any, ...], _Layout]
 
-    def __init__(self, shape: Any = None, dtype: Any = None, *, capacity: int | None = None) -> None:
+    def __init__(
+        self, shape: Any = None, dtype: Any = None, *, capacity: int | None = None
+    ) -> None:
         if capacity is not None and operator.index(capacity) < 0:
             raise ValueError(f"capacity must not be negative, got {capacity}")
         if dtype is not None and not jnp.issubdtype(dtype, jax.dtypes.extended):
@@ -50,13 +53,17 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         self._parts = Parts()
         self._parts.may_hold_runs = False
         #: None for a list that a staged loop built, which takes whatever a `list` would.
-        self._declared: _Declaration | None = _Declaration(None if shape is None else tuple(shape), dtype, capacity)
+        self._declared: _Declaration | None = _Declaration(
+            None if shape is None else tuple(shape), dtype, capacity
+        )
 
     @classmethod
     def _of(cls, parts: Iterable[Any], declared: _Declaration | None = None) -> Self:
         result = cls.__new__(cls)
         # Copies, so that the call that made the segments can tell when its own are gone.
-        result._parts = Parts(dataclasses.replace(part) if type(part) is Segment else part for part in parts)
+        result._parts = Parts(
+            dataclasses.replace(part) if type(part) is Segment else part for part in parts
+        )
         result._declared = declared
         return result
 
@@ -86,22 +93,34 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         declared = self._declared
         if declared is None:
             return value
-        value = _element(value, declared.dtype)
+        value = element_rules.as_element(value, declared.dtype)
         if isinstance(value, jax.Array) and declared.shape is not None:
-            if len(declared.shape) != value.ndim or any(want not in (None, -1, got) for want, got in zip(declared.shape, value.shape, strict=True)):
+            if len(declared.shape) != value.ndim or any(
+                want not in (None, -1, got)
+                for want, got in zip(declared.shape, value.shape, strict=True)
+            ):
                 raise ValueError(f"this TensorList holds shape {declared.shape}, got {value.shape}")
         for other in self._parts[-1:]:
             if type(other) is not segment.Hidden:
-                _require_alike(value, other)
+                element_rules.require_alike(value, other)
         return value
 
     def _require_room(self) -> None:
         if self._declared is not None and (capacity := self._declared.capacity) is not None:
-            faults.require(rope.length(self._parts) < capacity, faults.CapacityExceeded, f"this TensorList is full: capacity={capacity}")
+            faults.require(
+                rope.length(self._parts) < capacity,
+                faults.CapacityExceeded,
+                f"this TensorList is full: capacity={capacity}",
+            )
 
     def _like_last(self, value: Any) -> Any:
         """A Python number takes the dtype of the elements that it joins."""
-        if self._declared is not None and self._declared.dtype is None and self._parts and type(value) in (int, float):
+        if (
+            self._declared is not None
+            and self._declared.dtype is None
+            and self._parts
+            and type(value) in (int, float)
+        ):
             last = self._parts[-1]
             dtype = getattr(last.form if type(last) is Segment else last, "dtype", None)
             if dtype is not None and jnp.result_type(dtype, value) == dtype:
@@ -159,16 +178,16 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         """The length, which may be traced; or, as for a list, how often `value` occurs."""
         if value is _NO_VALUE:
             return _visible(rope.length(self._parts))
-        return sum(_equal(element, value) for element in self)
+        return sum(element_rules.equal(element, value) for element in self)
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         for position, element in list(enumerate(self))[start:stop]:
-            if _equal(element, value):
+            if element_rules.equal(element, value):
                 return position
         raise ValueError(f"{value!r} is not in list")
 
     def __contains__(self, value: Any) -> bool:
-        return any(_equal(element, value) for element in self)
+        return any(element_rules.equal(element, value) for element in self)
 
     def _is_plain(self, index: Any) -> bool:
         return not (self._parts.may_hold_runs or rope.is_symbolic(index))
@@ -181,7 +200,9 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if type(index) is slice:
             return self._of(rope.sliced(self._parts, index), self._declared)
-        return self._parts[index] if self._is_plain(index) else _visible(rope.get(self._parts, index))
+        return (
+            self._parts[index] if self._is_plain(index) else _visible(rope.get(self._parts, index))
+        )
 
     @reported
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -210,7 +231,7 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorList | list):
             return NotImplemented
-        return len(self) == len(other) and all(map(_equal, self, other))
+        return len(self) == len(other) and all(map(element_rules.equal, self, other))
 
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, TensorList | list):
@@ -239,14 +260,22 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
 
     @reported
     def padded(self) -> tuple[Any, jax.Array]:
-        """The elements stacked and padded with zeros to their bound, and a mask of the real ones."""
+        """The elements stacked and padded with zeros to their bound, and a mask of the real
+        ones."""
         if self._is_batch():
             return jax.vmap(TensorList.padded)(self)
         run = self._packed()
         rows = run.rows - 1 if run.capped else run.rows
         mask = run.mask(rows)
-        stacked = run.mapped(lambda element: jax.tree.map(_visible, element, is_leaf=lambda x: type(x) is Number), run.window(rows), rows)
-        return jax.tree.map(lambda x: jnp.where(mask.reshape(-1, *[1] * (x.ndim - 1)), x, jnp.zeros_like(x)), stacked), mask
+        stacked = run.mapped(
+            lambda element: jax.tree.map(_visible, element, is_leaf=lambda x: type(x) is Number),
+            run.window(rows),
+            rows,
+        )
+        return jax.tree.map(
+            lambda x: jnp.where(mask.reshape(-1, *[1] * (x.ndim - 1)), x, jnp.zeros_like(x)),
+            stacked,
+        ), mask
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return np.array(self.stack(), dtype) if copy else np.asarray(self.stack(), dtype)
@@ -276,33 +305,54 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         return Segment(form, run.window(rows), rows, 0, run.length, capacity is not None)
 
     def __repr__(self) -> str:
-        if "_flat" in vars(self) and (not all(isinstance(leaf, jax.Array) for leaf in self._flat[0]) or self._is_batch()):
+        if "_flat" in vars(self) and (
+            not all(isinstance(leaf, jax.Array) for leaf in self._flat[0]) or self._is_batch()
+        ):
             return f"TensorList(leaves={[getattr(leaf, 'shape', leaf) for leaf in self._flat[0]]})"
         size = rope.length(self._parts)
         try:
-            form = unify.element_form(self._parts, lambda _: False) if self._parts else self._blank_form()
+            form = (
+                unify.element_form(self._parts, lambda _: False)
+                if self._parts
+                else self._blank_form()
+            )
         except Refusal:
             return f"TensorList(length={size if type(size) is int else '<traced>'})"
-        kind = f"shape={form.shape}, dtype={form.dtype}" if isinstance(form, Tensor) else f"of {unify.summary(form)}"
+        kind = (
+            f"shape={form.shape}, dtype={form.dtype}"
+            if isinstance(form, Tensor)
+            else f"of {unify.summary(form)}"
+        )
         if type(size) is not int:
             return f"TensorList(length=<traced, at most {span_of(size).hi}>, {kind})"
         shown = [*self[:3], ..., *self[-3:]] if size > 10 else list(self)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(shown)):
             return f"TensorList(length={size}, {kind})"
-        texts = ("..." if item is ... else str(jax.tree.map(_as_python, item)) for item in shown)
+        texts = (
+            "..." if item is ... else str(jax.tree.map(element_rules.as_text, item))
+            for item in shown
+        )
         return f"TensorList([{', '.join(texts)}], length={size}, {kind})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        declared = None if self._declared is None else (self._declared.shape, self._declared.dtype, self._declared.capacity)
+        declared = (
+            None
+            if self._declared is None
+            else (self._declared.shape, self._declared.dtype, self._declared.capacity)
+        )
         if self._is_batch():
             return _unflatten, self._flat[::-1]
-        uniform = bool(self._parts) and isinstance(unify.element_form(self._parts, lambda _: False), Tensor)
+        uniform = bool(self._parts) and isinstance(
+            unify.element_form(self._parts, lambda _: False), Tensor
+        )
         return _unpickle, (_PICKLE_FORMAT, declared, self.stack() if uniform else list(self))
 
 
 def _unpickle(version: int, declared: Any, elements: Any) -> TensorList:
     if version != _PICKLE_FORMAT:
-        raise ValueError(f"this TensorList was pickled in format {version}; upgrade autolist to read it")
+        raise ValueError(
+            f"this TensorList was pickled in format {version}; upgrade autolist to read it"
+        )
     if not isinstance(elements, list):
         elements = [dataclasses.replace(stacking.Stack.of(elements, len(elements)).run)]
     return TensorList._of(elements, declared and _Declaration(*declared))
@@ -322,43 +372,11 @@ def _visible(value: Any) -> Any:
     if isinstance(value, jax.Array) or (found := nodes.split(value)) is None:
         return value
     children = [_visible(child) for child in found[1]]
-    return value if all(map(operator.is_, children, found[1])) else nodes.refill(value, found[0], children)
-
-
-def _element(value: Any, dtype: Any) -> Any:
-    if type(value) is Number:
-        value = value.weak()
-    if isinstance(value, jax.Array) and not value.weak_type:
-        if dtype is not None and value.dtype != dtype:
-            raise TypeError(f"this TensorList holds {dtype}, got {value.dtype}")
-        return value
-    if isinstance(value, list) or (found := nodes.split(value)) is None:
-        return as_tensor(value, dtype)
-    return found[0].build([_element(child, dtype) for child in found[1]])
-
-
-def _require_alike(value: Any, other: Any) -> None:
-    if isinstance(value, jax.Array) and isinstance(other, jax.Array) and (value.shape, value.dtype) == (other.shape, other.dtype):
-        return
-    ours, theirs = (unify.element_form([item], lambda _: False) for item in (other, value))
-    if any(isinstance(form, Either) for form in unify.join(ours, theirs).walk()):
-        same_shape = isinstance(ours, Tensor) and isinstance(theirs, Tensor) and ours.shape == theirs.shape
-        raise (TypeError if same_shape else ValueError)(f"this TensorList holds {_spelled(ours)}, got {_spelled(theirs)}")
-
-
-def _spelled(form: Form) -> str:
-    return f"shape {form.shape} and dtype {form.dtype}" if isinstance(form, Tensor) else f"{unify.summary(form)} of {[unify.summary(leaf) for leaf in form.leaves]}"
-
-
-def _equal(a: Any, b: Any) -> bool:
-    if isinstance(a, jax.Array) and not isinstance(b, str | dict | None):
-        return bool(np.array_equal(a, b))
-    (leaves_a, tree_a), (leaves_b, tree_b) = jax.tree.flatten(a), jax.tree.flatten(b)
-    return bool(tree_a == tree_b) and all(map(np.array_equal, leaves_a, leaves_b))
-
-
-def _as_python(leaf: Any) -> Any:
-    return np.array2string(np.asarray(leaf), separator=", ") if isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jax.dtypes.extended) else leaf
+    return (
+        value
+        if all(map(operator.is_, children, found[1]))
+        else nodes.refill(value, found[0], children)
+    )
 
 
 class _Layout(NamedTuple):
@@ -379,14 +397,23 @@ class _Layout(NamedTuple):
     def parts(self, leaves: Sequence[Any]) -> list[Any]:
         data, extra = leaves[self.length is None :], self.extra_axes(leaves)
         if extra and self.length is None:
-            raise ValueError("this TensorList is a batch of lists that differ in length; use `examples()` or `padded()`")
+            raise ValueError(
+                "this TensorList is a batch of lists that differ in length; use `examples()` "
+                "or `padded()`"
+            )
         for array, leaf in zip(data, self.form.leaves, strict=True):
             if extra < 0 or np.shape(array)[extra:] != (self.rows, *leaf.stored.shape):
-                raise ValueError("a TensorList's leaves are whole buffers, and their shapes were changed; map over `list(xs)` instead")
+                raise ValueError(
+                    "a TensorList's leaves are whole buffers, and their shapes were changed; "
+                    "map over `list(xs)` instead"
+                )
         if extra:
             # As for a plain list under `vmap`: one element for each step, holding the whole batch.
             def elements(*arrays: Any) -> list[Any]:
-                return [_visible(element) for element in Segment(self.form, arrays, self.rows, 0, self.length).elements()]
+                return [
+                    _visible(element)
+                    for element in Segment(self.form, arrays, self.rows, 0, self.length).elements()
+                ]
 
             for _ in range(extra):
                 elements = jax.vmap(elements)
@@ -398,7 +425,18 @@ class _Layout(NamedTuple):
         if type(length) is int and length == 0:
             return []
         capped = self.declared is not None and self.declared.capacity is not None
-        return [Segment(form, tuple(map(jnp.asarray, data)) if any(not isinstance(x, jax.Array) for x in data) else tuple(data), self.rows, 0, length, capped)]
+        return [
+            Segment(
+                form,
+                tuple(map(jnp.asarray, data))
+                if any(not isinstance(x, jax.Array) for x in data)
+                else tuple(data),
+                self.rows,
+                0,
+                length,
+                capped,
+            )
+        ]
 
 
 @reported

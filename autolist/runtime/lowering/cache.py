@@ -94,7 +94,7 @@ def _structure(inputs: Sequence[Any], eqns: Sequence[Any], outputs: Sequence[Any
     return tuple(var.aval for var in inputs), tuple(steps), atoms(outputs)
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     if isinstance(value, Program):
         return _structure(value.inputs, value.eqns, value.outputs)
     if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
@@ -128,7 +128,8 @@ def is_compiled(key: Fingerprint) -> bool:
 def call(
     key: Fingerprint, make: Callable[[], Any], avals: Sequence[Any], args: Sequence[Any]
 ) -> tuple[Any, Any]:
-    """Run the compiled function for `key`. If there is none, `make` gives a function and its notes."""
+    """Run the compiled function for `key`. If there is none, `make` gives a function and its
+    notes."""
     if (entry := _compiled.get(key)) is None:
         fn, notes = make()
         _compiled.put(

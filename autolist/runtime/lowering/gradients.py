@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,12 +23,13 @@ Lowering = Callable[[Operands], Results]
 def with_derivative(
     loop: Loop, operands: Operands, plain: Lowering, as_scan: Lowering | None
 ) -> Results:
-    """`plain(operands)`. Its derivative is that of `as_scan` if that will do, and is built here otherwise."""
+    """`plain(operands)`. Its derivative is that of `as_scan` if that will do, and is built here
+    otherwise."""
     leaves, tree = jax.tree.flatten(operands)
 
     @jax.custom_jvp
     def run(*values: Any) -> Results:
-        return plain(tree.unflatten(values))
+        return plain(jax.tree.unflatten(tree, values))
 
     def rule(values: Any, tangents: Any) -> Any:
         moves = [type(tangent) is not SymbolicZero for tangent in tangents]
@@ -35,19 +37,20 @@ def with_derivative(
 
         def of_moving(*changed: Any) -> Results:
             merged = dict(enumerate(values)) | dict(zip(moving, changed, strict=True))
-            operands = tree.unflatten(merged.values())
+            operands = jax.tree.unflatten(tree, merged.values())
             return (
                 as_scan(operands)
                 if as_scan
-                else _differentiable(loop, operands, tree.unflatten(moves).consts)
+                else _differentiable(loop, operands, jax.tree.unflatten(tree, moves).consts)
             )
 
         results, changes = jax.jvp(
             of_moving, [values[i] for i in moving], [tangents[i] for i in moving]
         )
-        assert loop.derivative is not None
-        if loop.length is None and loop.derivative.bound is None:
-            changes = jax.tree.map(lambda x: _forward_only(x, loop.derivative.unbounded), changes)
+        derivative = loop.derivative
+        assert derivative is not None
+        if loop.length is None and derivative.bound is None:
+            changes = jax.tree.map(lambda x: _forward_only(x, derivative.unbounded), changes)
         return results, changes
 
     run.defjvp(rule, symbolic_zeros=True)
@@ -95,7 +98,8 @@ class _Scanner:
 
         def block(state: Any, rows: Any, size: int) -> Any:
             return jax.checkpoint(
-                lambda *args: self._unless_done(*args, size, depth - 1), prevent_cse=False
+                functools.partial(self._unless_done, length=size, depth=depth - 1),
+                prevent_cse=False,
             )(state, rows)
 
         return emit.in_blocks(block, state, rows, length, round(length ** (1 - 1 / depth)))

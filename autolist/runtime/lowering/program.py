@@ -50,7 +50,8 @@ class Program:
         return kept
 
     def cut(self, early: Sequence[Any]) -> tuple[Program, Program]:
-        """Two programs to run in turn: the equations in `early`, which need no others, and the rest."""
+        """Two programs to run in turn: the equations in `early`, which need no others, and the
+        rest."""
         chosen = set(map(id, early))
         first = [eqn for eqn in self.eqns if id(eqn) in chosen]
         rest = Program([], [eqn for eqn in self.eqns if id(eqn) not in chosen], self.outputs)
@@ -168,10 +169,11 @@ class Traced:
         captured = {var: value for var, value in self.captured.items() if var in used}
 
         def lifted(atom: Any) -> Any:
+            aval = atom.aval
             if isinstance(atom, core.Literal) and any(
-                jnp.issubdtype(atom.aval.dtype, kind) for kind in lift
+                jnp.issubdtype(aval.dtype, kind) for kind in lift
             ):
-                variable = core.Var(atom.aval)
+                variable = core.Var(aval)
                 captured[variable] = atom.val
                 return variable
             return atom

@@ -33,7 +33,8 @@ def _own_equations(loop: Loop, position: int) -> list[Any] | None:
 
 
 def is_key_chain(loop: Loop, position: int, target: Target) -> bool:
-    """Whether it is a PRNG key that is split again and again, for draws that could be vectorised."""
+    """Whether it is a PRNG key that is split again and again, for draws that could be
+    vectorised."""
     var = loop.inputs.carry[position]
     is_key = jnp.issubdtype(var.aval.dtype, jax.dtypes.prng_key) or (
         var.aval.dtype == np.uint32 and var.aval.shape == (2,)
@@ -131,7 +132,8 @@ def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]
 
 
 def _written_rows(loop: Loop, position: int) -> tuple[Any, Any] | None:
-    """The row and its index, if a buffer gets one write that is free of state, and is never read."""
+    """The row and its index, if a buffer gets one write that is free of state, and is never
+    read."""
     var, output = loop.inputs.carry[position], loop.outputs.carry[position]
     users = loop.body.fed_by({var})
     if (

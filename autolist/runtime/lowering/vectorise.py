@@ -106,7 +106,8 @@ def _boundary(loop: Loop, eqns: Sequence[Any]) -> list[Any]:
 
 def early_work(loop: Loop, target: Target, state: Sequence[Any]) -> list[Any]:
     """The equations worth running ahead, if only the carried values in `state` are unknown."""
-    waiting, made, chosen = set(state), set(), []
+    waiting, chosen = set(state), []
+    made: set[Any] = set()
     for eqn in loop.eqns:
         inputs = variables(eqn.invars)
         if not waiting.isdisjoint(inputs) or not can_batch(eqn):

@@ -20,7 +20,7 @@ def _live_variables(at_entry_of: Any) -> Iterator[tuple[str, Any]]:
     """The variables of the converted calls in progress that will be read again."""
     frame: FrameType | None = sys._getframe()
     line = None
-    entered = facts.lookup(getattr(at_entry_of, "__code__", None))
+    entered = at_entry_of and facts.lookup(at_entry_of.__code__)
     extra = frozenset() if entered is None else entered.read_on_entry
     while frame is not None:
         known = facts.lookup(frame.f_code)
@@ -42,7 +42,8 @@ def _live_variables(at_entry_of: Any) -> Iterator[tuple[str, Any]]:
 
 
 def holders(array: Any, at_entry_of: Any = None, skip_lists: bool = False) -> list[tuple[str, Any]]:
-    """Each live reference to an array that may share memory with `array`, and the variable it is under."""
+    """Each live reference to an array that may share memory with `array`, and the variable it is
+    under."""
     memory = provenance.memory(array) or provenance.of(array).memory
     found, seen = [], set()
     for name, root in _live_variables(at_entry_of):

@@ -187,7 +187,8 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
 
 
 def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) -> Number:
-    """A pure function of static numbers. Its kind is guessed from a sample, and checked in replay."""
+    """A pure function of static numbers. Its kind is guessed from a sample, and checked in
+    replay."""
     if example is None:
         with np.errstate(all="ignore"):
             example = fn(*map(sample, args))

@@ -48,7 +48,10 @@ class Assembly:
         self.size = sum(map(avals.bytes_of, self.loop.inputs.carry))
         self.size += sum(map(avals.bytes_of, self.loop.outputs.emitted)) * (self.loop.length or 0)
         if planner.setting.needs_capacity and self.size > _ALLOCATABLE and not planner.is_direct:
-            reason = f"capacity={here.options.capacity} needs {self.size:,} bytes, which cannot be allocated"
+            reason = (
+                f"capacity={here.options.capacity} needs {self.size:,} bytes, which cannot be "
+                "allocated"
+            )
             raise Refusal(reason, "Pass a smaller `capacity`", where=self.where)
 
     def _length(self) -> int | None:
@@ -68,7 +71,10 @@ class Assembly:
         context.session().guessed_capacity |= planner.setting.needs_capacity
         if planner.setting.needs_capacity and here.options.capacity is None:
             names = [name for name, _ in self._description().lists]
-            reason = f"{f'`{names[0]}`' if names else 'a list'} grows in a loop whose number of iterations depends on traced data, so nothing bounds its length"
+            reason = (
+                f"{f'`{names[0]}`' if names else 'a list'} grows in a loop whose number of "
+                "iterations depends on traced data, so nothing bounds its length"
+            )
             raise Refusal(reason, BOUND_IT, where=self.where)
         return length
 
@@ -90,7 +96,7 @@ class Assembly:
             for column in columns
         ]
         self.arrays = [*(row.array for row in rows), *columns]
-        scanned = [item.placeholder for item in (*rows, *tables)]
+        scanned = [row.placeholder for row in rows] + [table.placeholder for table in tables]
         carried = [*(item.placeholder for item in self.on_device), *trace.faults_in]
         body, self.consts = traced.closed(
             [trace.index, trace.active, *scanned, *carried], context.session().lifted

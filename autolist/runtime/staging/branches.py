@@ -6,6 +6,7 @@ import dataclasses
 import dis
 from collections import deque
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import jax
@@ -66,7 +67,7 @@ class Liveness:
         self.facts = None
         self.names: dict[int, str] = {}
         for block in blocks:
-            if known := facts.lookup(getattr(block, "__code__", None)):
+            if isinstance(block, FunctionType) and (known := facts.lookup(block.__code__)):
                 self.facts = self.facts or known
                 cells = journal.cells(block).items()
                 self.names |= {id(cell): name for name, cell in cells if name in known.variables}
@@ -148,7 +149,7 @@ def branch(
                 ANYTHING if side.error or not liveness.matters(slot, side.exits) else value
             )
             policies.append(unify.also_copying(side.policy, value) if is_kept else side.policy)
-        merged.append((slot, _merge_slot(test, slot, *values, *policies)))
+        merged.append((slot, _merge_slot(test, slot, values[0], values[1], *policies)))
     result = _merge_results(test, a, b)
     for slot, value in merged:
         store(slot, value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autolist.runtime.staging.numbers import Number, span_of
+from autolist.runtime.staging.numbers import span_of
 from autolist.runtime.staging.symbolic import Symbolic
 
 
@@ -19,7 +19,7 @@ class Choice(Symbolic):
     __slots__ = ("_options", "_tag")
     __array_ufunc__ = None
 
-    def __init__(self, tag: Number, options: Sequence[Any]) -> None:
+    def __init__(self, tag: Any, options: Sequence[Any]) -> None:
         self._tag, self._options = tag, list(options)
 
     def __repr__(self) -> str:

@@ -51,7 +51,8 @@ def _truth_of_array(array: Any) -> Any:
         return bool(known)
     if array.size != 1:
         raise ValueError(
-            "The truth value of an array with more or less than one element is ambiguous. Use a.any() or a.all()"
+            "The truth value of an array with more or less than one element is ambiguous. "
+            "Use a.any() or a.all()"
         )
     flag = array.reshape(()) if array.ndim else array
     return numbers.from_array(flag if flag.dtype == jnp.bool_ else flag != 0, bool)
@@ -96,7 +97,9 @@ def _short_circuit(
 ) -> Any:
     """Go through the operands until one's truth is `stop_on`. `look` is applied to each."""
     value = look(value)
-    for position, operand in enumerate(rest):
+    pending = list(rest)
+    while pending:
+        operand = pending.pop(0)
         test = truth(value)
         if type(test) is Number:
             break
@@ -107,7 +110,7 @@ def _short_circuit(
         return value
 
     def remaining() -> Any:
-        return _short_circuit(_watched(operand), rest[position + 1 :], stop_on, look)
+        return _short_circuit(_watched(operand), tuple(pending), stop_on, look)
 
     go_on = arithmetic.negate(test) if stop_on else test
     return branch(go_on, remaining, Just(stop_on if look is truth else value))

@@ -161,8 +161,8 @@ class _Job:
         notes: set[str] = set()
 
         def compiled(*values: Any) -> Any:
-            seeds, consts, arrays, trips = tree.unflatten(values)
-            carry, heads, fault, packed = started.unflatten(setup(*seeds))
+            seeds, consts, arrays, trips = jax.tree.unflatten(tree, values)
+            carry, heads, fault, packed = jax.tree.unflatten(started, setup(*seeds))
             return (
                 run.run(loop, Operands(consts, arrays, carry, heads, trips), chosen, notes),
                 fault,
@@ -225,7 +225,10 @@ class _Job:
         factor = min(8 if size < 2**20 else 2, memory_limit() / size)
         if int(capacity * factor) <= capacity * 1.01 or capacity * factor >= 2**31 - 1:
             history.capacity = None
-            reason = f"a list in this loop has passed {capacity:,} elements, and more would exceed the memory limit of {memory_limit():,} bytes"
+            reason = (
+                f"a list in this loop has passed {capacity:,} elements, and more would exceed the "
+                f"memory limit of {memory_limit():,} bytes"
+            )
             raise FinalError(
                 describe(
                     self.assembly.where,

@@ -13,7 +13,8 @@ from autolist.runtime.lists.segment import RUNS, Hidden, Segment
 from autolist.runtime.staging import context, numbers, ownership, provenance, unify
 from autolist.runtime.staging.branches import store
 from autolist.runtime.staging.carry import Iteration, Plan
-from autolist.runtime.staging.forms import Form, Policy, Rows, Scalar, Tensor
+from autolist.runtime.staging.composites import Rows
+from autolist.runtime.staging.forms import Form, Policy, Scalar, Tensor
 from autolist.runtime.staging.journal import Items, Slot
 from autolist.runtime.staging.numbers import span_of
 from autolist.runtime.staging.spans import Span
@@ -135,7 +136,8 @@ class Stream(_List):
         )
 
     def _has_heads(self) -> bool:
-        """Whether the elements from before the loop can go in front of its outputs, in one array."""
+        """Whether the elements from before the loop can go in front of its outputs, in one
+        array."""
         if (
             self.count != 1
             or not 0 < len(self.initial) <= _LONGEST_WINDOW

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sized
+import functools
+from collections.abc import Callable, Sized
 from types import CellType
 from typing import Any
 
@@ -103,14 +104,14 @@ def _finish(jump: Jump | None, orelse: Block | None) -> Any:
     )
 
 
-def _unroll(items: Iterable[Any], body: Callable[[Any], Any]) -> Jump | None:
+def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
     """Python's own loop, but for jumps that are traced."""
     session = context.session()
     is_container = isinstance(items, Sized)
     if not is_container:
         screening.before_consuming(items)
     outer = session.unrolled
-    session.unrolled *= max(len(items), 1) if type(items) in (range, tuple) else 1  # type: ignore[arg-type]
+    session.unrolled *= max(len(items), 1) if type(items) in (range, tuple) else 1
     jump = None
     try:
         size = len(items) if type(items) is list else None
@@ -124,15 +125,17 @@ def _unroll(items: Iterable[Any], body: Callable[[Any], Any]) -> Jump | None:
             else:
                 jump = unless(
                     jump,
-                    lambda item=item: jumps.absorb(_watching(body, item), Exit.CONTINUE),
+                    functools.partial(_iteration, body, item),
                     like=body,
-                )  # type: ignore[misc]
+                )
             if jump is not None and Exit.NEXT not in jump.exits:
                 break
             if size is not None and (
                 rope.has_runs(items) or (position > 2 * size + SHORT and context.is_staging())
             ):
-                return unless(jump, lambda: _by_index(items, position + 1, body), like=body)  # type: ignore[no-any-return]  # noqa: B023
+                return unless(
+                    jump, functools.partial(_by_index, items, position + 1, body), like=body
+                )
             if jump is not None and not is_container and not screening.is_finite(items):
                 raise Refusal(
                     "a loop over an iterator is left on a condition that depends on traced data",
@@ -141,6 +144,14 @@ def _unroll(items: Iterable[Any], body: Callable[[Any], Any]) -> Jump | None:
     finally:
         session.unrolled = outer
     return jump
+
+
+def _iteration(body: Callable[[Any], Any], item: Any) -> Any:
+    return jumps.absorb(_watching(body, item), Exit.CONTINUE)
+
+
+def _is_jit_disabled() -> bool:
+    return bool(jax.config.jax_disable_jit)  # type: ignore[attr-defined]
 
 
 def _watching(body: Callable[..., Any], *item: Any) -> Any:
@@ -212,12 +223,14 @@ class _Run:
             if must or self.index >= self.next_try:
                 try:
                     # What is left runs only on the paths that have not jumped.
-                    return unless(jump, lambda: self._at_once(count, go, must), like=spec.body)  # type: ignore[no-any-return]  # noqa: B023
+                    return unless(
+                        jump, functools.partial(self._at_once, count, go, must), like=spec.body
+                    )
                 except _OneByOne:
                     pass
             jump = self._one() if jump is None else unless(jump, self._one, like=spec.body)
             if jump is not None and Exit.NEXT not in jump.exits:
-                return jump  # type: ignore[no-any-return]
+                return jump
             if source is None:
                 go = spec.goes_on(jump)
 
@@ -256,7 +269,7 @@ class _Run:
     def _may_stage(self, count: Any, go: Any) -> bool:
         session = context.session()
         self.refusal = self.refusal or session.unroll_because
-        if session.unroll_because or (jax.config.jax_disable_jit and context.is_direct()):
+        if session.unroll_because or (_is_jit_disabled() and context.is_direct()):
             self.next_try = _NEVER
             return False
         return True

@@ -55,7 +55,7 @@ class Layout(NamedTuple):
 
 def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
     """A container's layout and children, or None for anything that cannot be rebuilt."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is tuple or kind is list or hasattr(kind, "_is_parts"):
         return Layout("sequence", kind), value
     if kind is dict or kind is defaultdict:

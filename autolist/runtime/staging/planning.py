@@ -407,7 +407,8 @@ class Planner:
                     self.changed.append(state.slot.label)
 
     def _find_sharing(self) -> None:
-        """The body assigns to items of arrays, so it matters which carried arrays have a second holder."""
+        """The body assigns to items of arrays, so it matters which carried arrays have a second
+        holder."""
         staying = [
             item
             for state in self.states.values()

@@ -212,6 +212,7 @@ def _run(fn: Callable[[], Any]) -> Any:
         return fn()
     except Exception as error:
         raise Refusal(
-            f"arithmetic on Python numbers raises {type(error).__name__} in some iteration: {error}",
+            f"arithmetic on Python numbers raises {type(error).__name__} in some iteration: "
+            f"{error}",
             "Keep ints that meet arrays within 32 bits, and guard what can fail with `if`",
         ) from error

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from autolist.runtime.staging import context, journal
-from autolist.runtime.staging.forms import Constant
+from autolist.runtime.staging.composites import Constant
 from autolist.runtime.staging.journal import Slot, Variable
 from autolist.runtime.staging.planning import Planner
 from autolist.runtime.staging.state import State

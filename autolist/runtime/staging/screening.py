@@ -34,7 +34,7 @@ def may_touch_jax(spec: Spec) -> bool:
     if spec.source is not None and spec.source.is_traced:
         return True
     pending: deque[Any] = deque([spec.body, spec.test])
-    seen = set()
+    seen: set[int] = set()
     while pending and len(seen) < _MOST_VALUES:
         value = pending.popleft()
         if type(value) in _PLAIN or id(value) in seen:

@@ -243,6 +243,9 @@ class Lazy(Source):
     def __iter__(self) -> Iterator[Any]:
         return self
 
+    def __next__(self) -> Any:
+        raise NotImplementedError
+
 
 class Cursor(Lazy):
     def __init__(self, source: Source) -> None:
@@ -352,7 +355,7 @@ def of(iterable: Any) -> Source | None:
         return Listed(iterable)
     if isinstance(iterable, jax.Array) or kind is np.ndarray and iterable.dtype.kind in "biufc":
         return Rows(iterable) if iterable.ndim else None
-    if kind is Number and getattr(iterable.kind, "shape", ()):
+    if kind is Number and getattr(iterable.kind, "shape", None):
         return Listed([numpy_item(iterable, (i,)) for i in range(iterable.kind.shape[0])])
     if kind is Stack:
         return Listed(segment.Parts([iterable.run]))

@@ -57,7 +57,10 @@ def stage(request: Request) -> Ending:
 
 def _derivative(where: Location | None) -> Derivative:
     capacity, checks = here.options.capacity, here.options.checks
-    message = f"this loop is being differentiated and ran past capacity={capacity} iterations. Pass a larger `capacity` to `convert`"
+    message = (
+        f"this loop is being differentiated and ran past capacity={capacity} iterations. Pass a "
+        "larger `capacity` to `convert`"
+    )
 
     def exceeded(flag: Any) -> None:
         if checks:

@@ -17,8 +17,9 @@ from autolist.runtime.staging import nodes, provenance, unify
 from autolist.runtime.staging.branches import merge, store
 from autolist.runtime.staging.carry import Carried, Iteration, Plan
 from autolist.runtime.staging.choice import Choice
+from autolist.runtime.staging.composites import Constant, Node, Run
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Constant, Form, Node, Policy, Run
+from autolist.runtime.staging.forms import Form, Policy
 from autolist.runtime.staging.journal import Items, Mapping, Slot, Variable
 from autolist.runtime.staging.numbers import span_of
 from autolist.runtime.staging.refusal import Abandon, Refusal
@@ -229,7 +230,8 @@ class State:
         return joined
 
     def _with_rows(self, known: Form, joined: Run) -> Run:
-        """A list that is rebuilt longer each time, as by `xs = xs + [x]`, gets room for every iteration."""
+        """A list that is rebuilt longer each time, as by `xs = xs + [x]`, gets room for every
+        iteration."""
         rows = joined.content.rows
         growth = rows - known.content.rows if isinstance(known, Run) else 0
         self.growths += growth > 0
@@ -247,13 +249,13 @@ class State:
     def _learn(self, form: Form, new: Any) -> bool:
         reshaped = self.form is None or form != self.form or form.leaves != self.form.leaves
         if reshaped:
-            kept = self.form is not None and len(form.leaves) == len(self.form.leaves)
+            old = (
+                ()
+                if self.form is None or len(self.form.leaves) != len(form.leaves)
+                else self.form.leaves
+            )
             self.plans = [
-                self.plans[i]
-                if kept
-                and type(leaf) is type(self.form.leaves[i])
-                and getattr(leaf, "kind", None) == getattr(self.form.leaves[i], "kind", None)
-                else Plan()  # type: ignore[union-attr]
+                self.plans[i] if old and _is_same_sort(leaf, old[i]) else Plan()
                 for i, leaf in enumerate(form.leaves)
             ]
         previous, self.form = self.form, form
@@ -295,6 +297,10 @@ class State:
             self.initial,
             lambda container: None if id(container) in kept else False,
         )
+
+
+def _is_same_sort(a: Form, b: Form) -> bool:
+    return type(a) is type(b) and getattr(a, "kind", None) == getattr(b, "kind", None)
 
 
 def _constants(form: Form) -> set[int]:

@@ -14,18 +14,8 @@ from autolist.runtime.lists import segment
 from autolist.runtime.lists.segment import Hidden, Segment
 from autolist.runtime.staging import journal, nodes, numbers
 from autolist.runtime.staging.choice import Choice, alternatives
-from autolist.runtime.staging.forms import (
-    Constant,
-    Either,
-    Form,
-    Leaf,
-    Node,
-    Policy,
-    Rows,
-    Run,
-    Scalar,
-    Tensor,
-)
+from autolist.runtime.staging.composites import Constant, Either, Node, Rows, Run
+from autolist.runtime.staging.forms import Form, Leaf, Policy, Scalar, Tensor
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import INT32
 
@@ -174,7 +164,8 @@ def join(a: Form, b: Form) -> Form:
         or sum(isinstance(option, Tensor) for option in options) > _MOST_SHAPES
     ):
         raise Refusal(
-            f"a value keeps changing its type or shape ({', '.join(map(summary, options[:4]))}, ...)",
+            "a value keeps changing its type or shape "
+            f"({', '.join(map(summary, options[:4]))}, ...)",
             "Give it one shape and dtype, for instance with a padded array or a list",
         )
     return options[0] if len(options) == 1 else Either(tuple(options))

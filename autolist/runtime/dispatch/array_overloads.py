@@ -1,0 +1,112 @@
+"""What runs in place of the array functions that take a list, or the stack of one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from autolist.runtime.dispatch import (
+    calls,
+    escape,
+)
+from autolist.runtime.dispatch.overloads import overloads
+from autolist.runtime.lists import rope, stacking
+from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.lists.tensor_list import TensorList, contents
+from autolist.runtime.staging import (
+    faults,
+)
+
+
+def _is_staged_list(value: Any) -> bool:
+    return rope.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
+
+
+@overloads(
+    jnp.stack,
+    jnp.array,
+    jnp.asarray,
+    jnp.concatenate,
+    jnp.vstack,
+    jnp.hstack,
+    np.array,
+    np.asarray,
+    np.stack,
+)
+def _stack(original: Any, *args: Any, **options: Any) -> Any:
+    is_numpy = original in (np.array, np.asarray, np.stack)
+    otherwise = calls.foreign(original)
+    if not args or escape.is_calm() and type(args[0]) is not TensorList:
+        return otherwise(*args, **options)
+    first, *rest = args
+    if type(first) is Stack and original in (jnp.array, jnp.asarray):
+        dtype = rest[0] if rest else options.get("dtype")
+        return first if dtype is None else first.astype(dtype)
+    if not _is_staged_list(first):
+        nested = (
+            isinstance(first, list | tuple) and not is_numpy and any(map(_is_staged_list, first))
+        )
+        return otherwise(
+            [stacking.as_array(contents(item)) for item in first] if nested else first,
+            *rest,
+            **options,
+        )
+    parts = contents(first)
+    if not stacking.is_uniform(parts) or (is_numpy and not stacking.holds_only_arrays(parts)):
+        return otherwise(*args, **options)
+    if original not in (jnp.array, jnp.asarray, np.array, np.asarray):
+        faults.require(rope.length(parts) > 0, ValueError, "need at least one array to stack")
+    data = stacking.stack(parts)
+    if original in (jnp.array, jnp.asarray):
+        dtype = rest[0] if rest else options.get("dtype")
+        data = data.astype(data.dtype if dtype is None else dtype)
+        return (
+            data
+            if type(data) is Stack or not (rest[1:] or options.keys() - {"dtype"})
+            else original(data, *rest, **options)
+        )
+    if type(data) is Stack:
+        if (
+            original is jnp.stack
+            and (rest or [options.get("axis", 0)])[0] == 0
+            and options.keys() <= {"axis"}
+        ):
+            return data
+        data.refuse()
+    if original is jnp.hstack or original is jnp.vstack:
+        axis = int(original is jnp.hstack and data.ndim > 2)
+        is_flat = data.ndim <= (2 if original is jnp.vstack else 1)
+        return (
+            (data.reshape(len(data), -1) if original is jnp.vstack else data)
+            if is_flat
+            else jnp.concatenate(data, axis, *rest, **options)
+        )
+    if original is np.stack and not rest and not options:
+        return np.array(data)
+    return (
+        data
+        if original is jnp.stack and not rest and not options
+        else original(data, *rest, **options)
+    )
+
+
+@overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))
+def _reduce(original: Any, *args: Any, **options: Any) -> Any:
+    if args and type(args[0]) is Stack:
+        return args[0].reduce(original.__name__, *args[1:], **options)
+    return calls.foreign(original)(*args, **options)
+
+
+_ELEMENTWISE = (
+    "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh sign floor ceil isnan "
+    "isfinite maximum minimum where"
+)
+
+
+@overloads(*(getattr(jnp, name) for name in _ELEMENTWISE.split()))
+def _elementwise(original: Any, *args: Any, **options: Any) -> Any:
+    if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
+        return stacking.elementwise(original, *args)
+    return calls.foreign(original)(*args, **options)

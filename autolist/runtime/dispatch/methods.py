@@ -1,0 +1,135 @@
+"""What runs in place of the methods of lists, dicts, sets, strings and tracers."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from autolist.runtime.dispatch import (
+    calls,
+    comparisons,
+    comprehensions,
+    escape,
+    text,
+)
+from autolist.runtime.dispatch.comprehensions import iterate
+from autolist.runtime.dispatch.overloads import converted, python_number
+from autolist.runtime.lists import rope, segment
+from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.staging import (
+    context,
+    distribute,
+    journal,
+)
+
+Function = Callable[..., Any]
+
+
+def _list_method(method: Any, owner: Any) -> Function | None:
+    if type(owner) is TensorList:
+        return _tensor_list_method(method, owner)
+    if type(method) is types.MethodType or not isinstance(owner, list | deque):
+        return None
+    return functools.partial(_on_list, owner, method)
+
+
+def _tensor_list_method(method: Any, owner: TensorList) -> Function:
+    name = method.__name__
+    if name == "pop":
+        return functools.partial(rope.pop, owner._parts)
+    if name == "count":
+        return lambda *args: method(*args) if args else rope.length(owner._parts)
+    return lambda *args, **options: distribute.apply(
+        functools.partial(method, **options),
+        *(comprehensions.star(arg) if name == "extend" else arg for arg in args),
+    )
+
+
+def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
+    name, is_staged = method.__name__, rope.has_runs(owner)
+    if name == "extend" and len(args) == 1:
+        return comprehensions.extend(owner, args[0])
+    if name in ("pop", "popleft") and (is_staged or any(map(rope.is_symbolic, args))):
+        return rope.pop(owner, *([0] if name == "popleft" else args))
+    if (
+        name in ("index", "count")
+        and len(args) == 1
+        and not context.is_direct()
+        and escape.is_unknown((owner, args))
+    ):
+        return (comparisons.position_of if name == "index" else comparisons.occurrences)(
+            owner, args[0]
+        )
+    if is_staged and name == "insert":
+        return rope.insert(owner, *args)
+    if is_staged and name == "reverse":
+        return segment.install(owner, rope.backwards(rope.parts(owner)))
+    if is_staged and name not in ("append", "appendleft", "clear", "copy"):
+        rope.realize(owner)
+    if name == "sort" and options.get("key") is not None:
+        options["key"] = converted(options["key"])
+    if name not in ("copy", "count", "index"):
+        journal.touch(owner)
+    return method(*args, **options)
+
+
+_READING = frozenset(
+    """get items keys values copy fromkeys union intersection difference issubset issuperset
+    isdisjoint __getitem__ __contains__""".split()
+)
+
+
+def _table_method(method: Any, owner: Any) -> Function | None:
+    if type(method) is types.MethodType or not isinstance(owner, dict | set):
+        return None
+
+    def run(*args: Any, **options: Any) -> Any:
+        if method.__name__ not in _READING:
+            journal.touch(owner)
+        if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
+            args = tuple(map(iterate, args))
+        return method(*args, **options)
+
+    return run
+
+
+def _immutable_method(method: Any, owner: Any) -> Function | None:
+    name = getattr(method, "__name__", "")
+    if isinstance(owner, jax.core.Tracer) and name in ("item", "_item"):
+        return lambda *index: python_number(
+            owner.reshape(-1)[index[0]] if len(index) == 1 else owner[index]
+        )
+    if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
+        return method
+    if type(method) is types.MethodType:
+        return None
+    if type(owner) is str and name in ("format", "join"):
+        return (
+            functools.partial(text.str_format, owner)
+            if name == "format"
+            else lambda parts: text.str_join(owner, iterate(parts))
+        )
+    if (
+        name in ("__init__", "__setattr__")
+        and type(method) is types.MethodWrapperType
+        and method.__objclass__ is object
+    ):
+        return method if name == "__init__" else functools.partial(_set_plainly, owner, method)
+    return (
+        method
+        if isinstance(owner, str | bytes | tuple | int | float | complex | frozenset | range)
+        else None
+    )
+
+
+def _set_plainly(owner: Any, method: Any, name: str, value: Any) -> None:
+    journal.before_change(journal.Attribute(owner, name))
+    method(name, value)
+
+
+calls.METHODS += [_list_method, _table_method, _immutable_method]
