@@ -1,0 +1,215 @@
+"""Refusals about lists and other containers."""
+
+import collections
+
+import jax.numpy as jnp
+import pytest
+
+import autolist
+from tests.refusals.support import positives, refused
+
+
+def halvings(x):
+    out = [x]
+    while out[-1] > 0.1:
+        out.append(out[-1] / 2)
+    return out
+
+
+@refused("`out` grows in a loop.*capacity=N", fixed_options={"capacity": 20})
+def test_unbounded_list(xs, fixed):
+    return jnp.stack(halvings(xs[4]))
+
+
+@refused("loop over a fixed `range` and `break`")
+def test_unbounded_list_with_a_range(xs, fixed):
+    if not fixed:
+        return sum(halvings(xs[4]))
+    out = [xs[4]]
+    for _ in range(20):
+        if not out[-1] > 0.1:
+            break
+        out.append(out[-1] / 2)
+    return sum(out)
+
+
+@refused("cannot be allocated. Pass a smaller", {"capacity": 2**31 - 2}, {"capacity": 20})
+def test_huge_capacity(xs, fixed):
+    out = [jnp.ones(1000) * xs[4]]
+    while out[-1][0] > 0.1:
+        out.append(out[-1] / 2)
+    return out[-1]
+
+
+@refused("would see the padding.*each element before appending")
+def test_padding(xs, fixed):
+    if not fixed:
+        return jnp.cumsum(jnp.stack(positives(xs)))
+    total, out = 0.0, []
+    for x in positives(xs):
+        total += x
+        out.append(total)
+    return jnp.stack(out)
+
+
+@refused("needs every element of a list.*`max`")
+def test_every_element(xs, fixed):
+    return max(positives(xs)) if fixed else sorted(positives(xs))[-1]
+
+
+@refused("at a place in a list that is not known.*an array and a mask")
+def test_middle_of_a_list(xs, fixed):
+    if fixed:
+        return jnp.where(jnp.arange(len(xs)) != jnp.argmax(xs), xs, 0).sum()
+    out = [xs[0], *[x for x in xs[1:]]]
+    out.pop(jnp.argmax(xs))
+    return sum(out)
+
+
+@refused("outlives the call.*local variable")
+def test_list_in_an_attribute(xs, fixed):
+    out = [] if fixed else KEPT
+    out.clear()
+    for x in xs:
+        if x > 0:
+            out.append(x)
+    return out
+
+
+KEPT = []
+
+
+@refused("changes the list that it runs over.*`while`")
+def test_list_changed_by_its_loop(xs, fixed):
+    queue, i = [x for x in xs], 0
+    if fixed:
+        while i < len(queue):
+            queue[-1] = queue[-1] + queue[i]
+            i += 1
+    else:
+        for x in queue:
+            queue[-1] = queue[-1] + x
+    return queue[-1]
+
+
+@refused("differ in type.*one shape and dtype")
+def test_mixed_elements(xs, fixed):
+    out = []
+    for x in xs:
+        if x > 0:
+            out.append(x if x > -5 else jnp.zeros(() if fixed else 2))
+    return jnp.stack(out)
+
+
+@refused("differ in type.*Loop over the list itself")
+def test_mixed_layers(xs, fixed):
+    layers, total = [xs[:n] for n in range(1, 3)] * 6, 0.0
+    if fixed:
+        for layer in layers:
+            total += layer.sum()
+    else:
+        for i in range(len(layers)):
+            total += layers[i].sum()
+    return total
+
+
+class History(list):
+    pass
+
+
+@refused("History cannot grow.*plain list")
+def test_list_subclass(xs, fixed):
+    out = [] if fixed else History()
+    for x in xs:
+        if x > 0:
+            out.append(x)
+    return sum(out)
+
+
+@refused("bounded deque.*pop\\(0\\)")
+def test_bounded_deque(xs, fixed):
+    window = [] if fixed else collections.deque(maxlen=3)
+    for x in xs:
+        if x > 0:
+            window.append(x)
+            if fixed and len(window) > 3:
+                window.pop(0)
+    return sum(window)
+
+
+@refused("keys of a dict.*beforehand")
+def test_dict_keys(xs, fixed):
+    found = {"last": 0.0} if fixed else {}
+    if xs[0] > 0:
+        found["last"] = xs[0]
+    return found["last"]
+
+
+@refused("in every iteration. Use a list")
+def test_growing_dict(xs, fixed):
+    seen = [] if fixed else {}
+    for x in xs:
+        if fixed:
+            seen.append(x)
+        else:
+            seen[len(seen)] = x
+    return seen[5]
+
+
+class Box:
+    pass
+
+
+@refused("exists depends on traced data. Give it a value")
+def test_missing_attribute(xs, fixed):
+    box = Box()
+    if fixed:
+        box.value = 0.0
+    if xs[0] > 0:
+        box.value = xs[0]
+    return box.value
+
+
+@refused("a set is changed.*boolean array")
+def test_changed_set(xs, fixed):
+    seen = jnp.zeros(1, bool) if fixed else set()
+    if xs[0] > 0:
+        if fixed:
+            seen[0] = True
+        else:
+            seen.add(0)
+    return seen.sum() if fixed else len(seen)
+
+
+@refused("staging had to copy.*store a copy")
+def test_shared_row(xs, fixed):
+    row, rows = [xs[0]], []
+    for x in xs:
+        row = [x]
+        rows.append(row.copy() if fixed else row)
+    row[0] = 0.0
+    return rows[0][0]
+
+
+@refused("`is` is applied to a container.*Compare the contents")
+def test_container_identity(xs, fixed):
+    rows = []
+    for x in xs:
+        row = [x]
+        rows.append(row)
+    return rows[-1] == row if fixed else rows[-1] is row
+
+
+def test_the_memory_limit_can_be_raised(monkeypatch):
+    @autolist.convert
+    def count_up(x):
+        out = [x]
+        while out[-1] < 3000:
+            out.append(out[-1] + 1)
+        return len(out)
+
+    monkeypatch.setenv("AUTOLIST_MEMORY_LIMIT", "4000")
+    with pytest.raises(autolist.ConversionError, match="raise AUTOLIST_MEMORY_LIMIT"):
+        count_up(jnp.array(1))
+    monkeypatch.setenv("AUTOLIST_MEMORY_LIMIT", "4000000")
+    assert count_up(jnp.array(1)) == 3000
