@@ -1,10 +1,11 @@
 """Plain Python loops and lists, compiled by JAX."""
 
+import importlib as _importlib
+import typing as _typing
+
+# `jax.export` must know the explicit lists before it reads a program that uses them.
 from autolist import list_ops
-from autolist.api import convert, do_not_convert, pure, to_code
 from autolist.errors import ConversionError, StagingWarning
-from autolist.explain import explain
-from autolist.runtime.dispatch.places import dynamic_list_append
 from autolist.runtime.lists.as_tensor import as_tensor
 from autolist.runtime.lists.tensor_array import TensorArray
 from autolist.runtime.lists.tensor_list import TensorList
@@ -23,3 +24,23 @@ __all__ = [
     "pure",
     "to_code",
 ]
+
+if _typing.TYPE_CHECKING:
+    from autolist.api import convert, do_not_convert, pure, to_code
+    from autolist.explain import explain
+    from autolist.runtime.dispatch.places import dynamic_list_append
+else:
+    _ELSEWHERE = {"explain": "explain", "dynamic_list_append": "runtime.dispatch.places"}
+
+    def __getattr__(name):
+        """The rest of the runtime is imported when it is first asked for."""
+        if name not in __all__:
+            raise AttributeError(f"module 'autolist' has no attribute {name!r}")
+        module = _importlib.import_module("autolist.api")
+        if name in _ELSEWHERE:
+            module = _importlib.import_module(f"autolist.{_ELSEWHERE[name]}")
+        value = globals()[name] = getattr(module, name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

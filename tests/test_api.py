@@ -246,4 +246,4 @@ print(*sorted(set(sys.modules) - before))
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     packages = {name.partition(".")[0] for name in output} - sys.stdlib_module_names
-    assert packages <= {"autolist", "jax"} and "autolist.conversion" not in output
+    assert packages <= {"autolist", "jax"} and not {"autolist.api", "gast"} & set(output)
