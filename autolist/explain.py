@@ -147,7 +147,9 @@ def _is_fixed(value: Any) -> bool:
 
 def _bound(fn: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     with contextlib.suppress(TypeError, ValueError):
-        return inspect.signature(fn).bind(*args, **kwargs).arguments
+        bound = inspect.signature(fn).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments
     return {}
 
 
@@ -172,8 +174,10 @@ class _Outline:
             places = (Location(self.filename, line) for line in lines)
             if (where := next((place for place in places if place in left), None)) is not None:
                 own.append(_row(where, _header(loop), decision := left.pop(where)))
-                for name, how in getattr(decision.outcome, "lists", ()):
-                    kept.setdefault(name, []).append(f"{how} (line {where.line})")
+                if isinstance(staged := decision.outcome, report.Staged):
+                    whole = [(name, "carried state") for name, _ in staged.state]
+                    for name, how in (*staged.lists, *whole):
+                        kept.setdefault(name, []).append(f"{how} (line {where.line})")
             elif complete:
                 where = Location(self.filename, loop.lineno)
                 own.append(Row(where, _header(loop), otherwise, why=self._why_not(loop)))

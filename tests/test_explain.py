@@ -69,6 +69,17 @@ def test_loops_that_leave_no_record():
     assert all(reason in row.why for reason, row in zip(reasons, direct.rows, strict=True))
 
 
+def test_a_list_that_is_replaced_and_a_default_count():
+    def shift(xs, width=3):
+        window = [0.0] * width
+        for x in xs:
+            window = [*window[1:], x]
+        return [window[i] for i in range(width)]
+
+    first, _, _, last = autolist.explain(shift, XS).runs[0].rows
+    assert "carried state" in first.why and "short (3 iterations)" in last.why
+
+
 def test_helpers_and_comprehensions():
     def outer(xs):
         squares = [

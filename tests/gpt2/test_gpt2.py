@@ -37,6 +37,7 @@ def test_forty_greedy_tokens(model, reference, text):
 
 
 def test_it_is_one_compiled_loop(model):
-    for run in autolist.explain(generate, model[0], jnp.array([1, 2, 3]), 40).runs:
+    for fn in (generate, jax.jit(generate)):
+        run = autolist.explain(fn, model[0], jnp.array([1, 2, 3]), 2).runs[0]
         assert not run.problem
         assert [row.became for row in run.rows if row.state] == ["while_loop"]
