@@ -11,6 +11,12 @@ from autolist.converters.tree import Node
 _STATIC_ATTRIBUTES = ("shape", "dtype", "ndim")
 
 
+def _summands(node: Node | None) -> set[str]:
+    if isinstance(node, gast.BinOp):
+        return _summands(node.left) | _summands(node.right)
+    return {node.id} if isinstance(node, gast.Name) else set()
+
+
 class Reads(Pass):
     def run(self, function: Node) -> None:
         # Comprehensions may reuse a module's name for a variable of their own.
@@ -43,6 +49,20 @@ class Reads(Pass):
         at = templates.last_name_of(node, node)
         name = templates.constant(node.attr, at)
         return self.expression("al.attr(X, NAME)", at, X=node.value, NAME=name)
+
+    def visit_Slice(self, node: Node) -> Node:
+        """Mark the `i` of `x[i:i + 4]`, so that the width is plain even if `i` is an array."""
+        self.descend(node)
+        shared = _summands(node.lower) & _summands(node.upper)
+        node.lower, node.upper = self._marked(node.lower, shared), self._marked(node.upper, shared)
+        return node
+
+    def _marked(self, node: Node, names: set[str]) -> Node:
+        if isinstance(node, gast.BinOp):
+            node.left, node.right = self._marked(node.left, names), self._marked(node.right, names)
+        elif isinstance(node, gast.Name) and node.id in names:
+            return self.expression("al.whole(X)", node, X=node)
+        return node
 
     def visit_Subscript(self, node: Node) -> Node:
         if self._is_generated_path(node):

@@ -8,7 +8,7 @@ import numpy as np
 
 # These register themselves with the gate.
 from autolist.runtime.dispatch import array_overloads, methods, progress  # noqa: F401
-from autolist.runtime.dispatch.access import attr, bound, item
+from autolist.runtime.dispatch.access import attr, bound, item, whole
 from autolist.runtime.dispatch.calls import call, outlined
 from autolist.runtime.dispatch.comparisons import compare
 from autolist.runtime.dispatch.comprehensions import Each as each
@@ -40,7 +40,7 @@ __all__ = [
     "catching", "compare", "context", "decide", "dynamic_list_append", "each", "either", "field",
     "for_", "if_", "if_exp", "index", "inplace", "item", "iterate", "join", "jump_if", "list_",
     "not_", "on", "or_", "percent", "result", "return_", "star", "subject", "unless", "unpack",
-    "unzip", "while_",
+    "unzip", "while_", "whole",
 ]  # fmt: skip
 
 index = np.s_

@@ -161,6 +161,10 @@ class _Index:
 index = _Index()
 
 
+def whole(value):
+    return value
+
+
 def item(value, *keys):
     for key in keys:
         value = value[key]

@@ -144,3 +144,15 @@ def bound(variable: Any) -> Any:
     if type(value) is not Choice:
         raise UnboundLocalError(message)
     return distribute.without_undefined(value, message)
+
+
+def whole(value: Any) -> Any:
+    """A traced integer as a symbolic one, the same each time, so that it cancels in a width."""
+    if (
+        not isinstance(value, jax.core.Tracer)
+        or value.ndim
+        or not np.issubdtype(value.dtype, np.integer)
+        or here.region is None
+    ):
+        return value
+    return here.region.numbers.setdefault(id(value), (value, rope.as_index(value)))[1]

@@ -30,6 +30,7 @@ from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import Options, here
 from autolist.runtime.staging.numbers import Number
 from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.symbolic import Aware
 
 Function = Callable[..., Any]
 
@@ -55,7 +56,7 @@ class Conversion:
     twin: Callable[[FunctionType], FunctionType]
 
 
-class Converted:
+class Converted(Aware):
     """A callable that runs converted, for callers that are not."""
 
     def __init__(self, fn: Function, options: Options | None) -> None:
@@ -299,7 +300,9 @@ def _library(fn: Any) -> Function:
             for candidate in callables:
                 if (name := trust.hidden_effect(candidate)) is not None:
                     raise _may_have_effects(f"`{name}`, which a library calls unconverted,")
-        elif not hasattr(type(fn), "lower"):
+        if trust.is_marked(fn, trust.PURE) or not (
+            context.is_staging() or hasattr(type(fn), "lower")
+        ):
             escape.expose(*callables)
         return escape.with_plain_values(
             (args, kwargs),
@@ -311,7 +314,7 @@ def _library(fn: Any) -> Function:
 
 
 def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
-    name = getattr(fn, "__name__", "").lstrip("_")
+    name = trust.name_of(fn)
     if name in _VIEWS or name == "astype":
         base = getattr(fn, "__self__", None) if type(fn) is MethodType or not args else args[0]
         if isinstance(base, jax.Array):

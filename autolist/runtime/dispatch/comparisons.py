@@ -105,7 +105,11 @@ def _within(item: Any, container: Any) -> Any:
     is_small_table = (
         type(container) in (set, frozenset, dict) and type(item) is Number and len(container) <= 64
     )
-    if is_small_table or (is_searched and escape.is_unknown((item, container))):
+    if (
+        is_small_table
+        or type(container) is Each
+        or (is_searched and escape.is_unknown((item, container)))
+    ):
         return reductions.exists(
             tuple(container) if is_small_table else container, lambda other: _same_item(other, item)
         )

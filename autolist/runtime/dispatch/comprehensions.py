@@ -167,7 +167,8 @@ def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
     """A `for` loop with `consume` as its body, which may leave it only by a `return` jump."""
     if type(iterable) is not Each or iterable.generator is not None:
         return loops.for_(iterable, consume)
-    screening.before_consuming(iterable)
+    if context.is_staging():
+        screening.before_consuming(iterable)
     each, iterable.generator = iterable, iter(())
 
     def produce(args: Any) -> Any:

@@ -20,7 +20,7 @@ from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number
 from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import Symbolic
+from autolist.runtime.staging.symbolic import Aware, Symbolic
 
 
 def is_calm() -> bool:
@@ -125,7 +125,7 @@ def expose(*roots: Any) -> None:
     pending, seen = list(roots), {}
     while pending:
         value = pending.pop()
-        if id(value) in seen or isinstance(value, Symbolic | TensorList | context.Region):
+        if id(value) in seen or isinstance(value, Symbolic | Aware | TensorList | context.Region):
             continue
         seen[id(value)] = value
         if isinstance(value, type):

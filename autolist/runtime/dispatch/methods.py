@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.dispatch import (
+from autolist.runtime.dispatch import trust, (
     calls,
     comparisons,
     comprehensions,
@@ -100,7 +100,7 @@ def _table_method(method: Any, owner: Any) -> Function | None:
 
 def _immutable_method(method: Any, owner: Any) -> Function | None:
     name = getattr(method, "__name__", "")
-    if isinstance(owner, jax.core.Tracer) and name in ("item", "_item"):
+    if isinstance(owner, jax.core.Tracer) and trust.name_of(method) == "item":
         return lambda *index: python_number(
             owner.reshape(-1)[index[0]] if len(index) == 1 else owner[index]
         )

@@ -127,6 +127,8 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     kind = type(target)
     if kind is Choice or type(key) is Choice:
         distribute.apply(lambda option, at: _set_item(step.holding(option), at, value), target, key)
+    elif kind in (list, dict) and step.is_item and _written_through(step, key, value):
+        return
     elif kind is dict or (kind is list and type(key) is int and not rope.has_runs(target)):
         journal.touch(target)
         _python_set_item(target, key, value)
@@ -149,6 +151,20 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
         calls.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
             target, key, value
         )
+
+
+def _written_through(step: _Step, key: Any, value: Any) -> bool:
+    """`table[i][j] = x`, where `table[i]` had to be read as a copy."""
+    table = step.parent and step.parent.value
+    if (
+        type(table) is not list
+        or not (rope.has_runs(table) or rope.is_symbolic(step.key))
+        or not journal.is_entangled(step.value)
+    ):
+        return False
+    return rope.put_within(
+        table, step.key, step.value, lambda row: _set_item(_Step(row, None, None), key, value)
+    )
 
 
 def _python_set_item(target: Any, key: Any, value: Any) -> None:

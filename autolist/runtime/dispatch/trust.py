@@ -75,6 +75,16 @@ def module_of(fn: Any) -> str:
     return str(fn.__module__ if isinstance(fn, type) else kind.__module__)
 
 
+# A tracer's methods all have the same `__name__`.
+_TRACER_METHODS = {id(method): name for name, method in vars(jax.core.Tracer).items()}
+
+
+def name_of(fn: Any) -> str:
+    return _TRACER_METHODS.get(id(getattr(fn, "__func__", fn))) or str(
+        getattr(fn, "__name__", "")
+    ).lstrip("_")
+
+
 def package_of(fn: Any) -> str:
     return module_of(fn).partition(".")[0]
 

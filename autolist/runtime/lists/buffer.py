@@ -23,10 +23,15 @@ def precision(dtype: Any) -> contextlib.AbstractContextManager[Any]:
     return jax.enable_x64(True) if dtype in WIDE_DTYPES else contextlib.nullcontext()
 
 
-def allocate(shape: tuple[int, ...], dtype: Any) -> jax.Array:
+def sharding_of(aval: Any) -> Any:
+    """The sharding that is part of this type, on a mesh with explicit axes, or else None."""
+    return aval.sharding if any(aval.sharding.spec) else None
+
+
+def allocate(shape: tuple[int, ...], dtype: Any, sharding: Any = None) -> jax.Array:
     """Zeros of any dtype, PRNG keys and 64-bit numbers included."""
     with precision(dtype):
-        return lax.full(shape, 0, dtype)
+        return lax.full(shape, 0, dtype, sharding=sharding)
 
 
 def read(data: jax.Array, index: Any) -> jax.Array:
@@ -55,7 +60,8 @@ def resize(data: jax.Array, rows: int) -> jax.Array:
     """The first `rows` rows, padded with zeros if there are fewer."""
     if rows <= len(data):
         return data if rows == len(data) else lax.slice_in_dim(data, 0, rows)
-    return lax.concatenate([data, allocate((rows - len(data), *data.shape[1:]), data.dtype)], 0)
+    shape = rows - len(data), *data.shape[1:]
+    return lax.concatenate([data, allocate(shape, data.dtype, sharding_of(jax.typeof(data)))], 0)
 
 
 def stack(rows: list[Any]) -> jax.Array:

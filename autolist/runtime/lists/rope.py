@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -23,9 +23,9 @@ from autolist.runtime.lists.segment import (
 from autolist.runtime.staging import arithmetic, context, faults, journal, nodes, numbers, unify
 from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
 from autolist.runtime.staging.branches import merge
-from autolist.runtime.staging.composites import Either
+from autolist.runtime.staging.composites import Constant, Either
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Form
+from autolist.runtime.staging.forms import Form, Policy
 from autolist.runtime.staging.numbers import Number, span_of
 from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.spans import ANY, Span
@@ -181,11 +181,12 @@ def borrowed(value: Any) -> Any:
     return value
 
 
-def coalesced(contents: Sequence[Any], *also: Any) -> Segment:
+def coalesced(contents: Sequence[Any], *also: Any, policy: Policy | None = None) -> Segment:
     """The whole list as one segment, whose form can hold the values `also` too."""
     plain = {id(part) for part in contents if type(part) not in RUNS}
     form = unify.element_form(
-        [*contents, *also], unify.as_copies if len(plain) + len(also) > 1 else unify.by_identity
+        [*contents, *also],
+        policy or (unify.as_copies if len(plain) + len(also) > 1 else unify.by_identity),
     )
     total = length_of(contents)
     largest = max(
@@ -243,6 +244,44 @@ def put(container: Any, index: Any, value: Any) -> None:
         install(container, [*found[0], value, *found[2]])
     else:
         install(container, [coalesced(contents, value).with_element(position, value)])
+
+
+def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], None]) -> bool:
+    """Apply `change` to `table[index]`, of which `row` is a borrowed copy, as for `table[i][j] =
+    x`.
+
+    False if anything else holds a row or a copy of one, and so would have to see the change.
+    """
+    private = journal.held_only_by(table) | {id(row)}
+    copies = [
+        key
+        for region in context.regions()
+        for key, value in region.entangled.items()
+        if type(value) is type(row)
+    ]
+    rows = [id(part) for part in table if type(part) is not Segment]
+    forms = [form for part in table if type(part) is Segment for form in part.form.walk()]
+    is_shared = any(
+        getattr(form, "aliased", False)
+        or isinstance(form, Constant)
+        and type(form.value) is type(row)
+        for form in forms
+    )
+    if is_shared or len(set(rows)) < len(rows) or not private.issuperset([*copies, *rows]):
+        return False
+    changed = new_list(row) if type(row) is list else dict(row)
+    change(changed)
+    contents = parts(table)
+    position = checked_index(index, length_of(contents), "list index out of range")
+    install(
+        table,
+        [
+            coalesced(contents, changed, policy=lambda container: False).with_element(
+                position, changed
+            )
+        ],
+    )
+    return True
 
 
 def pop(container: Any, index: Any = -1) -> Any:

@@ -27,7 +27,7 @@ def is_inexact(aval: Any) -> bool:
 def blank(aval: Any, rows: int | None = None) -> Any:
     """Zeros of this type, or a stack of `rows` of them."""
     with buffer.precision(aval.dtype):
-        zeros = lax.full_like(aval, 0)
+        zeros = buffer.allocate(aval.shape, aval.dtype, buffer.sharding_of(aval))
         return typed(zeros if rows is None else lax.broadcast(zeros, (rows,)), aval)
 
 

@@ -66,9 +66,17 @@ def _linear(
     """A primitive that is linear in its first `inputs` operands."""
     primitive = Primitive(name)
     primitive.multiple_results = True
-    primitive.def_impl(run)
+
+    def mapped(*args: Any, batches: tuple[Any, ...] = (), **params: Any) -> Any:
+        """`batches` has the operands' axes for each `vmap` around the call, innermost first."""
+        fn = functools.partial(run, **params)
+        for axes in batches:
+            fn = jax.vmap(fn, in_axes=(0,) * inputs + axes)
+        return fn(*args)
+
+    primitive.def_impl(mapped)
     primitive.def_abstract_eval(types)
-    mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=True))
+    mlir.register_lowering(primitive, mlir.lower_fun(mapped, multiple_results=True))
 
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
         moving = [*map(_solid, tangents[:inputs]), *primals[inputs:]]
@@ -85,7 +93,20 @@ def _linear(
     def batched(args: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
         if inputs == len(args):
             return primitive.bind(*args, **params), axes
-        results = jax.vmap(functools.partial(run, **params), in_axes=tuple(axes))(*args)
+        # It must stay a primitive: the fence cannot be transposed.
+        size = next(x.shape[axis] for x, axis in zip(args, axes) if axis is not None)
+        args = [
+            jnp.moveaxis(x, axis, 0)
+            if axis is not None
+            else lax.broadcast(x, (size,))
+            if i < inputs
+            else x
+            for i, (x, axis) in enumerate(zip(args, axes))
+        ]
+        starts = tuple(None if axis is None else 0 for axis in axes[inputs:])
+        results = primitive.bind(
+            *args, **params | {"batches": (*params.get("batches", ()), starts)}
+        )
         return results, [0] * len(results)
 
     ad.primitive_jvps[primitive] = jvp
@@ -98,8 +119,8 @@ def _solid(tangent: Any) -> Any:
     return blank(tangent.aval) if type(tangent) is ad.Zero else tangent
 
 
-def _with_block(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
-    return [data, data.update(shape=shape)]
+def _with_block(data: Any, *starts: Any, shape: tuple[int, ...], batches: Any = ()) -> list[Any]:
+    return [data, data.update(shape=(*data.shape[: len(batches)], *shape))]
 
 
 def _same(data: Any, *rest: Any, **params: Any) -> list[Any]:

@@ -28,7 +28,6 @@ from autolist.runtime.staging import (
     forms,
     journal,
     jumps,
-    ownership,
     provenance,
     unify,
     updates,
@@ -160,14 +159,10 @@ def _is_sole_holder(slot: Slot, *sides: Side) -> bool:
     """Whether nothing else holds this variable's list or dict, so that a copy of it will do."""
     if type(slot.read()) not in (list, dict):
         return False
-    context.session().plain_lists.clear()
-    records = [region.journal.entries for region in context.regions() if region.journal is not None]
-    records = list({id(entries): entries for entries in records}.values())
-    homes = [region.homes for region in context.regions()]
     touched = [
         side.changes[id(slot.read())][0] for side in sides if id(slot.read()) in side.changes
     ]
-    return id(slot.read()) in ownership.exclusive(slot.owner, *records, *homes, *touched)
+    return id(slot.read()) in journal.held_only_by(slot.owner, *touched)
 
 
 def store(slot: Slot, value: Any) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from autolist.runtime.lists import buffer
+from autolist.runtime.lowering import avals
 from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.staging import numbers, provenance
 from autolist.runtime.staging.forms import Leaf, Scalar
@@ -31,6 +32,8 @@ class Iteration:
     most: int
     #: Whether the number of iterations depends on the data, which leaves nothing to replay.
     is_dynamic: bool
+    #: The mesh axes over which the number of iterations differs, inside `shard_map`.
+    varying: frozenset[Any] = frozenset()
 
 
 @dataclasses.dataclass
@@ -45,6 +48,8 @@ class Plan:
     shared: bool = False
     #: For an int: what is known of it from elsewhere, as of a list's length.
     limit: Span = ANY
+    #: The mesh axes that it comes to vary over, inside `shard_map`.
+    varying: frozenset[Any] = frozenset()
 
     @property
     def counts(self) -> bool:
@@ -160,7 +165,7 @@ class Carried:
         if not plan.varies:
             return self.initial
         if not isinstance(self.leaf, Scalar):
-            self.placeholder = iteration.tracing.like(self.start)
+            self.placeholder = self._like(self.start)
             return provenance.share(
                 self.placeholder,
                 [*provenance.memory(self.placeholder), *[provenance.SHARED] * plan.shared],
@@ -172,10 +177,14 @@ class Carried:
             self.atom = Atom(kind, span, level=iteration.level)
             return self._value(Number.of(self.atom), iteration.most - 1)
         self.dtype = numbers.storage_dtype(kind, self._offset_span(iteration.most))
-        self.placeholder = iteration.tracing.like(self._stored(self.start))
+        self.placeholder = self._like(self._stored(self.start))
         if isinstance(kind, numbers.NumpyKind):
             return self.placeholder
         return self._value(numbers.from_array(self.placeholder, kind, span), iteration.most - 1)
+
+    def _like(self, value: Any) -> Any:
+        axes = self.plan.varying | self.iteration.varying
+        return self.iteration.tracing.like(avals.varying(value, axes))
 
     def offset(self, value: Any) -> Any:
         return numbers.difference(value, self._base) if self._is_int else value

@@ -13,7 +13,7 @@ from autolist.runtime.lists import segment
 from autolist.runtime.lists.segment import Segment
 from autolist.runtime.staging import journal, nodes, numbers
 from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.forms import Form, Leaf, Scalar
+from autolist.runtime.staging.forms import Form, Leaf, Scalar, Tensor
 from autolist.runtime.staging.numbers import span_of
 from autolist.runtime.staging.spans import Span
 from autolist.runtime.staging.symbolic import ANYTHING

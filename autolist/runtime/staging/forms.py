@@ -180,6 +180,8 @@ class Tensor(Leaf):
     varying: frozenset[Any] = frozenset()
     #: Whether it also stands for Python numbers.
     promoted: bool = dataclasses.field(default=False, compare=False)
+    #: Its sharding, on a mesh with explicit axes.
+    sharding: Any = None
 
     @staticmethod
     def of(array: Any) -> Tensor:
@@ -190,6 +192,7 @@ class Tensor(Leaf):
             aval.weak_type,
             varying_axes(aval),
             provenance.is_promoted(array),
+            buffer.sharding_of(aval),
         )
 
     @property
@@ -197,7 +200,9 @@ class Tensor(Leaf):
         return self
 
     def stacked(self, rows: int) -> Tensor:
-        return dataclasses.replace(self, shape=(rows, *self.shape), promoted=False)
+        sharding = self.sharding and self.sharding.update(spec=jax.P(None, *self.sharding.spec))
+        shape = rows, *self.shape
+        return dataclasses.replace(self, shape=shape, promoted=False, sharding=sharding)
 
     def holding(self, other: Leaf) -> Tensor | None:
         """The form of an array that can stand for values of both, if there is one."""
@@ -228,6 +233,7 @@ class Tensor(Leaf):
             self.weak and other.weak,
             self.varying | other.varying,
             promoted or other.promoted,
+            self.sharding or other.sharding,
         )
 
     def accepts(self, value: Any) -> bool:
@@ -245,6 +251,8 @@ class Tensor(Leaf):
             )
         if not jnp.issubdtype(self.dtype, jax.dtypes.extended):
             value = provenance.inherit(buffer.cast(value, self.dtype, self.weak), value)
+        if self.sharding is not None and jax.typeof(value).sharding != self.sharding:
+            value = jax.sharding.reshard(value, self.sharding)
         return avals.varying(value, self.varying)
 
     def _pack(self, value: Any) -> list[Any]:

@@ -248,6 +248,21 @@ def is_entangled(container: Any) -> bool:
     return any(id(container) in region.entangled for region in context.regions())
 
 
+def held_only_by(*holders: Any) -> set[int]:
+    """The objects that nothing keeps alive but `holders` and our own records."""
+    if here.session is not None:
+        here.session.plain_lists.clear()
+    records: dict[int, Any] = {}
+    for region in context.regions():
+        kept = (
+            region.homes,
+            region.entangled,
+            None if region.journal is None else region.journal.entries,
+        )
+        records |= {id(record): record for record in kept if record}
+    return ownership.exclusive(*holders, *records.values())
+
+
 @dataclasses.dataclass
 class Outcome:
     """What running a block would do."""

@@ -10,7 +10,7 @@ from jax import lax
 
 from autolist.runtime.lists import buffer, rope, segment
 from autolist.runtime.lists.segment import RUNS, Hidden, Segment
-from autolist.runtime.staging import context, numbers, ownership, provenance, unify
+from autolist.runtime.staging import context, journal, numbers, provenance, unify
 from autolist.runtime.staging.branches import store
 from autolist.runtime.staging.carry import Iteration, Plan
 from autolist.runtime.staging.composites import Rows
@@ -224,7 +224,7 @@ class Buffer(_List):
         if len(plain) > 1 and all(part is plain[0] for part in plain):
             return unify.element_form(parts, unify.by_identity)
         del plain
-        own = ownership.exclusive(self.slot.owner, self.initial, parts)
+        own = journal.held_only_by(self.slot.owner, self.initial, parts)
         return unify.element_form(parts, lambda container: id(container) not in own)
 
     def _rows(self) -> Rows:

@@ -114,7 +114,7 @@ class Number(Scalar):
     def span(self) -> Span:
         total = Span.of(self.const)
         for atom, factor in self.terms.items():
-            total += atom.span if factor == 1 else atom.span * Span.of(factor)
+            total += atom.span.scaled(factor)
         if len(self.terms) > 1:
             for natural in context.here.naturals:
                 if natural.terms == self.terms:
@@ -271,7 +271,7 @@ def linear(*weighted: tuple[int, Any]) -> Any:
     terms: dict[Atom, int] = {}
     const, limit = 0, Span(0, 0)
     for factor, value in weighted:
-        limit += span_of(value) * Span.of(factor)
+        limit += span_of(value).scaled(factor)
         if type(value) is not Number:
             const += factor * value
             continue
@@ -297,7 +297,7 @@ def difference(a: Any, b: Any) -> Any:
         terms[atom] = terms.get(atom, 0) - factor
     terms = {atom: factor for atom, factor in terms.items() if factor}
     const = (a.const if type(a) is Number else a) - (b.const if type(b) is Number else b)
-    return Number(int, terms, const, span_of(a) + span_of(b) * Span(-1, -1)) if terms else const
+    return Number(int, terms, const, span_of(a) + span_of(b).scaled(-1)) if terms else const
 
 
 def same(a: Any, b: Any) -> bool:

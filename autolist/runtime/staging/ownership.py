@@ -18,11 +18,14 @@ import numpy as np
 from autolist.runtime.staging.symbolic import Scalar
 
 _ATOMIC = (int, float, str, type(None), type, types.ModuleType, types.CodeType, np.ndarray, Scalar)
+_CONTAINERS = frozenset([list, tuple, dict, types.CellType])
 
 
 def is_atomic(value: Any) -> bool:
     """Whether a search for containers can stop here."""
-    return isinstance(value, (*_ATOMIC, jax.Array))
+    return isinstance(value, _ATOMIC) or (
+        type(value) not in _CONTAINERS and isinstance(value, jax.Array)
+    )
 
 
 def _references(parent: Any) -> list[tuple[Any, int, int]]:

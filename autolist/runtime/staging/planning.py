@@ -13,6 +13,8 @@ from jax import lax
 
 from autolist.errors import Location
 from autolist.facts import Exit
+from autolist.runtime.lists import buffer
+from autolist.runtime.lowering import avals
 from autolist.runtime.lowering.loop import Stride
 from autolist.runtime.lowering.program import Traced, Tracing
 from autolist.runtime.staging import (
@@ -144,6 +146,9 @@ class Planner:
         #: A bound on the iterations that the loop's own condition sets, as `i < 100 and ...` does.
         self.limit: int | None = None
         self.fault_width = 0
+        #: Inside `shard_map`, the mesh axes over which the trip count differs, and the faults.
+        self.varying: frozenset[Any] = frozenset()
+        self.faults_vary: frozenset[Any] = frozenset()
         self.inner_plans: dict[Any, Any] = {}
         #: How the last iteration ended, and what it returned, as state like any other.
         self.exit = Variable(CellType(int(Exit.NEXT)), "the way out of the loop")
@@ -214,17 +219,25 @@ class Planner:
     def _body(self, tracing: Tracing, is_first: bool) -> list[Any]:
         level = Level(tracing, self.most)
         level.inner_plans = self.inner_plans
-        placeholder = tracing.blank((), index_dtype(self.most))
+
+        def scalar(dtype: Any, axes: frozenset[Any] = frozenset()) -> Any:
+            if axes := axes | self.varying:
+                return tracing.like(avals.varying(buffer.allocate((), dtype), axes))
+            return tracing.blank((), dtype)
+
+        placeholder = scalar(index_dtype(self.most))
         atom = Atom(
             int, Span(0, max(self.most - 1, 0)), placeholder, None if self.is_dynamic else level
         )
-        iteration = Iteration(tracing, level, Number.of(atom), self.most, self.is_dynamic)
-        active = tracing.blank((), np.dtype(bool))
+        iteration = Iteration(
+            tracing, level, Number.of(atom), self.most, self.is_dynamic, self.varying
+        )
+        active = scalar(np.dtype(bool))
         self.trace = trace = Trace(iteration, placeholder, atom, active)
         predicate = numbers.from_array(active, bool) if self.stops or self.is_dynamic else None
         with Region(Journal(), staged=True, predicate=predicate, level=level) as region:
             region.fault = trace.faults_in = tuple(
-                tracing.blank((), np.dtype(np.int32)) for _ in range(self.fault_width)
+                scalar(np.dtype(np.int32), self.faults_vary) for _ in range(self.fault_width)
             )
             outcome = journal.rehearse(region, self._iteration)
             if is_first:
@@ -347,7 +360,26 @@ class Planner:
         go = [numbers.array_of(self.trace.go, bool)] if self.stops else []
         if self.halts_on_fault:
             go = [lax.bitwise_and(go[0], fault[0] == 0) if go else fault[0] == 0]
+        if jax.sharding.get_abstract_mesh().manual_axes:
+            self._learn_variance(carry, fault, go)
         return [*carry, *fault, *emitted, *go]
+
+    def _learn_variance(self, carry: list[Any], fault: Any, go: list[Any]) -> None:
+        """Inside `shard_map`, what differs between devices must be typed so from the start."""
+
+        def axes(*values: Any) -> frozenset[Any]:
+            return frozenset().union(*(jax.typeof(x).manual_axis_type.varying for x in values))
+
+        carried = [item for item in self.carried if item.placeholder is not None]
+        for item, output in zip(carried, carry, strict=True):
+            if axes(output) - axes(item.placeholder):
+                item.plan.varying |= axes(output)
+                self.changed.append("the state")
+        limits = [x.array() for x in (self.request.go, self.count) if type(x) is Number]
+        learnt = self.varying | axes(*go, *limits), self.faults_vary | axes(*fault)
+        if learnt != (self.varying, self.faults_vary):
+            self.varying, self.faults_vary = learnt
+            self.changed.append("the loop's condition")
 
     @property
     def halts_on_fault(self) -> bool:

@@ -13,7 +13,7 @@ def _times(a: Any, b: Any) -> Any:
     return 0 if a == 0 or b == 0 else a * b
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(slots=True, unsafe_hash=True)
 class Span:
     """The integers from `lo` to `hi` inclusive. An open end is an infinite float."""
 
@@ -23,6 +23,8 @@ class Span:
     @staticmethod
     def of(*values: Any) -> Span:
         lo, hi = min(values), max(values)
+        if lo >= -_HUGE and hi <= _HUGE:
+            return Span(lo, hi)
         return Span(-inf if lo < -_HUGE else min(lo, _HUGE), inf if hi > _HUGE else max(hi, -_HUGE))
 
     def __add__(self, other: Span) -> Span:
@@ -30,6 +32,11 @@ class Span:
 
     def __mul__(self, other: Span) -> Span:
         return Span.of(*(_times(a, b) for a in (self.lo, self.hi) for b in (other.lo, other.hi)))
+
+    def scaled(self, factor: int) -> Span:
+        if factor == 1 or factor == 0:
+            return self if factor else ZERO
+        return Span(-self.hi, -self.lo) if factor == -1 else self * Span.of(factor)
 
     def __or__(self, other: Span) -> Span:
         return Span(min(self.lo, other.lo), max(self.hi, other.hi))

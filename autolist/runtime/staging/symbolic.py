@@ -28,6 +28,10 @@ class Scalar(Symbolic):
         raise NotImplementedError
 
 
+class Aware:
+    """A callable that runs converted, and so may meet stand-ins."""
+
+
 class Marker:
     """A unique value with a readable name."""
 
