@@ -1,0 +1,31 @@
+"""Peak memory, in MiB: as XLA plans it, and as the operating system sees it."""
+
+import gc
+import re
+from pathlib import Path
+
+import jax
+
+MIB = 2**20
+
+
+def compiled(jitted, args, temporary_only=False):
+    plan = jitted.lower(*args).compile().memory_analysis()
+    outside = plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes
+    return (plan.temp_size_in_bytes + (0 if temporary_only else outside)) / MIB
+
+
+def resident(call):
+    """How far the process grows during the call. None except on a CPU under Linux."""
+    reset = Path("/proc/self/clear_refs")
+    if jax.default_backend() != "cpu" or not reset.exists():
+        return None
+    gc.collect()
+    reset.write_text("5")  # Starts this process's high-water mark again.
+    before = _status("VmRSS")
+    jax.block_until_ready(call())
+    return _status("VmHWM") - before
+
+
+def _status(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
