@@ -10,12 +10,13 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.dispatch import trust, (
+from autolist.runtime.dispatch import (
     calls,
     comparisons,
     comprehensions,
     escape,
     text,
+    trust,
 )
 from autolist.runtime.dispatch.comprehensions import iterate
 from autolist.runtime.dispatch.overloads import converted, python_number

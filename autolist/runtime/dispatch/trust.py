@@ -37,6 +37,8 @@ _INSTALLED = tuple(
     }
 )
 _FUNCTIONAL = frozenset(["jax", "jaxlib", "optax", "equinox", "chex", "einops", "ml_dtypes"])
+#: Never converted, wherever they are installed.
+_LIBRARIES = _FUNCTIONAL | {"autolist", "numpy", "scipy", "flax"}
 _PURE_MODULES = frozenset(
     ["math", "cmath", "numpy", "_operator", "operator", "scipy.special", "statistics", "fractions"]
 )
@@ -91,12 +93,17 @@ def package_of(fn: Any) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _is_installed(filename: str) -> bool:
-    return filename.startswith((*_INSTALLED, "<frozen"))
+    folders = filename.split(os.sep)
+    return (
+        filename.startswith((*_INSTALLED, "<frozen"))
+        or "site-packages" in folders
+        or "dist-packages" in folders
+    )
 
 
 def is_user_code(fn: FunctionType) -> bool:
     package = package_of(fn)
-    return package != "autolist" and (
+    return package not in _LIBRARIES and (
         package in user_packages or not _is_installed(fn.__code__.co_filename)
     )
 

@@ -1,0 +1,136 @@
+"""What the planner makes of a loop, seen from outside."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import autolist
+
+XS = jnp.asarray([1, -2, 3, 0.5, 4, -1, 2, -3, 0, 2.5, -0.5, 1.5] * 2, jnp.float32)
+
+
+def table_of_lists(xs):
+    table = [[0.0] * len(xs) for _ in xs]
+    for i in range(1, len(xs)):
+        for j in range(1, len(xs)):
+            table[i][j] = max(table[i - 1][j], table[i][j - 1]) + xs[i] * xs[j]
+    return jnp.array(table)
+
+
+def window_at_a_traced_offset(xs):
+    total, i = 0.0, jnp.argmin(xs[:3])
+    while total < 9:
+        total += xs[i : i + 2].sum()
+        i += 1
+    return total
+
+
+def bounded_by_its_own_test(xs):
+    i, out = 0, []
+    while i < 20 and xs[i] < 3.5:
+        out.append(xs[i])
+        i += 1
+    return out
+
+
+def queue_that_grows_under_its_loop(xs):
+    queue = [x for x in xs if x > 2]
+    for value in queue:
+        if value > 1:
+            queue.append(value - 2)
+    return queue
+
+
+def elementwise_on_a_padded_stack(xs):
+    kept = jnp.stack([x for x in xs if x > 0])
+    return (jnp.log(kept) * 2 + kept**2).mean()
+
+
+def searches(xs):
+    kept = [x for x in xs if x > 0]
+    return kept.index(max(kept)), kept.count(3), next(i for i, x in enumerate(xs) if x > 3)
+
+
+def repeated_a_traced_number_of_times(xs):
+    return [0.5] * sum(1 for x in xs if x > 0)
+
+
+def items_of_arrays(xs):
+    total = 0.0
+    for x in xs:
+        total += (x / 4).item()
+    return total
+
+
+@pytest.mark.parametrize("jit", [False, True], ids=["direct", "jit"])
+@pytest.mark.parametrize(
+    ("fn", "capacity"),
+    [
+        (table_of_lists, None),
+        (window_at_a_traced_offset, None),
+        (bounded_by_its_own_test, None),
+        (queue_that_grows_under_its_loop, 64),
+        (elementwise_on_a_padded_stack, None),
+        (searches, None),
+        (repeated_a_traced_number_of_times, None),
+        (items_of_arrays, None),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_is_staged_and_gives_pythons_answer(fn, capacity, jit):
+    converted = autolist.convert(fn, capacity=capacity, strict=True)
+    got = (jax.jit(converted) if jit else converted)(XS)
+    np.testing.assert_allclose(np.asarray(got, float), np.asarray(fn(XS), float), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
+def test_a_row_that_is_also_held_elsewhere_sees_the_write():
+    def fill(xs):
+        table = [[0.0] * 3 for _ in xs]
+        third = table[2]
+        for i, x in enumerate(xs):
+            table[i][1] = x
+        return third
+
+    assert jax.jit(autolist.convert(fill))(XS) == [0.0, 3.0, 0.0]
+
+
+def test_a_late_error_in_a_direct_call_leaves_pythons_state_and_prints_once(capsys):
+    def run(xs, seen):
+        for i, x in enumerate(xs):
+            print(i)
+            seen.append(x)
+            if x == 0 and i > 12:
+                raise ValueError(f"zero at {i}")
+
+    seen = []
+    with pytest.raises(ValueError, match="zero at 20"):
+        autolist.convert(run)(XS, seen)
+    assert seen == list(XS[:21])
+    assert capsys.readouterr().out.split() == [str(i) for i in range(21)]
+
+
+def test_what_plain_jit_can_do_with_a_built_list_is_not_lost():
+    def shaped(xs):
+        sizes, total = [], 0.0
+        for i, x in enumerate(xs):
+            sizes.append(i + 1)
+            total += x
+        return jnp.full(sizes[2], total)
+
+    with pytest.warns(autolist.StagingWarning):
+        got = jax.jit(autolist.convert(shaped))(XS)
+    np.testing.assert_allclose(got, shaped(XS))
+
+
+def test_a_write_through_a_reshaped_view_is_refused():
+    def through_view(xs):
+        flat = xs.copy()
+        grid = flat.reshape(4, -1)
+        grid[0, 0] = 7.0
+        return flat
+
+    for fn in (autolist.convert(through_view), jax.jit(autolist.convert(through_view))):
+        with pytest.raises(autolist.ConversionError, match="`flat` holds this array"):
+            fn(XS)
