@@ -1,4 +1,7 @@
-"""What a progress bar adds to a loop of about a second, and `import autolist` to `import jax`."""
+"""What a progress bar adds to a loop of about a second, and `import autolist` to `import jax`.
+
+Times are processor time, which other work on the machine disturbs less than it does the clock.
+"""
 
 import io
 import subprocess
@@ -15,11 +18,11 @@ ROUNDS = 5
 SCREEN = io.StringIO()
 IMPORT = """
 import time, jax
-start = time.perf_counter()
+start = time.process_time()
 import autolist
-middle = time.perf_counter()
+middle = time.process_time()
 autolist.convert
-print(middle - start, time.perf_counter() - middle)
+print(middle - start, time.process_time() - middle)
 """
 
 
@@ -32,10 +35,10 @@ def iterate(x, steps, with_bar):
 
 
 def seconds(fn, steps, with_bar):
-    start = time.perf_counter()
+    start = time.process_time()
     fn(jnp.array(1.0), steps, with_bar).block_until_ready()
     jax.effects_barrier()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main():
