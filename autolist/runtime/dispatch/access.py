@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
 from types import FunctionType
 from typing import Any
@@ -15,12 +16,14 @@ from autolist.runtime.lists.growable import Growable
 from autolist.runtime.lists.segment import Parts
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.staging import (
+    arithmetic,
     context,
     distribute,
     faults,
     journal,
     numbers,
     provenance,
+    screening,
     sources,
 )
 from autolist.runtime.staging.choice import Choice
@@ -115,7 +118,7 @@ def _by_key(table: dict[int, Any], key: Number) -> Any:
 
 def attr(value: Any, name: str) -> Any:
     """`value.name`, with the user's properties converted."""
-    kind = type(value)
+    kind: Any = type(value)
     found = getattr(kind, name, None)
     if (
         type(found) is property
@@ -131,7 +134,34 @@ def attr(value: Any, name: str) -> Any:
         return distribute.over(value, lambda option: attr(option, name))
     if name in ("T", "mT") and isinstance(value, jax.Array):
         return provenance.view(getattr(value, name), value)
-    return getattr(value, name)
+    result = getattr(value, name)
+    if type(result) is list and here.session is not None and name in _read_by_operators(kind):
+        here.session.kept_real[id(result)] = result
+        escape.expose(result)
+    return result
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_by_operators(kind: Any) -> frozenset[str]:
+    """The attributes that a class's arithmetic mentions. Python calls that unconverted."""
+    stems = [
+        *(name.rstrip("_") for name in arithmetic.BINARY),
+        "neg",
+        "pos",
+        "abs",
+        "invert",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+    ]
+    methods = [getattr(kind, f"__{prefix}{stem}__", None) for stem in stems for prefix in ("", "r")]
+    return frozenset(
+        name
+        for method in methods
+        if type(method) is FunctionType
+        for name in screening.names_in(method.__code__)
+    )
 
 
 def bound(variable: Any) -> Any:
@@ -148,11 +178,11 @@ def bound(variable: Any) -> Any:
 
 def whole(value: Any) -> Any:
     """A traced integer as a symbolic one, the same each time, so that it cancels in a width."""
-    if (
-        not isinstance(value, jax.core.Tracer)
-        or value.ndim
-        or not np.issubdtype(value.dtype, np.integer)
-        or here.region is None
-    ):
+    is_traced = (
+        isinstance(value, jax.Array)
+        and here.region is not None
+        and (here.region.staged or rope.is_symbolic(value))
+    )
+    if not is_traced or value.ndim or not np.issubdtype(value.dtype, np.integer):
         return value
-    return here.region.numbers.setdefault(id(value), (value, rope.as_index(value)))[1]
+    return context.region().numbers.setdefault(id(value), (value, rope.as_index(value + 0)))[1]

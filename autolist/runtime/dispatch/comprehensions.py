@@ -25,7 +25,7 @@ from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number
 from autolist.runtime.staging.planning import Spec
-from autolist.runtime.staging.symbolic import Symbolic
+from autolist.runtime.staging.symbolic import Aware, Symbolic
 
 
 def iterate(value: Any) -> Any:
@@ -106,7 +106,7 @@ def _assigner(count: int, star: int) -> Callable[[Any], list[Any]]:
     return _ASSIGNERS[count, star]
 
 
-class Each:
+class Each(Aware):
     """A generator expression, which can also be run as a staged loop."""
 
     def __init__(
@@ -119,6 +119,8 @@ class Each:
     ) -> None:
         if not isinstance(iterable, Symbolic | Each | jax.Array) and sources.of(iterable) is None:
             was_iterator = isinstance(iterable, Iterator)
+            if not was_iterator:
+                screening.before_consuming(iterable)
             iterable = iter(iterable)  # As Python does at once, with its error if that fails.
             if not was_iterator:
                 screening.made_here(iterable)

@@ -66,7 +66,11 @@ def overloads(*originals: Any, choices: bool = True) -> Callable[[Function], Fun
 
 def _user_method(value: Any, name: str) -> Any:
     method = getattr(type(value), name, None)
-    return method if type(method) is types.FunctionType and trust.is_user_code(method) else None
+    is_users = type(method) is types.FunctionType and trust.is_user_code(method)
+    return calls.call(types.MethodType(method, value)) if is_users and method else None
+
+
+context.Dispatch.user_method, context.Dispatch.expose = _user_method, escape.expose
 
 
 @overloads(len)
@@ -77,7 +81,7 @@ def _len(_: Any, value: Any, /) -> Any:
     if type(value) is Number:
         return len(arithmetic.sample(value))
     if not escape.is_calm() and (method := _user_method(value, "__len__")):
-        return calls.call(method)(value)
+        return method()
     return rope.length(value)
 
 

@@ -183,6 +183,8 @@ def borrowed(value: Any) -> Any:
 
 def coalesced(contents: Sequence[Any], *also: Any, policy: Policy | None = None) -> Segment:
     """The whole list as one segment, whose form can hold the values `also` too."""
+    if len(contents) == 1 and type(contents[0]) is Segment and not also:
+        return contents[0]
     plain = {id(part) for part in contents if type(part) not in RUNS}
     form = unify.element_form(
         [*contents, *also],

@@ -380,6 +380,11 @@ def install(container: Any, parts: Iterable[Any]) -> None:
         raise Refusal(
             f"a {type(container).__name__} cannot grow in a staged loop", "Use a plain list"
         )
+    if runs and here.session is not None and id(container) in here.session.kept_real:
+        raise Refusal(
+            "an operator method, which runs unconverted, reads this list",
+            "Do that work in an ordinary method",
+        )
     journal.assign(journal.Items(container), parts)
     if type(container) is Parts:
         container.may_hold_runs = bool(runs)

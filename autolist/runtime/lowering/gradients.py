@@ -17,6 +17,9 @@ from autolist.runtime.lowering import avals, emit, guarded, primitives, threadin
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results
 from autolist.runtime.lowering.program import Program, variables
 
+#: From this bound on, recomputing the blocks that ran costs less than stepping through the rest.
+_WORTH_SKIPPING = 1024
+
 Lowering = Callable[[Operands], Results]
 
 
@@ -76,6 +79,13 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
         # Two levels of checkpoints keep 2 n^(1/2) states. Three keep fewer than 3 n^(1/3), and
         # cost little more in a loop that skips whole blocks once it has ended.
         depth = 1 if not loop.checkpoint else 2 if loop.is_fixed else 3
+        if (
+            depth == 1
+            and not loop.is_fixed
+            and length >= _WORTH_SKIPPING
+            and not threading.is_needed(loop)
+        ):
+            depth = 2
         scanner = _Scanner(loop, operands)
         (trips, go, carry), stacked = scanner.nested(
             emit.first_state(loop, operands), rows, length, depth

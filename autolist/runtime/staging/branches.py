@@ -274,7 +274,7 @@ class _Crossing:
 def _stage_error(error: Exception, tolerant: bool) -> Exception:
     """Turn an exception into a fault that only counts if this side runs."""
     in_loop = any(region.level is not None for region in context.regions())
-    genuine = tolerant or not in_loop or isinstance(error, _GENUINE) or _was_raised_by_user(error)
+    genuine = tolerant or not in_loop or is_genuine(error)
     if isinstance(error, (*TRACING_ERRORS, RecursionError)) or not genuine:
         raise because_of(error)
     where = getattr(error, "_autolist_where", None) or raised_at(error) or user_location()
@@ -288,7 +288,10 @@ def _stage_error(error: Exception, tolerant: bool) -> Exception:
     return error.with_traceback(None)
 
 
-def _was_raised_by_user(error: Exception) -> bool:
+def is_genuine(error: BaseException | None) -> bool:
+    """Whether Python would raise this too, as opposed to tracing having caused it."""
+    if error is None or isinstance(error, _GENUINE):
+        return error is not None and not isinstance(error, TRACING_ERRORS)
     traceback = error.__traceback__
     while traceback is not None and traceback.tb_next is not None:
         traceback = traceback.tb_next

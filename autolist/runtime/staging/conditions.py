@@ -18,6 +18,7 @@ from autolist.runtime.staging import (
     faults,
     journal,
     jumps,
+    nodes,
     numbers,
 )
 from autolist.runtime.staging.branches import Block, Just, branch
@@ -41,6 +42,12 @@ def truth(value: Any) -> Any:
         return _truth_of_array(value)
     if kind is Choice:
         return distribute.over(value, truth)
+    if kind.__flags__ & nodes.HEAP_TYPE and context.here.session is not None:
+        name = "__bool__" if hasattr(kind, "__bool__") else "__len__"
+        if (context.session().segments or not context.is_direct()) and (
+            method := context.Dispatch.user_method(value, name)
+        ):
+            return truth(method())
     value = contents(value)
     return rope.length(value) > 0 if rope.has_runs(value) else bool(value)
 

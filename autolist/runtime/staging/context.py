@@ -74,6 +74,8 @@ class Session:
         self.iterating: tuple[Any, ...] = ()
         #: The function that was called, for errors that arise as it returns.
         self.where: Any = None
+        #: Lists that an operator method reads unconverted, and that so must hold real elements.
+        self.kept_real: dict[int, Any] = {}
         #: How many item assignments to arrays have run.
         self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.
@@ -125,6 +127,15 @@ class Region:
 
     def __exit__(self, *exception: object) -> None:
         here.region = self.parent
+
+
+class Dispatch:
+    """What staging needs from `dispatch`, which fills it in."""
+
+    #: What to call in place of a method, if it is the user's; otherwise None.
+    user_method: Callable[[Any, str], Any]
+    #: Gives real elements to the lists that unconverted code could reach from its arguments.
+    expose: Callable[..., None]
 
 
 class _Here(threading.local):

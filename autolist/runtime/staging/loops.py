@@ -25,7 +25,7 @@ from autolist.runtime.staging import (
     staged_loop,
 )
 from autolist.runtime.staging.assembly import Ending
-from autolist.runtime.staging.branches import Block, Just, branch
+from autolist.runtime.staging.branches import Block, Just, branch, is_genuine
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.conditions import unless
 from autolist.runtime.staging.context import here
@@ -108,7 +108,7 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
     """Python's own loop, but for jumps that are traced."""
     session = context.session()
     is_container = isinstance(items, Sized)
-    if not is_container:
+    if type(items) not in (list, tuple, range):
         screening.before_consuming(items)
     outer = session.unrolled
     session.unrolled *= max(len(items), 1) if type(items) in (range, tuple) else 1
@@ -319,6 +319,10 @@ class _Run:
                 and type(spec.source.source) is sources.Listed
             ):
                 raise
+            if must and self.peels < _MOST_PEELS and is_genuine(refusal.__cause__):
+                # By itself and under its condition, the iteration raises only if it runs.
+                self.peels += 1
+                return None
             self._give_up(refusal, must or type(count) is Number)
         else:
             self._advance(ending.trips)

@@ -16,7 +16,7 @@ from autolist.runtime.lists.growable import Growable
 from autolist.runtime.staging import ownership
 from autolist.runtime.staging.symbolic import Marker
 
-_HEAP_TYPE = 1 << 9
+HEAP_TYPE = 1 << 9
 
 
 class Opaque:
@@ -83,7 +83,7 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
 def _is_plain_class(kind: type) -> bool:
     """Whether an instance is nothing but its `__dict__`."""
     bases = kind.__mro__[:-1]
-    simple = all(base.__flags__ & _HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
+    simple = all(base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
     if not simple or kind.__dictoffset__ == 0 or hasattr(kind, "__del__"):
         return False
     try:

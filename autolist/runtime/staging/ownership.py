@@ -17,7 +17,19 @@ import numpy as np
 
 from autolist.runtime.staging.symbolic import Scalar
 
-_ATOMIC = (int, float, str, type(None), type, types.ModuleType, types.CodeType, np.ndarray, Scalar)
+_ATOMIC = (
+    int,
+    float,
+    str,
+    type(None),
+    type,
+    types.ModuleType,
+    types.CodeType,
+    types.FrameType,
+    types.TracebackType,
+    np.ndarray,
+    Scalar,
+)
 _CONTAINERS = frozenset([list, tuple, dict, types.CellType])
 
 

@@ -7,7 +7,7 @@ import gc
 import itertools
 from collections import deque
 from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 import jax
@@ -99,6 +99,12 @@ def made_here(iterator: Any) -> Any:
 
 def before_consuming(value: Any) -> None:
     """Taking items from an iterator that was there before is an effect."""
+    if (
+        isinstance(value, GeneratorType)
+        or type(getattr(type(value), "__iter__", None)) is FunctionType
+        and not isinstance(value, sources.Source | jax.Array)
+    ):
+        context.Dispatch.expose(value)
     if not isinstance(value, Iterator) or isinstance(value, sources.Lazy):
         return
     if not context.is_staging():

@@ -29,7 +29,7 @@ class Scalar(Symbolic):
 
 
 class Aware:
-    """A callable that runs converted, and so may meet stand-ins."""
+    """Something that runs converted code, and so may meet stand-ins."""
 
 
 class Marker:
