@@ -24,7 +24,7 @@ from autolist.runtime.staging import (
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.planning import Spec
+from autolist.runtime.staging.request import Spec
 from autolist.runtime.staging.symbolic import Aware, Symbolic
 
 

@@ -21,8 +21,9 @@ from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.staging import context, faults, journal, reuse
 from autolist.runtime.staging.assembly import Assembly, Ending
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.planning import Planner, Request
+from autolist.runtime.staging.planning import Planner
 from autolist.runtime.staging.refusal import Abandon, Refusal
+from autolist.runtime.staging.request import Request
 
 MEMORY_LIMIT_VARIABLE = "AUTOLIST_MEMORY_LIMIT"
 _DEFAULT_MEMORY_LIMIT = 2**31

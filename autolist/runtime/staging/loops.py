@@ -32,8 +32,8 @@ from autolist.runtime.staging.context import here
 from autolist.runtime.staging.direct import Raises
 from autolist.runtime.staging.jumps import CONTINUE, Jump
 from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.planning import ChangesItsList, PlainPython, Request, Spec
 from autolist.runtime.staging.refusal import Abandon, Refusal, because_of, user_location
+from autolist.runtime.staging.request import ChangesItsList, PlainPython, Request, Spec
 from autolist.runtime.staging.state import Peel
 
 SHORT = 8

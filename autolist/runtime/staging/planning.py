@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ import jax
 import numpy as np
 from jax import lax
 
-from autolist.errors import Location
 from autolist.facts import Exit
 from autolist.runtime.lists import buffer
 from autolist.runtime.lowering import avals
@@ -20,26 +18,24 @@ from autolist.runtime.lowering.program import Traced, Tracing
 from autolist.runtime.staging import (
     aliases,
     arithmetic,
-    conditions,
     context,
     faults,
     journal,
-    jumps,
     numbers,
     provenance,
     sources,
     unify,
 )
-from autolist.runtime.staging.branches import Just, Liveness, branch
+from autolist.runtime.staging.branches import Liveness
 from autolist.runtime.staging.carry import Carried, Iteration, index_dtype
 from autolist.runtime.staging.context import Region
 from autolist.runtime.staging.journal import Items, Journal, Mapping, Outcome, Variable
 from autolist.runtime.staging.list_state import Buffer, state_for
 from autolist.runtime.staging.numbers import Atom, Number, span_of
-from autolist.runtime.staging.refusal import Abandon, Refusal
+from autolist.runtime.staging.refusal import Refusal
 from autolist.runtime.staging.replay import Carried as Replayed
 from autolist.runtime.staging.replay import Level, Replay
-from autolist.runtime.staging.sources import Lazy
+from autolist.runtime.staging.request import ChangesItsList, PlainPython, Request
 from autolist.runtime.staging.spans import Span
 from autolist.runtime.staging.state import Peel, Retrace, Setting, State
 from autolist.runtime.staging.symbolic import ANYTHING
@@ -48,49 +44,6 @@ from autolist.runtime.staging.transport import Substitution
 _MOST_TRACES = 24
 _UNBOUNDED = 2**62
 _EVERY_EXIT = frozenset(Exit)
-
-
-class PlainPython(Abandon):
-    """The loop touches no JAX value."""
-
-
-class ChangesItsList(Refusal):
-    def __init__(self, spec: Spec) -> None:
-        super().__init__(
-            "the loop changes the list that it runs over",
-            "Use a `while` loop with an index, or `pop`",
-            where=spec.where,
-        )
-        self.spec = spec
-
-
-@dataclasses.dataclass
-class Spec:
-    """A loop as the user wrote it: a `for` has a source, and a `while` a test."""
-
-    where: Location | None
-    body: Callable[..., Any]
-    source: Lazy | None = None
-    test: Callable[[], Any] | None = None
-    #: Whether it matters afterwards that the loop ended by `break`.
-    has_else: bool = False
-
-    def iterate(self, *item: Any) -> Any:
-        """One iteration, and how it ended."""
-        jump = self.body(*item)
-        return None if jump is None else jumps.absorb(jump, Exit.CONTINUE)
-
-    def goes_on(self, jump: Any) -> Any:
-        """Whether there is another iteration after one that ended in `jump`, count permitting."""
-        running = True if jump is None else jump.kind == int(Exit.NEXT)
-        if self.test is None:
-            return running
-        return branch(running, self._tested, Just(False))
-
-    def _tested(self) -> Any:
-        assert self.test is not None
-        journal.watch(self.test)
-        return conditions.truth(self.test())
 
 
 class Row(NamedTuple):
@@ -113,18 +66,6 @@ class Trace:
     exits: frozenset[Exit] = frozenset()
     traced: Traced | None = None
     touches_jax: bool = False
-
-
-class Request(NamedTuple):
-    """The iterations to stage."""
-
-    spec: Spec
-    #: How many there are at most, or None for a `while`; and whether the first one runs.
-    trips: Any
-    go: Any
-    #: How many were run by themselves to let the state's type settle, and whether more may be.
-    peels: int
-    may_peel: bool
 
 
 class Planner:
@@ -271,7 +212,7 @@ class Planner:
         if self.spec.test is None or not self.is_dynamic or not has_ints:
             return True
         with Region(Journal(), staged=True) as region:
-            outcome = journal.rehearse(region, self.spec._tested)
+            outcome = journal.rehearse(region, self.spec.tested)
         return True if outcome.changes else outcome.result
 
     def _read(self, array: Any, index: Any) -> Any:

@@ -14,8 +14,8 @@ import jax
 
 from autolist.runtime.lists.growable import Growable
 from autolist.runtime.staging import context, journal, sources
-from autolist.runtime.staging.planning import Spec
 from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.staging.request import Spec
 from autolist.runtime.staging.symbolic import Symbolic
 
 _FRAMEWORKS = frozenset(["jax", "jaxlib", "optax", "equinox", "flax"])

@@ -79,6 +79,5 @@ class Span:
 ANY = Span()
 ZERO = Span(0, 0)
 BIT = Span(0, 1)
-NATURAL = Span(0, inf)
 INT32 = Span(-(2**31), 2**31 - 1)
 INT64 = Span(-(2**63), 2**63 - 1)

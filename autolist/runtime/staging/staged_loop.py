@@ -14,7 +14,8 @@ from autolist.runtime.lowering.loop import Derivative, Operands
 from autolist.runtime.staging import arithmetic, context, direct, faults, numbers, reuse
 from autolist.runtime.staging.assembly import BOUND_IT, Assembly, Ending
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.planning import Planner, Request
+from autolist.runtime.staging.planning import Planner
+from autolist.runtime.staging.request import Request
 
 
 def stage(request: Request) -> Ending:
