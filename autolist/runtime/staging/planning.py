@@ -28,7 +28,7 @@ from autolist.runtime.staging import (
 )
 from autolist.runtime.staging.branches import Liveness
 from autolist.runtime.staging.carry import Carried, Iteration, index_dtype
-from autolist.runtime.staging.context import Region
+from autolist.runtime.staging.context import Region, here
 from autolist.runtime.staging.journal import Items, Journal, Mapping, Outcome, Variable
 from autolist.runtime.staging.list_state import Buffer, state_for
 from autolist.runtime.staging.numbers import Atom, Number, span_of
@@ -108,6 +108,14 @@ class Planner:
         """The most iterations, if that is a number to allocate by."""
         if type(self.count) is int and not (self.is_direct and self.is_dynamic):
             return self.most
+        capacity = here.options.capacity
+        if (
+            self.count is None
+            and not self.is_direct
+            and capacity is not None
+            and capacity < self.most
+        ):
+            return None
         return self.most if self.most < (2**22 if self.is_direct else 2**30) else None
 
     @property
@@ -211,9 +219,17 @@ class Planner:
         )
         if self.spec.test is None or not self.is_dynamic or not has_ints:
             return True
-        with Region(Journal(), staged=True) as region:
-            outcome = journal.rehearse(region, self.spec.tested)
-        return True if outcome.changes else outcome.result
+        known = []
+
+        def rehearse() -> list[Any]:
+            with Region(Journal(), staged=True) as region:
+                outcome = journal.rehearse(region, self.spec.tested)
+            known.append(True if outcome.changes else outcome.result)
+            return []
+
+        # In a trace that is thrown away, so that a test that prints does not do so twice.
+        Tracing().run(rehearse)
+        return known[0]
 
     def _read(self, array: Any, index: Any) -> Any:
         """A row of an array from outside. Scanning over it keeps its gradient linear."""

@@ -134,3 +134,33 @@ def test_a_write_through_a_reshaped_view_is_refused():
     for fn in (autolist.convert(through_view), jax.jit(autolist.convert(through_view))):
         with pytest.raises(autolist.ConversionError, match="`flat` holds this array"):
             fn(XS)
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, jax.jit], ids=["direct", "jit"])
+def test_a_while_test_that_prints_does_so_once_a_turn(wrap, capsys):
+    def small(i, x):
+        print(i)
+        return x < 4
+
+    def search(xs):
+        i = 0
+        while small(i, xs[i]):
+            i += 1
+        return i
+
+    assert wrap(autolist.convert(search, strict=True))(XS) == 4
+    jax.effects_barrier()
+    assert capsys.readouterr().out.split() == list("01234")
+
+
+def test_capacity_is_preferred_to_a_far_larger_limit_in_the_test():
+    def halvings(x):
+        out = []
+        while len(out) < 10**9 and x > 1:
+            x = x / 2
+            out.append(x)
+        return out
+
+    result = jax.jit(autolist.convert(halvings, capacity=8))(jnp.float32(8))
+    assert result == [4, 2, 1]
+    assert len(result.padded()[1]) <= 9
