@@ -87,7 +87,7 @@ def test_list_changed_by_its_loop(xs, fixed):
             queue[-1] = queue[-1] + queue[i]
             i += 1
     else:
-        for x in queue:
+        for _, x in enumerate(queue):
             queue[-1] = queue[-1] + x
     return queue[-1]
 
@@ -111,6 +111,12 @@ def test_mixed_layers(xs, fixed):
         for i in range(len(layers)):
             total += layers[i].sum()
     return total
+
+
+@refused("not converted looked inside a list.*`jnp.stack")
+def test_list_in_unconverted_code(xs, fixed):
+    items = positives(xs)
+    return jnp.stack(items)[0] < xs[4] if fixed else items < [xs[4]]
 
 
 class History(list):
