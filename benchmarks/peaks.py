@@ -1,5 +1,6 @@
 """Peak memory, in MiB: as XLA plans it, and as the operating system sees it."""
 
+import ctypes
 import gc
 import re
 from pathlib import Path
@@ -21,6 +22,9 @@ def resident(call):
     if jax.default_backend() != "cpu" or not reset.exists():
         return None
     gc.collect()
+    # Freed pages that the allocator kept would be used again without any growth.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     reset.write_text("5")  # Starts this process's high-water mark again.
     before = _status("VmRSS")
     jax.block_until_ready(call())

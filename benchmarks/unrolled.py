@@ -6,10 +6,14 @@ import jax
 import timing
 from workloads import WORKLOADS
 
-STEPS = 4, 8, 16, 128
+STEPS = 4, 8, 16, 64
+#: Unrolled any further, these take XLA minutes to compile.
+MOST_STEPS = {"ode": 16, "ode_grad": 16, "diffusion": 16}
 
 
 def compare(work, steps):
+    if steps > MOST_STEPS.get(work.name, steps):
+        return None, None
     args = jax.block_until_ready(work.make(steps))
     functions = {"plain": work.jitted(work.plain, args), "ours": work.converted(args)}
     calls = {name: partial(fn, *args) for name, fn in functions.items()}
@@ -21,11 +25,11 @@ def compare(work, steps):
 def main():
     timing.start()
     titles = [f"{steps} steps" for steps in STEPS]
-    timing.heading("run time", *titles, f"first call, {titles[-1]}")
+    timing.heading("run time", *titles, *(f"first call, {steps}" for steps in STEPS[-2:]))
     for work in WORKLOADS:
         if work.unrolls:
             steady, first = zip(*(compare(work, steps) for steps in STEPS))
-            timing.row(work.name, *steady, first[-1])
+            timing.row(work.name, *steady, *first[-2:])
 
 
 if __name__ == "__main__":
