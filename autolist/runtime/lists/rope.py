@@ -116,9 +116,9 @@ def read(contents: Sequence[Any], position: Any) -> Any:
     """The element at a position that is in range."""
     candidates, offset = [], 0
     groups = segment.grouped(contents)
-    for group in groups:
+    for number, group in enumerate(groups, start=1):
         size = len(group) if type(group) is list else group.length
-        within = group is groups[-1] or position < offset + size
+        within = number == len(groups) or position < offset + size
         if within is not False and span_of(size).hi:
             local = numbers.limited(position - offset, Span(0, span_of(size).hi - 1))
             candidates.append((within, _element(group, local)))

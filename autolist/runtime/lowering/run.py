@@ -92,11 +92,12 @@ def _optimised(loop: Loop, target: Target, notes: set[str]) -> Runner:
     assert loop.length is not None
     names = [eqn.primitive.name for eqn in every_equation(loop.eqns)]
     is_innermost = "scan" not in names and "while" not in names
-    if (
-        loop.length <= _SHORT
-        and is_innermost
-        and len(names) * loop.length <= _MOST_UNROLLED_EQUATIONS
-    ):
+    # Unrolled, XLA recomputes a chain of arrays for each row that is stacked from it.
+    is_stacked_chain = loop.outputs.emitted and any(
+        avals.size(var) > 1 for var in loop.inputs.carry
+    )
+    is_short = loop.length <= _SHORT and len(names) * loop.length <= _MOST_UNROLLED_EQUATIONS
+    if is_short and is_innermost and not is_stacked_chain:
         notes.add("it is short, so it is unrolled")
         return emit.unrolled
     inner: Runner = emit.scan

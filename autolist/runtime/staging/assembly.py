@@ -72,7 +72,8 @@ class Assembly:
         if planner.setting.needs_capacity and here.options.capacity is None:
             names = [name for name, _ in self._description().lists]
             reason = (
-                f"{f'`{names[0]}`' if names else 'a list'} grows in a loop whose number of "
+                f"{f'`{names[0]}`' if names and names[0].isidentifier() else 'a list'} grows "
+                "in a loop whose number of "
                 "iterations depends on traced data, so nothing bounds its length"
             )
             raise Refusal(reason, BOUND_IT, where=self.where)

@@ -41,6 +41,8 @@ def _slots(planner: Planner) -> dict[tuple[str, str], Slot]:
 
 def names(planner: Planner) -> dict[Any, str]:
     """The user's name for each slot that has one, by key."""
+    if planner.liveness.facts is None:
+        return {}
     return {slot.key: name for (name, _), slot in _slots(planner).items()}
 
 

@@ -164,3 +164,10 @@ def test_capacity_is_preferred_to_a_far_larger_limit_in_the_test():
     result = jax.jit(autolist.convert(halvings, capacity=8))(jnp.float32(8))
     assert result == [4, 2, 1]
     assert len(result.padded()[1]) <= 9
+
+
+def test_a_list_that_holds_one_segment_twice_is_read_in_the_right_place():
+    def smallest(xs):
+        return min([x for x in xs if x > 0] * 2)
+
+    assert jax.jit(autolist.convert(smallest))(XS) == 0.5
