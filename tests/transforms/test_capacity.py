@@ -81,4 +81,5 @@ def test_checkpoints_take_at_most_15_times_the_memory_for_100_times_the_steps(fn
 
     short, long = memory(101), memory(10_100)
     assert long <= 15 * short
-    assert long < memory(10_100, checkpoint=False) / 10
+    assert long < 10_100 * floats(1024).nbytes / 10  # A tenth of keeping every state.
+    assert long < memory(10_100, checkpoint=False) / 2
