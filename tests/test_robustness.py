@@ -274,7 +274,8 @@ def test_changing_values_do_not_grow_memory(what):
 
 def test_arguments_are_not_kept_alive():
     class Model:
-        total = best = 0.0
+        def __init__(self):
+            self.total = self.best = 0.0
 
     converted, model, xs = autolist.convert(train), Model(), jnp.asarray(XS)
     converted(model, {"steps": 0}, [], xs, failing_in_a_trace(None))

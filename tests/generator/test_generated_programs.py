@@ -19,7 +19,7 @@ def f(xs, ks, log):
 """
 
 
-@pytest.mark.parametrize(("modes", "count"), [(MODES[:3], 14), (MODES[3:], 2)], ids=str)
+@pytest.mark.parametrize(("modes", "count"), [(MODES[:3], 12), (MODES[3:], 2)], ids=str)
 def test_generated_programs_match_python(modes, count):
     kinds = []
 

@@ -1,5 +1,6 @@
 """Programs that once gave a wrong answer or crashed, each cut down to its cause."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -169,3 +170,18 @@ def test_a_parallel_scan_keeps_the_accuracy_of_the_loop(start, slope, offset, mo
     monkeypatch.setenv("AUTOLIST_TARGET", "gpu")
     x = jnp.float32(start)
     np.testing.assert_allclose(autolist.convert(iterate)(x), iterate(x), rtol=1e-5)
+
+
+def test_more_pops_than_a_list_could_ever_hold():
+    def drain(xs):
+        items, last = [1.0], 0.0
+        for x in xs:
+            if x > 2:
+                items.append(x)
+            else:
+                for _ in xs[:10]:
+                    last = items.pop()
+        return last
+
+    with pytest.raises(Exception, match="IndexError.*pop from empty list"):
+        jax.block_until_ready(jax.jit(autolist.convert(drain))(jnp.arange(18.0)))

@@ -58,6 +58,14 @@ def position_of_the_largest_count(ks):
     return counts.index(max(counts))
 
 
+@staged
+def loop_that_would_raise_but_never_runs(xs):
+    x, empty = xs[0], []
+    while x > 100:
+        x = empty[5]
+    return x
+
+
 @cases(STAGED)
 def test_is_staged_and_gives_pythons_answer(fn, jit):
     assert_like_python(fn, jit, strict=True)
