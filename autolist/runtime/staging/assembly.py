@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, NamedTuple
 
 import jax
@@ -39,11 +40,7 @@ class Ending(NamedTuple):
 
 class Assembly:
     def __init__(self, planner: Planner) -> None:
-        self.planner, self.where = planner, planner.spec.where
-        self.notes: set[str] = set(planner.trace.iteration.level.notes)
-        self.streams = [state for state in planner.states.values() if isinstance(state, Stream)]
-        self.on_device = [item for item in planner.carried if item.placeholder is not None]
-        self.replayed = [item for item in planner.carried if item.atom]
+        self._bind(planner)
         self._build(self._length())
         self.size = sum(map(avals.bytes_of, self.loop.inputs.carry))
         self.size += sum(map(avals.bytes_of, self.loop.outputs.emitted)) * (self.loop.length or 0)
@@ -53,6 +50,19 @@ class Assembly:
                 "allocated"
             )
             raise Refusal(reason, "Pass a smaller `capacity`", where=self.where)
+
+    def _bind(self, planner: Planner) -> None:
+        self.planner, self.where = planner, planner.spec.where
+        self.notes: set[str] = set(planner.trace.iteration.level.notes)
+        self.streams = [state for state in planner.states.values() if isinstance(state, Stream)]
+        self.on_device = [item for item in planner.carried if item.placeholder is not None]
+        self.replayed = [item for item in planner.carried if item.atom]
+
+    def for_planner(self, planner: Planner) -> Assembly:
+        """The same loop, for a copy of the plan that is bound to other variables."""
+        twin = copy.copy(self)
+        twin._bind(planner)
+        return twin
 
     def _length(self) -> int | None:
         """The most iterations that there is room for."""

@@ -29,7 +29,7 @@ from autolist.runtime.staging.branches import Block, Just, branch, is_genuine
 from autolist.runtime.staging.choice import Choice
 from autolist.runtime.staging.conditions import unless
 from autolist.runtime.staging.context import here
-from autolist.runtime.staging.direct import Raises
+from autolist.runtime.staging.job import Raises
 from autolist.runtime.staging.jumps import CONTINUE, Jump
 from autolist.runtime.staging.numbers import Number
 from autolist.runtime.staging.refusal import Abandon, Refusal, because_of, user_location

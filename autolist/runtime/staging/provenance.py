@@ -36,9 +36,13 @@ def of(array: Any, blocks: Iterable[int] = ()) -> Provenance:
     key = id(array)
     if key not in known:
         watcher = weakref.ref(array, lambda _: known.pop(key, None))
-        known[key] = Provenance(watcher, frozenset(blocks or [next(_tokens)]))
+        known[key] = Provenance(watcher, frozenset(blocks) or new_memory())
     found: Provenance = known[key]
     return found
+
+
+def new_memory() -> frozenset[int]:
+    return frozenset([next(_tokens)])
 
 
 def memory(value: Any) -> frozenset[int]:

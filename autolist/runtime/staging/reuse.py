@@ -25,7 +25,7 @@ class Memory(NamedTuple):
     limit: int | None
 
 
-def _slots(planner: Planner) -> dict[tuple[str, str], Slot]:
+def slots_by_name(planner: Planner) -> dict[tuple[str, str], Slot]:
     """The slots that can be found again in another trace, by a name that holds there too."""
     slots: dict[tuple[str, str], Slot] = {
         ("", "exit"): planner.exit,
@@ -43,7 +43,7 @@ def names(planner: Planner) -> dict[Any, str]:
     """The user's name for each slot that has one, by key."""
     if planner.liveness.facts is None:
         return {}
-    return {slot.key: name for (name, _), slot in _slots(planner).items()}
+    return {slot.key: name for (name, _), slot in slots_by_name(planner).items()}
 
 
 def _is_portable(state: State) -> bool:
@@ -53,7 +53,7 @@ def _is_portable(state: State) -> bool:
 
 
 def remembered(planner: Planner) -> Memory:
-    known = {slot.key: name for name, slot in _slots(planner).items()}
+    known = {slot.key: name for name, slot in slots_by_name(planner).items()}
     states = {
         known[key]: state
         for key, state in planner.states.items()
@@ -74,7 +74,7 @@ def remembered(planner: Planner) -> Memory:
 
 def recall(planner: Planner, memory: Memory, exactly: bool = False) -> bool:
     """Give the planner an earlier plan, if that can hold the present values."""
-    slots, states = _slots(planner), {}
+    slots, states = slots_by_name(planner), {}
     for (name, kept), kind in zip(memory.states.items(), memory.kinds, strict=True):
         if name not in slots:
             return False
