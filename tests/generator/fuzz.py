@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import faulthandler
 import logging
 import os
 import random
@@ -68,6 +69,7 @@ def shrunk(source, seed, result, seconds):
 
 def main():
     options, counts = parse(), collections.Counter()
+    faulthandler.enable()  # XLA can end the process without a word.
     os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILES)
     jax.config.update("jax_disable_most_optimizations", True)
     # JAX logs a traceback for each error that a program is meant to raise.
