@@ -91,7 +91,8 @@ def test_single_list_has_no_examples():
 def test_only_an_example_that_outgrows_the_capacity_raises():
     run = batched(collatz, capacity=9)
     assert [len(path) for path in run(jnp.array([1, 6])).examples()] == [1, 9]
-    with pytest.raises(jax.errors.JaxRuntimeError, match="capacity"):
+    # After a function's first call, JAX reports a failed callback as a ValueError.
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="outgrown capacity=9"):
         jax.block_until_ready(run(jnp.array([1, 12])))
 
 

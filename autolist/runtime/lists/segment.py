@@ -329,9 +329,12 @@ def rows_needed(parts: Sequence[Any]) -> int:
     return int(length) if type(length) is int else int(length.span.hi) + 1
 
 
+def out_of_room(capacity: int | None) -> str:
+    return f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
+
+
 def require_room(fits: Any, capacity: int | None) -> None:
-    message = f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
-    faults.require(fits, faults.CapacityExceeded, message)
+    faults.require(fits, faults.CapacityExceeded, out_of_room(capacity))
 
 
 def announced(segment: Segment) -> Segment:

@@ -11,8 +11,10 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.lists import buffer
+from autolist.runtime.lowering import avals
 from autolist.runtime.lowering.avals import blank, typed
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
+from autolist.runtime.lowering.program import Program, variables
 
 
 def scanned_rows(loop: Loop, arrays: Sequence[Any], length: int) -> list[Any]:
@@ -106,7 +108,10 @@ def in_blocks(
 def runs_next(loop: Loop, trips: Any, index: Any, go: Any) -> Any:
     """Whether iteration `index` runs."""
     with buffer.precision(index.dtype):
-        for limit in (trips, None if loop.length is None else index.dtype.type(loop.length)):
+        for limit in (
+            trips,
+            None if loop.length is None or loop.ends_itself else index.dtype.type(loop.length),
+        ):
             go = go if limit is None else lax.bitwise_and(go, lax.lt(index, limit))
     return go
 
@@ -118,11 +123,42 @@ def first_state(loop: Loop, operands: Operands) -> tuple[Any, Any, list[Any]]:
     return blank(loop.inputs.counter.aval), go, retyped(operands.carry, loop.inputs.carry)
 
 
+def _test_on_carry(loop: Loop) -> Program | None:
+    """The flag to go on, if a few scalar operations give it from the new carry.
+
+    In the loop's condition those fuse into one step, which they do not in a body with arrays.
+    """
+    carry = [atom if variables([atom]) else None for atom in loop.outputs.carry]
+    if (
+        loop.outputs.go is None
+        or all(avals.size(var) <= 16 for var in loop.inputs.carry)
+        or None in carry
+    ):
+        return None
+    eqns = Program(
+        [], [eqn for eqn in loop.eqns if set(carry).isdisjoint(eqn.outvars)], []
+    ).feeding([loop.outputs.go])
+    test = Program([*loop.inputs.consts, *carry], eqns, [loop.outputs.go])
+    known = {*test.inputs, *(var for eqn in eqns for var in eqn.outvars)}
+    is_slight = len(eqns) <= 4 and all(
+        not eqn.effects and avals.size(atom) == 1 for eqn in eqns for atom in eqn.invars
+    )
+    return test if is_slight and test.used() <= known else None
+
+
 def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -> Results:
     offsets = [0 if head is None else len(head) for head in operands.heads]
 
+    test = _test_on_carry(loop)
+
+    def going(state: Any) -> Any:
+        index, go, carry, _ = state
+        if test is None:
+            return True if loop.is_fixed else go
+        return go & (~index.astype(bool) | test(*operands.consts, *carry)[0])
+
     def running(state: Any) -> Any:
-        return runs_next(loop, operands.trips, state[0], True if loop.is_fixed else state[1])
+        return runs_next(loop, operands.trips, state[0], going(state))
 
     def step(state: Any) -> Any:
         index, go, carry, stacked = state
@@ -134,7 +170,7 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
             buffer.write(data, at + offset if offset else at, row)
             for data, offset, row in zip(stacked, offsets, emitted, strict=True)
         ]
-        go = go if outputs.go is None else typed(outputs.go, jax.typeof(go))
+        go = go if outputs.go is None or test else typed(outputs.go, jax.typeof(go))
         return plus(index, 1), go, retyped(outputs.carry, loop.inputs.carry), stacked
 
     stacked = []
@@ -142,5 +178,9 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
         data = blank(atom.aval, offset + (loop.length or 0))
         stacked.append(data if head is None else buffer.write_rows(data, np.int32(0), head))
     state = (*first_state(loop, operands), stacked)
-    trips, go, carry, stacked = state if loop.length == 0 else while_loop(running, step, state)
-    return Results(carry, stacked) if loop.is_fixed else Results(carry, stacked, trips, go)
+    trips, _, carry, stacked = state = (
+        state if loop.length == 0 else while_loop(running, step, state)
+    )
+    return (
+        Results(carry, stacked) if loop.is_fixed else Results(carry, stacked, trips, going(state))
+    )

@@ -86,6 +86,8 @@ class Loop:
     #: None if the loop is sure not to be differentiated.
     derivative: Derivative | None = None
     keeps_last: bool = False
+    #: Whether the body is sure to stop it within `length` iterations.
+    ends_itself: bool = False
 
     @property
     def body(self) -> Program:

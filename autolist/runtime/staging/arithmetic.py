@@ -172,6 +172,9 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
     def on_device(*values: Any) -> Any:
         arrays = [numbers.array_of(value, dtype) for value in values]
         with buffer.precision(np.dtype(dtype)):
+            if whole and op in wide.DIVISIONS and type(values[1]) is Number:
+                # In code that never runs the divisor may be 0, and XLA dies if it folds that.
+                arrays[1] = lax.select(arrays[1] == 0, lax.full_like(arrays[1], 1), arrays[1])
             if op in _PRIMITIVES and (not whole or span <= INT64 or kind is bool):
                 return _PRIMITIVES[op](*arrays)
             if whole and op in (operator.mul, operator.floordiv, abs) and not span <= INT64:

@@ -141,6 +141,7 @@ class Assembly:
             is_fixed,
             here.options.checkpoint,
             keeps_last=bool(self.last),
+            ends_itself=length is not None and length == planner.limit,
         )
 
     def carry(self) -> list[Any]:

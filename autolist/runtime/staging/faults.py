@@ -15,6 +15,8 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import ConversionError, Location
+from autolist.runtime.lists import buffer
+from autolist.runtime.lowering import avals
 from autolist.runtime.staging import context
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.refusal import Refusal, user_location
@@ -120,20 +122,43 @@ def check(fault: tuple[Any, ...], table: Sequence[Fault]) -> None:
     _once_for_a_batch(report)(*fault)
 
 
+def checked(values: Any, failed: Any, fault: Fault) -> Any:
+    """`values`, which cannot be used without raising `fault` if `failed`.
+
+    For a fault that only spoils these values. Unlike `check` it is no effect, and a program with an
+    effect takes about half a millisecond longer to start.
+    """
+
+    def report(failed: Any) -> Any:
+        if np.any(failed):
+            raise fault.error([])
+        return np.ones(np.shape(failed), bool)
+
+    def ask() -> Any:
+        answer = jax.ShapeDtypeStruct((), bool)
+        return jax.pure_callback(report, answer, failed, vmap_method="expand_dims")
+
+    ok = lax.cond(failed, ask, lambda: jnp.asarray(True))
+
+    def passed(value: Any) -> Any:
+        with buffer.precision(value.dtype):
+            return lax.select(ok, value, avals.blank(jax.typeof(value)))
+
+    return jax.tree.map(passed, values)
+
+
 def _once_for_a_batch(report: Callable[..., None]) -> Callable[..., Any]:
     @jax.custom_batching.custom_vmap
-    def checked(*fault: Any) -> tuple[()]:
+    def once(*fault: Any) -> tuple[()]:
         # The branch spares healthy calls the trip to the host.
         lax.cond(fault[0] != 0, lambda: jax.debug.callback(report, *fault), lambda: None)
         return ()
 
-    @checked.def_vmap
+    @once.def_vmap
     def first_example(size: int, batched: Sequence[bool], *fault: Any) -> tuple[Any, Any]:
         if size:
             at = jnp.argmax(fault[0] != 0) if batched[0] else 0
-            checked(
-                *(part[at] if many else part for part, many in zip(fault, batched, strict=True))
-            )
+            once(*(part[at] if many else part for part, many in zip(fault, batched, strict=True)))
         return (), ()
 
-    return checked
+    return once

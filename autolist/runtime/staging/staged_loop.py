@@ -5,17 +5,21 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 
 from autolist.errors import Location, describe
 from autolist.runtime.lists import segment
-from autolist.runtime.lowering import program, run, target
-from autolist.runtime.lowering.loop import Derivative, Operands
+from autolist.runtime.lowering import avals, program, run, target
+from autolist.runtime.lowering.loop import Derivative, Loop, Operands, Results
 from autolist.runtime.staging import arithmetic, context, direct, faults, numbers, reuse
 from autolist.runtime.staging.assembly import BOUND_IT, Assembly, Ending
 from autolist.runtime.staging.context import here
 from autolist.runtime.staging.planning import Planner
+from autolist.runtime.staging.refusal import user_location
 from autolist.runtime.staging.request import Request
+
+_CHEAP_TO_COPY = 2**16
 
 
 def stage(request: Request) -> Ending:
@@ -52,8 +56,25 @@ def stage(request: Request) -> Ending:
     if planner.bound is None and loop.length is not None:
         has_items = planner.count is None or numbers.from_array(results.trips, int) < planner.count
         unfinished = arithmetic.both(numbers.from_array(results.go, bool), has_items)
-        segment.require_room(arithmetic.negate(unfinished), here.options.capacity)
+        results = _unless_out_of_room(loop, results, unfinished)
     return assembly.commit(results, request.go)
+
+
+def _unless_out_of_room(loop: Loop, results: Results, unfinished: Any) -> Results:
+    capacity = here.options.capacity
+    is_small = sum(map(avals.bytes_of, loop.inputs.carry)) <= _CHEAP_TO_COPY
+    is_alone = (
+        not context.is_staging()
+        and not any(eqn.effects for eqn in loop.eqns)
+        and jax.sharding.get_abstract_mesh().empty
+    )
+    if not (is_small and is_alone and here.options.checks and type(unfinished) is numbers.Number):
+        segment.require_room(arithmetic.negate(unfinished), capacity)
+        return results
+    # The rows that were stacked are right in any case; only how it ended is not.
+    fault = faults.Fault(faults.CapacityExceeded, segment.out_of_room(capacity), user_location())
+    ending: Results = faults.checked(results._replace(stacked=()), unfinished.array(), fault)
+    return ending._replace(stacked=results.stacked)
 
 
 def _derivative(where: Location | None) -> Derivative:
