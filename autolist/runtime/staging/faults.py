@@ -141,8 +141,9 @@ def checked(values: Any, failed: Any, fault: Fault) -> Any:
     ok = lax.cond(failed, ask, lambda: jnp.asarray(True))
 
     def passed(value: Any) -> Any:
-        with buffer.precision(value.dtype):
-            return lax.select(ok, value, avals.blank(jax.typeof(value)))
+        aval = jax.typeof(value)
+        with buffer.precision(aval.dtype):
+            return lax.select(ok, value, avals.blank(aval))
 
     return jax.tree.map(passed, values)
 
