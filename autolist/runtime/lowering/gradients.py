@@ -93,7 +93,9 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
         ending = () if loop.is_fixed else (trips, go)
         results = Results(carry[:carried], emit.with_heads(operands.heads, stacked), *ending)
     if loop.length is None and length is not None:
-        derivative.exceeded(emit.runs_next(loop, operands.trips, results.trips, results.go))
+        return derivative.exceeded(
+            results, emit.runs_next(loop, operands.trips, results.trips, results.go)
+        )
     return results
 
 

@@ -66,8 +66,8 @@ class Derivative:
 
     #: The most iterations to keep records of, or None if nothing bounds them.
     bound: int | None
-    #: Called with a flag that is set if the loop needs more.
-    exceeded: Callable[[Any], None]
+    #: Checks the results, given a flag that is set if the loop needs more.
+    exceeded: Callable[[Results, Any], Results]
     #: The message for reverse mode without a bound.
     unbounded: str
 

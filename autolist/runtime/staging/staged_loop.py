@@ -84,11 +84,15 @@ def _derivative(where: Location | None) -> Derivative:
         "larger `capacity` to `convert`"
     )
 
-    def exceeded(flag: Any) -> None:
+    fault = faults.Fault(faults.CapacityExceeded, message, where)
+    is_alone = not context.is_staging() and jax.sharding.get_abstract_mesh().empty
+
+    def exceeded(results: Results, flag: Any) -> Any:
+        if checks and is_alone:
+            return faults.checked(results, flag, fault)
         if checks:
-            faults.check(
-                (flag.astype(np.int32),), [faults.Fault(faults.CapacityExceeded, message, where)]
-            )
+            faults.check((flag.astype(np.int32),), [fault])
+        return results
 
     reason = (
         "reverse-mode differentiation needs a bound on the iterations of this loop, and it has none"
