@@ -33,7 +33,8 @@ def test_gradient_uses_all_of_its_capacity_and_no_more(checkpoint):
     slope = jax.jit(jax.grad(autolist.convert(halve, capacity=10, checkpoint=checkpoint)))
     assert slope(1000.0) == 1 / 1024
     assert slope(0.5) == 1
-    with pytest.raises(jax.errors.JaxRuntimeError, match=f"(?s){WHERE}.*capacity"):
+    # After a function's first call, JAX reports a failed callback as a ValueError.
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=f"(?s){WHERE}.*capacity"):
         jax.block_until_ready(slope(2000.0))
 
 
