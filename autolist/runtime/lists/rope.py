@@ -90,6 +90,8 @@ def as_index(value: Any) -> Any:
 def checked_index(index: Any, size: Any, message: str) -> Any:
     """`index` counted from the start, once it is sure to be in range."""
     index = as_index(index)
+    if type(index) is Number and span_of(size).hi == 0:
+        raise IndexError(message)
     position = where(index < 0, index + size, index)
     shown = message + " (index {0}, length {1})" if "index" in message else message
     values = (index, size) if "index" in message else ()

@@ -171,3 +171,12 @@ def test_a_list_that_holds_one_segment_twice_is_read_in_the_right_place():
         return min([x for x in xs if x > 0] * 2)
 
     assert jax.jit(autolist.convert(smallest))(XS) == 0.5
+
+
+def test_a_write_at_a_traced_index_into_an_empty_list_is_an_index_error():
+    def write(k):
+        items = []
+        items[k] = 1.0
+
+    with pytest.raises(IndexError, match="list assignment index out of range"):
+        jax.jit(autolist.convert(write))(0)
