@@ -6,8 +6,8 @@ import typing as _typing
 # `jax.export` must know the explicit lists before it reads a program that uses them.
 from autolist import list_ops
 from autolist.errors import ConversionError, StagingWarning
+from autolist.runtime.explicit.tensor_array import TensorArray
 from autolist.runtime.lists.as_tensor import as_tensor
-from autolist.runtime.lists.tensor_array import TensorArray
 from autolist.runtime.lists.tensor_list import TensorList
 
 __all__ = [
@@ -27,10 +27,10 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from autolist.api import convert, do_not_convert, pure, to_code
-    from autolist.explain import explain
+    from autolist.inspection import explain
     from autolist.runtime.dispatch.places import dynamic_list_append
 else:
-    _ELSEWHERE = {"explain": "explain", "dynamic_list_append": "runtime.dispatch.places"}
+    _ELSEWHERE = {"explain": "inspection", "dynamic_list_append": "runtime.dispatch.places"}
 
     def __getattr__(name):
         """The rest of the runtime is imported when it is first asked for."""

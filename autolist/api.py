@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import operator
-import os
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType, TracebackType
+from types import FunctionType, MethodType
 from typing import Any, TypeVar, overload
 
 from autolist import pickling
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
-from autolist.runtime.dispatch import boundary, calls, trust
-from autolist.runtime.staging.context import Options
+from autolist.runtime.core import hooks, trust
+from autolist.runtime.core.context import Options
+from autolist.runtime.dispatch import callbacks, calls, tracebacks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,14 +27,14 @@ def _twin(fn: FunctionType) -> FunctionType:
     # The transpiler is imported on first use, which keeps `import autolist` quick.
     from autolist.conversion import convert_function
 
-    calls.Conversion.twin = twin = functools.partial(convert_function, operators=operators)
+    hooks.twin = twin = functools.partial(convert_function, operators=operators)
     return twin(fn)
 
 
-calls.Conversion.twin = _twin
+hooks.twin = _twin
 
 
-class ConvertedFunction(calls.Converted):
+class ConvertedFunction(callbacks.Converted):
     """What `convert` returns."""
 
     def __init__(self, fn: Callable[..., Any], options: Options) -> None:
@@ -46,13 +47,13 @@ class ConvertedFunction(calls.Converted):
             return super().__call__(*args, **kwargs)
         except Exception as error:
             # A bare `raise` does not add this frame again.
-            error.__traceback__ = _past_our_frames(error.__traceback__)
+            error.__traceback__ = tracebacks.past_our_frames(error.__traceback__)
             raise
 
     def _resolve(self) -> Callable[..., Any]:
         fn = self._fn
         if type(fn) is FunctionType and _is_meant(fn):
-            twin = calls.Conversion.twin(fn)
+            twin = hooks.twin(fn)
             return calls.unknown(fn) if twin is fn else calls.entered(twin)
         return super()._resolve()
 
@@ -72,15 +73,16 @@ class ConvertedFunction(calls.Converted):
 
     def __reduce__(self) -> Any:
         path, fn = pickling.path_to(self), self._fn
+        options = dataclasses.asdict(self._options or Options())
         if path is not None and self.__module__ != "__main__":
             return path
         if path is not None and type(fn) is FunctionType:
             fn = self._picklable
         elif type(inner := pickling.holder_of(self)) is type(self) and inner is not self:
             if inner._fn is fn:  # Converted a second time, for other options.
-                return _converted, (inner, self._options)
+                return _reconverted, (inner, options)
         name = getattr(self, "__qualname__", None)
-        return _unpickled, (fn, self._options, name, pickling.sources_for(self._fn))
+        return _unpickled, (fn, options, name, pickling.sources_for(self._fn))
 
     @functools.cached_property
     def _picklable(self) -> FunctionType:
@@ -88,22 +90,21 @@ class ConvertedFunction(calls.Converted):
         return pickling.renamed(self._fn, f"{pickling.path_to(self)}.{pickling.COPY}")
 
 
-def _past_our_frames(entry: TracebackType | None) -> TracebackType | None:
-    """Drop the frames that an exception gained on its way out of the runtime."""
-    if os.environ.get(boundary.TRACEBACK_VARIABLE) != "full":
-        while entry and entry.tb_frame.f_globals.get("__name__", "").startswith("autolist."):
-            entry = entry.tb_next
-    return entry
+# Pickles name these two functions, so they must stay where they are.
+def _reconverted(fn: Any, options: dict[str, Any]) -> Any:
+    return _converted(fn, Options(**options))
 
 
-def _unpickled(fn: Any, options: Options, name: str | None, texts: set[tuple[str, str]]) -> Any:
+def _unpickled(
+    fn: Any, options: dict[str, Any], name: str | None, texts: set[tuple[str, str]]
+) -> Any:
     from autolist import source
 
     for filename, text in texts:
         source.receive(filename, text)
     if (owner := pickling.owner_of(fn)) is not None:
         return owner
-    converted = _converted(fn, options)
+    converted = _reconverted(fn, options)
     if name is not None:
         converted.__qualname__ = name
     return converted

@@ -32,7 +32,7 @@ class Facts:
     read_on_entry: frozenset[str]
     #: Variables that may be read after the block is left in each way.
     live_after: Mapping[Exit, frozenset[str]]
-    #: By line: variables whose present value may be read after a call or store on that line.
+    #: By line: names whose present value may be read after a call or store on that line.
     live_across: Mapping[int, frozenset[str]]
 
 

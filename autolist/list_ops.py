@@ -1,6 +1,6 @@
 """Immutable lists, with the names and arguments of TensorFlow's `list_ops`."""
 
-from autolist.runtime.lists.list_ops import (
+from autolist.runtime.explicit.list_ops import (
     ListHandle,
     add_n,
     empty_tensor_list,

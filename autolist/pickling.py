@@ -10,8 +10,7 @@ import sys
 from types import FunctionType
 from typing import Any
 
-from autolist.runtime.dispatch import trust
-from autolist.runtime.staging import journal, screening
+from autolist.runtime.core import reach, trust
 
 #: The attribute of a converted function that holds `renamed` of its original.
 COPY = "_picklable"
@@ -78,9 +77,7 @@ def sources_for(root: Any) -> set[tuple[str, str]]:
                 continue
             if code.co_filename not in texts:
                 texts[code.co_filename] = source.text_of(code.co_filename, scope)
-            pending += [scope[name] for name in screening.names_in(code) if name in scope]
-            pending += [journal.Variable(cell).read() for cell in value.__closure__ or ()]
-            pending += value.__defaults__ or ()
+            pending += reach.from_function(value)
         elif isinstance(value, type):
             pending += [*vars(value).values(), *value.__bases__]
         elif callable(value) or isinstance(value, classmethod | property):

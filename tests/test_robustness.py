@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import autolist
+from autolist.runtime.core.recent import Recent
 from autolist.runtime.lowering import cache
 from tests.converters.helpers import define
 
@@ -286,7 +287,7 @@ def test_arguments_are_not_kept_alive():
 
 
 def test_the_least_recently_used_compiled_loops_are_dropped(monkeypatch, compilations):
-    monkeypatch.setattr(cache, "_compiled", cache.Recent(3))
+    monkeypatch.setattr(cache, "_compiled", Recent(3))
     source = "def f(xs):\n    s = 0.0\n    for x in xs:\n        s = s / 2 + x\n    return s"
     converted = autolist.convert(define(source))
     inputs = [jax.device_put(np.zeros(size, np.float32)) for size in range(20, 26)]

@@ -42,7 +42,11 @@ class Context:
         self.variables = frozenset(scopes.local_names(function, owner))
         self.globals = scopes.declared(function.body, gast.Global, owner)
         self.nonlocals = scopes.declared(function.body, gast.Nonlocal, owner)
-        self.captured = self.variables & self.captured_in(function.body)
+        named = {scopes.mangle(name, owner) for name in scopes.identifiers(function)}
+        #: The globals and closure variables that it may read.
+        self.outer = (named & surroundings.defined) - self.variables
+        captured = self.captured_in(function.body)
+        self.captured, self.captured_outer = self.variables & captured, self.outer & captured
         #: Reads of variables that may be unbound.
         self.unbound: set[Node] = set()
         #: Expressions of which only the truth is used.

@@ -125,7 +125,9 @@ class Flow:
     """Summaries of one function's statements. Ask for them before the statements are rewritten."""
 
     def __init__(self, context: Context) -> None:
-        self.names = sorted(context.variables)
+        self.names = [*sorted(context.variables), *sorted(context.outer)]
+        #: The function's own variables. The rest are globals and closure variables.
+        self.own = (1 << len(context.variables)) - 1
         self._class_name = context.class_name
         self._bits = {name: 1 << index for index, name in enumerate(self.names)}
         self._summaries: dict[Node, Summary] = {}

@@ -51,7 +51,7 @@ class Liveness:
 
     def __init__(self, function: Node, context: Context, flow: Flow) -> None:
         self._flow, self._context = flow, context
-        self._captured = flow.mask(context.captured)
+        self._captured = flow.mask(context.captured | context.captured_outer)
         self._after: dict[Node, Targets] = {}
         self._lines: dict[int, int] = {function.lineno: self._captured}
         self.across = _NameSets(self._lines, flow.names)
@@ -66,12 +66,13 @@ class Liveness:
 
     def _facts(self, owner: Node, summary: Summary, body: list[Node], is_function: bool) -> Facts:
         names = self._flow.names
+        after = {way: mask & self._flow.own for way, mask in self._after[body[-1]].items()}
         return Facts(
             line=owner.lineno,
             is_function=is_function,
             variables=self._context.variables,
-            read_on_entry=_spell(summary.reads | self._captured, names),
-            live_after=_NameSets(self._after[body[-1]], names),
+            read_on_entry=_spell((summary.reads | self._captured) & self._flow.own, names),
+            live_after=_NameSets(after, names),
             live_across=self.across,
         )
 

@@ -24,7 +24,7 @@ def find_unbound(function: Node, flow: Flow) -> set[Node]:
 
     def step(node: Node, bound: int) -> int:
         walked = flow.step(node)
-        found.update(name for name in walked.reads if not flow.bit(name.id) & bound)
+        found.update(name for name in walked.reads if flow.bit(name.id) & flow.own & ~bound)
         return after(walked.summary, bound)
 
     def block(statements: list[Node], bound: int) -> int:

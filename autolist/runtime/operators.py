@@ -6,6 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from autolist.runtime.branching import conditions
+from autolist.runtime.branching.conditions import (
+    and_,
+    both,
+    decide,
+    either,
+    if_,
+    if_exp,
+    jump_if,
+    not_,
+    or_,
+    unless,
+)
+from autolist.runtime.branching.jumps import BREAK, CONTINUE, Jump, return_
+from autolist.runtime.core.refusal import Abandon
+
 # These register themselves with the gate.
 from autolist.runtime.dispatch import array_overloads, methods, progress  # noqa: F401
 from autolist.runtime.dispatch.access import attr, bound, item, whole
@@ -18,22 +34,7 @@ from autolist.runtime.dispatch.handlers import context_ as context
 from autolist.runtime.dispatch.overloads import unzip
 from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
 from autolist.runtime.dispatch.text import field, join, percent
-from autolist.runtime.staging import conditions
-from autolist.runtime.staging.conditions import (
-    and_,
-    both,
-    decide,
-    either,
-    if_,
-    if_exp,
-    jump_if,
-    not_,
-    or_,
-    unless,
-)
-from autolist.runtime.staging.jumps import BREAK, CONTINUE, Jump, return_
-from autolist.runtime.staging.loops import for_, while_
-from autolist.runtime.staging.refusal import Abandon
+from autolist.runtime.looping.loops import for_, while_
 
 __all__ = [
     "BREAK", "CONTINUE", "Abandon", "and_", "assert_", "at", "attr", "both", "bound", "call",

@@ -10,33 +10,28 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.dispatch import arrays, calls, escape, trust
+from autolist.runtime.branching import distribute
+from autolist.runtime.core import buffer, context, faults, journal, nodes, provenance, reach, trust
+from autolist.runtime.core.context import here
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.symbolic import UNDEFINED
+from autolist.runtime.dispatch import arrays, calls, escape
 from autolist.runtime.lists import rope, stacking
-from autolist.runtime.lists.growable import Growable
-from autolist.runtime.lists.segment import Parts
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.staging import (
-    arithmetic,
-    context,
-    distribute,
-    faults,
-    journal,
-    numbers,
-    provenance,
-    screening,
-    sources,
-)
-from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.symbolic import UNDEFINED
+from autolist.runtime.looping import sources
+from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.numeric.spans import Span
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.containers import Parts
 
 
 def item(value: Any, key: Any, *more: Any) -> Any:
     """`value[key]`, and then the same with each of `more`."""
     kind = type(value)
     if type(key) is int and (
-        kind is tuple or kind is str or (kind is list and not rope.has_runs(value))
+        kind is tuple or kind is str or (kind is list and not containers.has_runs(value))
     ):
         if key < 0 and kind is list and context.is_staging():
             rope.note_lookback(value, key)
@@ -52,8 +47,8 @@ def item(value: Any, key: Any, *more: Any) -> Any:
 
 def _is_symbolic(key: Any) -> bool:
     if type(key) is slice:
-        return any(map(rope.is_symbolic, (key.start, key.stop, key.step)))
-    return any(map(_is_symbolic, key)) if type(key) is tuple else rope.is_symbolic(key)
+        return any(map(indexing.is_symbolic, (key.start, key.stop, key.step)))
+    return any(map(_is_symbolic, key)) if type(key) is tuple else indexing.is_symbolic(key)
 
 
 def _item(value: Any, key: Any) -> Any:
@@ -70,7 +65,7 @@ def _item(value: Any, key: Any) -> Any:
         return value._read(key.weak() if type(key) is Number else key)
     method = getattr(kind, "__getitem__", None)
     if method in (list.__getitem__, tuple.__getitem__, deque.__getitem__, str.__getitem__) and (
-        rope.has_runs(value) or _is_symbolic(key)
+        containers.has_runs(value) or _is_symbolic(key)
     ):
         if type(key) is not slice:
             return rope.get(value, key)
@@ -78,12 +73,12 @@ def _item(value: Any, key: Any) -> Any:
     if kind is Number or (kind is np.ndarray and _is_symbolic(key)):
         parts = key if type(key) is tuple else (key,)
         if any(type(part) is slice and _is_symbolic(part) for part in parts):
-            return arrays.read(value.weak() if kind is Number else jax.numpy.asarray(value), key)
+            return _numpy_window(value, parts)
         return sources.numpy_item(value, parts)
-    if kind is sources.Range or (kind is range and rope.is_symbolic(key)):
+    if kind is sources.Range or (kind is range and indexing.is_symbolic(key)):
         source: Any = sources.of(value)
         return source.item(
-            rope.checked_index(key, source.count, "range object index out of range"),
+            indexing.checked_index(key, source.count, "range object index out of range"),
             sources.read_row,
         )
     if isinstance(value, dict) and method is dict.__getitem__:
@@ -95,8 +90,10 @@ def _item(value: Any, key: Any) -> Any:
             and kind is dict
         ):
             return _by_key(value, key)
-        if kind is defaultdict and key not in value:
+        if type(value) is defaultdict and key not in value and value.default_factory:
+            made = calls.call(value.default_factory)()
             journal.touch(value)
+            value[key] = made
         return value[key]
     if type(method) is FunctionType and not isinstance(value, type):
         return (
@@ -107,11 +104,17 @@ def _item(value: Any, key: Any) -> Any:
     return value[key]
 
 
+def _numpy_window(array: Any, key: tuple[Any, ...]) -> Any:
+    dtype = numbers.kind_of(array).dtype
+    with buffer.precision(dtype):
+        return like_numpy.of(arrays.read(numbers.array_of(array, dtype), key))
+
+
 def _by_key(table: dict[int, Any], key: Number) -> Any:
     matches = [key == known for known in table]
     faults.require(sum(matches) > 0, KeyError, "{0}", key)
     position = numbers.limited(
-        sum(i * match for i, match in enumerate(matches)), numbers.Span(0, len(table) - 1)
+        sum(i * match for i, match in enumerate(matches)), Span(0, len(table) - 1)
     )
     return rope.read(list(table.values()), position)
 
@@ -134,6 +137,8 @@ def attr(value: Any, name: str) -> Any:
         return distribute.over(value, lambda option: attr(option, name))
     if name in ("T", "mT") and isinstance(value, jax.Array):
         return provenance.view(getattr(value, name), value)
+    if kind.__flags__ & nodes.HEAP_TYPE and here.session is not None and here.session.segments:
+        before_unconverted_read(value, name)
     result = getattr(value, name)
     if type(result) is list and here.session is not None and name in _read_by_operators(kind):
         here.session.kept_real[id(result)] = result
@@ -141,27 +146,31 @@ def attr(value: Any, name: str) -> Any:
     return result
 
 
+def before_unconverted_read(value: Any, name: Any) -> None:
+    """If reading this attribute runs the user's code, that must find real elements in lists."""
+    kind, own = type(value), getattr(value, "__dict__", {})
+    found = getattr(kind, name, None) if type(name) is str else None
+    getters = [kind.__getattribute__, getattr(type(found), "__get__", None)]
+    getters += [getattr(found, "fget", None), getattr(found, "func", None)]
+    if found is None and name not in own:
+        getters.append(getattr(kind, "__getattr__", None))
+    if any(type(getter) is FunctionType and trust.is_user_code(getter) for getter in getters):
+        escape.expose(value)
+
+
 @functools.lru_cache(maxsize=1024)
 def _read_by_operators(kind: Any) -> frozenset[str]:
-    """The attributes that a class's arithmetic mentions. Python calls that unconverted."""
-    stems = [
-        *(name.rstrip("_") for name in arithmetic.BINARY),
-        "neg",
-        "pos",
-        "abs",
-        "invert",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-    ]
-    methods = [getattr(kind, f"__{prefix}{stem}__", None) for stem in stems for prefix in ("", "r")]
-    return frozenset(
-        name
-        for method in methods
-        if type(method) is FunctionType
-        for name in screening.names_in(method.__code__)
-    )
+    """The attributes that a class's arithmetic mentions, which Python calls unconverted."""
+    stems = [name.rstrip("_") for name in arithmetic.BINARY]
+    stems += "neg pos abs invert lt le gt ge".split()
+    pending = [f"__{prefix}{stem}__" for stem in stems for prefix in ("", "r")]
+    names: set[str] = set()
+    while pending:
+        member = getattr(kind, pending.pop(), None)
+        if type(method := getattr(member, "fget", member)) is FunctionType:
+            pending += (found := set(reach.names_in(method.__code__)) - names)
+            names |= found
+    return frozenset(names)
 
 
 def bound(variable: Any) -> Any:
@@ -181,8 +190,8 @@ def whole(value: Any) -> Any:
     is_traced = (
         isinstance(value, jax.Array)
         and here.region is not None
-        and (here.region.staged or rope.is_symbolic(value))
+        and (here.region.staged or indexing.is_symbolic(value))
     )
     if not is_traced or value.ndim or not np.issubdtype(value.dtype, np.integer):
         return value
-    return context.region().numbers.setdefault(id(value), (value, rope.as_index(value + 0)))[1]
+    return context.region().numbers.setdefault(id(value), (value, indexing.as_index(value + 0)))[1]

@@ -7,21 +7,18 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.dispatch import (
-    calls,
-    escape,
-)
+from autolist.runtime.core import faults
+from autolist.runtime.dispatch import calls, escape
 from autolist.runtime.dispatch.overloads import overloads
-from autolist.runtime.lists import rope, stacking
+from autolist.runtime.lists import stacking
 from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.lists.tensor_list import TensorList, contents
-from autolist.runtime.staging import (
-    faults,
-)
+from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.values import containers
+from autolist.runtime.values.containers import contents
 
 
 def _is_staged_list(value: Any) -> bool:
-    return rope.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
+    return containers.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
 
 
 @overloads(
@@ -57,7 +54,7 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
     if not stacking.is_uniform(parts) or (is_numpy and not stacking.holds_only_arrays(parts)):
         return otherwise(*args, **options)
     if original not in (jnp.array, jnp.asarray, np.array, np.asarray):
-        faults.require(rope.length(parts) > 0, ValueError, "need at least one array to stack")
+        faults.require(containers.length(parts) > 0, ValueError, "need at least one array to stack")
     data = stacking.stack(parts)
     if original in (jnp.array, jnp.asarray):
         dtype = rest[0] if rest else options.get("dtype")

@@ -10,67 +10,48 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import ConversionError
+from autolist.runtime.core import buffer, context, faults, provenance, updates
+from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape
-from autolist.runtime.lists import buffer, rope, stacking
-from autolist.runtime.staging import aliases, context, faults, numbers, provenance, sources, updates
-from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
-from autolist.runtime.staging.numbers import Number, span_of
-from autolist.runtime.staging.refusal import Refusal
-
-_OUT_OF_BOUNDS = "array index out of bounds"
-
-
-def _is_integer(part: Any) -> bool:
-    if type(part) is Number:
-        return part.kind is int or (
-            part.kind not in (bool, float) and part.kind.dtype.kind in "iu" and not part.kind.shape
-        )
-    return type(part) is int or (
-        isinstance(part, np.integer | jax.Array)
-        and not part.ndim
-        and jnp.issubdtype(part.dtype, jnp.integer)
-    )
+from autolist.runtime.lists import stacking
+from autolist.runtime.looping import sources
+from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric.arithmetic import both, maximum, minimum, where
+from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.numeric.spans import INT32
+from autolist.runtime.values import aliases
 
 
 def is_basic(key: Any) -> bool:
     """Whether NumPy would give a view."""
     return all(
-        type(part) is slice or part is None or part is ... or _is_integer(part)
+        type(part) is slice or part is None or part is ... or indexing.is_integer(part)
         for part in _parts(key)
     )
 
 
 def _parts(key: Any) -> tuple[Any, ...]:
-    return key if type(key) is tuple else (key,)
+    """The index for each axis, with lists made arrays as in NumPy."""
+    parts = key if type(key) is tuple else (key,)
+    return tuple(_as_vector(part) if type(part) is list else part for part in parts)
+
+
+def _as_vector(indices: list[Any]) -> Any:
+    if escape.is_unknown(indices):
+        return jnp.asarray(stacking.as_array(indices))
+    return np.asarray(indices, None if indices else int)
 
 
 def _is_moving(part: Any) -> bool:
-    return type(part) is slice and any(map(rope.is_symbolic, (part.start, part.stop, part.step)))
-
-
-def _axes(array: Any, parts: tuple[Any, ...]) -> list[tuple[int, Any]]:
-    """Each part of an index with the axis that it starts at."""
-
-    def width(part: Any) -> int:
-        is_mask = getattr(part, "dtype", None) == np.dtype(bool) and type(part) is not Number
-        return (
-            0 if part is None or part is ... or type(part) is bool else part.ndim if is_mask else 1
-        )
-
-    spare = array.ndim - sum(map(width, parts))
-    if spare < 0:
-        raise IndexError(f"too many indices for an array of {array.ndim} dimensions")
-    result, axis = [], 0
-    for part in parts:
-        result.append((axis, part))
-        axis += spare if part is ... else width(part)
-    return result
+    return type(part) is slice and any(
+        map(indexing.is_symbolic, (part.start, part.stop, part.step))
+    )
 
 
 def _window(part: slice, size: int) -> tuple[Any, int]:
     """The start and width of a slice whose bounds are symbolic."""
-    start = 0 if part.start is None else rope.as_index(part.start)
-    stop = size if part.stop is None else rope.as_index(part.stop)
+    start = 0 if part.start is None else indexing.as_index(part.start)
+    stop = size if part.stop is None else indexing.as_index(part.stop)
     width = numbers.difference(stop, start)
     inside = both(start >= 0, stop <= size) if type(width) is int else False
     if type(width) is int and (stop < 0) is True and (start >= -size) is True:
@@ -100,22 +81,22 @@ def _weak(key: Any) -> Any:
 def read(array: Any, key: Any) -> Any:
     parts = _parts(key)
     first = (
-        rope.as_index(parts[0])
+        indexing.as_index(parts[0])
         if parts
-        and _is_integer(parts[0])
+        and indexing.is_integer(parts[0])
         and len(parts) < array.ndim + 1
-        and (not isinstance(parts[0], jax.Array) or rope.is_symbolic(parts[0]))
+        and (not isinstance(parts[0], jax.Array) or indexing.is_symbolic(parts[0]))
         else None
     )
     if (
-        any(map(rope.is_symbolic, parts))
-        and all(map(_is_integer, parts))
+        any(map(indexing.is_symbolic, parts))
+        and all(map(indexing.is_integer, parts))
         and len(parts) <= array.ndim
         and array.size
     ):
         indices = [
-            first if first is not None else rope.as_index(parts[0]),
-            *map(rope.as_index, parts[1:]),
+            first if first is not None else indexing.as_index(parts[0]),
+            *map(indexing.as_index, parts[1:]),
         ]
         starts = [_clamped(index, size) for index, size in zip(indices, array.shape, strict=False)]
         rest = array.shape[len(parts) :]
@@ -128,7 +109,7 @@ def read(array: Any, key: Any) -> Any:
         result = lax.squeeze(block, range(len(parts)))
     else:
         result, remaining = array, []
-        for axis, part in _axes(array, parts) if any(map(_is_moving, parts)) else ():
+        for axis, part in indexing.axes_of(array, parts) if any(map(_is_moving, parts)) else ():
             if _is_moving(part):
                 start, width = _window(part, array.shape[axis])
                 result = lax.dynamic_slice_in_dim(
@@ -139,7 +120,7 @@ def read(array: Any, key: Any) -> Any:
                     allow_negative_indices=False,
                 )
             remaining.append(slice(None) if _is_moving(part) else part)
-        key = tuple(remaining) if remaining else key
+        key = tuple(remaining) if remaining else parts if type(key) in (tuple, list) else key
         result = (
             result[key] if escape.is_calm() else escape.with_plain_values(key, result.__getitem__)
         )
@@ -153,7 +134,7 @@ def read(array: Any, key: Any) -> Any:
 def _clamped(index: Any, size: int) -> Any:
     """JAX's rule for a read. XLA does the clamping, once the index fits 32 bits."""
     index = where(index < 0, index + size, index)
-    if not span_of(index) <= numbers.INT32:
+    if not span_of(index) <= INT32:
         index = minimum(maximum(index, 0), size)
     return numbers.array_of(index, np.int32)
 
@@ -180,18 +161,11 @@ def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
 
 def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
     """A copy of `array` after `array[key] = value`, and the row written if it is just one."""
-    parts = tuple(
-        np.asarray(part)
-        if type(part) is list and not escape.is_unknown(part)
-        else jnp.asarray(stacking.as_array(part))
-        if type(part) is list
-        else part
-        for part in _parts(key)
-    )
+    parts = _parts(key)
     value = _as_content(value, array.dtype)
-    axes = _axes(array, parts)
+    axes = indexing.axes_of(array, parts)
     if all(
-        _is_integer(part) or part is ... or (type(part) is slice and part.step in (None, 1))
+        indexing.is_integer(part) or part is ... or (type(part) is slice and part.step in (None, 1))
         for part in parts
     ):
         starts: list[Any] = [0] * array.ndim
@@ -204,7 +178,7 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
                 starts[axis], widths[axis] = start, max(stop - start, 0)
             elif part is not ...:
                 starts[axis], widths[axis] = (
-                    rope.checked_index(part, array.shape[axis], _OUT_OF_BOUNDS),
+                    indexing.checked_index(part, array.shape[axis], indexing.OUT_OF_BOUNDS),
                     1,
                 )
                 dropped.append(axis)
@@ -237,12 +211,7 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
             mask.reshape(*mask.shape, *[1] * (array.ndim - mask.ndim)), value, array
         ), None
     parts = _weak(parts)
-    for axis, part in _axes(array, parts):
-        if hasattr(part, "dtype") and jnp.issubdtype(part.dtype, jnp.integer) or type(part) is int:
-            size = array.shape[axis]
-            module: Any = jnp if isinstance(part, jax.core.Tracer) else np
-            signed = module.asarray(part).astype(np.int32)
-            faults.require(((signed >= -size) & (signed < size)).all(), IndexError, _OUT_OF_BOUNDS)
+    indexing.require_within(array, parts)
     return array.at[parts].set(value), None
 
 

@@ -6,31 +6,31 @@ callee must run once for each time Python would run it, so it ends any attempt a
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import jax
+import numpy as np
 
 from autolist.errors import ConversionError
-from autolist.runtime.dispatch import boundary, escape, trust
+from autolist.runtime.branching import distribute
+from autolist.runtime.core import context, hooks, journal, provenance, trust
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal, raised_at
+from autolist.runtime.dispatch import boundary, callbacks, escape
+from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.dispatch.text import Text
-from autolist.runtime.staging import (
-    arithmetic,
-    context,
-    distribute,
-    journal,
-    numbers,
-    provenance,
-    screening,
-)
-from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.context import Options, here
-from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import Aware
+from autolist.runtime.looping import screening
+from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import vetting
+from autolist.runtime.values.choice import Choice
 
 Function = Callable[..., Any]
 
@@ -48,36 +48,6 @@ _FRAME_READERS = frozenset(
 _VIEWS = frozenset(
     "reshape ravel transpose squeeze swapaxes moveaxis expand_dims view flip diagonal".split()
 )
-
-
-class Conversion:
-    """How to get a function's converted twin. `autolist.api` fills this in."""
-
-    twin: Callable[[FunctionType], FunctionType]
-
-
-class Converted(Aware):
-    """A callable that runs converted, for callers that are not."""
-
-    def __init__(self, fn: Function, options: Options | None) -> None:
-        functools.update_wrapper(self, fn, updated=())
-        self._fn, self._options = fn, options
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return boundary.run(self._resolve, self._options or here.options, args, kwargs)
-
-    def _resolve(self) -> Function:
-        return call(self._fn)
-
-    # Equal wrappers let `jax.jit` and `lax.scan` find their earlier traces.
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and (other._fn, other._options) == (
-            self._fn,
-            self._options,
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._fn) if type(self._fn) in (FunctionType, MethodType) else id(self._fn)
 
 
 def call(fn: Any) -> Any:
@@ -138,14 +108,10 @@ def _function(fn: FunctionType) -> Function:
         return foreign(fn)
     if boundary.is_generated(fn):
         return fn
-    if fn.__code__.co_filename == "<string>" and fn.__name__ in (
-        "__init__",
-        "__setattr__",
-        "__new__",
-    ):
+    if _is_made_by_dataclass(fn):
         return _generated_by_dataclass(fn)
     try:
-        twin = Conversion.twin(fn)
+        twin = hooks.twin(fn)
     except ConversionError:
         return unknown(fn, f"`{fn.__qualname__}`, whose source is not available,")
     return entered(twin) if twin is not fn else unknown(fn)
@@ -156,16 +122,35 @@ def entered(twin: FunctionType) -> FunctionType:
     return twin
 
 
+def _is_made_by_dataclass(fn: FunctionType) -> bool:
+    names = ("__init__", "__setattr__", "__new__")
+    return fn.__code__.co_filename == "<string>" and fn.__name__ in names
+
+
 def _generated_by_dataclass(fn: FunctionType) -> Function:
+    """It has no source, so the factories and the `__post_init__` that it calls are unconverted."""
+
     def run(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-        hooked = (
-            hasattr(instance, "__post_init__")
-            and not escape.is_calm()
-            and trust.hidden_effect(instance.__post_init__)
-        )
-        return (unknown(fn) if hooked else fn)(instance, *args, **kwargs)
+        return making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
 
     return run
+
+
+def making(cls: Any, make: Callable[[], Any], *arguments: Any) -> Any:
+    """`make()`, which initialises a dataclass."""
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    callees = [field.default_factory for field in fields if callable(field.default_factory)]
+    if hasattr(cls, "__post_init__"):
+        callees += [cls, cls.__post_init__, *arguments]
+    if escape.is_calm() or all(
+        type(callee) is type and callee.__module__ == "builtins" for callee in callees
+    ):
+        return make()
+    escape.expose(callees)
+    if context.is_staging():
+        return vetting.Survey(*callees).run(f"making a {cls.__name__}", make)
+    context.session().irreversible = True
+    return make()
 
 
 def _with_options(converted: Converted) -> Function:
@@ -227,7 +212,7 @@ def foreign(fn: Any) -> Function:
     if package in PACKAGES and (overload := PACKAGES[package](fn)) is not None:
         return overload
     if package == "autolist" and not trust.module_of(fn).startswith(
-        ("autolist.runtime.lists", "autolist.list_ops")
+        ("autolist.runtime.lists", "autolist.runtime.explicit")
     ):
         return fn if trust.module_of(fn) != "autolist.api" else unknown(fn)
     if package == "autolist" or trust.is_functional(fn):
@@ -241,76 +226,68 @@ def foreign(fn: Any) -> Function:
     return unknown(fn)
 
 
-def _as_callback(value: Any) -> Any:
-    """The user's functions run converted when a library calls them back."""
-    if type(value) is Each:
-        return value.plain()
-    inner = value.func if type(value) is functools.partial else value
-    inner = inner.__func__ if type(inner) is MethodType else inner
-    if (
-        type(inner) is FunctionType
-        and trust.is_user_code(inner)
-        and not trust.is_marked(inner, trust.UNCONVERTED)
-    ):
-        return _callbacks.get(value)
-    return value
-
-
-class _Callbacks:
-    """The same wrapper each time for a function, because JAX's caches only hold keys weakly."""
-
-    _ATTRIBUTE = "__autolist_callback__"
-
-    def get(self, fn: Any) -> Converted:
-        if type(fn) is not FunctionType or fn.__closure__:
-            return Converted(fn, None)
-        wrapper = vars(fn).get(self._ATTRIBUTE)
-        if wrapper is None or wrapper._fn is not fn:
-            wrapper = vars(fn)[self._ATTRIBUTE] = Converted(fn, None)
-        return wrapper
-
-
-_callbacks = _Callbacks()
-
-
 def _library(fn: Any) -> Function:
+    is_pure = trust.is_marked(fn, trust.PURE)
+    is_jitted = hasattr(type(fn), "lower")
+    takes_callbacks = trust.package_of(fn) in ("jax", "equinox") and not (
+        is_jitted or isinstance(fn, type)
+    )
+
     def run(*args: Any, **kwargs: Any) -> Any:
-        if (
-            not isinstance(fn, type)
-            and trust.package_of(fn) in ("jax", "equinox")
-            and not hasattr(type(fn), "lower")
-        ):
-            args, kwargs = (
-                tuple(map(_as_callback, args)),
-                {name: _as_callback(value) for name, value in kwargs.items()},
-            )
+        if takes_callbacks:
+            args, kwargs = callbacks.converted(fn, args, kwargs)
         if escape.is_calm():
             return _noting_views(fn, args, fn(*args, **kwargs))
-        callables = [
-            fn,
-            *(
-                value
-                for value in (*args, *kwargs.values())
-                if callable(value) and not isinstance(value, Converted)
-            ),
-        ]
+        callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value))]
+        if is_pure or not (context.is_staging() or is_jitted):
+            escape.expose(*callables)
+        hidden = []
         if context.is_staging():
             for value in args:
                 screening.before_consuming(value)
-            for candidate in callables:
-                if (name := trust.hidden_effect(candidate)) is not None:
-                    raise _may_have_effects(f"`{name}`, which a library calls unconverted,")
-        if trust.is_marked(fn, trust.PURE) or not (
-            context.is_staging() or hasattr(type(fn), "lower")
-        ):
-            escape.expose(*callables)
-        return escape.with_plain_values(
-            (args, kwargs),
-            lambda plain: _noting_views(fn, plain[0], fn(*plain[0], **plain[1])),
-            numbers=not hasattr(fn, "takes_numbers"),
-        )
+            hidden = [code for value in callables for code in vetting.user_code_in(value)]
+        return _with_arrays(fn, args, kwargs, hidden)
 
     return run
+
+
+def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
+    """Call a library, giving it arrays for symbolic numbers if it needs them.
+
+    `hidden` is the user's code that it may run unconverted.
+    """
+
+    def vetted(args: Any, kwargs: Any) -> Any:
+        if not hidden:
+            return fn(*args, **kwargs)
+        name = getattr(hidden[0], "__qualname__", type(hidden[0]).__name__)
+        what = f"`{name}`, which a library calls unconverted,"
+        return vetting.Survey(*hidden, args, kwargs).run(what, lambda: fn(*args, **kwargs))
+
+    def attempt(numbers: bool) -> Any:
+        return escape.with_plain_values(
+            (args, kwargs),
+            lambda plain: _noting_views(fn, plain[0], vetted(*plain)),
+            numbers=numbers,
+        )
+
+    if hasattr(fn, "takes_numbers"):
+        return attempt(numbers=False)
+    # The user's own code would do Python's arithmetic on them, which an array cannot imitate.
+    is_pure = trust.is_marked(fn, trust.PURE)
+    has_numbers = any(type(part) is Number for part in escape.everything_in((args, kwargs)))
+    if not has_numbers or not (is_pure or callbacks.leads_to_user_code(fn)):
+        return attempt(numbers=True)
+    try:
+        return attempt(numbers=False)
+    except (Exception, Refusal) as error:
+        # If converted code ran, it may have changed things.
+        if raised_at(error) is not None or getattr(error, "effect", False):
+            raise
+    if is_pure and not kwargs and all(numbers.kind_of(x) and numbers.is_static(x) for x in args):
+        with contextlib.suppress(Exception, Refusal):
+            return numbers.on_host(fn, args)
+    return attempt(numbers=True)
 
 
 def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
@@ -329,6 +306,18 @@ def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
     return result
 
 
+def _has_output_argument(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if "out" in kwargs or isinstance(fn, np.ufunc):
+        return "out" in kwargs or len(args) > fn.nin
+    if not any(isinstance(arg, np.ndarray) for arg in args[1:]):
+        return False
+    try:
+        return inspect.signature(fn).bind_partial(*args).arguments.get("out") is not None
+    except (TypeError, ValueError):
+        is_method = isinstance(getattr(fn, "__self__", None), np.ndarray)
+        return fn is not np.where and len(args) + is_method > 2
+
+
 def _on_host(fn: Any) -> Function:
     is_math = trust.module_of(fn) in ("math", "cmath")
     is_operator = trust.module_of(fn).endswith("operator")
@@ -336,10 +325,8 @@ def _on_host(fn: Any) -> Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         if escape.is_calm():
             return fn(*args, **kwargs)
-        if (
-            "out" in kwargs
-            or len(args) > getattr(fn, "nin", len(args))
-            or any(callable(arg) and not isinstance(arg, type) for arg in args)
+        if _has_output_argument(fn, args, kwargs) or any(
+            callable(arg) and not isinstance(arg, type) for arg in args
         ):
             return unknown(fn)(*args, **kwargs)
         for value in args:
@@ -354,6 +341,10 @@ def _on_host(fn: Any) -> Function:
                 else arg
                 for arg in args
             )
+        if like_numpy.has_twin(fn) and not kwargs and any(map(indexing.is_symbolic, args)):
+            return like_numpy.call(
+                fn, [like_numpy.of(x) if isinstance(x, jax.Array) else x for x in args]
+            )
         if Number not in map(type, args) or is_operator:
             return fn(*args, **kwargs)
         if is_math and not kwargs:
@@ -363,17 +354,9 @@ def _on_host(fn: Any) -> Function:
                 f"`{fn.__name__}` is applied to a number that depends on traced data",
                 "Use the matching function of `jax.numpy`",
             )
-        return arithmetic.on_host(functools.partial(fn, **kwargs), args)
+        return numbers.on_host(functools.partial(fn, **kwargs), args)
 
     return run
-
-
-def _may_have_effects(what: str) -> Refusal:
-    return Refusal(
-        f"{what} may have effects, which must happen exactly as often as in Python",
-        "Move it out of the loop or branch, or wrap the function in `autolist.pure` if it has none",
-        effect=True,
-    )
 
 
 def unknown(fn: Any, what: str | None = None) -> Function:
@@ -385,11 +368,18 @@ def unknown(fn: Any, what: str | None = None) -> Function:
         if escape.is_calm():
             return fn(*args, **kwargs)
         if context.is_staging():
-            raise _may_have_effects(what or f"`{getattr(fn, '__qualname__', type(fn).__name__)}`")
+            raise vetting.may_have_effects(
+                what or f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
+            )
         context.session().irreversible = True
         escape.expose(fn, args, kwargs)
         if context.is_direct():
             return fn(*args, **kwargs)
-        return escape.with_plain_values((args, kwargs), lambda plain: fn(*plain[0], **plain[1]))
+        # In place, as it may change its arguments or keep them.
+        args, kwargs = escape.made_plain((args, kwargs))
+        return fn(*args, **kwargs)
 
     return run
+
+
+hooks.call = call

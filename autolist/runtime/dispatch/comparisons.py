@@ -9,25 +9,21 @@ from typing import Any
 
 import jax
 
+from autolist.runtime.branching import conditions, distribute
+from autolist.runtime.branching.branches import Just, branch
+from autolist.runtime.branching.conditions import truth
+from autolist.runtime.core import context, faults, journal, provenance
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, reductions
 from autolist.runtime.dispatch.comprehensions import Each
-from autolist.runtime.lists import rope
-from autolist.runtime.lists.tensor_list import TensorList, contents
-from autolist.runtime.staging import (
-    arithmetic,
-    conditions,
-    distribute,
-    faults,
-    journal,
-    provenance,
-    screening,
-    sources,
-)
-from autolist.runtime.staging.branches import Just, branch
-from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.conditions import truth
-from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.looping import screening, sources
+from autolist.runtime.numeric import arithmetic, indexing
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.containers import contents
 
 
 def _identical(a: Any, b: Any) -> Any:
@@ -48,12 +44,26 @@ def _identical(a: Any, b: Any) -> Any:
                 "`is` is applied to a Python number that staging holds in an array",
                 "Compare with `==`, or test its truth",
             )
+    if isinstance(a, jax.Array) and isinstance(b, jax.Array) and _may_be_one_array(a, b):
+        raise Refusal(
+            "`is` is applied to arrays that a staged loop or branch had to copy",
+            "Compare their indices or their values",
+        )
     if type(a) is type(b) and journal.is_entangled(a) and journal.is_entangled(b):
         raise Refusal(
             "`is` is applied to a container that staging had to copy",
             "Compare the contents, or keep a flag",
         )
     return False
+
+
+def _may_be_one_array(a: Any, b: Any) -> bool:
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    if isinstance(a, jax.core.Tracer) or isinstance(b, jax.core.Tracer):
+        return provenance.is_copy(a) or provenance.is_copy(b)
+    with jax.core.eval_context():
+        return context.session().has_staged and not ((a != b) & (a == a)).any()
 
 
 def _is_sequence(value: Any) -> bool:
@@ -81,7 +91,7 @@ def _equal(a: Any, b: Any) -> Any:
             reductions.exists(pairs, lambda pair: arithmetic.negate(_same_item(*pair)))
         )
 
-    return branch(rope.length(a) == rope.length(b), items_equal, Just(False))
+    return branch(containers.length(a) == containers.length(b), items_equal, Just(False))
 
 
 def _unequal(a: Any, b: Any) -> Any:
@@ -93,8 +103,10 @@ def _unequal(a: Any, b: Any) -> Any:
 
 def _within(item: Any, container: Any) -> Any:
     container = contents(container)
-    if type(container) is range and rope.is_symbolic(item) and getattr(item, "kind", int) is int:
-        offset = rope.as_index(item) - container.start
+    if type(container) is range and indexing.is_symbolic(item):
+        if not indexing.is_integer(item):
+            return reductions.exists(container, lambda other: _same_item(other, item))
+        offset = indexing.as_index(item) - container.start
         index = offset // container.step
         return (offset % container.step == 0) & (index >= 0) & (index < len(container))
     is_searched = isinstance(container, list | tuple | deque) and type(container).__contains__ in (
@@ -151,7 +163,8 @@ _STAGED = _PYTHON | {
 
 def compare(left: Any, symbol: str, right: Any, *rest: Any) -> Any:
     """`left <symbol> right`. The rest of a chain follows as symbols and lambdas in turn."""
-    if escape.is_calm():
+    is_identity = symbol[:2] == "is" and isinstance(right, jax.Array) and here.session is not None
+    if escape.is_calm() and not is_identity:
         result = _PYTHON[symbol](left, right)
     elif type(left) is Choice or type(right) is Choice:
         result = distribute.apply(_STAGED[symbol], left, right)

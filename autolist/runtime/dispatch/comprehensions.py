@@ -3,36 +3,31 @@ statement."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 
-from autolist.runtime.lists import rope, segment, stacking
-from autolist.runtime.lists.tensor_list import contents
-from autolist.runtime.staging import (
-    conditions,
-    context,
-    distribute,
-    faults,
-    journal,
-    loops,
-    screening,
-    sources,
-)
-from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.request import Spec
-from autolist.runtime.staging.symbolic import Aware, Symbolic
+from autolist.runtime.branching import conditions, distribute
+from autolist.runtime.core import context, faults, journal
+from autolist.runtime.core.context import here
+from autolist.runtime.core.symbolic import Aware, Symbolic
+from autolist.runtime.lists import rope, stacking
+from autolist.runtime.looping import loops, screening, sources
+from autolist.runtime.looping.request import Spec
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.containers import contents
 
 
 def iterate(value: Any) -> Any:
     """`value`, ready for Python's own iteration."""
     if here.session is None:
         return value
-    if rope.has_runs(inner := contents(value)):
+    if containers.has_runs(inner := contents(value)):
         return rope.iterate(inner)
     if type(value) is Number and (source := sources.of(value)):
         return sources.Cursor(source)
@@ -51,9 +46,9 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
         return value
     if type(value) is Choice:
         return distribute.over(value, lambda option: _checked(option, pattern))
-    if rope.has_runs(inner := contents(value)) and ... not in pattern:
+    if containers.has_runs(inner := contents(value)) and ... not in pattern:
         faults.require(
-            rope.length(inner) == len(pattern),
+            containers.length(inner) == len(pattern),
             ValueError,
             f"expected {len(pattern)} values to unpack",
         )
@@ -207,14 +202,28 @@ def could_stage(iterable: Any, fn: Any = None) -> bool:
     return source.is_traced or (fn is not None and screening.may_touch_jax(Spec(None, fn)))
 
 
+def _is_worth_keeping_whole(array: Any) -> bool:
+    """Taking every row of a long array would make the traced program as long."""
+    return (
+        isinstance(array, jax.Array)
+        and array.ndim > 0
+        and len(array) > 2 * loops.SHORT
+        and not context.is_direct()
+        and context.session().unroll_because is None
+    )
+
+
 def list_(iterable: Any) -> list[Any]:
     if here.session is None:
         return list(iterable)
     if type(iterable) is Choice:
         return distribute.over(iterable, list_)
     inner = contents(iterable)
-    if rope.has_runs(inner):
-        return rope.new_list(rope.parts(inner))
+    if containers.has_runs(inner):
+        return containers.new_list(containers.settled(inner))
+    if _is_worth_keeping_whole(inner):
+        run = dataclasses.replace(stacking.Stack.of(inner, len(inner)).run, is_listed=True)
+        return containers.new_list([run])
     is_staged = (
         type(inner) in (Each, stacking.Stack)
         or isinstance(inner, sources.Source)
@@ -247,11 +256,11 @@ def extend(container: Any, iterable: Any) -> None:
         # One at a time, as the generator may read the list.
         for_each(iterable, append)
     elif (
-        rope.has_runs(inner := contents(iterable))
-        and type(container) in (list, deque, segment.Parts)
+        containers.has_runs(inner := contents(iterable))
+        and type(container) in (list, deque, containers.Parts)
         and getattr(container, "maxlen", None) is None
     ):
-        segment.install(container, [*container, *inner])
+        containers.install(container, [*container, *inner])
     else:
         journal.touch(container)
         (deque if isinstance(container, deque) else list).extend(container, iterate(iterable))

@@ -11,16 +11,18 @@ from typing import Any
 
 import jax
 
+from autolist.runtime.branching import distribute
+from autolist.runtime.core import context, journal, nodes, ownership, reach
+from autolist.runtime.core.context import here
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.lists import rope
-from autolist.runtime.lists.growable import Growable
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.staging import context, distribute, nodes, ownership, screening
-from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import Aware, Symbolic
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
 
 
 def is_calm() -> bool:
@@ -31,7 +33,7 @@ def is_calm() -> bool:
     )
 
 
-def contents(value: Any) -> Iterator[Any]:
+def everything_in(value: Any) -> Iterator[Any]:
     """`value` and everything in its containers."""
     pending, seen = [value], {}
     while pending:
@@ -48,21 +50,28 @@ def contents(value: Any) -> Iterator[Any]:
 
 def is_unknown(value: Any) -> bool:
     """Whether any part of `value` is traced or symbolic."""
-    return any(isinstance(part, jax.core.Tracer | Symbolic) for part in contents(value))
+    return any(isinstance(part, jax.core.Tracer | Symbolic) for part in everything_in(value))
 
 
-def rewrite(value: Any, convert: Callable[[Any], Any], seen: dict[int, Any] | None = None) -> Any:
-    """A copy of `value` with `convert` applied at every level. Unchanged parts are not copied."""
-    seen = {} if seen is None else seen
+def rewrite(value: Any, convert: Callable[[Any], Any], in_place: bool = False) -> Any:
+    """`value` with `convert` applied at every level. Containers that this changes are copied."""
+    return _rewritten(value, convert, in_place, {})
+
+
+def _rewritten(
+    value: Any, convert: Callable[[Any], Any], in_place: bool, seen: dict[int, Any]
+) -> Any:
     if id(value) not in seen:
         seen[id(value)] = value, value
         result = convert(value)
-        if not isinstance(result, Symbolic | Growable | TensorList) and (
-            found := nodes.split(result)
-        ):
-            children = [rewrite(child, convert, seen) for child in found[1]]
-            if not all(map(operator.is_, children, found[1])):
-                result = found[0].build(children)
+        is_leaf = isinstance(result, Symbolic | Growable | TensorList | Aware)
+        if not is_leaf and (found := nodes.split(result)):
+            layout, old = found
+            new = [_rewritten(child, convert, in_place, seen) for child in old]
+            if not all(map(operator.is_, new, old)):
+                result = nodes.refill(result, layout, new) if in_place else layout.build(new)
+                if result is not value and not nodes.is_immutable(result):
+                    journal.entangle(result)
         seen[id(value)] = value, result
     return seen[id(value)][1]
 
@@ -70,6 +79,25 @@ def rewrite(value: Any, convert: Callable[[Any], Any], seen: dict[int, Any] | No
 class _Undecided(BaseException):
     def __init__(self, choice: Choice) -> None:
         self.choice = choice
+
+
+def _plain(part: Any) -> Any:
+    if type(part) is Number:
+        return part.weak()
+    if type(part) is TensorList and part._declared is None and not part._is_batch():
+        return rope.expanded(part._parts) if type(containers.length(part._parts)) is int else part
+    if containers.has_runs(part):
+        return rope.expanded(part) if type(part) is list else deque(rope.expanded(part))
+    if type(part) is Stack:
+        part.refuse()
+    if type(part) is Choice:
+        distribute.refuse(part)
+    return part.plain() if isinstance(part, Symbolic) else part
+
+
+def made_plain(value: Any) -> Any:
+    """`value` with arrays for its numbers, put into the very containers that held them."""
+    return rewrite(value, _plain, in_place=True)
 
 
 def with_plain_values(
@@ -88,20 +116,7 @@ def with_plain_values(
             if id(part) not in chosen:
                 raise _Undecided(part)
             part = chosen[id(part)]
-        if type(part) is Number:
-            return part.weak() if numbers else part
-        if (
-            type(part) is TensorList
-            and part._declared is None
-            and not part._is_batch()
-            and type(rope.length(part._parts)) is int
-        ):
-            return rope.expanded(part._parts)
-        if rope.has_runs(part):
-            return rope.expanded(part) if type(part) is list else deque(rope.expanded(part))
-        if type(part) is Stack:
-            part.refuse()
-        return part.plain() if isinstance(part, Symbolic) else part
+        return part if type(part) is Number and not numbers else _plain(part)
 
     try:
         prepared = rewrite(value, plain)
@@ -131,14 +146,9 @@ def expose(*roots: Any) -> None:
         if isinstance(value, type):
             pending += (item for item in vars(value).values() if type(item) in (list, dict, deque))
         elif isinstance(value, FunctionType):
-            names = screening.names_in(value.__code__)
-            if not value.__globals__.get("__name__", "").startswith(
-                ("jax.", "autolist.", "numpy.")
-            ):
-                pending += (value.__globals__[name] for name in names if name in value.__globals__)
-            pending += (value.__closure__, value.__defaults__)
+            pending += reach.from_function(value)
         elif not ownership.is_atomic(value):
-            if rope.has_runs(value):
+            if containers.has_runs(value):
                 if context.is_staging():
                     raise Refusal(
                         "code that is not converted can reach a list that a staged loop built",

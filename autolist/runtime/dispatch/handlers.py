@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from autolist.runtime.dispatch import calls, escape, trust
-from autolist.runtime.staging import context
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.refusal import TRACING_ERRORS, Refusal, because_of
-from autolist.runtime.staging.symbolic import Symbolic
+from autolist.runtime.core import context, trust
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import TRACING_ERRORS, Refusal, because_of
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.dispatch import calls, escape
 
 
 class catching:
@@ -29,10 +29,12 @@ class catching:
         if self.region is None:
             return
         self.region.handlers.pop()
+        if isinstance(error, ArithmeticError):
+            context.note_exception()
         if isinstance(error, TRACING_ERRORS):
             raise because_of(error) from error
         # While a loop is traced, a stand-in may be what made a library raise.
-        in_loop = any(region.level is not None for region in context.regions())
+        in_loop = context.level() is not None
         is_suspect = isinstance(error, TypeError | ValueError | AttributeError) and (
             in_loop or "Tracer" in str(error)
         )
@@ -79,7 +81,7 @@ def subject(value: Any) -> Any:
         return value
     if not context.is_staging():
         escape.expose(value)
-    if any(isinstance(part, Symbolic) for part in escape.contents(value)):
+    if any(isinstance(part, Symbolic) for part in escape.everything_in(value)):
         raise Refusal(
             "these patterns cannot be matched against a value that is not known while tracing",
             "Use `if`, or patterns that are plain values",

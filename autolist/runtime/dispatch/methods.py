@@ -9,24 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax import lax
 
-from autolist.runtime.dispatch import (
-    calls,
-    comparisons,
-    comprehensions,
-    escape,
-    text,
-    trust,
-)
+from autolist.runtime.branching import distribute
+from autolist.runtime.core import context, journal, trust
+from autolist.runtime.dispatch import calls, comparisons, comprehensions, escape, text
 from autolist.runtime.dispatch.comprehensions import iterate
-from autolist.runtime.dispatch.overloads import converted, python_number
-from autolist.runtime.lists import rope, segment
+from autolist.runtime.dispatch.overloads import converted, python_number, sorted_
+from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.staging import (
-    context,
-    distribute,
-    journal,
-)
+from autolist.runtime.numeric import indexing
+from autolist.runtime.values import containers
 
 Function = Callable[..., Any]
 
@@ -44,7 +37,7 @@ def _tensor_list_method(method: Any, owner: TensorList) -> Function:
     if name == "pop":
         return functools.partial(rope.pop, owner._parts)
     if name == "count":
-        return lambda *args: method(*args) if args else rope.length(owner._parts)
+        return lambda *args: method(*args) if args else containers.length(owner._parts)
     return lambda *args, **options: distribute.apply(
         functools.partial(method, **options),
         *(comprehensions.star(arg) if name == "extend" else arg for arg in args),
@@ -52,10 +45,10 @@ def _tensor_list_method(method: Any, owner: TensorList) -> Function:
 
 
 def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
-    name, is_staged = method.__name__, rope.has_runs(owner)
+    name, is_staged = method.__name__, containers.has_runs(owner)
     if name == "extend" and len(args) == 1:
         return comprehensions.extend(owner, args[0])
-    if name in ("pop", "popleft") and (is_staged or any(map(rope.is_symbolic, args))):
+    if name in ("pop", "popleft") and (is_staged or any(map(indexing.is_symbolic, args))):
         return rope.pop(owner, *([0] if name == "popleft" else args))
     if (
         name in ("index", "count")
@@ -66,10 +59,18 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
         return (comparisons.position_of if name == "index" else comparisons.occurrences)(
             owner, args[0]
         )
-    if is_staged and name == "insert":
+    is_unknown = (
+        not context.is_direct() and name in ("sort", "remove") and escape.is_unknown((owner, args))
+    )
+    if is_unknown and name == "sort" and not args:
+        return containers.install(owner, sorted_(sorted, owner, **options))
+    if is_unknown and len(args) == 1:
+        rope.pop(owner, comparisons.position_of(owner, args[0]))
+        return None
+    if name == "insert" and (is_staged or any(map(indexing.is_symbolic, args[:1]))):
         return rope.insert(owner, *args)
     if is_staged and name == "reverse":
-        return segment.install(owner, rope.backwards(rope.parts(owner)))
+        return containers.install(owner, rope.backwards(containers.settled(owner)))
     if is_staged and name not in ("append", "appendleft", "clear", "copy"):
         rope.realize(owner)
     if name == "sort" and options.get("key") is not None:
@@ -102,9 +103,8 @@ def _table_method(method: Any, owner: Any) -> Function | None:
 def _immutable_method(method: Any, owner: Any) -> Function | None:
     name = getattr(method, "__name__", "")
     if isinstance(owner, jax.core.Tracer) and trust.name_of(method) == "item":
-        return lambda *index: python_number(
-            owner.reshape(-1)[index[0]] if len(index) == 1 else owner[index]
-        )
+        array = lax.stop_gradient(owner)
+        return lambda *at: python_number(array.reshape(-1)[at[0]] if len(at) == 1 else array[at])
     if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
         return method
     if type(method) is types.MethodType:

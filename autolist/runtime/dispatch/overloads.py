@@ -16,6 +16,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from autolist.runtime.branching import conditions, distribute
+from autolist.runtime.core import context, hooks, provenance, trust
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import (
     access,
     calls,
@@ -23,27 +27,19 @@ from autolist.runtime.dispatch import (
     escape,
     places,
     reductions,
+    sorting,
     text,
-    trust,
 )
 from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
-from autolist.runtime.lists import rope, segment, stacking
-from autolist.runtime.lists.growable import Growable
+from autolist.runtime.lists import stacking
 from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.lists.tensor_list import TensorList, contents
-from autolist.runtime.staging import (
-    arithmetic,
-    conditions,
-    context,
-    distribute,
-    numbers,
-    provenance,
-    screening,
-    sources,
-)
-from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.numbers import Number, NumpyKind
-from autolist.runtime.staging.refusal import Refusal
+from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.looping import screening, sources
+from autolist.runtime.numeric import arithmetic, indexing, numbers
+from autolist.runtime.numeric.numbers import Number, NumpyKind
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.containers import contents
 
 Function = Callable[..., Any]
 
@@ -70,7 +66,7 @@ def _user_method(value: Any, name: str) -> Any:
     return calls.call(types.MethodType(method, value)) if is_users and method else None
 
 
-context.Dispatch.user_method, context.Dispatch.expose = _user_method, escape.expose
+hooks.user_method, hooks.expose = _user_method, escape.expose
 
 
 @overloads(len)
@@ -79,17 +75,17 @@ def _len(_: Any, value: Any, /) -> Any:
     if type(value) in (Stack, sources.Range) or isinstance(value, Growable):
         return sources.of(value).count  # type: ignore[union-attr]
     if type(value) is Number:
-        return len(arithmetic.sample(value))
+        return len(numbers.sample(value))
     if not escape.is_calm() and (method := _user_method(value, "__len__")):
         return method()
-    return rope.length(value)
+    return containers.length(value)
 
 
 @overloads(range)
 def _range(_: Any, *args: Any) -> Any:
-    if not any(map(rope.is_symbolic, args)) or len(args) > 3:
+    if not any(map(indexing.is_symbolic, args)) or len(args) > 3:
         return range(*args)
-    bounds = [rope.as_index(arg) for arg in args]
+    bounds = [indexing.as_index(arg) for arg in args]
     return sources.Range(*([0, *bounds] if len(args) == 1 else bounds), *[1] * (len(args) < 3))
 
 
@@ -125,17 +121,19 @@ def _zip(_: Any, *iterables: Any, strict: bool = False) -> Any:
 @overloads(enumerate)
 def _enumerate(_: Any, iterable: Any, start: Any = 0) -> Any:
     if (found := _sources((iterable,))) is None:
-        if rope.is_symbolic(start):
+        if indexing.is_symbolic(start):
             return _iterator(
-                zip, sources.Cursor(sources.Range(rope.as_index(start), None, 1)), iterable
+                zip, sources.Cursor(sources.Range(indexing.as_index(start), None, 1)), iterable
             )
         return _iterator(functools.partial(enumerate, start=start), iterable)
-    return sources.Zip(sources.Range(rope.as_index(start), None, 1), found[0])
+    return sources.Zip(sources.Range(indexing.as_index(start), None, 1), found[0])
 
 
 @overloads(reversed)
 def _reversed(_: Any, sequence: Any, /) -> Any:
     found = None if isinstance(sequence, Iterator) else _sources((sequence,))
+    if found is None and type(sequence) is list and context.is_staging():
+        found = [sources.Listed(sequence)]  # It may be zipped with a list of unknown length.
     return (
         screening.made_here(reversed(sequence))
         if found is None
@@ -197,7 +195,6 @@ def _list(_: Any, *args: Any, **options: Any) -> Any:
     dict,
     deque,
     collections.OrderedDict,
-    sorted,
     functools.reduce,
     itertools.product,
     itertools.chain,
@@ -210,11 +207,14 @@ def _list(_: Any, *args: Any, **options: Any) -> Any:
 def _consumer(original: Any, *args: Any, **options: Any) -> Any:
     if original is functools.reduce and args:
         return original(converted(args[0]), *map(iterate, args[1:2]), *args[2:], **options)
-    if original is sorted and options.get("key") is not None:
-        options["key"] = converted(options["key"])
-    if original is deque and len(args) == 1 and not options and rope.has_runs(contents(args[0])):
+    if (
+        original is deque
+        and len(args) == 1
+        and not options
+        and containers.has_runs(contents(args[0]))
+    ):
         queue: deque[Any] = deque()
-        segment.install(queue, list_(args[0]))
+        containers.install(queue, list_(args[0]))
         return queue
     if original is not itertools.repeat:
         args = tuple(map(comprehensions.star if original is tuple else iterate, args))
@@ -234,6 +234,13 @@ def _extreme(original: Any, *args: Any, **options: Any) -> Any:
     return reductions.extreme(original, *args, **options)
 
 
+@overloads(sorted)
+def sorted_(_: Any, *args: Any, **options: Any) -> Any:
+    if options.get("key") is not None:
+        options["key"] = converted(options["key"])
+    return sorting.sorted_(*args, **options)
+
+
 @overloads(any, all)
 def _quantifier(original: Any, iterable: Any, /) -> Any:
     return (reductions.any_ if original is any else reductions.all_)(iterable)
@@ -251,7 +258,7 @@ def python_number(array: Any) -> Any:
 
 @overloads(int, float)
 def _number(original: Any, *args: Any, **options: Any) -> Any:
-    if len(args) != 1 or not rope.is_symbolic(args[0]):
+    if len(args) != 1 or not indexing.is_symbolic(args[0]):
         return original(*args, **options)
     value = args[0] if type(args[0]) is Number else python_number(args[0])
     return value if value.kind is original else arithmetic.apply(original, value)
@@ -274,7 +281,7 @@ def _text(original: Any, *args: Any, **options: Any) -> Any:
 
 def _type_of(value: Any) -> Any:
     if type(value) is Number:
-        return type(arithmetic.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
+        return type(numbers.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
     if type(value) is TensorList and value._declared is None:
         return list
     return {Stack: jax.Array, text.Text: str, sources.Range: range, Each: types.GeneratorType}.get(
@@ -311,11 +318,14 @@ def _type(_: Any, *args: Any, **options: Any) -> Any:
 
 @overloads(getattr)
 def _getattr(_: Any, value: Any, name: str, /, *default: Any) -> Any:
-    return (
-        getattr(value, name, *default)
-        if default or type(name) is not str
-        else access.attr(value, name)
-    )
+    if type(name) is not str or len(default) > 1:
+        return getattr(value, name, *default)
+    try:
+        return access.attr(value, name)
+    except AttributeError:
+        if not default:
+            raise
+    return default[0]
 
 
 @overloads(setattr, delattr, choices=False)
@@ -334,12 +344,14 @@ def _copy(original: Any, value: Any, *args: Any, **options: Any) -> Any:
         isinstance(part, jax.Array | Number)
         or type(part) in (*numbers.PYTHON_KINDS, str, list, tuple, dict)
         or part is None
-        for part in escape.contents(value)
+        for part in escape.everything_in(value)
     )
     if escape.is_calm() or not simple or args or options:
         return calls.unknown(original)(value, *args, **options)
     return (
-        original(value, {id(part): part for part in escape.contents(value) if type(part) is Number})
+        original(
+            value, {id(part): part for part in escape.everything_in(value) if type(part) is Number}
+        )
         if original is copy.deepcopy
         else value
         if type(value) is Number
@@ -370,19 +382,25 @@ def _copy(original: Any, value: Any, *args: Any, **options: Any) -> Any:
     collections.defaultdict,
     operator.itemgetter,
     operator.attrgetter,
-    dataclasses.replace,
     choices=False,
 )
 def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
+    if original is hasattr and len(args) == 2:
+        access.before_unconverted_read(*args)
+        if provenance.is_promoted(args[0]) and hasattr(*args) != hasattr(0.0, args[1]):
+            raise _promoted_type()
     if original in (hasattr, callable) and type(args[0] if args else None) in (Choice, Number):
-        return distribute.apply(
-            lambda value: original(arithmetic.sample(value), *args[1:]), args[0]
-        )
+        return distribute.apply(lambda value: original(numbers.sample(value), *args[1:]), args[0])
     return original(*args, **options)
+
+
+@overloads(dataclasses.replace)
+def _replace(original: Any, instance: Any, /, **changes: Any) -> Any:
+    return calls.making(type(instance), lambda: original(instance, **changes), instance, changes)
 
 
 def unzip(zipper: Any, rows: Any) -> Any:
     """`zipper(*rows)`, where `zipper` is what the name `zip` holds."""
-    if zipper is zip and context.here.session is not None and rope.has_runs(contents(rows)):
+    if zipper is zip and context.here.session is not None and containers.has_runs(contents(rows)):
         return screening.made_here(iter(stacking.columns(contents(rows))))
     return calls.call(zipper)(*comprehensions.star(rows))

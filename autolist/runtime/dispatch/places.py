@@ -11,16 +11,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.dispatch import access, arrays, calls, comprehensions, escape, trust
-from autolist.runtime.lists import rope, segment
-from autolist.runtime.lists.growable import Growable
+from autolist.runtime.branching import distribute
+from autolist.runtime.core import context, journal, trust
+from autolist.runtime.core.context import here
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.dispatch import access, arrays, calls, comprehensions, escape
+from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.staging import context, distribute, journal
-from autolist.runtime.staging.choice import Choice
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import Symbolic
+from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
 
 _OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
@@ -127,9 +130,9 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     kind = type(target)
     if kind is Choice or type(key) is Choice:
         distribute.apply(lambda option, at: _set_item(step.holding(option), at, value), target, key)
-    elif kind in (list, dict) and step.is_item and _written_through(step, key, value):
+    elif kind in (list, dict) and _written_through(step, _set_item, key, value):
         return
-    elif kind is dict or (kind is list and type(key) is int and not rope.has_runs(target)):
+    elif kind is dict or (kind is list and type(key) is int and not containers.has_runs(target)):
         journal.touch(target)
         _python_set_item(target, key, value)
     elif isinstance(target, jax.Array) and value is not _DELETE:
@@ -147,23 +150,31 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     elif isinstance(target, dict):
         journal.touch(target)
         _python_set_item(target, key, value)
+    elif kind in (np.ndarray, Number) and (context.is_staging() or _is_traced(key, value)):
+        raise Refusal(
+            "traced code cannot assign to an item of a NumPy array",
+            "Make it a JAX array, as with `jnp.zeros` or `jnp.array`",
+            effect=True,
+        )
     else:
         calls.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
             target, key, value
         )
 
 
-def _written_through(step: _Step, key: Any, value: Any) -> bool:
-    """`table[i][j] = x`, where `table[i]` had to be read as a copy."""
-    table = step.parent and step.parent.value
-    if (
-        type(table) is not list
-        or not (rope.has_runs(table) or rope.is_symbolic(step.key))
-        or not journal.is_entangled(step.value)
-    ):
+def _is_traced(*values: Any) -> bool:
+    return not context.is_direct() and escape.is_unknown(values)
+
+
+def _written_through(step: _Step, store: Callable[..., None], key: Any, value: Any) -> bool:
+    """`table[i][j] = x` or `table[i].name = x`, where `table[i]` had to be read as a copy."""
+    table = step.parent.value if step.parent and step.is_item else None
+    if type(table) is not list or not journal.is_entangled(step.value):
+        return False
+    if not (containers.has_runs(table) or indexing.is_symbolic(step.key)):
         return False
     return rope.put_within(
-        table, step.key, step.value, lambda row: _set_item(_Step(row, None, None), key, value)
+        table, step.key, step.value, lambda row: store(_Step(row, None, None), key, value)
     )
 
 
@@ -175,13 +186,13 @@ def _python_set_item(target: Any, key: Any, value: Any) -> None:
 
 
 def _assign_in_list(target: Any, key: Any, value: Any) -> None:
-    if type(key) is not slice and (rope.has_runs(target) or rope.is_symbolic(key)):
+    if type(key) is not slice and (containers.has_runs(target) or indexing.is_symbolic(key)):
         rope.pop(target, key) if value is _DELETE else rope.put(target, key, value)
         return
     if type(key) is slice and key == slice(None) and type(target) is list:
-        segment.install(target, [] if value is _DELETE else comprehensions.list_(value))
+        containers.install(target, [] if value is _DELETE else comprehensions.list_(value))
         return
-    if rope.has_runs(target):
+    if containers.has_runs(target):
         rope.realize(target)
     journal.touch(target)
     _python_set_item(target, key, comprehensions.iterate(value) if type(key) is slice else value)
@@ -206,7 +217,7 @@ def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
     step.replace(new)
     try:
         arrays.require_sole_holder(
-            old, new, row, in_list=parent is not None and rope.has_runs(parent.value)
+            old, new, row, in_list=parent is not None and containers.has_runs(parent.value)
         )
     except Refusal:
         step.replace(old)
@@ -217,7 +228,7 @@ def _set_attribute(step: _Step, name: str, value: Any) -> None:
     target = step.value
     if type(target) is Choice:
         distribute.over(target, lambda option: _set_attribute(step.holding(option), name, value))
-    else:
+    elif not _written_through(step, _set_attribute, name, value):
         set_attribute(target, name, value)
 
 
@@ -259,6 +270,8 @@ _PLAIN_HOOKS = [
 def inplace(target: Any, symbol: str, operand: Any) -> Any:
     """`target <symbol>= operand`."""
     kind = type(target)
+    if kind is Number and np.ndim(numbers.sample(target)):
+        return calls.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a NumPy array")(target, operand)
     if kind in _IMMUTABLE or isinstance(target, jax.Array | np.generic) or here.session is None:
         return _IN_PLACE[symbol](target, operand)
     if kind is Choice:

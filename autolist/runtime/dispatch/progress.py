@@ -17,13 +17,15 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import Location
-from autolist.runtime.dispatch import calls, comprehensions, escape, trust
+from autolist.runtime.core import context, trust
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import user_location
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.dispatch import calls, comprehensions, escape
+from autolist.runtime.looping import sources
 from autolist.runtime.lowering.pacing import PARTS
-from autolist.runtime.staging import context, numbers, sources
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.numbers import Number
-from autolist.runtime.staging.refusal import user_location
-from autolist.runtime.staging.symbolic import Symbolic
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.numbers import Number
 
 _RANGES = frozenset(["trange", "tnrange", "tarange"])
 

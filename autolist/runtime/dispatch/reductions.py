@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+import sys
 from collections.abc import Callable
 from types import CellType
 from typing import Any
@@ -10,16 +12,19 @@ from typing import Any
 import jax.numpy as jnp
 
 from autolist.facts import Exit
+from autolist.runtime.branching import conditions, distribute, jumps
+from autolist.runtime.branching.branches import branch, merge
+from autolist.runtime.branching.conditions import truth
+from autolist.runtime.core import context, journal
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
-from autolist.runtime.lists import rope
-from autolist.runtime.lists.segment import Segment
-from autolist.runtime.lists.tensor_list import contents
-from autolist.runtime.staging import arithmetic, conditions, context, distribute, journal, jumps
-from autolist.runtime.staging.branches import branch, merge
-from autolist.runtime.staging.conditions import truth
-from autolist.runtime.staging.forms import Tensor
-from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import Marker
+from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+from autolist.runtime.values.containers import contents
+from autolist.runtime.values.forms import Tensor
+from autolist.runtime.values.segment import RUNS, Segment
 
 _NOTHING_YET = Marker("no value yet")
 _FOUND = jumps.return_(None)
@@ -35,19 +40,43 @@ def sum_(*args: Any, **options: Any) -> Any:
     if not 1 <= len(args) <= 2 or options.keys() - {"start"}:
         return sum(*args, **options)
     iterable, start = contents(args[0]), args[1] if args[1:] else options.get("start", 0)
-    if rope.has_runs(iterable) and all(map(_sums_at_once, iterable)):
-        for part in rope.parts(iterable):
+    has_runs = containers.has_runs(iterable)
+    if has_runs and all(map(_sums_at_once, iterable)):
+        for part in containers.settled(iterable):
             start = _plus_segment(start, part) if type(part) is Segment else start + part
         return start
-    if not could_stage(iterable) or (
-        type(iterable) in (list, tuple) and not rope.has_runs(iterable)
-    ):
+    is_plain = (
+        type(iterable) in (list, tuple) and not has_runs and Number not in map(type, iterable)
+    )
+    if is_plain or not could_stage(iterable):
         return sum(iterate(iterable), start)
-    return _fold(iterable, start, operator.add)
+    if sys.version_info < (3, 12):
+        return _fold(iterable, start, operator.add)
+    state = _fold(iterable, (start, 0.0), lambda state, item: distribute.apply(_plus, *state, item))
+    return distribute.apply(_corrected, *state)
+
+
+def _plus(total: Any, lost: Any, item: Any) -> tuple[Any, Any]:
+    """From Python 3.12 on, `sum` keeps track of what rounding takes from a total of floats."""
+    kinds = numbers.kind_of(total), numbers.kind_of(item)
+    if kinds[0] is not float or kinds[1] not in numbers.PYTHON_KINDS:
+        return _corrected(total, lost) + item, 0.0
+    result = total + item
+    if kinds[1] is not float:
+        return result, lost
+    is_larger = abs(total) >= abs(item)
+    return result, lost + arithmetic.where(is_larger, total - result + item, item - result + total)
+
+
+def _corrected(total: Any, lost: Any) -> Any:
+    if numbers.kind_of(total) is not float or numbers.same(lost, 0.0):
+        return total
+    matters = arithmetic.both(lost != 0, arithmetic.apply(math.isfinite, lost))
+    return arithmetic.where(matters, total + lost, total)
 
 
 def _sums_at_once(part: Any) -> bool:
-    if type(part) not in rope.RUNS:
+    if type(part) not in RUNS:
         return True
     # Inside a loop, going over all the padding each time would be quadratic.
     is_cheap = type(part) is Segment and (
@@ -106,7 +135,7 @@ def _better(best: Any, candidate: Any, op: Callable[[Any, Any], Any]) -> Any:
     if best is _NOTHING_YET:
         return candidate
     a, b = candidate[0], best[0]
-    if len(best) == 1 and all(arithmetic.kind_of(value) is int for value in (a, b)):
+    if len(best) == 1 and all(numbers.kind_of(value) is int for value in (a, b)):
         return ((arithmetic.minimum if op is operator.lt else arithmetic.maximum)(b, a),)
     return merge(distribute.apply(_precedes, a, b, op), candidate, best)
 

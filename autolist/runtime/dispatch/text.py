@@ -15,14 +15,15 @@ import jax
 import numpy as np
 from jax import lax
 
+from autolist.runtime.core import buffer, context, faults, nodes
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape
-from autolist.runtime.lists import buffer
+from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.staging import context, faults, nodes, unify
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Form
-from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import Symbolic
+from autolist.runtime.values import unify
+from autolist.runtime.values.forms import Form
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
 
@@ -45,7 +46,7 @@ class Text(Symbolic):
         refused."""
         if context.is_staging() or any(
             isinstance(part, Symbolic) and type(part) is not Text
-            for part in escape.contents(self.args)
+            for part in escape.everything_in(self.args)
         ):
             self._refuse()
         return self.render(*(arg.plain() if type(arg) is Text else arg for arg in self.args))
@@ -92,7 +93,8 @@ def _concrete(value: Any) -> Any:
 def _snapshot(value: Any) -> Any:
     if type(value) is Stack:
         value.refuse()
-    return type(value)(value) if type(value) in (list, dict) else value
+    is_fixed = isinstance(value, Symbolic) or nodes.is_immutable(value)
+    return value if is_fixed else nodes.copy_of(value)
 
 
 def _field(value: Any, conversion: str, spec: str) -> str:
@@ -167,7 +169,7 @@ def print_(
         return
     pieces = [deferred(str, value) for value in values]
     line = join(str_join(" " if sep is None else sep, pieces), "\n" if end is None else end)
-    form = unify.describe(line, lambda container: False)
+    form = unify.describe(line, unify.as_private)
     number = -1
     if session is not None and session.lifted:
         number = session.number = (
@@ -219,7 +221,7 @@ class _Line(nodes.Opaque):
 def _with_elements(value: Any) -> Any:
     if type(value) is Text:
         return Text(value.render, escape.rewrite(value.args, _with_elements))
-    return escape.rope.expanded(value) if isinstance(value, list) else value
+    return rope.expanded(value) if isinstance(value, list) else value
 
 
 # Compiled once for each kind of line, so that a loop that prints traces the same every time.

@@ -1,1 +1,1 @@
-"""Lists whose elements live in arrays."""
+"""The operations of `list` on staged elements, and `TensorList`."""

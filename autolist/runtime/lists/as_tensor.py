@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.lists import buffer
+from autolist.runtime.core import buffer
 
 _KINDS = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
 _DEVICE_NAME = re.compile(r"/?(?:device:)?([a-z]+)(?::(\d+))?")

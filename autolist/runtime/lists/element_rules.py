@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from autolist.runtime.core import nodes
 from autolist.runtime.lists.as_tensor import as_tensor
-from autolist.runtime.staging import nodes, unify
-from autolist.runtime.staging.composites import Either
-from autolist.runtime.staging.forms import Form, Tensor
-from autolist.runtime.staging.numbers import Number
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import unify
+from autolist.runtime.values.composites import Either
+from autolist.runtime.values.forms import Form, Tensor
 
 
 def as_element(value: Any, dtype: Any) -> Any:
@@ -35,7 +36,7 @@ def require_alike(value: Any, other: Any) -> None:
         and (value.shape, value.dtype) == (other.shape, other.dtype)
     ):
         return
-    ours, theirs = (unify.element_form([item], lambda _: False) for item in (other, value))
+    ours, theirs = (unify.element_form([item], unify.as_private) for item in (other, value))
     if any(isinstance(form, Either) for form in unify.join(ours, theirs).walk()):
         same_shape = (
             isinstance(ours, Tensor) and isinstance(theirs, Tensor) and ours.shape == theirs.shape

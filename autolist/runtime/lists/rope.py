@@ -3,100 +3,29 @@
 from __future__ import annotations
 
 import operator
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 
-from autolist.runtime.lists import segment
-from autolist.runtime.lists.segment import (
-    RUNS,
-    Hidden,
-    Parts,
-    Segment,
-    install,
-    length_of,
-    require_room,
-)
-from autolist.runtime.staging import arithmetic, context, faults, journal, nodes, numbers, unify
-from autolist.runtime.staging.arithmetic import both, maximum, minimum, where
-from autolist.runtime.staging.branches import merge
-from autolist.runtime.staging.composites import Constant, Either
-from autolist.runtime.staging.context import here
-from autolist.runtime.staging.forms import Form, Policy
-from autolist.runtime.staging.numbers import Number, span_of
-from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.spans import ANY, Span
+from autolist.runtime.branching.branches import merge
+from autolist.runtime.core import context, faults, hooks, journal, nodes
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric.arithmetic import maximum, minimum, where
+from autolist.runtime.numeric.indexing import checked_index
+from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.numeric.spans import ANY, Span
+from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values.composites import Constant, Either
+from autolist.runtime.values.containers import Parts, has_runs, install, new_list
+from autolist.runtime.values.forms import Form, Policy
+from autolist.runtime.values.segment import RUNS, Hidden, Segment, length_of, require_room
 
-_ALWAYS_SCANNED = 32
 #: A slice of at most this many elements is read out one by one.
 _SHORT = 16
-
-
-def has_runs(value: Any) -> bool:
-    """Whether `value` is a list or deque that stands for more than it holds."""
-    kind = type(value)
-    if kind is Parts:
-        return bool(value.may_hold_runs)
-    session = here.session
-    if session is None or not session.segments or (kind is not list and kind is not deque):
-        return False
-    if len(value) <= _ALWAYS_SCANNED:
-        return not RUNS.isdisjoint(map(type, value))
-    if id(value) in session.plain_lists:
-        return False
-    if not RUNS.isdisjoint(map(type, value)):
-        return True
-    if len(session.plain_lists) > 64:
-        session.plain_lists.clear()
-    session.plain_lists[id(value)] = value
-    return False
-
-
-def parts(container: Any) -> list[Any]:
-    return segment.settled(container)
-
-
-def new_list(contents: Iterable[Any]) -> list[Any]:
-    result: list[Any] = []
-    install(result, contents)
-    return result
-
-
-def length(container: Any) -> Any:
-    return length_of(container) if has_runs(container) else len(container)
-
-
-def is_symbolic(index: Any) -> bool:
-    return isinstance(index, Number | jax.core.Tracer)
-
-
-def as_index(value: Any) -> Any:
-    """`operator.index`, for a value that may be symbolic."""
-    if type(value) is Number:
-        if value.kind in (bool, int):
-            return numbers.linear((1, value))
-        if value.kind is not float and value.kind.dtype.kind in "iu" and not value.kind.shape:
-            return arithmetic.apply(int, value)
-    elif not isinstance(value, jax.core.Tracer):
-        return operator.index(value)
-    elif value.ndim == 0 and jnp.issubdtype(value.dtype, jnp.integer):
-        return numbers.from_array(value, int)
-    raise TypeError("only integers and scalar integer arrays can be used as an index")
-
-
-def checked_index(index: Any, size: Any, message: str) -> Any:
-    """`index` counted from the start, once it is sure to be in range."""
-    index = as_index(index)
-    if type(index) is Number and span_of(size).hi == 0:
-        raise IndexError(message)
-    position = where(index < 0, index + size, index)
-    shown = message + " (index {0}, length {1})" if "index" in message else message
-    values = (index, size) if "index" in message else ()
-    faults.require(both(position >= 0, position < size), IndexError, shown, *values)
-    return numbers.limited(position, Span(0, max(span_of(size).hi - 1, 0)))
 
 
 def note_lookback(container: Any, index: int) -> None:
@@ -110,7 +39,7 @@ def note_lookback(container: Any, index: int) -> None:
 def get(container: Any, index: Any) -> Any:
     if type(index) is int and index < 0:
         note_lookback(container, index)
-    contents = parts(container)
+    contents = containers.settled(container)
     return read(contents, checked_index(index, length_of(contents), "list index out of range"))
 
 
@@ -165,7 +94,8 @@ def _form_for_reading(values: list[Any], index: Number) -> Form:
     distinct = len(set(map(id, values))) > 1
     form = unify.element_form(values, unify.as_copies if distinct else unify.by_identity)
     for part in form.walk() if index.is_static else ():
-        if isinstance(part, Either) and sum(bool(option.leaves) for option in part.options) > 1:
+        options = [option for option in part.parts if option.leaves]
+        if isinstance(part, Either) and len(options) > 1 and not unify.as_one_array(options):
             raise Refusal(
                 f"the elements of this list differ in type ({unify.summary(part)})",
                 "Loop over the list itself",
@@ -238,7 +168,7 @@ def _between(
 
 
 def put(container: Any, index: Any, value: Any) -> None:
-    contents = parts(container)
+    contents = containers.settled(container)
     position = checked_index(index, length_of(contents), "list assignment index out of range")
     found = _between(contents, position, position + 1)
     # Cutting a segment would change the list's layout from one iteration to the next.
@@ -256,6 +186,7 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
 
     False if anything else holds a row or a copy of one, and so would have to see the change.
     """
+    segment.reveal(table)
     private = journal.held_only_by(table) | {id(row)}
     copies = [
         key
@@ -273,24 +204,20 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
     )
     if is_shared or len(set(rows)) < len(rows) or not private.issuperset([*copies, *rows]):
         return False
-    changed = new_list(row) if type(row) is list else dict(row)
+    changed = new_list(row) if type(row) is list else nodes.copy_of(row)
     change(changed)
-    contents = parts(table)
+    contents = containers.settled(table)
     position = checked_index(index, length_of(contents), "list index out of range")
     install(
         table,
-        [
-            coalesced(contents, changed, policy=lambda container: False).with_element(
-                position, changed
-            )
-        ],
+        [coalesced(contents, changed, policy=unify.as_private).with_element(position, changed)],
     )
     return True
 
 
 def pop(container: Any, index: Any = -1) -> Any:
-    contents = parts(container)
-    size, index = length_of(contents), as_index(index)
+    contents = containers.settled(container)
+    size, index = length_of(contents), indexing.as_index(index)
     if type(index) is int and index in (0, -1):
         faults.require(size > 0, IndexError, "pop from empty list")
         end: Any = contents[index] if contents else None
@@ -306,22 +233,24 @@ def pop(container: Any, index: Any = -1) -> Any:
         return value
     position = checked_index(index, size, "pop index out of range")
     value = read(contents, position)
-    before, _, after = _between(contents, position, position + 1) or _unknown_place("removed")
-    install(container, before + after)
+    if found := _between(contents, position, position + 1):
+        install(container, found[0] + found[2])
+    else:
+        at = numbers.array_of(position, np.int32)
+        install(container, [coalesced(contents).picked(lambda i: i + (i >= at), size - 1)])
     return value
 
 
 def insert(container: Any, index: Any, value: Any) -> None:
-    contents = parts(container)
-    position = _clamped(as_index(index), length_of(contents))
-    before, after = _cut_at(contents, position) or _unknown_place("inserted")
-    install(container, [*before, value, *after])
-
-
-def _unknown_place(verb: str) -> Any:
-    raise Refusal(
-        f"an element is {verb} at a place in a list that is not known while tracing",
-        "Work at the ends of the list, or keep an array and a mask",
+    contents = containers.settled(container)
+    position = _clamped(indexing.as_index(index), length_of(contents))
+    if found := _cut_at(contents, position):
+        install(container, [*found[0], value, *found[1]])
+        return
+    whole = coalesced([*contents, value])
+    at, last = (numbers.array_of(n, np.int32) for n in (position, length_of(contents)))
+    install(
+        container, [whole.picked(lambda i: jnp.where(i == at, last, i - (i > at)), whole.length)]
     )
 
 
@@ -330,14 +259,21 @@ def _clamped(index: Any, size: Any) -> Any:
 
 
 def sliced(container: Any, key: slice) -> list[Any]:
-    contents, step = parts(container), 1 if key.step is None else operator.index(key.step)
+    contents, step = (
+        containers.settled(container),
+        1 if key.step is None else operator.index(key.step),
+    )
     size = length_of(contents)
     if step == -1 and key.start is None and key.stop is None:
         return new_list(backwards(contents))
+    if step > 1 and type(size) is not int:
+        every = sliced(container, slice(key.start, key.stop))
+        count = (length_of(every) + step - 1) // step
+        return every and new_list([coalesced(every).picked(lambda i: i * step, count)])
     if step != 1:
         return expanded(container)[key]
-    start = 0 if key.start is None else _clamped(as_index(key.start), size)
-    stop = size if key.stop is None else _clamped(as_index(key.stop), size)
+    start = 0 if key.start is None else _clamped(indexing.as_index(key.start), size)
+    stop = size if key.stop is None else _clamped(indexing.as_index(key.stop), size)
     count = maximum(stop - start, 0)
     if key.stop is None and type(key.start) is int and key.start < 0:
         count = numbers.limited(count, Span(0, -key.start))
@@ -365,7 +301,7 @@ def backwards(contents: Sequence[Any]) -> list[Any]:
 def expanded(container: Any) -> list[Any]:
     """The real elements, which needs a length that is known."""
     result = []
-    for part in parts(container):
+    for part in containers.settled(container):
         if type(part) not in RUNS:
             result.append(part)
         elif type(part) is Hidden or type(part.length) is not int:
@@ -399,7 +335,7 @@ def iterate(container: Any) -> Iterator[Any]:
 
 
 def _repeated(elements: list[Any], times: Number) -> list[Any]:
-    count = maximum(as_index(times), 0)
+    count = maximum(indexing.as_index(times), 0)
     rows = span_of(count).hi
     if rows >= 2**30:
         if (rows := here.options.capacity) is None:
@@ -413,4 +349,4 @@ def _repeated(elements: list[Any], times: Number) -> list[Any]:
     return new_list([segment.from_elements(elements * (rows + 1), form).part(0, count)])
 
 
-arithmetic.Repetition.of = _repeated
+hooks.repeated = _repeated

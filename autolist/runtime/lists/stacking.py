@@ -12,16 +12,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.lists import buffer, rope, segment
-from autolist.runtime.lists.segment import Hidden, Segment
-from autolist.runtime.staging import faults, forms, numbers, unify
-from autolist.runtime.staging.arithmetic import maximum, minimum, where
-from autolist.runtime.staging.choice import Choice, alternatives
-from autolist.runtime.staging.composites import Constant, Either, Node
-from autolist.runtime.staging.forms import Form, Tensor
-from autolist.runtime.staging.numbers import Number, span_of
-from autolist.runtime.staging.refusal import Refusal
-from autolist.runtime.staging.symbolic import ANYTHING, Symbolic
+from autolist.runtime.core import buffer, faults
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import ANYTHING, Symbolic
+from autolist.runtime.lists import rope
+from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric.arithmetic import maximum, minimum, where
+from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.values import containers, forms, segment, unify
+from autolist.runtime.values.choice import Choice, alternatives
+from autolist.runtime.values.composites import Constant, Either, Node
+from autolist.runtime.values.forms import Form, Tensor
+from autolist.runtime.values.segment import Hidden, Segment
 
 REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
 
@@ -57,7 +59,7 @@ def narrowed(run: Segment) -> Segment:
 
 def as_one_array(choice: Choice) -> Any:
     """A choice between numbers, as the array that JAX promotes them all to."""
-    forms = [unify.describe(option, lambda container: False) for _, option in alternatives(choice)]
+    forms = [unify.describe(option, unify.as_private) for _, option in alternatives(choice)]
     if (form := unify.as_one_array(forms)) is None:
         raise Refusal(
             f"this value is {' or '.join(map(unify.summary, forms))}, depending on traced data",
@@ -72,7 +74,7 @@ def as_array(value: Any) -> Any:
         return value.weak()
     if type(value) is Choice:
         return as_one_array(value)
-    if rope.has_runs(value):
+    if containers.has_runs(value):
         stacked = stack(value)
         return stacked if type(stacked) is not Stack else stacked.refuse()
     if isinstance(value, list | tuple):
@@ -92,7 +94,7 @@ def _rows(group: Any, count: int) -> Any:
     if not isinstance(run.form, forms.Scalar):
         return run.mapped(lambda item: jnp.asarray(as_array(item)), data, count)
     if run.form.kind not in (int, float):
-        return data[0]
+        return buffer.cast(data[0], jax.dtypes.canonicalize_dtype(data[0].dtype))
     dtype = jax.dtypes.canonicalize_dtype(run.form.kind)
     if dtype == np.int32 and run.form.is_wide:
         with jax.enable_x64(True):
@@ -103,7 +105,7 @@ def _rows(group: Any, count: int) -> Any:
 
 def stack(container: Any) -> Any:
     """The elements along a new first axis: an array, or a `Stack` if their number is traced."""
-    contents = rope.parts(container)
+    contents = containers.settled(container)
     if type(segment.length_of(contents)) is int and Hidden not in map(type, contents):
         groups = segment.grouped(contents)
         if all(type(group) is list or type(group.length) is int for group in groups):
@@ -150,11 +152,10 @@ def _concatenate(blocks: Sequence[Any]) -> Any:
 def columns(container: Any) -> list[list[Any]]:
     """`zip(*container)`, with each column a list."""
     rows: list[Sequence[Any]] = []
-    for part in rope.parts(container):
-        if type(part) is Hidden:
-            part.reach(None)
+    segment.reveal(container)
+    for part in containers.settled(container):
         if type(part) is not Segment:
-            rows.append(rope.expanded(part) if rope.has_runs(part) else list(part))
+            rows.append(rope.expanded(part) if containers.has_runs(part) else list(part))
             continue
         run = narrowed(part)
         if not isinstance(run.form, Node) or run.form.layout.family not in ("sequence", "record"):
@@ -170,9 +171,9 @@ def columns(container: Any) -> list[list[Any]]:
             ]
         )
     faults.require(
-        rope.length(container) > 0, ValueError, "`zip(*xs)` of an empty list has no columns"
+        containers.length(container) > 0, ValueError, "`zip(*xs)` of an empty list has no columns"
     )
-    return [rope.new_list(column) for column in zip(*rows, strict=False)]
+    return [containers.new_list(column) for column in zip(*rows, strict=False)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -186,7 +187,7 @@ class Stack(Symbolic):
     def of(data: Any, length: Any) -> Stack:
         """The first `length` rows of `data`."""
         form: Form = dataclasses.replace(Tensor.of(data), shape=data.shape[1:])
-        return Stack(Segment(form, (data,), len(data), 0, rope.as_index(length)))
+        return Stack(Segment(form, (data,), len(data), 0, indexing.as_index(length)))
 
     @property
     def dtype(self) -> Any:
@@ -216,13 +217,13 @@ class Stack(Symbolic):
     def item_at(self, key: Any) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
         if type(first) is slice:
-            data = stack(segment.Parts(rope.sliced([self.run], first)) or [self.run.part(0, 0)])
+            data = stack(containers.Parts(rope.sliced([self.run], first)) or [self.run.part(0, 0)])
             if type(data) is not Stack:
                 return data[(slice(None), *rest)]
             return Stack.of(data.run.data[0][(slice(None), *rest)], data.run.length)
         if first is None or first is Ellipsis or np.ndim(first if type(first) is not Number else 0):
             self.refuse()
-        index, size = rope.as_index(first), self.run.length
+        index, size = indexing.as_index(first), self.run.length
         faults.require(size > 0, IndexError, "index into an empty array")
         position = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
         return self.run.element(position)[tuple(rest)]

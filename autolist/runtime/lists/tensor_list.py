@@ -5,35 +5,29 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Iterable, Iterator, MutableSequence, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.lists import element_rules, rope, segment, stacking
+from autolist.runtime.core import faults, journal, nodes
+from autolist.runtime.core.refusal import Refusal, reported
+from autolist.runtime.lists import element_rules, flattened, rope, stacking
 from autolist.runtime.lists.as_tensor import as_tensor
-from autolist.runtime.lists.segment import Parts, Segment
-from autolist.runtime.staging import faults, journal, nodes, numbers, unify
-from autolist.runtime.staging.forms import Form, Tensor
-from autolist.runtime.staging.numbers import Number, span_of
-from autolist.runtime.staging.refusal import Refusal, reported
+from autolist.runtime.lists.flattened import Declared
+from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values.containers import Parts, contents
+from autolist.runtime.values.forms import Form, Tensor
+from autolist.runtime.values.segment import Segment
 
 _PICKLE_FORMAT = 1
 _NO_VALUE: Any = object()
 
 
-@dataclasses.dataclass(frozen=True)
-class _Declaration(nodes.Opaque):
-    """What the constructor was told, with a shape or dtype left open taken from the first
-    element."""
-
-    shape: tuple[int | None, ...] | None
-    dtype: Any
-    capacity: int | None
-
-
-class TensorList(nodes.Transparent, MutableSequence[Any]):
+class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     """A list whose elements are arrays, or pytrees of arrays, of one shape and dtype.
 
     `shape` and `dtype` describe an element, and default to those of the first. `capacity` bounds
@@ -41,7 +35,7 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
     """
 
     #: The leaves and layout of a list that JAX rebuilt, until it is first used.
-    _flat: tuple[tuple[Any, ...], _Layout]
+    _flat: tuple[tuple[Any, ...], flattened.Layout]
 
     def __init__(
         self, shape: Any = None, dtype: Any = None, *, capacity: int | None = None
@@ -53,12 +47,12 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         self._parts = Parts()
         self._parts.may_hold_runs = False
         #: None for a list that a staged loop built, which takes whatever a `list` would.
-        self._declared: _Declaration | None = _Declaration(
+        self._declared: Declared | None = Declared(
             None if shape is None else tuple(shape), dtype, capacity
         )
 
     @classmethod
-    def _of(cls, parts: Iterable[Any], declared: _Declaration | None = None) -> Self:
+    def _of(cls, parts: Iterable[Any], declared: Declared | None = None) -> Self:
         result = cls.__new__(cls)
         # Copies, so that the call that made the segments can tell when its own are gone.
         result._parts = Parts(
@@ -71,7 +65,7 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         if name != "_parts":
             raise AttributeError(f"'TensorList' object has no attribute {name!r}")
         leaves, layout = self._flat
-        self._parts = Parts(layout.parts(leaves))
+        self._parts = Parts(layout.parts(leaves, _visible))
         del self._flat
         return self._parts
 
@@ -108,7 +102,7 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
     def _require_room(self) -> None:
         if self._declared is not None and (capacity := self._declared.capacity) is not None:
             faults.require(
-                rope.length(self._parts) < capacity,
+                containers.length(self._parts) < capacity,
                 faults.CapacityExceeded,
                 f"this TensorList is full: capacity={capacity}",
             )
@@ -141,7 +135,7 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
             for value in list(values):
                 self.append(value)
         except Exception:
-            segment.install(self._parts, before)
+            containers.install(self._parts, before)
             raise
 
     @reported
@@ -158,15 +152,15 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         return _visible(rope.pop(self._parts, index))
 
     def clear(self) -> None:
-        segment.install(self._parts, [])
+        containers.install(self._parts, [])
 
     @reported
     def reverse(self) -> None:
-        segment.install(self._parts, rope.backwards(rope.parts(self._parts)))
+        containers.install(self._parts, rope.backwards(containers.settled(self._parts)))
 
     @reported
     def sort(self, *, key: Any = None, reverse: bool = False) -> None:
-        segment.install(self._parts, sorted(self, key=key, reverse=reverse))
+        containers.install(self._parts, sorted(self, key=key, reverse=reverse))
 
     def copy(self) -> Self:
         return self._of(self._parts, self._declared)
@@ -177,7 +171,7 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
     def count(self, value: Any = _NO_VALUE) -> Any:
         """The length, which may be traced; or, as for a list, how often `value` occurs."""
         if value is _NO_VALUE:
-            return _visible(rope.length(self._parts))
+            return _visible(containers.length(self._parts))
         return sum(element_rules.equal(element, value) for element in self)
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
@@ -190,11 +184,11 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         return any(element_rules.equal(element, value) for element in self)
 
     def _is_plain(self, index: Any) -> bool:
-        return not (self._parts.may_hold_runs or rope.is_symbolic(index))
+        return not (self._parts.may_hold_runs or indexing.is_symbolic(index))
 
     @reported
     def __len__(self) -> int:
-        return operator.index(rope.length(self._parts))
+        return operator.index(containers.length(self._parts))
 
     @reported
     def __getitem__(self, index: Any) -> Any:
@@ -211,13 +205,13 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
             return
         elements = rope.expanded(self._parts)
         elements[index] = [self._admit(self._like_last(item)) for item in value]
-        segment.install(self._parts, elements)
+        containers.install(self._parts, elements)
 
     @reported
     def __delitem__(self, index: Any) -> None:
         elements = rope.expanded(self._parts)
         del elements[index]
-        segment.install(self._parts, elements)
+        containers.install(self._parts, elements)
 
     @reported
     def __iter__(self) -> Iterator[Any]:
@@ -284,15 +278,19 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         return self.stack()
 
     def _blank_form(self) -> Tensor:
-        declared = self._declared or _Declaration(None, None, None)
+        declared = self._declared or Declared(None, None, None)
         shape = tuple(max(size or 0, 0) for size in declared.shape or ())
         return Tensor(shape, declared.dtype or jax.dtypes.canonicalize_dtype(float))
 
+    def _element_form(self) -> Form:
+        parts = containers.settled(self._parts)
+        return unify.element_form(parts, unify.as_private) if parts else self._blank_form()
+
     def _packed(self) -> Segment:
         """The whole list in one buffer, starting at its first row."""
-        parts = rope.parts(self._parts)
+        parts = containers.settled(self._parts)
         capacity = None if self._declared is None else self._declared.capacity
-        form = unify.element_form(parts, lambda _: False) if parts else self._blank_form()
+        form = self._element_form()
         largest = max((part.rows for part in parts if type(part) is Segment), default=0)
         size = segment.length_of(parts)
         if capacity is not None:
@@ -309,13 +307,9 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
             not all(isinstance(leaf, jax.Array) for leaf in self._flat[0]) or self._is_batch()
         ):
             return f"TensorList(leaves={[getattr(leaf, 'shape', leaf) for leaf in self._flat[0]]})"
-        size = rope.length(self._parts)
+        size = containers.length(self._parts)
         try:
-            form = (
-                unify.element_form(self._parts, lambda _: False)
-                if self._parts
-                else self._blank_form()
-            )
+            form = self._element_form()
         except Refusal:
             return f"TensorList(length={size if type(size) is int else '<traced>'})"
         kind = (
@@ -335,39 +329,48 @@ class TensorList(nodes.Transparent, MutableSequence[Any]):
         return f"TensorList([{', '.join(texts)}], length={size}, {kind})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        declared = (
-            None
-            if self._declared is None
-            else (self._declared.shape, self._declared.dtype, self._declared.capacity)
-        )
+        known = self._declared
+        declared = known and (known.shape, known.dtype, known.capacity)
         if self._is_batch():
-            return _unflatten, self._flat[::-1]
-        uniform = bool(self._parts) and isinstance(
-            unify.element_form(self._parts, lambda _: False), Tensor
-        )
+            leaves, layout = self._flat
+            lengths = leaves[0] if layout.length is None else layout.length
+            state = declared, self.padded()[0], lengths, layout.extra_axes(leaves)
+            return _unpickle_batch, (_PICKLE_FORMAT, *state)
+        uniform = bool(self._parts) and isinstance(self._element_form(), Tensor)
         return _unpickle, (_PICKLE_FORMAT, declared, self.stack() if uniform else list(self))
 
 
+# Pickles name the next two functions, so they must stay where they are.
 def _unpickle(version: int, declared: Any, elements: Any) -> TensorList:
+    if not isinstance(elements, list):
+        elements = [stacking.Stack.of(elements, len(elements)).run]
+    return TensorList._of(elements, _declared_in(version, declared))
+
+
+def _unpickle_batch(version: int, declared: Any, padded: Any, lengths: Any, axes: int) -> Any:
+    known = _declared_in(version, declared)
+
+    def example(rows: Any, length: Any) -> Any:
+        return TensorList._of([flattened.run_of(rows, length)], known)
+
+    for _ in range(axes):
+        example = jax.vmap(example, (0, None if type(lengths) is int else 0))
+    return example(padded, lengths)
+
+
+def _declared_in(version: int, declared: Any) -> Declared | None:
     if version != _PICKLE_FORMAT:
         raise ValueError(
             f"this TensorList was pickled in format {version}; upgrade autolist to read it"
         )
-    if not isinstance(elements, list):
-        elements = [dataclasses.replace(stacking.Stack.of(elements, len(elements)).run)]
-    return TensorList._of(elements, declared and _Declaration(*declared))
-
-
-def contents(value: Any) -> Any:
-    """The list that holds the elements of `value`, if it is a `TensorList`."""
-    return value._parts if type(value) is TensorList else value
+    return declared and Declared(*declared)
 
 
 def _visible(value: Any) -> Any:
     """`value` for code that is not converted, which must not meet symbolic numbers."""
     if type(value) is Number:
         return value.weak()
-    if rope.has_runs(value) or (type(value) is list and Segment in map(type, value)):
+    if containers.has_runs(value) or (type(value) is list and Segment in map(type, value)):
         return TensorList._of(value)
     if isinstance(value, jax.Array) or (found := nodes.split(value)) is None:
         return value
@@ -379,77 +382,19 @@ def _visible(value: Any) -> Any:
     )
 
 
-class _Layout(NamedTuple):
-    """The static half of a flattened list."""
-
-    form: Form
-    rows: int
-    #: The length, unless it is the first leaf.
-    length: int | None
-    declared: _Declaration | None
-
-    def extra_axes(self, leaves: Sequence[Any]) -> int:
-        """How many leading axes `vmap` has added."""
-        if self.length is None:
-            return int(np.ndim(leaves[0]))
-        return leaves[0].ndim - 1 - len(self.form.leaves[0].stored.shape) if leaves else 0
-
-    def parts(self, leaves: Sequence[Any]) -> list[Any]:
-        data, extra = leaves[self.length is None :], self.extra_axes(leaves)
-        if extra and self.length is None:
-            raise ValueError(
-                "this TensorList is a batch of lists that differ in length; use `examples()` "
-                "or `padded()`"
-            )
-        for array, leaf in zip(data, self.form.leaves, strict=True):
-            if extra < 0 or np.shape(array)[extra:] != (self.rows, *leaf.stored.shape):
-                raise ValueError(
-                    "a TensorList's leaves are whole buffers, and their shapes were changed; "
-                    "map over `list(xs)` instead"
-                )
-        if extra:
-            # As for a plain list under `vmap`: one element for each step, holding the whole batch.
-            def elements(*arrays: Any) -> list[Any]:
-                return [
-                    _visible(element)
-                    for element in Segment(self.form, arrays, self.rows, 0, self.length).elements()
-                ]
-
-            for _ in range(extra):
-                elements = jax.vmap(elements)
-            return elements(*data)
-        form = self.form
-        if isinstance(form, Tensor):
-            form = dataclasses.replace(Tensor.of(data[0]), shape=form.shape)
-        length = rope.as_index(leaves[0]) if self.length is None else self.length
-        if type(length) is int and length == 0:
-            return []
-        capped = self.declared is not None and self.declared.capacity is not None
-        return [
-            Segment(
-                form,
-                tuple(map(jnp.asarray, data))
-                if any(not isinstance(x, jax.Array) for x in data)
-                else tuple(data),
-                self.rows,
-                0,
-                length,
-                capped,
-            )
-        ]
-
-
 @reported
-def _flatten(value: TensorList) -> tuple[Sequence[Any], _Layout]:
+def _flatten(value: TensorList) -> tuple[Sequence[Any], flattened.Layout]:
     if "_flat" in vars(value):
         return value._flat
     run = value._packed()
     fixed = type(run.length) is int and not run.capped
     leaves = run.data if fixed else (jnp.asarray(numbers.array_of(run.length, np.int32)), *run.data)
-    return leaves, _Layout(run.form, run.rows, run.length if fixed else None, value._declared)
+    return leaves, flattened.Layout(
+        run.form, run.rows, run.length if fixed else None, value._declared
+    )
 
 
-def _unflatten(layout: _Layout, leaves: Sequence[Any]) -> TensorList:
+def _unflatten(layout: flattened.Layout, leaves: Sequence[Any]) -> TensorList:
     # JAX passes all sorts of things as leaves, so they are only looked at when the list is used.
     result = TensorList.__new__(TensorList)
     result._flat, result._declared = (tuple(leaves), layout), layout.declared

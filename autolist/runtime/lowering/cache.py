@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -12,37 +10,13 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from autolist.runtime.lists import buffer
-from autolist.runtime.lowering.avals import typed
+from autolist.runtime.core import buffer
+from autolist.runtime.core.avals import typed
+from autolist.runtime.core.recent import Recent
 from autolist.runtime.lowering.program import Program
 
 #: Rules for derivatives are new objects at every trace, and a direct call never runs them.
 _DERIVATIVE_RULES = frozenset(["jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"])
-
-
-class Recent:
-    """A mapping that forgets what was least recently used."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._lock = size, threading.Lock()
-        self._entries: OrderedDict[Hashable, Any] = OrderedDict()
-
-    def get(self, key: Hashable, default: Any = None) -> Any:
-        with self._lock:
-            if key not in self._entries:
-                return default
-            self._entries.move_to_end(key)
-            return self._entries[key]
-
-    def put(self, key: Hashable, value: Any) -> None:
-        with self._lock:
-            self._entries[key] = value
-            self._entries.move_to_end(key)
-            if len(self._entries) > self._size:
-                self._entries.popitem(last=False)
-
-    def __len__(self) -> int:
-        return len(self._entries)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

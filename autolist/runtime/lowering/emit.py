@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.lists import buffer
-from autolist.runtime.lowering import avals
-from autolist.runtime.lowering.avals import blank, typed
+from autolist.runtime.core import avals, buffer
+from autolist.runtime.core.avals import blank, typed
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
 from autolist.runtime.lowering.program import Program, variables
 

@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-from autolist.runtime.lists import buffer
-from autolist.runtime.lowering import avals, emit, guarded, primitives, threading
+from autolist.runtime.core import avals, buffer
+from autolist.runtime.lowering import emit, guarded, primitives, threading
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results
 from autolist.runtime.lowering.program import Program, variables
 
@@ -36,20 +36,14 @@ def with_derivative(
 
     def rule(values: Any, tangents: Any) -> Any:
         moves = [type(tangent) is not SymbolicZero for tangent in tangents]
-        moving = [i for i, flag in enumerate(moves) if flag]
 
-        def of_moving(*changed: Any) -> Results:
-            merged = dict(enumerate(values)) | dict(zip(moving, changed, strict=True))
-            operands = jax.tree.unflatten(tree, merged.values())
-            return (
-                as_scan(operands)
-                if as_scan
-                else _differentiable(loop, operands, jax.tree.unflatten(tree, moves).consts)
-            )
+        def differentiable(*values: Any) -> Results:
+            operands = jax.tree.unflatten(tree, values)
+            if as_scan is not None:
+                return as_scan(operands)
+            return _differentiable(loop, operands, jax.tree.unflatten(tree, moves).consts)
 
-        results, changes = jax.jvp(
-            of_moving, [values[i] for i in moving], [tangents[i] for i in moving]
-        )
+        results, changes = primitives.jvp_of_some(differentiable, values, tangents)
         derivative = loop.derivative
         assert derivative is not None
         if loop.length is None and derivative.bound is None:

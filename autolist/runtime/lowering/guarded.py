@@ -8,8 +8,7 @@ from typing import Any
 import jax
 from jax import lax
 
-from autolist.runtime.lists import buffer
-from autolist.runtime.lowering import avals
+from autolist.runtime.core import avals, buffer
 from autolist.runtime.lowering.program import Program, bind, every_equation, read, variables
 
 #: A branch that computes at most this many numbers is cheaper to run always than to jump over.

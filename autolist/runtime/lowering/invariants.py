@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from autolist.runtime.lowering import avals, guarded
+from autolist.runtime.core import avals
+from autolist.runtime.lowering import guarded
 from autolist.runtime.lowering.loop import Loop, Operands
 from autolist.runtime.lowering.program import Program, every_equation
 

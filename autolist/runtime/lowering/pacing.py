@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.lists import buffer
+from autolist.runtime.core import buffer
 from autolist.runtime.lowering import emit
 from autolist.runtime.lowering.loop import Loop, Operands, Results, Runner, Stretch
 from autolist.runtime.lowering.program import Program, variables

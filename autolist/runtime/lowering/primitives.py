@@ -14,12 +14,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from autolist.errors import ConversionError
-from autolist.runtime.lists import buffer
-from autolist.runtime.lowering.avals import blank
+from autolist.runtime.core import buffer
+from autolist.runtime.core.avals import blank
 
 
 def _fenced_read(data: Any, starts: Sequence[Any], shape: tuple[int, ...]) -> Any:
@@ -96,11 +97,7 @@ def _linear(
         # It must stay a primitive: the fence cannot be transposed.
         size = next(x.shape[axis] for x, axis in zip(args, axes) if axis is not None)
         args = [
-            jnp.moveaxis(x, axis, 0)
-            if axis is not None
-            else lax.broadcast(x, (size,))
-            if i < inputs
-            else x
+            _batch_first(x, axis, size) if i < inputs or axis is not None else x
             for i, (x, axis) in enumerate(zip(args, axes))
         ]
         starts = tuple(None if axis is None else 0 for axis in axes[inputs:])
@@ -137,3 +134,39 @@ put: Primitive = _linear("autolist_put", _put, 2, _same, lambda *a, **p: take.bi
 take: Primitive = _linear("autolist_take", _take, 1, _with_block, lambda *a, **p: put.bind(*a, **p))
 #: The identity, with an error that has our words when it is transposed.
 forward_only = _linear("autolist_forward_only", lambda x, message: [x], 1, _same, _no_reverse)
+
+
+def _scale(tangent: Any, slope: Any) -> list[Any]:
+    with buffer.precision(tangent.dtype):
+        return [lax.select(tangent == 0, tangent, lax.mul(tangent, slope))]
+
+
+def _scaled_jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+    (tangent, slope), (of_tangent, of_slope) = primals, map(_solid, tangents)
+    parts = scale.bind(of_tangent, slope)[0], scale.bind(of_slope, tangent)[0]
+    return scale.bind(tangent, slope), [lax.add(*parts)]
+
+
+def _scaled_batch(args: Sequence[Any], axes: Sequence[Any]) -> Any:
+    size = next(x.shape[axis] for x, axis in zip(args, axes) if axis is not None)
+    return scale.bind(*(_batch_first(x, axis, size) for x, axis in zip(args, axes))), [0]
+
+
+def _batch_first(array: Any, axis: int | None, size: int) -> Any:
+    return lax.broadcast(array, (size,)) if axis is None else jnp.moveaxis(array, axis, 0)
+
+
+#: A product of two arrays of one shape, in which zero times infinity is zero.
+scale: Primitive = _linear("autolist_scale", _scale, 1, _same, lambda *a: scale.bind(*a))
+ad.primitive_jvps[scale] = _scaled_jvp
+batching.primitive_batchers[scale] = _scaled_batch
+
+
+def jvp_of_some(fn: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> Any:
+    """`jax.jvp` for a rule of `custom_jvp`, some of whose tangents are symbolic zeros."""
+    moving = [i for i, tangent in enumerate(tangents) if type(tangent) is not SymbolicZero]
+
+    def of_moving(*changed: Any) -> Any:
+        return fn(*(dict(enumerate(args)) | dict(zip(moving, changed, strict=True))).values())
+
+    return jax.jvp(of_moving, [args[i] for i in moving], [tangents[i] for i in moving])

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core, source_info_util
 
-from autolist.runtime.lists import buffer
+from autolist.runtime.core import buffer
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.lists import buffer
-from autolist.runtime.lowering import avals, emit, vectorise
+from autolist.runtime.core import avals, buffer
+from autolist.runtime.lowering import emit, vectorise
 from autolist.runtime.lowering.loop import Loop, Runner, Stretch
 from autolist.runtime.lowering.program import variables
 from autolist.runtime.lowering.target import Target
@@ -112,6 +112,12 @@ def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]
         if is_float
         else (update(zeros), update(zeros + 1) - update(zeros))
     )
+    if is_float:
+        # Slopes above 1 magnify rounding, and their products can vanish where huge values would
+        # not. The scan gets zeros instead, as an overflow in it would reach the gradient.
+        is_tame = (jnp.abs(slope) <= 1).all() & (jnp.abs(offset) < _HUGE / stretch.length).all()
+        is_tame &= (jnp.abs(start) < _HUGE).all()
+        slope, offset, start = (jnp.where(is_tame, x, 0) for x in (slope, offset, start))
     slopes, offsets = lax.associative_scan(
         lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (slope, offset)
     )
@@ -119,12 +125,6 @@ def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]
     result = lax.concatenate([start[None], after[:-1]], 0), after[-1]
     if not is_float:
         return result
-    # Slopes above 1 magnify rounding, and their products can vanish where huge values would not.
-    is_tame = (
-        (jnp.abs(slope) <= 1).all()
-        & (jnp.abs(offsets) < _HUGE).all()
-        & (jnp.abs(start) < _HUGE).all()
-    )
     solved: tuple[Any, Any] = lax.cond(
         is_tame, lambda: result, lambda: _sequentially(loop, stretch, position)
     )

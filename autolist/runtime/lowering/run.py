@@ -11,39 +11,36 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from autolist.runtime.lists import buffer
+from autolist.runtime.core import avals, buffer
 from autolist.runtime.lowering import (
-    avals,
     emit,
     gradients,
     invariants,
     pacing,
     recurrences,
+    singularities,
     threading,
+    unrolling,
     vectorise,
 )
 from autolist.runtime.lowering.loop import Loop, Operands, Results, Runner, Stretch
-from autolist.runtime.lowering.program import every_equation
 from autolist.runtime.lowering.target import Target
 
-_SHORT = 16
-_MOST_UNROLLED_EQUATIONS = 2000
+_SMALLEST_CHUNK = 16
 #: Smaller results than this are cheaper to copy than to write in place through a `while_loop`.
 _WORTH_NOT_COPYING = 2**16
 
 
 def run(loop: Loop, operands: Operands, target: Target | None, notes: set[str]) -> Results:
     """Run the loop, optimised for `target` or else as written. Each rewrite is added to `notes`."""
+    if loop.derivative is not None:
+        loop = dataclasses.replace(loop, eqns=singularities.guarded(loop.body).eqns)
     if target is not None and (changed := invariants.hoisted(loop, operands)):
         notes.add("work that is the same in every iteration is done once")
         loop, operands = changed
-    runner = (
-        None
-        if not loop.is_fixed
-        else emit.scan
-        if target is None
-        else _optimised(loop, target, notes)
-    )
+    runner = None
+    if loop.is_fixed:
+        runner = emit.scan if target is None else _optimised(loop, target, notes)
     if not loop.keeps_last or runner not in (None, emit.scan):
         return _run(loop, operands, runner, target is not None, notes)
     carried, emitted = len(operands.carry), loop.outputs.emitted
@@ -90,49 +87,24 @@ def _run(
 
 def _optimised(loop: Loop, target: Target, notes: set[str]) -> Runner:
     assert loop.length is not None
-    names = [eqn.primitive.name for eqn in every_equation(loop.eqns)]
-    is_innermost = "scan" not in names and "while" not in names
-    # Unrolled, XLA recomputes a chain of arrays for each row that is stacked from it.
-    is_stacked_chain = loop.outputs.emitted and any(
-        avals.size(var) > 1 for var in loop.inputs.carry
-    )
-    is_short = loop.length <= _SHORT and len(names) * loop.length <= _MOST_UNROLLED_EQUATIONS
-    if is_short and is_innermost and not is_stacked_chain:
+    if unrolling.suits_whole(loop):
         notes.add("it is short, so it is unrolled")
         return emit.unrolled
     inner: Runner = emit.scan
-    if (
-        target.unroll > 1
-        and is_innermost
-        and len(names) * target.unroll <= _MOST_UNROLLED_EQUATIONS
-    ):
-        inner = functools.partial(_partly_unrolled, target.unroll, notes)
+    if target.unroll > 1 and unrolling.suits_in_part(loop, target.unroll):
+        inner = functools.partial(unrolling.partly, target.unroll, notes)
     has_keys = any(recurrences.is_key_chain(loop, i, target) for i in range(len(loop.inputs.carry)))
     if target.launches_kernels or has_keys or vectorise.is_stateless(loop, target):
         work = [eqn for eqn in loop.eqns if vectorise.gains(eqn, target) or not loop.inputs.carry]
-    elif not (
-        work := [
-            *vectorise.early_work(loop, target, loop.inputs.carry),
-            *vectorise.late_work(loop, target),
-        ]
-    ):
-        return inner
+    else:
+        work = vectorise.early_work(loop, target, loop.inputs.carry)
+        if not (work := work + vectorise.late_work(loop, target)):
+            return inner
     runner = recurrences.Solved(target, vectorise.Vectorised(target, inner, notes), notes)
     most = target.largest_block // max(vectorise.widest(loop, work), 1)
-    return (
-        runner
-        if loop.length <= most
-        else inner
-        if most < _SHORT
-        else functools.partial(_in_chunks, runner, most)
-    )
-
-
-def _partly_unrolled(
-    factor: int, notes: set[str], loop: Loop, stretch: Stretch
-) -> tuple[list[Any], list[Any]]:
-    notes.add(f"{factor} iterations run in each step")
-    return emit.scan(loop, stretch, factor)
+    if loop.length <= most:
+        return runner
+    return inner if most < _SMALLEST_CHUNK else functools.partial(_in_chunks, runner, most)
 
 
 def _in_chunks(

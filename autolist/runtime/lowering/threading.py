@@ -8,7 +8,8 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from autolist.runtime.lowering import avals, primitives
+from autolist.runtime.core import avals
+from autolist.runtime.lowering import primitives
 from autolist.runtime.lowering.guarded import LARGE
 from autolist.runtime.lowering.loop import Loop, Operands
 from autolist.runtime.lowering.program import Program, bind, read

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.lists import buffer
-from autolist.runtime.lowering import avals, emit
+from autolist.runtime.core import avals, buffer
+from autolist.runtime.lowering import emit
 from autolist.runtime.lowering.loop import Loop, Runner, Stretch
 from autolist.runtime.lowering.program import Program, every_equation, variables
 from autolist.runtime.lowering.target import Target

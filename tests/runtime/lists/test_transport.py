@@ -16,7 +16,7 @@ import pytest
 import autolist
 from autolist import TensorArray
 from autolist import list_ops as ops
-from autolist.runtime.lists import serial
+from autolist.runtime.explicit import serial
 from tests.runtime.lists.support import (
     F32,
     I32,

@@ -1,0 +1,1 @@
+"""Branches and jumps on conditions that are not known while tracing."""

@@ -1,0 +1,312 @@
+"""Branching on a condition that is not known yet: trace both sides, then merge what they did."""
+
+from __future__ import annotations
+
+import dataclasses
+import dis
+from collections import Counter, deque
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist import facts
+from autolist.facts import Exit
+from autolist.runtime.branching import jumps
+from autolist.runtime.branching.jumps import Jump
+from autolist.runtime.branching.sides import Side, refill_private_containers
+from autolist.runtime.core import context, faults, journal, provenance, updates
+from autolist.runtime.core.context import Region, here
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.journal import Items, Journal, Mapping, Slot, Variable
+from autolist.runtime.core.refusal import (
+    TRACING_ERRORS,
+    Refusal,
+    because_of,
+    raised_at,
+    user_location,
+)
+from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
+from autolist.runtime.lowering import guarded
+from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
+from autolist.runtime.numeric import arithmetic
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers, forms, unify
+from autolist.runtime.values.choice import Choice, alternatives
+from autolist.runtime.values.forms import Policy
+from autolist.runtime.values.segment import RUNS, Segment
+from autolist.runtime.values.transport import Substitution
+
+Block = Callable[[], Any]
+#: Errors that tracing does not cause, so that Python would raise them too.
+_GENUINE = (
+    IndexError,
+    ZeroDivisionError,
+    UnboundLocalError,
+    AssertionError,
+    faults.CapacityExceeded,
+)
+
+
+class Liveness:
+    """Which variables matter after a block, from the transpiler's facts."""
+
+    def __init__(self, *blocks: Any) -> None:
+        self.facts = None
+        self.names: dict[int, str] = {}
+        for block in blocks:
+            if isinstance(block, FunctionType) and (known := facts.lookup(block.__code__)):
+                self.facts = self.facts or known
+                cells = journal.cells(block).items()
+                self.names |= {id(cell): name for name, cell in cells if name in known.variables}
+
+    def matters(self, slot: Slot, exits: frozenset[Exit]) -> bool:
+        if self.facts is None or type(slot) is not Variable or slot.key not in self.names:
+            return True
+        return any(slot.name in self.facts.live_after[exit] for exit in exits)
+
+    def is_read(self, slot: Slot) -> bool:
+        return (
+            self.facts is None
+            or slot.key not in self.names
+            or slot.name in self.facts.read_on_entry
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Just:
+    """A side that runs no code."""
+
+    result: Any
+
+    def __call__(self) -> Any:
+        return self.result
+
+
+def branch(
+    test: Any, then: Block, orelse: Block, *, like: Any = None, tolerant: bool = False
+) -> Any:
+    """`then() if test else orelse()`, for a truth value that may be symbolic.
+
+    `like` is a block whose liveness holds for both sides. With `tolerant`, any exception is one
+    that Python would raise as well.
+    """
+    if type(test) is not Number:
+        return then() if test else orelse()
+    context.session().is_data_dependent |= not test.is_static
+    liveness = Liveness(like, then, orelse)
+    a = _side(test, then, liveness, tolerant)
+    b = _side(
+        test if isinstance(orelse, Just) else arithmetic.negate(test), orelse, liveness, tolerant
+    )
+    if a.error is not None and b.error is not None:
+        raise b.error
+    refill_private_containers(a, b)
+    refill_private_containers(b, a)
+    merged = []
+    for slot, _ in (a.changes | b.changes).values():
+        x, y = (
+            side.value_of(slot) if liveness.matters(slot, side.exits) else ANYTHING
+            for side in (a, b)
+        )
+        merged.append((slot, _merge_slot(test, slot, x, y, a.policy, b.policy)))
+    result = _merge_results(test, a, b)
+    for slot, value in merged:
+        store(slot, value)
+    return result
+
+
+def store(slot: Slot, value: Any) -> None:
+    """Write a value that staging made."""
+    if (
+        type(slot) is not Variable
+        and type(value) is Choice
+        and any(option is UNDEFINED for _, option in alternatives(value))
+    ):
+        raise Refusal(
+            f"whether {slot.label} exists depends on traced data", "Give it a value beforehand"
+        )
+    if type(slot) is Items:
+        containers.install(slot.owner, value)
+    else:
+        journal.assign(slot, value)
+
+
+def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Side:
+    if isinstance(block, Just):
+        return Side(block.result)
+    side = Side(None)
+    crossing = _Crossing()
+
+    def attempt() -> Any:
+        journal.watch(block)
+        try:
+            return block()
+        except Exception as error:
+            side.error = _stage_error(error, tolerant)
+        return None
+
+    def trace() -> list[Any]:
+        with Region(Journal(), staged=True, predicate=test) as region, arithmetic.assuming(test):
+            outcome = journal.rehearse(region, attempt)
+        crossing.region, side.fresh = region, outcome.fresh
+        side.result = outcome.result
+        if side.error is None:
+            side.changes = {
+                key: change
+                for key, change in outcome.changes.items()
+                if liveness.matters(change[0], side.exits)
+            }
+        survey = Substitution(crossing.export, outcome.fresh)
+        side.substitute(survey)
+        survey(region.fault)
+        side.policy = unify.owned(outcome.fresh, survey.repeated)
+        return list(crossing.exported.values())
+
+    crossing.run(test, Tracing().run(trace))
+    region, move = crossing.region, Substitution(crossing.move, side.fresh)
+    side.substitute(move)
+    context.region().entangled.update(region.entangled)
+    if region.fault:
+        code, *values = move(region.fault)
+        faults.record((lax.select(test.array(), code, np.int32(0)), *values))
+    return side
+
+
+class _Crossing:
+    """Takes arrays from a side's trace into the enclosing one."""
+
+    region: Region
+
+    def __init__(self) -> None:
+        self.exported: dict[int, Any] = {}
+        self.moved: dict[int, Any] = {}
+
+    def export(self, array: Any) -> Any:
+        if id(array) in self.region.writes:
+            # The write is redone outside, where it can be made conditional in place.
+            jax.tree.map(self.export, self.region.writes[id(array)][1])
+        elif isinstance(array, jax.core.Tracer):
+            self.exported[id(array)] = array
+        return array
+
+    def run(self, test: Number, traced: Traced) -> None:
+        inline = here.options.optimize and guarded.is_cheap(traced.program)
+        program, args = traced.closed([], () if inline else context.session().lifted)
+        pairs = zip(self.exported.values(), program.outputs, strict=True)
+        outside = {id(value) for value in traced.captured.values()}
+        inner = [(array, atom) for array, atom in pairs if id(array) not in outside]
+        if not inner and not program.eqns:
+            return
+        program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
+        run: Any = guarded.always if inline or not program.eqns else guarded.sometimes
+        if inline and program.eqns:
+            context.note("cheap branches run without a jump")
+        for (array, _), result in zip(inner, run(test.array(), program, opaque(args)), strict=True):
+            self.moved[id(array)] = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
+
+    def move(self, array: Any) -> Any:
+        if id(array) in self.region.writes and id(array) not in self.moved:
+            redone = updates.perform(jax.tree.map(self.move, self.region.writes[id(array)][1]))
+            self.moved[id(array)] = provenance.inherit(redone, array)
+        return self.moved.get(id(array), array)
+
+
+def _stage_error(error: Exception, tolerant: bool) -> Exception:
+    """Turn an exception into a fault that only counts if this side runs."""
+    in_loop = context.level() is not None
+    genuine = tolerant or not in_loop or is_genuine(error)
+    if isinstance(error, (*TRACING_ERRORS, RecursionError)) or not genuine:
+        raise because_of(error)
+    if isinstance(error, ArithmeticError):
+        context.note_exception()
+    where = getattr(error, "_autolist_where", None) or raised_at(error) or user_location()
+    message = str(error).replace("{", "{{").replace("}", "}}")
+    code = faults.code_of(faults.Fault(type(error), message, where))
+    if faults.checks_enabled():
+        faults.record((jnp.int32(code),))
+    error._autolist_where = where  # type: ignore[attr-defined]
+    # The frames would keep this side's objects alive, and so hide that they are new.
+    error.__context__ = error.__cause__ = None
+    return error.with_traceback(None)
+
+
+def is_genuine(error: BaseException | None) -> bool:
+    """Whether Python would raise this too, as opposed to tracing having caused it."""
+    if error is None or isinstance(error, _GENUINE):
+        return error is not None and not isinstance(error, TRACING_ERRORS)
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_next is not None:
+        traceback = traceback.tb_next
+    if traceback is None or facts.lookup(code := traceback.tb_frame.f_code) is None:
+        return hasattr(error, "_autolist_where")
+    return dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _merge_results(test: Number, a: Side, b: Side) -> Any:
+    if a.error is not None or b.error is not None:
+        return a.result if a.error is None else b.result
+    if Jump not in (type(a.result), type(b.result)):
+        return merge(test, a.result, b.result, a.policy, b.policy)
+    x, y = a.result or jumps.NEXT, b.result or jumps.NEXT
+    value = merge(test, x.value, y.value, a.policy, b.policy)
+    return jumps.make(arithmetic.where(test, x.kind, y.kind), x.exits | y.exits, value)
+
+
+def merge(
+    test: Any, x: Any, y: Any, of_x: Policy = unify.by_identity, of_y: Policy = unify.by_identity
+) -> Any:
+    """`x if test else y`."""
+    if type(test) is not Number:
+        return x if test else y
+    if x is y or x is ANYTHING or y is ANYTHING:
+        return y if x is ANYTHING else x
+    if isinstance(x, Growable) and type(x) is type(y):
+        x, y = x._matching(y), y._matching(x)
+    form = unify.join(unify.describe(x, of_x), unify.describe(y, of_y))
+    return form.build(iter(forms.select(test, form.pack(x), form.pack(y))))
+
+
+def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Policy) -> Any:
+    if x is ANYTHING or y is ANYTHING or not isinstance(slot, Items | Mapping):
+        return merge(test, x, y, of_x, of_y)
+    if isinstance(slot, Items):
+        if isinstance(slot.owner, deque) and slot.owner.maxlen is not None and len(x) != len(y):
+            raise Refusal(
+                "the length of a bounded deque depends on traced data", "Use a list and `pop(0)`"
+            )
+        if any(type(part) is Segment and part.form.is_mutable for part in (*x, *y)):
+            # Rows that only this list holds can join those that are copies already.
+            own = journal.held_only_by(slot.owner, x, y) - _repeated(x) - _repeated(y)
+            of_x, of_y = (unify.copying_all(policy, own) for policy in (of_x, of_y))
+        return _merge_lists(test, x, y, of_x, of_y)
+    if list(x) != list(y):
+        raise Refusal("the keys of a dict depend on traced data", "Create every key beforehand")
+    return {key: merge(test, x[key], y[key], of_x, of_y) for key in x}
+
+
+def _repeated(items: list[Any]) -> set[int]:
+    return {identity for identity, count in Counter(map(id, items)).items() if count > 1}
+
+
+def _merge_lists(test: Number, x: list[Any], y: list[Any], of_x: Policy, of_y: Policy) -> list[Any]:
+    """Merge part by part where the two line up, so that a conditional append stays one row."""
+    front: list[Any] = []
+    back: list[Any] = []
+    x, y = containers.settled(x), containers.settled(y)
+    while x and y and x[-1] is y[-1]:
+        back.append(x.pop())
+        y.pop()
+    for p, q in zip(x, y, strict=False):
+        alike = type(p) is type(q) is Segment and p.rows == q.rows
+        if not (p is q or alike or RUNS.isdisjoint((type(p), type(q)))):
+            break
+        front.append(merge(test, p, q, of_x, of_y))
+    x, y = x[len(front) :], y[len(front) :]
+    if x or y:
+        front += merge(test, x, y, unify.also_copying(of_x, x), unify.also_copying(of_y, y))
+    return front + back[::-1]

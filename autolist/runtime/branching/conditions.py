@@ -1,0 +1,159 @@
+"""Truth, and the operators that evaluate an operand only sometimes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from autolist.facts import Exit
+from autolist.runtime.branching import distribute, jumps
+from autolist.runtime.branching.branches import Block, Just, branch
+from autolist.runtime.branching.jumps import Jump
+from autolist.runtime.core import context, faults, hooks, journal, nodes
+from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.containers import contents
+
+_NOTHING = Just(None)
+
+
+def truth(value: Any) -> Any:
+    """`bool(value)`, which may be symbolic."""
+    if value is True or value is False:
+        return value
+    kind = type(value)
+    if kind is Number:
+        if value.kind is bool:
+            return value
+        return value != 0 if value.kind in (int, float) else arithmetic.apply(bool, value)
+    if isinstance(value, jax.core.Tracer):
+        return _truth_of_array(value)
+    if kind is Choice:
+        return distribute.over(value, truth)
+    if kind.__flags__ & nodes.HEAP_TYPE and context.here.session is not None:
+        name = "__bool__" if hasattr(kind, "__bool__") else "__len__"
+        if (context.session().segments or not context.is_direct()) and (
+            method := hooks.user_method(value, name)
+        ):
+            return truth(method())
+    value = contents(value)
+    return containers.length(value) > 0 if containers.has_runs(value) else bool(value)
+
+
+def _truth_of_array(array: Any) -> Any:
+    # Outside `jit`, `grad` knows the values.
+    if not context.is_staging() and (known := array.to_concrete_value()) is not None:
+        return bool(known)
+    if array.size != 1:
+        raise ValueError(
+            "The truth value of an array with more or less than one element is ambiguous. "
+            "Use a.any() or a.all()"
+        )
+    flag = array.reshape(()) if array.ndim else array
+    return numbers.from_array(flag if flag.dtype == jnp.bool_ else flag != 0, bool)
+
+
+def if_(test: Any, then: Block, orelse: Block | None = None) -> Any:
+    if test is not True and test is not False:
+        test = truth(test)
+        if type(test) is Number:
+            return branch(test, then, orelse or _NOTHING)
+    return then() if test else orelse() if orelse else None
+
+
+def jump_if(test: Any, jump: Jump) -> Jump | None:
+    test = truth(test)
+    if type(test) is not Number:
+        return jump if test else None
+    return jumps.make(
+        arithmetic.where(test, jump.kind, int(Exit.NEXT)), jump.exits | {Exit.NEXT}, jump.value
+    )
+
+
+def unless(jump: Jump | None, rest: Block, like: Any = None) -> Any:
+    """Run `rest` on the paths that have not jumped."""
+    if jump is None:
+        return rest()
+    if Exit.NEXT not in jump.exits:
+        return jump
+    return branch(jump.kind == int(Exit.NEXT), rest, Just(jumps.taken(jump)), like=like)
+
+
+def not_(value: Any) -> Any:
+    return arithmetic.negate(truth(value))
+
+
+def if_exp(test: Any, then: Block, orelse: Block) -> Any:
+    return branch(truth(test), then, orelse)
+
+
+def _short_circuit(
+    value: Any, rest: tuple[Block, ...], stop_on: bool, look: Callable[[Any], Any]
+) -> Any:
+    """Go through the operands until one's truth is `stop_on`. `look` is applied to each."""
+    value = look(value)
+    pending = list(rest)
+    while pending:
+        operand = pending.pop(0)
+        test = truth(value)
+        if type(test) is Number:
+            break
+        if test is stop_on:
+            return value
+        value = look(_watched(operand))
+    else:
+        return value
+
+    def remaining() -> Any:
+        return _short_circuit(_watched(operand), tuple(pending), stop_on, look)
+
+    go_on = arithmetic.negate(test) if stop_on else test
+    return branch(go_on, remaining, Just(stop_on if look is truth else value))
+
+
+def _watched(operand: Block) -> Any:
+    journal.watch(operand)
+    return operand()
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def and_(first: Any, *rest: Block) -> Any:
+    return _short_circuit(first, rest, False, _itself)
+
+
+def or_(first: Any, *rest: Block) -> Any:
+    return _short_circuit(first, rest, True, _itself)
+
+
+def both(first: Any, *rest: Block) -> Any:
+    """`and` where only the truth matters."""
+    return _short_circuit(first, rest, False, truth)
+
+
+def either(first: Any, *rest: Block) -> Any:
+    """`or` where only the truth matters."""
+    return _short_circuit(first, rest, True, truth)
+
+
+def decide(test: Any) -> bool:
+    """The truth of a test that only Python can act on."""
+    return bool(truth(test))
+
+
+def assert_(test: Any, message: Block | None = None) -> None:
+    test = truth(test)
+    if test is True or (type(test) is Number and not faults.checks_enabled()):
+        return
+
+    def fail() -> None:
+        raise AssertionError(*([] if message is None else [message()]))
+
+    branch(arithmetic.negate(test), fail, _NOTHING)

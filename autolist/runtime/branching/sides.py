@@ -1,0 +1,97 @@
+"""What one side of a branch would do."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from autolist.facts import Exit
+from autolist.runtime.branching import jumps
+from autolist.runtime.branching.jumps import Jump
+from autolist.runtime.core import journal
+from autolist.runtime.core.journal import Items, Mapping, Slot
+from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.values import unify
+from autolist.runtime.values.forms import Policy
+from autolist.runtime.values.transport import Substitution
+
+
+@dataclasses.dataclass
+class Side:
+    result: Any
+    changes: dict[Any, tuple[Slot, Any]] = dataclasses.field(default_factory=dict)
+    policy: Policy = unify.by_identity
+    #: The identities of the objects that it made.
+    fresh: set[int] = dataclasses.field(default_factory=set)
+    #: The exception, if this side cannot get to its end.
+    error: Exception | None = None
+
+    @property
+    def exits(self) -> frozenset[Exit]:
+        return self.result.exits if type(self.result) is Jump else jumps.NEXT.exits
+
+    def value_of(self, slot: Slot) -> Any:
+        if self.error is not None:
+            return ANYTHING
+        return self.changes[slot.key][1] if slot.key in self.changes else slot.read()
+
+    def keeps(self, slot: Slot, key: Any) -> bool:
+        """Whether this entry of the slot still refers to the same object afterwards."""
+        return (
+            self.error is None and slot.entries(self.value_of(slot)).get(key) is slot.entries()[key]
+        )
+
+    def substitute(self, substitution: Substitution) -> None:
+        self.result = substitution(self.result)
+        for key, (slot, value) in self.changes.items():
+            apply = substitution.inside if isinstance(slot, Items | Mapping) else substitution
+            self.changes[key] = slot, apply(value)
+
+
+def refill_private_containers(replacer: Side, keeper: Side) -> None:
+    """If nothing else holds the old list or dict, `xs = ys` cannot be told from `xs[:] = ys`.
+
+    The two sides then merge as changes to one container, instead of as a choice between two.
+    """
+    while any(_refilled(*entry, replacer, keeper) for entry in _replaced(replacer, keeper)):
+        pass
+
+
+def _replaced(replacer: Side, keeper: Side) -> list[tuple[Slot, Any]]:
+    """The entries whose container one side keeps, and the other replaces by one of its own."""
+    return [
+        (slot, key)
+        for slot, value in replacer.changes.values()
+        for key, new in slot.entries(value).items()
+        if type(new) in (list, dict)
+        and type(slot.entries().get(key)) is type(new)
+        and replacer.policy(new) is False
+        and keeper.keeps(slot, key)
+    ]
+
+
+def _refilled(slot: Slot, key: Any, replacer: Side, keeper: Side) -> bool:
+    identity = id(slot.entries()[key])
+    touched = [side.changes[identity][0] for side in (replacer, keeper) if identity in side.changes]
+    expected = 1 + (slot.key in keeper.changes)
+    # The replacer may have stored the old one elsewhere, as in `groups.append(xs); xs = []`.
+    if journal.references(slot, key, *touched, replacer.changes) != expected:
+        return False
+    stores = journal.references(slot, key, *touched) - expected
+    old, new = slot.entries()[key], slot.entries(replacer.value_of(slot))[key]
+    contents = journal.slot_of(old)
+    if type(old) is dict and list(new) != list(keeper.value_of(contents)):
+        return False
+    if stores:
+        _store_a_copy(replacer, old, replacer.value_of(contents), stores > 1)
+    entries = slot.entries(replacer.value_of(slot))
+    replacer.changes[identity] = contents, entries[key]
+    replacer.changes[slot.key] = slot, slot.of_entries(entries | {key: old})
+    return True
+
+
+def _store_a_copy(side: Side, old: Any, copy: Any, is_aliased: bool) -> None:
+    substitution, policy = Substitution(lambda array: array, side.fresh), side.policy
+    substitution.visited[id(old)] = copy
+    side.substitute(substitution)
+    side.policy = lambda container: is_aliased if container is copy else policy(container)

@@ -1,0 +1,44 @@
+"""Making values of exactly the type that a traced program expects."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from autolist.runtime.core import buffer
+
+
+def size(atom: Any) -> int:
+    return math.prod(getattr(atom.aval, "shape", ()))
+
+
+def bytes_of(atom: Any) -> int:
+    return size(atom) * atom.aval.dtype.itemsize if hasattr(atom.aval, "dtype") else 0
+
+
+def is_inexact(aval: Any) -> bool:
+    return hasattr(aval, "dtype") and bool(jnp.issubdtype(aval.dtype, jnp.inexact))
+
+
+def blank(aval: Any, rows: int | None = None) -> Any:
+    """Zeros of this type, or a stack of `rows` of them."""
+    with buffer.precision(aval.dtype):
+        zeros = buffer.allocate(aval.shape, aval.dtype, buffer.sharding_of(aval))
+        return typed(zeros if rows is None else lax.broadcast(zeros, (rows,)), aval)
+
+
+def typed(value: Any, aval: Any) -> Any:
+    """`value` with the dtype, weakness and mesh variance of `aval`."""
+    if not isinstance(value, jax.Array) or jax.typeof(value).weak_type != aval.weak_type:
+        value = buffer.cast(value, aval.dtype, aval.weak_type)
+    return varying(value, aval.manual_axis_type.varying)
+
+
+def varying(value: Any, axes: frozenset[Any]) -> Any:
+    """Inside `shard_map`, a value that starts as a constant must be cast before it can vary."""
+    missing = axes and axes - jax.typeof(value).manual_axis_type.varying
+    return lax.pcast(value, tuple(missing), to="varying") if missing else value

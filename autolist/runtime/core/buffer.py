@@ -1,0 +1,103 @@
+"""Rows in a preallocated array: the storage under every kind of list.
+
+Nothing here checks an index. Callers do, and pass one that is not negative.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist.runtime.core.refusal import Refusal
+
+WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))
+
+
+def precision(dtype: Any) -> contextlib.AbstractContextManager[Any]:
+    """The mode in which JAX leaves `dtype` as it is."""
+    return jax.enable_x64(True) if dtype in WIDE_DTYPES else contextlib.nullcontext()
+
+
+def sharding_of(aval: Any) -> Any:
+    """The sharding that is part of this type, on a mesh with explicit axes, or else None."""
+    return aval.sharding if any(aval.sharding.spec) else None
+
+
+def allocate(shape: tuple[int, ...], dtype: Any, sharding: Any = None) -> jax.Array:
+    """Zeros of any dtype, PRNG keys and 64-bit numbers included."""
+    with precision(dtype):
+        return lax.full(shape, 0, dtype, sharding=sharding)
+
+
+def read(data: jax.Array, index: Any) -> jax.Array:
+    """Row `index`."""
+    starts = _starts(data, index)
+    row = lax.dynamic_slice(data, starts, (1, *data.shape[1:]), allow_negative_indices=False)
+    return lax.squeeze(row, (0,))
+
+
+def _starts(data: jax.Array, index: Any) -> list[Any]:
+    index = np.int32(index) if type(index) is int else index
+    return [index, *[index.dtype.type(0)] * (data.ndim - 1)]
+
+
+def write(data: jax.Array, index: Any, row: Any) -> jax.Array:
+    """`data` with row `index` replaced."""
+    return write_rows(data, index, lax.expand_dims(row, (0,)))
+
+
+def write_rows(data: jax.Array, index: Any, rows: jax.Array) -> jax.Array:
+    """`data` with `rows` laid over it from row `index` on."""
+    return lax.dynamic_update_slice(data, rows, _starts(data, index), allow_negative_indices=False)
+
+
+def resize(data: jax.Array, rows: int) -> jax.Array:
+    """The first `rows` rows, padded with zeros if there are fewer."""
+    if rows <= len(data):
+        return data if rows == len(data) else lax.slice_in_dim(data, 0, rows)
+    shape = rows - len(data), *data.shape[1:]
+    return lax.concatenate([data, allocate(shape, data.dtype, sharding_of(jax.typeof(data)))], 0)
+
+
+def stack(rows: list[Any]) -> jax.Array:
+    """Arrays of one shape and dtype as one array, in time linear in their number."""
+    on_host = len(rows) > 16 and not any(isinstance(row, jax.core.Tracer) for row in rows)
+    if on_host and not jnp.issubdtype(rows[0].dtype, jax.dtypes.extended):
+        # XLA compiles a concatenation anew for each count, and slowly for a long one.
+        with precision(rows[0].dtype):
+            return jnp.asarray(np.stack([np.asarray(row) for row in rows]))
+    return lax.concatenate([lax.expand_dims(row, (0,)) for row in rows], 0)
+
+
+def _on_host(value: Any, dtype: np.dtype[Any]) -> Any:
+    result = np.asarray(value, dtype)
+    if (
+        dtype.kind in "iu"
+        and np.asarray(value).dtype.kind in "iu"
+        and not np.array_equal(result, value)
+    ):
+        raise Refusal(
+            f"an integer does not fit {dtype}", "Use a Python int, or turn on JAX's 64-bit mode"
+        )
+    return result
+
+
+def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
+    """`value` as `dtype`, whatever the 64-bit mode."""
+    aval = jax.typeof(value) if isinstance(value, jax.Array) else None
+    if aval is not None and aval.dtype == dtype and aval.weak_type == weak:
+        return value
+    is_wide = np.dtype(dtype) in WIDE_DTYPES or (aval is not None and aval.dtype in WIDE_DTYPES)
+    with jax.enable_x64(True) if is_wide else contextlib.nullcontext():
+        if aval is None:
+            value = jnp.asarray(_on_host(value, np.dtype(dtype)))
+            if not weak:
+                return value
+        return lax.convert_element_type_p.bind(
+            value, new_dtype=np.dtype(dtype), weak_type=weak, sharding=None
+        )

@@ -1,0 +1,193 @@
+"""Where the current thread is: in which converted call, and inside which traced code."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import jax
+from jax.extend.core import get_opaque_trace_state
+
+if TYPE_CHECKING:
+    from autolist.runtime.core.journal import Journal
+    from autolist.runtime.numeric.numbers import Number
+    from autolist.runtime.numeric.replay import Level
+
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The arguments of `convert`."""
+
+    capacity: int | None = None
+    strict: bool = False
+    checks: bool = True
+    checkpoint: bool = False
+    optimize: bool = True
+
+    def within(self, outer: Options) -> Options:
+        """For a converted function that another one calls: what it leaves open is inherited."""
+        return Options(
+            outer.capacity if self.capacity is None else self.capacity,
+            self.strict or outer.strict,
+            self.checks and outer.checks,
+            self.checkpoint or outer.checkpoint,
+            self.optimize and outer.optimize,
+        )
+
+
+class Session:
+    """What lasts for one outermost call of a converted function."""
+
+    def __init__(self) -> None:
+        #: Segments that sit in plain lists. While there are none, every list is just a list.
+        self.segments: weakref.WeakValueDictionary[int, Any] | None = None
+        #: Long lists known to hold no segment, so that each is scanned once.
+        self.plain_lists: dict[int, Any] = {}
+        #: Run-time errors that staged code may report; a fault's code is its position plus one.
+        self.faults: dict[Any, int] = {}
+        #: What `array_facts` knows of arrays, by identity.
+        self.arrays: dict[int, Any] = {}
+        #: What became of each loop, by location.
+        self.decisions: dict[Any, Any] = {}
+        #: How often staging a loop was a waste of time, by location.
+        self.setbacks: Counter[Any] = Counter()
+        #: The trip counts of the enclosing short loops that are being unrolled, multiplied.
+        self.unrolled = 1
+        #: For a second attempt at the call, with every loop unrolled: why the first failed.
+        self.unroll_because: Any = None
+        #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.
+        self.is_data_dependent = False
+        #: Whether a loop has been staged.
+        self.has_staged = False
+        #: Whether anything has happened that the journal cannot undo.
+        self.irreversible = False
+        #: The kinds of literal that become operands, so that a direct call need not recompile.
+        self.lifted: tuple[Any, ...] = ()
+        #: Whether the loop being run directly, or one inside it, has a list with no bound.
+        self.guessed_capacity = False
+        #: The cursors of the `for` loops in progress.
+        self.iterating: tuple[Any, ...] = ()
+        #: The function that was called, for errors that arise as it returns.
+        self.where: Any = None
+        #: Lists that an operator method reads unconverted, and that so must hold real elements.
+        self.kept_real: dict[int, Any] = {}
+        #: How many item assignments to arrays have run.
+        self.array_writes = 0
+        #: Lines printed so far, and how many of the next were printed by an abandoned run.
+        self.printed = 0
+        self.number: int | None = None
+        self.already_printed = 0
+
+
+class Region:
+    """A stretch of execution under one JAX trace: a call, a branch or a loop body."""
+
+    def __init__(
+        self,
+        journal: Journal | None,
+        *,
+        staged: bool,
+        predicate: Number | None = None,
+        level: Level | None = None,
+        is_call: bool = False,
+    ) -> None:
+        self.parent = here.region
+        self.trace = get_opaque_trace_state()
+        self.journal = journal
+        #: Whether this code stands for zero or many executions, so that effects are forbidden.
+        self.staged = staged
+        self.predicate = predicate
+        self.level = level
+        self.is_call = is_call
+        #: Where the last list was given a segment here.
+        self.where: Any = None
+        #: The first run-time error so far: its code, or 0, and the numbers in its message.
+        self.fault: tuple[Any, ...] = ()
+        #: For each `try` that is open here, a function that gives the types it catches.
+        self.handlers: list[Callable[[], Any]] = []
+        #: Containers that exist as several copies where Python would have one object.
+        self.entangled: dict[int, Any] = {}
+        #: Arrays made here by writing into another array.
+        self.writes: dict[int, Any] = {}
+        #: The arrays that symbolic numbers have been turned into here.
+        self.numbers: dict[Any, Any] = {}
+        #: Iterators made here, which can be used up without that being an effect.
+        self.iterators: dict[int, Any] = {}
+        #: For a loop's body: the slots of its state.
+        self.slots: list[Any] = []
+        #: Plain lists that were given a segment here.
+        self.homes: dict[int, Any] = {}
+
+    def __enter__(self) -> Region:
+        here.region = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        here.region = self.parent
+
+
+class _Here(threading.local):
+    session: Session | None = None
+    region: Region | None = None
+    options: Options = Options()
+    #: Ints that the enclosing conditions say are not negative.
+    naturals: tuple[Any, ...] = ()
+
+
+here = _Here()
+
+
+def session() -> Session:
+    assert here.session is not None, "generated code ran outside a converted call"
+    return here.session
+
+
+def region() -> Region:
+    assert here.region is not None, "generated code ran outside a converted call"
+    return here.region
+
+
+def regions() -> Iterator[Region]:
+    """The open regions, innermost first."""
+    current = here.region
+    while current is not None:
+        yield current
+        current = current.parent
+
+
+def level() -> Level | None:
+    """That of the innermost loop being traced."""
+    return next((region.level for region in regions() if region.level is not None), None)
+
+
+def note(rewrite: str) -> None:
+    """Record a rewrite for the innermost loop being traced."""
+    if (innermost := level()) is not None:
+        innermost.notes.add(rewrite)
+
+
+def note_exception() -> None:
+    for open_region in regions():
+        if open_region.level is not None:
+            open_region.level.saw_exception = True
+
+
+def is_staging() -> bool:
+    return here.region is not None and here.region.staged
+
+
+def is_direct() -> bool:
+    """Whether JAX operations run at once, under no transformation."""
+    return bool(get_opaque_trace_state() == _UNTRACED)
+
+
+def is_current(candidate: Region) -> bool:
+    """False inside a trace that a library opened within `candidate`."""
+    return bool(get_opaque_trace_state() == candidate.trace)

@@ -1,0 +1,163 @@
+"""Errors that only show at run time.
+
+Staged code carries the code of its first error, and the call checks it once, outside every branch.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist.errors import ConversionError, Location
+from autolist.runtime.core import avals, buffer, context
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal, user_location
+from autolist.runtime.core.symbolic import Scalar
+
+
+class CapacityExceeded(ConversionError):
+    """A list, or a loop being differentiated, outgrew the room that was set aside for it."""
+
+
+class Fault(NamedTuple):
+    kind: type[BaseException]
+    message: str
+    where: Location | None
+
+    def error(self, values: Sequence[Any]) -> Exception:
+        place = f" at {self.where}" if self.where else ""
+        return RuntimeError(f"{self.kind.__name__}{place}: {self.message.format(*values)}")
+
+
+def checks_enabled() -> bool:
+    return here.options.checks
+
+
+def _traced(value: Any) -> Any:
+    """The array behind a symbolic Python number, and anything else as it is."""
+    return value.array() if isinstance(value, Scalar) else value
+
+
+def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> None:
+    """Raise `kind` unless `ok`: now if that is known, and otherwise when the program runs."""
+    if ok is True or (not checks_enabled() and is_unknown(ok)):
+        return
+    if isinstance(ok, Scalar) and ok.is_checked_on_host():
+        return
+    ok = _traced(ok)
+    if not isinstance(ok, jax.core.Tracer):
+        if ok:
+            return
+        raise kind(message.format(*("?" if is_unknown(value) else value for value in values)))
+    numbers = [jnp.asarray(_traced(value)).astype(np.int32) for value in values]
+    fault = Fault(kind, message, user_location())
+    if here.region is not None and context.is_current(here.region):
+        record((lax.select(ok, np.int32(0), np.int32(code_of(fault))), *numbers))
+    else:
+        failed = ~ok if (alive := reached()) is None else ~ok & alive
+        check((failed.astype(np.int32), *numbers), [fault])
+
+
+def is_unknown(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer | Scalar)
+
+
+def code_of(fault: Fault) -> int:
+    """Number a fault, unless the user means to catch it, which compiled code cannot do."""
+    for region in context.regions():
+        if any(issubclass(fault.kind, caught()) for caught in region.handlers):
+            raise Refusal(
+                f"whether this raises {fault.kind.__name__} depends on traced data, "
+                "and an `except` around it would catch that",
+                "Test the condition with `if` instead of catching the exception",
+                where=fault.where,
+            )
+    known = context.session().faults
+    return known.setdefault(fault, len(known) + 1)
+
+
+def first(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not earlier or not later:
+        return earlier or later
+    width, healthy = max(len(earlier), len(later)), earlier[0] == 0
+    pairs = zip(padded(later, width), padded(earlier, width), strict=True)
+    return tuple(lax.select(healthy, new, old) for new, old in pairs)
+
+
+def padded(fault: tuple[Any, ...], width: int) -> tuple[Any, ...]:
+    return (*fault, *[np.int32(0)] * (width - len(fault)))
+
+
+def record(fault: tuple[Any, ...]) -> None:
+    region = context.region()
+    region.fault = first(region.fault, fault)
+
+
+def reached() -> Any:
+    """Whether Python would get here: a traced flag, or None if it surely would."""
+    flags = []
+    for region in context.regions():
+        if region.predicate is not None:
+            flags.append(region.predicate.array())
+        if region.fault:
+            flags.append(region.fault[0] == 0)
+    return functools.reduce(jnp.logical_and, flags) if flags else None
+
+
+def check(fault: tuple[Any, ...], table: Sequence[Fault]) -> None:
+    """Stage the host callback that raises `table[code - 1]` if the code is not 0."""
+
+    def report(code: Any, *values: Any) -> None:
+        if code:
+            raise table[int(code) - 1].error([int(value) for value in values])
+
+    _once_for_a_batch(report)(*fault)
+
+
+def checked(values: Any, failed: Any, fault: Fault) -> Any:
+    """`values`, which cannot be used without raising `fault` if `failed`.
+
+    For a fault that only spoils these values. Unlike `check` it is no effect, and a program with an
+    effect takes about half a millisecond longer to start.
+    """
+
+    def report(failed: Any) -> Any:
+        if np.any(failed):
+            raise fault.error([])
+        return np.ones(np.shape(failed), bool)
+
+    def ask() -> Any:
+        answer = jax.ShapeDtypeStruct((), bool)
+        return jax.pure_callback(report, answer, failed, vmap_method="expand_dims")
+
+    ok = lax.cond(failed, ask, lambda: jnp.asarray(True))
+
+    def passed(value: Any) -> Any:
+        aval = jax.typeof(value)
+        with buffer.precision(aval.dtype):
+            return lax.select(ok, value, avals.blank(aval))
+
+    return jax.tree.map(passed, values)
+
+
+def _once_for_a_batch(report: Callable[..., None]) -> Callable[..., Any]:
+    @jax.custom_batching.custom_vmap
+    def once(*fault: Any) -> tuple[()]:
+        # The branch spares healthy calls the trip to the host.
+        lax.cond(fault[0] != 0, lambda: jax.debug.callback(report, *fault), lambda: None)
+        return ()
+
+    @once.def_vmap
+    def first_example(size: int, batched: Sequence[bool], *fault: Any) -> tuple[Any, Any]:
+        if size:
+            at = jnp.argmax(fault[0] != 0) if batched[0] else 0
+            once(*(part[at] if many else part for part, many in zip(fault, batched, strict=True)))
+        return (), ()
+
+    return once

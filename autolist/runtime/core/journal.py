@@ -1,0 +1,320 @@
+"""A record of every place that traced code changes, so that the changes can be undone."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections import deque
+from collections.abc import Callable, Sequence
+from types import CellType, FunctionType
+from typing import Any
+
+from autolist.runtime.core import context, ownership, reach
+from autolist.runtime.core.context import Region, here
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import UNDEFINED
+
+#: A whole call stops keeping a journal at this size, and can then no longer be tried again.
+_MOST_ENTRIES = 20_000
+
+
+class Slot:
+    """A place that holds state. The value of a container's slot is a copy of its contents."""
+
+    __slots__ = ("name", "owner")
+
+    def __init__(self, owner: Any, name: str = "") -> None:
+        self.owner, self.name = owner, name
+
+    @property
+    def key(self) -> Any:
+        return id(self.owner)
+
+    @property
+    def label(self) -> str:
+        return f"`{self.name}`" if self.name else f"a {type(self.owner).__name__}"
+
+    def read(self) -> Any:
+        raise NotImplementedError
+
+    def write(self, value: Any) -> None:
+        raise NotImplementedError
+
+    def unchanged(self, old: Any, new: Any) -> bool:
+        return old is new
+
+    def entries(self, *value: Any) -> dict[Any, Any]:
+        """The references that it holds by a name, or would hold if it had this value."""
+        return {None: value[0] if value else self.read()}
+
+    def of_entries(self, entries: dict[Any, Any]) -> Any:
+        return entries[None]
+
+
+class Variable(Slot):
+    __slots__ = ()
+
+    def read(self) -> Any:
+        try:
+            return self.owner.cell_contents
+        except ValueError:
+            return UNDEFINED
+
+    def write(self, value: Any) -> None:
+        self.owner.cell_contents = value
+        if value is UNDEFINED:
+            del self.owner.cell_contents
+
+
+class Entry(Slot):
+    """A global, or an attribute in an object's `__dict__`."""
+
+    __slots__ = ()
+
+    @property
+    def key(self) -> Any:
+        return id(self.owner), self.name
+
+    def _namespace(self) -> Any:
+        return self.owner if isinstance(self.owner, dict) else vars(self.owner)
+
+    def read(self) -> Any:
+        return self._namespace().get(self.name, UNDEFINED)
+
+    def write(self, value: Any) -> None:
+        if value is UNDEFINED:
+            self._namespace().pop(self.name, None)
+        else:
+            self._namespace()[self.name] = value
+
+
+class Attribute(Entry):
+    """An attribute of a class, or one in `__slots__`."""
+
+    __slots__ = ()
+
+    def read(self) -> Any:
+        return (
+            super().read()
+            if isinstance(self.owner, type)
+            else getattr(self.owner, self.name, UNDEFINED)
+        )
+
+    def write(self, value: Any) -> None:
+        base: Any = type if isinstance(self.owner, type) else object
+        if value is not UNDEFINED:
+            base.__setattr__(self.owner, self.name, value)
+        elif self.read() is not UNDEFINED:
+            base.__delattr__(self.owner, self.name)
+
+
+class Items(Slot):
+    """The contents of a list or deque."""
+
+    __slots__ = ()
+
+    def read(self) -> list[Any]:
+        return list(list.__iter__(self.owner) if isinstance(self.owner, list) else self.owner)
+
+    def write(self, value: Any) -> None:
+        base: Any = list if isinstance(self.owner, list) else deque
+        base.clear(self.owner)
+        base.extend(self.owner, value)
+
+    def unchanged(self, old: Any, new: Any) -> bool:
+        return len(old) == len(new) and all(map(operator.is_, old, new))
+
+    def entries(self, *value: Any) -> dict[Any, Any]:
+        return {}
+
+
+class Mapping(Slot):
+    """The contents of a dict."""
+
+    __slots__ = ()
+
+    def read(self) -> dict[Any, Any]:
+        return dict(self.owner.items())
+
+    def write(self, value: Any) -> None:
+        self.owner.clear()
+        for key, item in value.items():
+            self.owner[key] = item
+
+    def unchanged(self, old: Any, new: Any) -> bool:
+        return list(old) == list(new) and all(map(operator.is_, old.values(), new.values()))
+
+    def entries(self, *value: Any) -> dict[Any, Any]:
+        return dict(value[0]) if value else self.read()
+
+    def of_entries(self, entries: dict[Any, Any]) -> Any:
+        return entries
+
+
+class Members(Slot):
+    """The contents of a set, which can be restored but not carried."""
+
+    __slots__ = ()
+
+    def read(self) -> frozenset[Any]:
+        return frozenset(self.owner)
+
+    def write(self, value: Any) -> None:
+        set.clear(self.owner)
+        set.update(self.owner, value)
+
+    def unchanged(self, old: Any, new: Any) -> bool:
+        return bool(old == new)
+
+
+def slot_of(container: Any) -> Slot:
+    kind = (
+        Items
+        if isinstance(container, list | deque)
+        else Mapping
+        if isinstance(container, dict)
+        else Members
+    )
+    return kind(container)
+
+
+def cells(fn: Any) -> dict[str, CellType]:
+    if not isinstance(fn, FunctionType):
+        return {}
+    return dict(zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True))
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.entries: dict[Any, tuple[Slot, Any]] = {}
+
+    def note(self, slot: Slot) -> None:
+        if slot.key not in self.entries:
+            self.entries[slot.key] = slot, slot.read()
+
+    def watch(self, fn: Any) -> None:
+        """Note every variable that running `fn` could rebind."""
+        for name, cell in cells(fn).items():
+            if id(cell) not in self.entries:
+                self.note(Variable(cell, name))
+        if isinstance(fn, FunctionType):
+            for name in reach.names_used_by(fn.__code__, "STORE_GLOBAL", "DELETE_GLOBAL"):
+                self.note(Entry(fn.__globals__, name))
+
+    def undo(self) -> list[tuple[Slot, Any]]:
+        """Restore everything, and return the values that were taken back."""
+        changes = []
+        for slot, old in self.entries.values():
+            new = slot.read()
+            if not slot.unchanged(old, new):
+                changes.append((slot, new))
+                slot.write(old)
+        return changes
+
+
+class ChangesACopy(Refusal):
+    def __init__(self, slot: Slot) -> None:
+        super().__init__(
+            f"this changes a {type(slot.owner).__name__} that staging had to copy while "
+            "a list or another variable also held it",
+            "Assign through the list, as in `rows[i][j] = x`, or store a copy where the second "
+            "reference is made",
+        )
+
+
+def before_change(slot: Slot) -> None:
+    """Call before changing `slot` in place."""
+    if is_entangled(slot.owner):
+        raise ChangesACopy(slot)
+    region = here.region
+    if region is not None and region.journal is not None:
+        if region.staged or len(region.journal.entries) < _MOST_ENTRIES:
+            region.journal.note(slot)
+        else:
+            context.session().irreversible = True
+
+
+def touch(container: Any) -> None:
+    """Call before changing a list, deque, dict or set."""
+    region = here.region
+    if region is not None and (region.journal is not None or region.entangled):
+        before_change(slot_of(container))
+
+
+def assign(slot: Slot, value: Any) -> None:
+    before_change(slot)
+    slot.write(value)
+
+
+def watch(fn: Any) -> None:
+    if here.region is not None and here.region.journal is not None:
+        here.region.journal.watch(fn)
+
+
+def entangle(container: Any) -> None:
+    if here.region is not None:
+        here.region.entangled[id(container)] = container
+
+
+def is_entangled(container: Any) -> bool:
+    return any(id(container) in region.entangled for region in context.regions())
+
+
+def held_only_by(*holders: Any) -> set[int]:
+    """The objects that nothing keeps alive but `holders` and our own records."""
+    return ownership.exclusive(*_records(holders))
+
+
+def references(slot: Slot, key: Any, *holders: Any) -> int:
+    """How many references there are to `slot.entries()[key]`, beside `holders` and our records."""
+    return ownership.other_references([slot.entries()[key]], *_records(holders))
+
+
+def _records(also: Sequence[Any]) -> list[Any]:
+    if here.session is not None:
+        here.session.plain_lists.clear()
+    records = {id(holder): holder for holder in also}
+    for region in context.regions():
+        entries = None if region.journal is None else region.journal.entries
+        kept = region.homes, region.entangled, entries, *region.slots
+        records |= {id(record): record for record in kept if record}
+    return list(records.values())
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What running a block would do."""
+
+    result: Any
+    #: New values for the slots that existed beforehand.
+    changes: dict[Any, tuple[Slot, Any]]
+    #: The identities of the objects that the block made.
+    fresh: set[int]
+
+
+def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
+    """Run `fn` in `region`, then put back everything that existed before."""
+    journal = region.journal
+    assert journal is not None
+    held: list[Any] = []
+    try:
+        held.append(fn())
+        held.append(journal.undo())
+    except BaseException:
+        # Also if an interrupt came in the middle of undoing.
+        journal.undo()
+        raise
+    context.session().plain_lists.clear()
+    fresh = ownership.exclusive(held, journal.entries, region.entangled, region.iterators)
+    journal.entries = {}
+    changes = {}
+    for slot, new in held[1]:
+        if id(slot.owner) in fresh:
+            slot.write(new)
+        elif isinstance(slot, Members):
+            raise Refusal(
+                "a set is changed under traced control flow", "Use a list or a boolean array"
+            )
+        else:
+            changes[slot.key] = slot, new
+    return Outcome(held[0], changes, fresh)

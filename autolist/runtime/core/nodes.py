@@ -1,0 +1,122 @@
+"""Taking containers apart and putting them together, one level at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import jax
+
+from autolist.runtime.core import ownership
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.symbolic import Marker
+
+HEAP_TYPE = 1 << 9
+
+
+class Opaque:
+    """An immutable value that is compared with `==` and never taken apart."""
+
+
+class Transparent:
+    """A pytree of our own that staging handles through its attributes instead."""
+
+    def _attributes(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class Layout(NamedTuple):
+    """Everything about a container but its children."""
+
+    family: str
+    kind: type
+    detail: Any = None
+
+    def build(self, children: Sequence[Any]) -> Any:
+        family, kind, detail = self
+        if family == "sequence":
+            return kind(children) if detail is None else kind(children, detail)
+        if family == "record":
+            return tuple.__new__(kind, children)
+        if family == "dict":
+            keys, *factory = detail
+            return kind(*factory, zip(keys, children, strict=True))
+        if family == "pytree":
+            return detail.unflatten(children)
+        instance = kind() if kind is SimpleNamespace else object.__new__(kind)
+        vars(instance).update(zip(detail, children, strict=True))
+        return instance
+
+
+def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
+    """A container's layout and children, or None for anything that cannot be rebuilt."""
+    kind: Any = type(value)
+    if kind is tuple or kind is list or hasattr(kind, "_is_parts"):
+        return Layout("sequence", kind), value
+    if kind is dict or kind is defaultdict:
+        factory = () if kind is dict else (value.default_factory,)
+        return Layout("dict", kind, (tuple(value), *factory)), list(value.values())
+    if kind is deque:
+        return Layout("sequence", kind, value.maxlen), list(value)
+    if ownership.is_atomic(value) or isinstance(value, Marker | enum.Enum | Opaque):
+        return None
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return Layout("record", kind), value
+    if isinstance(value, Transparent):
+        attributes = value._attributes()
+        return Layout("object", kind, tuple(attributes)), list(attributes.values())
+    if not jax.tree_util.all_leaves([value]):
+        roots = iter([False])
+        children, tree = jax.tree.flatten(value, is_leaf=lambda _: next(roots, True))
+        return Layout("pytree", kind, tree), children
+    if kind is SimpleNamespace or _is_plain_class(kind):
+        return Layout("object", kind, tuple(vars(value))), list(vars(value).values())
+    return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_plain_class(kind: type) -> bool:
+    """Whether an instance is nothing but its `__dict__`."""
+    bases = kind.__mro__[:-1]
+    simple = all(base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
+    if not simple or kind.__dictoffset__ == 0 or hasattr(kind, "__del__"):
+        return False
+    try:
+        object.__new__(kind)
+    except TypeError:  # It has a part written in C.
+        return False
+    return True
+
+
+def is_immutable(value: Any) -> bool:
+    """Whether a copy of this container can never be told from it."""
+    if isinstance(value, tuple | Growable):
+        return True
+    return dataclasses.is_dataclass(value) and type(value).__setattr__ is not object.__setattr__
+
+
+def refill(container: Any, layout: Layout, children: Sequence[Any]) -> Any:
+    """`container` with new children: changed in place where that is possible."""
+    if isinstance(container, list):
+        list.__setitem__(container, slice(None), children)
+    elif isinstance(container, deque):
+        container.clear()
+        container.extend(children)
+    elif layout.family == "dict":
+        container.update(zip(layout.detail[0], children, strict=True))
+    elif layout.family == "object" and not is_immutable(container):
+        vars(container).update(zip(layout.detail, children, strict=True))
+    else:
+        return layout.build(children)
+    return container
+
+
+def copy_of(value: Any) -> Any:
+    """A container like this one with the same children, and anything else as it is."""
+    found = split(value)
+    return value if found is None else found[0].build(found[1])

@@ -1,0 +1,96 @@
+"""What Python would know about an array that JAX does not: whose memory it shares, and whether
+it may really be a Python number."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+
+from autolist.runtime.core.context import here
+
+#: Stands for memory that an earlier iteration of a staged loop left with two holders.
+SHARED = -1
+_tokens = itertools.count()
+
+
+@dataclasses.dataclass(slots=True)
+class Provenance:
+    watcher: Any
+    #: The blocks of memory that it might be, or be part of, under NumPy's rules.
+    memory: frozenset[int]
+    #: For `base[i]`: the memory of `base`, and `i`.
+    row: tuple[frozenset[int], Any] | None = None
+    #: Whether on some paths Python has a plain number here.
+    promoted: bool = False
+    #: Whether Python may have here an array that also exists elsewhere, as the same object.
+    copied: bool = False
+
+
+def of(array: Any, blocks: Iterable[int] = ()) -> Provenance:
+    known = {} if here.session is None else here.session.arrays
+    key = id(array)
+    if key not in known:
+        watcher = weakref.ref(array, lambda _: known.pop(key, None))
+        known[key] = Provenance(watcher, frozenset(blocks) or new_memory())
+    found: Provenance = known[key]
+    return found
+
+
+def new_memory() -> frozenset[int]:
+    return frozenset([next(_tokens)])
+
+
+def memory(value: Any) -> frozenset[int]:
+    return of(value).memory if isinstance(value, jax.Array) and value.ndim else frozenset()
+
+
+def known_memory(array: Any) -> frozenset[int]:
+    """`memory`, without starting a record for an array that nothing relates to."""
+    return (
+        memory(array)
+        if here.session is not None and id(array) in here.session.arrays
+        else frozenset()
+    )
+
+
+def share(array: Any, blocks: Iterable[int]) -> Any:
+    """Note that `array` may be, or be a view of, the given memory."""
+    if blocks and isinstance(array, jax.Array) and array.ndim:
+        of(array, blocks).memory |= frozenset(blocks)
+    return array
+
+
+def view(array: Any, base: Any, row: Any = None) -> Any:
+    """Note that NumPy would make `array` a view of `base`."""
+    if array is not base and isinstance(array, jax.Array) and array.ndim:
+        share(array, memory(base))
+        of(array).row = None if row is None else (memory(base), row)
+    return array
+
+
+def inherit(array: Any, original: Any) -> Any:
+    """`array` is `original` in another trace."""
+    if (
+        here.session is not None
+        and id(original) in here.session.arrays
+        and isinstance(array, jax.Array)
+    ):
+        theirs = of(original)
+        ours = of(array, theirs.memory)
+        ours.memory |= theirs.memory
+        ours.promoted |= theirs.promoted
+        ours.copied |= theirs.copied
+    return array
+
+
+def is_promoted(array: Any) -> bool:
+    return here.session is not None and id(array) in here.session.arrays and of(array).promoted
+
+
+def is_copy(array: Any) -> bool:
+    return here.session is not None and id(array) in here.session.arrays and of(array).copied

@@ -1,0 +1,98 @@
+"""Giving up on staging, in a way that the user's `except` cannot intercept."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import ParamSpec, TypeVar
+
+import jax
+
+from autolist import facts
+from autolist.errors import ConversionError, Location, describe
+from autolist.runtime.core.context import here
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+TRACING_ERRORS = (
+    jax.errors.JAXTypeError,
+    jax.errors.JAXIndexError,
+    jax.errors.UnexpectedTracerError,
+)
+
+
+class Abandon(BaseException):
+    """Unwinds the trace in progress. Generated code lets it through every handler."""
+
+
+class Refusal(Abandon):
+    """This code cannot be staged. If no loop around it can run in Python, the user is told."""
+
+    def __init__(
+        self, reason: str, remedy: str, *, effect: bool = False, where: Location | None = None
+    ) -> None:
+        super().__init__(reason)
+        self.reason, self.remedy = reason, remedy
+        #: An effect rules out every enclosing loop, not only the nearest.
+        self.effect = effect
+        self.where = where or user_location()
+
+    def error(self) -> ConversionError:
+        return ConversionError(describe(self.where, self.reason, self.remedy))
+
+
+def user_frame() -> FrameType | None:
+    """The innermost frame of converted code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and facts.lookup(frame.f_code) is None:
+        frame = frame.f_back
+    return frame
+
+
+def user_location() -> Location | None:
+    frame = user_frame()
+    if frame is None:
+        return None if here.session is None else here.session.where
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def raised_at(error: BaseException) -> Location | None:
+    """The innermost line of converted code that `error` passed through."""
+    where, traceback = None, error.__traceback__
+    while traceback is not None:
+        code = traceback.tb_frame.f_code
+        if facts.lookup(code) is not None:
+            where = Location(code.co_filename, traceback.tb_lineno)
+        traceback = traceback.tb_next
+    return where
+
+
+def because_of(error: Exception) -> Refusal:
+    """The refusal for an exception that tracing may have caused."""
+    summary = str(error).strip().split("\n")[0].rstrip(".")
+    remedy = "Keep shapes and other values that Python must know independent of traced data"
+    if isinstance(error, jax.errors.TracerArrayConversionError):
+        remedy = "Use the matching function of `jax.numpy` in place of NumPy's"
+    refusal = Refusal(
+        f"tracing raised {type(error).__name__}: {summary}", remedy, where=raised_at(error)
+    )
+    refusal.__cause__ = error
+    return refusal
+
+
+def reported(fn: Callable[P, T]) -> Callable[P, T]:
+    """For public entry points: outside converted code, a refusal is a `ConversionError` at once."""
+
+    @functools.wraps(fn)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return fn(*args, **kwargs)
+        except Refusal as refusal:
+            if here.session is not None:
+                raise
+            raise refusal.error() from None
+
+    return wrapper

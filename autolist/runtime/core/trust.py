@@ -1,0 +1,139 @@
+"""Which code is the user's, and which is known to have no effects.
+
+Nothing is trusted wholesale that keeps state in Python: Flax's `make_rng` inside a `scan` would
+repeat its noise.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import site
+import sys
+import sysconfig
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+import jax
+import numpy as np
+
+#: Attributes that `pure` and `do_not_convert` set, each to the very object that was marked.
+PURE, UNCONVERTED = "__autolist_pure__", "__autolist_unconverted__"
+
+_PATHS = sysconfig.get_paths()
+_INSTALLED = tuple(
+    os.path.join(path, "")
+    for path in {
+        _PATHS["stdlib"],
+        _PATHS["purelib"],
+        _PATHS["platlib"],
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    }
+)
+FUNCTIONAL = frozenset(["jax", "jaxlib", "optax", "equinox", "chex", "einops", "ml_dtypes"])
+#: Never converted, wherever they are installed.
+_LIBRARIES = FUNCTIONAL | {"autolist", "numpy", "scipy", "flax"}
+PURE_MODULES = frozenset(
+    ["math", "cmath", "numpy", "_operator", "operator", "scipy.special", "statistics", "fractions"]
+)
+_IMPURE_NAMES = frozenset(
+    """copyto put place putmask put_along_axis fill_diagonal save savez savetxt savez_compressed
+    load loadtxt genfromtxt fromfile seterr set_printoptions at fill sort resize partition tofile
+    itemset setflags setitem delitem call apply_along_axis vectorize fromfunction fromiter iadd
+    isub imul itruediv ifloordiv imod ipow imatmul ilshift irshift iand ior ixor iconcat""".split()
+)
+
+#: Installed packages whose functions were passed to `convert`, and so count as the user's.
+user_packages: set[str] = set()
+
+
+def is_marked(fn: Any, mark: str) -> bool:
+    return getattr(fn, "__dict__", {}).get(mark) is not None and vars(fn)[mark]() is fn
+
+
+def module_of(fn: Any) -> str:
+    """The module in which a callable was really defined, whatever `functools.wraps` says."""
+    kind = type(fn)
+    if kind is FunctionType:
+        return str(fn.__globals__.get("__name__"))
+    if kind is MethodType:
+        return module_of(fn.__func__)
+    if kind is BuiltinFunctionType:
+        return (
+            fn.__module__
+            or (fn.__self__ if isinstance(fn.__self__, type) else type(fn.__self__)).__module__
+        )
+    return str(fn.__module__ if isinstance(fn, type) else kind.__module__)
+
+
+# A tracer's methods all have the same `__name__`.
+_TRACER_METHODS = {id(method): name for name, method in vars(jax.core.Tracer).items()}
+
+
+def name_of(fn: Any) -> str:
+    return _TRACER_METHODS.get(id(getattr(fn, "__func__", fn))) or str(
+        getattr(fn, "__name__", "")
+    ).lstrip("_")
+
+
+def package_of(fn: Any) -> str:
+    return module_of(fn).partition(".")[0]
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_installed(filename: str) -> bool:
+    folders = filename.split(os.sep)
+    return (
+        filename.startswith((*_INSTALLED, "<frozen"))
+        or "site-packages" in folders
+        or "dist-packages" in folders
+    )
+
+
+def is_user_code(fn: FunctionType) -> bool:
+    package = package_of(fn)
+    return package not in _LIBRARIES and (
+        package in user_packages or not _is_installed(fn.__code__.co_filename)
+    )
+
+
+def is_library_class(kind: type) -> bool:
+    package = package_of(kind)
+    if (file := getattr(sys.modules.get(kind.__module__), "__file__", None)) is None:
+        return package in sys.stdlib_module_names
+    return package in _LIBRARIES or (package not in user_packages and _is_installed(file))
+
+
+def is_functional(fn: Any) -> bool:
+    """Whether `fn` comes from a library that takes arrays and leaves Python's state alone."""
+    if package_of(fn) in FUNCTIONAL or (
+        isinstance(fn, type) and package_of(type(fn)) in FUNCTIONAL
+    ):
+        return True
+    owner = getattr(fn, "__self__", None)
+    if isinstance(owner, jax.Array) or module_of(fn).startswith("flax.struct"):
+        return True
+    # These two are Flax's functional interface, which makes all its state anew.
+    if module_of(fn).startswith("flax.") and getattr(fn, "__name__", "") in (
+        "apply",
+        "init",
+        "apply_gradients",
+    ):
+        return (
+            type(fn) is MethodType
+            and getattr(owner, "scope", None) is None
+            and dataclasses.is_dataclass(owner)
+        )
+    return False
+
+
+def is_pure_on_host(fn: Any) -> bool:
+    """Whether `fn` is a function of Python or NumPy values with no effect."""
+    module = module_of(fn)
+    if not {module, module.partition(".")[0]} & PURE_MODULES or module.startswith(
+        ("numpy.random", "numpy.testing")
+    ):
+        return False
+    return fn is np.sort or fn is np.resize or getattr(fn, "__name__", "") not in _IMPURE_NAMES

@@ -1,0 +1,89 @@
+"""The user's callables, as libraries and other unconverted code get them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import jax
+
+from autolist.runtime.core import hooks, trust
+from autolist.runtime.core.context import Options
+from autolist.runtime.core.symbolic import Aware
+from autolist.runtime.dispatch import boundary
+from autolist.runtime.dispatch.comprehensions import Each
+from autolist.runtime.values import vetting
+
+Function = Callable[..., Any]
+_TRANSFORMATIONS = frozenset("grad value_and_grad jacfwd jacrev hessian vmap jvp vjp".split())
+_WRAPPER = "__autolist_callback__"
+
+
+class Converted(Aware):
+    """A callable that runs converted, for callers that are not."""
+
+    def __init__(self, fn: Function, options: Options | None) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn, self._options = fn, options
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return boundary.run(self._resolve, self._options, args, kwargs)
+
+    def _resolve(self) -> Function:
+        return hooks.call(self._fn)
+
+    # Equal wrappers let `jax.jit` and `lax.scan` find their earlier traces.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and (other._fn, other._options) == (
+            self._fn,
+            self._options,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._fn) if type(self._fn) in (FunctionType, MethodType) else id(self._fn)
+
+
+def converted(fn: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments for a library's function, which is to call the user's back converted."""
+    result = list(map(_as_callback, args))
+    # Anywhere else, an object that can be called may be meant as a pytree.
+    if args and _is_convertible(type(args[0]).__call__) and _transforms_a_function(fn):
+        result[0] = Converted(args[0], None)
+    return tuple(result), {name: _as_callback(value) for name, value in kwargs.items()}
+
+
+def _transforms_a_function(fn: Any) -> bool:
+    return trust.package_of(fn) == "jax" and getattr(fn, "__name__", "") in _TRANSFORMATIONS
+
+
+def _is_convertible(fn: Any) -> bool:
+    return (
+        type(fn) is FunctionType
+        and trust.is_user_code(fn)
+        and not trust.is_marked(fn, trust.UNCONVERTED)
+    )
+
+
+def _as_callback(value: Any) -> Any:
+    if type(value) is Each:
+        return value.plain()
+    inner = value.func if type(value) is functools.partial else value
+    if not _is_convertible(inner.__func__ if type(inner) is MethodType else inner):
+        return value
+    if type(value) is not FunctionType or value.__closure__:
+        return Converted(value, None)
+    # The same wrapper each time, because JAX's caches only hold their keys weakly.
+    wrapper = vars(value).get(_WRAPPER)
+    if wrapper is None or wrapper._fn is not value:
+        wrapper = vars(value)[_WRAPPER] = Converted(value, None)
+    return wrapper
+
+
+def leads_to_user_code(fn: Any) -> bool:
+    """Whether a library hands its arguments on to the user's code, without tracing them all."""
+    if fn is jax.tree.map or fn is jax.tree_util.tree_map:
+        return True
+    wrapped = getattr(fn, "__wrapped__", None) if type(fn) is FunctionType else None
+    return isinstance(wrapped, Converted) or bool(vetting.user_code_in(wrapped, depth=1))

@@ -1,0 +1,196 @@
+"""Leaving converted code. No stand-in may outlive a call."""
+
+from __future__ import annotations
+
+import gc
+from collections import deque
+from types import CellType, FunctionType
+from typing import Any
+
+from autolist.errors import ConversionError
+from autolist.runtime.branching import distribute
+from autolist.runtime.branching.branches import merge
+from autolist.runtime.core import context, faults, nodes, ownership
+from autolist.runtime.core.context import Region, Session
+from autolist.runtime.core.journal import Items, Mapping, Variable
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.lists import rope
+from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values.choice import Choice, alternatives
+from autolist.runtime.values.composites import Either
+from autolist.runtime.values.forms import Tensor
+from autolist.runtime.values.segment import Segment
+
+_LONGEST_FOR_LIBRARY = 1024
+
+
+class Departure:
+    """Replaces the stand-ins in a call's result, and in whatever else the call leaves behind."""
+
+    def __init__(self, region: Region, held: list[Any], is_callback: bool) -> None:
+        self.is_callback = is_callback
+        self.region, self.held, self.done = region, held, {}  # type: ignore[var-annotated]
+        self.entries = {} if region.journal is None else region.journal.entries
+        context.session().plain_lists.clear()
+        self.own = self._ownership()
+        if any(
+            key not in self.own and not _is_quick_to_fill(home)
+            for key, home in region.homes.items()
+        ):
+            gc.collect()  # Garbage in a cycle may be all that holds it.
+            self.own = self._ownership()
+
+    def _ownership(self) -> set[int]:
+        region = self.region
+        return ownership.exclusive(
+            self.held, region.homes, region.entangled, region.iterators, self.entries
+        )
+
+    def finish(self) -> None:
+        self.held[0] = self.value(self.held[0])
+        region = self.region
+        for key, home in list(region.homes.items()):
+            if key not in self.own and containers.has_runs(home):
+                self._fill(home)
+        if region.parent is None:
+            for slot, old in list(self.entries.values()):
+                if id(slot.owner) not in self.own and not slot.unchanged(old, new := slot.read()):
+                    if type(slot) is Variable and type(new) is Choice:
+                        continue  # It refuses by itself, should a closure ever read it.
+                    slot.write(
+                        self._inside(new) if isinstance(slot, Items | Mapping) else self.value(new)
+                    )
+        region.homes.clear()
+        region.entangled.clear()
+        self.done.clear()
+
+    def _fill(self, container: Any) -> None:
+        if type(containers.length(container)) is not int:
+            raise Refusal(
+                "a list whose length depends on traced data outlives the call, as an "
+                "argument, attribute or global",
+                "Build it in a local variable and return it",
+                where=self.region.where,
+            )
+        rope.realize(container)
+
+    def value(self, value: Any) -> Any:
+        if id(value) not in self.done:
+            self.done[id(value)] = value, value
+            self.done[id(value)] = value, self._convert(value)
+        return self.done[id(value)][1]
+
+    def _convert(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Number:
+            return value.weak()
+        if kind is Choice:
+            return self.value(self._decided(value))
+        if kind is Stack:
+            return TensorList._of([value.run])
+        if kind is Segment:
+            return value.converted(unify.by_value(value.form)) if not context.is_direct() else value
+        if isinstance(value, Symbolic):
+            return value.plain()
+        if kind is TensorList and "_flat" in vars(value):
+            return value
+        if kind in (list, deque) and containers.has_runs(value):
+            is_built = not all(type(p) is not Segment or p.is_listed and p.is_known for p in value)
+            # A library may hold the result against a real list, as `lax.scan` does its carry.
+            size = containers.length(value)
+            is_built &= not (
+                self.is_callback and type(size) is int and size <= _LONGEST_FOR_LIBRARY
+            )
+            if kind is list and is_built and (id(value) in self.own or context.is_staging()):
+                return TensorList._of(map(self.value, containers.settled(value)))
+            self._fill(value)
+        if kind is FunctionType and id(value) in self.own:
+            self.value(value.__closure__)
+        elif kind is CellType and id(value) in self.own:
+            Variable(value).write(self.value(Variable(value).read()))
+        elif (
+            id(value) in self.own
+            or id(value) in self.region.entangled
+            or nodes.is_immutable(value)
+            or kind in (list, dict)
+        ):
+            return self._inside(value)
+        return value
+
+    def _inside(self, value: Any) -> Any:
+        if (found := nodes.split(value)) is not None:
+            children = [self.value(child) for child in found[1]]
+            if any(new is not old for new, old in zip(children, found[1], strict=True)):
+                self.own.add(id(result := nodes.refill(value, found[0], children)))
+                return result
+        return value
+
+    def _decided(self, choice: Choice) -> Any:
+        """A result has one structure. Others that the data may call for are run-time errors."""
+        options = alternatives(choice)
+        forms = {tag: unify.describe(option, unify.as_private) for tag, option in options}
+        if (array := unify.as_one_array(list(forms.values()))) is not None:
+            return array.pack(choice)[0]
+        main = max(
+            forms,
+            key=lambda tag: sum(
+                1 + isinstance(leaf, Tensor) * (1 + len(leaf.stored.shape))
+                for leaf in forms[tag].leaves
+            ),
+        )
+        if (
+            not forms[main].leaves
+            and len({type(option) for _, option in options} - {list, dict, tuple}) > 0
+        ):
+            distribute.refuse(choice)
+        result = choice._options[main]
+        for tag, option in options:
+            if tag != main and isinstance(unify.join(forms[main], forms[tag]), Either):
+                message = (
+                    f"for this data a result is {unify.summary(forms[tag])}, but a traced "
+                    f"function must always return {unify.summary(forms[main])}. Give it the same "
+                    "type and shape on every path"
+                )
+                faults.require(
+                    choice._tag != tag,
+                    ConversionError,
+                    message.replace("{", "{{").replace("}", "}}"),
+                )
+            elif tag != main:
+                result = merge(
+                    choice._tag == tag, option, result, unify.as_private, unify.as_private
+                )
+        self.own.update(id(part) for part in _containers(result))
+        return result
+
+
+def _containers(value: Any) -> list[Any]:
+    found = nodes.split(value)
+    return (
+        []
+        if found is None
+        else [value, *(part for child in found[1] for part in _containers(child))]
+    )
+
+
+def _is_quick_to_fill(container: Any) -> bool:
+    size = segment.length_of(container)
+    return type(size) is int and size < 10_000 and context.is_direct()
+
+
+def refill_strays(session: Session) -> None:
+    """Find the plain lists that still hold a segment, such as a copy stored in an attribute."""
+    session.plain_lists.clear()
+    strays = [run for run in (session.segments or {}).values() if type(run) is Segment]
+    for holder in gc.get_referrers(*strays) if strays else ():
+        if (
+            holder is not strays
+            and type(holder) in (list, deque)
+            and type(segment.length_of(holder)) is int
+        ):
+            if context.is_direct():
+                rope.realize(holder)

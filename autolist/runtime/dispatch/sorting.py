@@ -1,0 +1,65 @@
+"""`sorted` and `list.sort`, for keys that are traced."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist.errors import ConversionError
+from autolist.runtime.core import buffer, context, faults
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.dispatch import comprehensions, escape
+from autolist.runtime.dispatch.comprehensions import Each
+from autolist.runtime.lists import rope
+from autolist.runtime.numeric import numbers
+from autolist.runtime.values import containers, unify
+from autolist.runtime.values.composites import Node
+from autolist.runtime.values.forms import Leaf
+from autolist.runtime.values.segment import Segment
+
+
+def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
+    """`sorted`, whose `key` is converted already."""
+    if context.is_direct():
+        return sorted(comprehensions.iterate(iterable), key=key, reverse=reverse)
+    items = comprehensions.list_(iterable)
+    keys = items if key is None else comprehensions.list_(Each(items, key))
+    if _compares_in_python(keys):
+        items, keys = rope.expanded(items), rope.expanded(keys)
+        return [items[i] for i in sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)]
+    order = _order(rope.coalesced(containers.settled(keys)), bool(reverse))
+    whole = rope.coalesced(containers.settled(items))
+    result = whole.picked(lambda places: buffer.resize(order, len(places)), whole.length)
+    return containers.new_list([dataclasses.replace(result, is_listed=result.is_known)])
+
+
+def _compares_in_python(keys: list[Any]) -> bool:
+    if not containers.has_runs(keys) and len(keys) < 2:
+        return True
+    # Pairs such as `(name, array)` are mostly settled by their first items.
+    return not escape.is_unknown([key[:1] if type(key) is tuple else key for key in keys])
+
+
+def _order(keys: Segment, reverse: bool) -> Any:
+    """The index of each element in turn, with equal keys in their old order as in Python."""
+    form = keys.form
+    is_tuple = isinstance(form, Node) and issubclass(form.layout.kind, tuple)
+    parts = form.parts if is_tuple else [form]
+    if not all(isinstance(part, Leaf) and not part.stored.shape for part in parts):
+        raise Refusal(
+            f"traced values are sorted by a {unify.summary(form)}",
+            "Give a `key` that is a number or a tuple of numbers",
+        )
+    columns, is_real = map(lax.stop_gradient, keys.window(keys.rows)), keys.mask(keys.rows)
+    places = jnp.arange(keys.rows, dtype=np.int32)
+    with jax.enable_x64(True):
+        operands = [~is_real, *columns, -places if reverse else places]
+        has_nan = jnp.stack([(column != column) & is_real for column in operands]).any()
+        order = jnp.abs(lax.sort(operands, num_keys=len(operands))[-1])
+    faults.require(~has_nan, ConversionError, "a key to sort by is NaN. Filter those out first")
+    return order[numbers.array_of(keys.length, np.int32) - 1 - places] if reverse else order

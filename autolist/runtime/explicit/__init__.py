@@ -1,0 +1,1 @@
+"""The immutable lists: `TensorArray` and `list_ops`."""

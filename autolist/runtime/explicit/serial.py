@@ -1,0 +1,103 @@
+"""How an immutable list is taken apart and rebuilt: as a pytree, in a pickle, in an export."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.export
+import numpy as np
+
+from autolist.runtime.explicit.elements import Declaration, PartialShape
+from autolist.runtime.explicit.immutable import ImmutableList
+from autolist.runtime.explicit.packed import Packed
+from autolist.runtime.explicit.ragged import Ragged
+
+FORMAT_VERSION = 1
+
+L = TypeVar("L", bound=ImmutableList)
+
+_PACKED_KEYS = tuple(map(jax.tree_util.GetAttrKey, ("buffer", "length", "written")))
+
+
+class Layout(NamedTuple):
+    """All that is static about a list. A change here needs a new `FORMAT_VERSION`."""
+
+    dtype: Any
+    shape: PartialShape
+    uniform: bool
+    dynamic: bool
+    limit: int | None
+    sizing: Any  # None for ragged storage
+
+
+def register(cls: type[L]) -> type[L]:
+    """Makes `cls` a pytree, which an exported function can also take and return."""
+    jax.tree_util.register_pytree_with_keys(
+        cls, _flatten_with_keys, lambda layout, leaves: _unflatten(cls, layout, leaves), _flatten
+    )
+    jax.export.register_pytree_node_serialization(
+        cls,
+        serialized_name=f"autolist.{cls.__name__}",
+        serialize_auxdata=_dump_layout,
+        deserialize_auxdata=_load_layout,
+    )
+    return cls
+
+
+def reduce(value: ImmutableList) -> tuple[Any, ...]:
+    leaves, layout = _flatten(value)
+    return restore, (FORMAT_VERSION, type(value), tuple(layout), leaves)
+
+
+def restore(version: int, *state: Any) -> ImmutableList:
+    """Pickles name this function, so it must stay where it is."""
+    _check_version(version)
+    cls, layout, leaves = state
+    return _unflatten(cls, Layout(*layout), leaves)
+
+
+def _check_version(version: int) -> None:
+    if version != FORMAT_VERSION:
+        raise pickle.UnpicklingError(
+            f"This list was saved in format {version}, but this autolist reads format "
+            f"{FORMAT_VERSION}. Load it with the autolist that saved it, or a newer one."
+        )
+
+
+def _flatten(value: ImmutableList) -> tuple[tuple[Any, ...], Layout]:
+    store = value._store
+    declared = store.declared
+    static = (declared.dtype, declared.shape, declared.uniform, declared.dynamic, store.limit)
+    if isinstance(store, Ragged):
+        return store.rows, Layout(*static, None)
+    return (store.data, store.count, store.mask), Layout(*static, store.sizing)
+
+
+def _flatten_with_keys(value: ImmutableList) -> tuple[list[Any], Layout]:
+    leaves, layout = _flatten(value)
+    keys = _PACKED_KEYS if layout.sizing else map(jax.tree_util.SequenceKey, range(len(leaves)))
+    return list(zip(keys, leaves)), layout
+
+
+def _unflatten(cls: type[L], layout: Layout, leaves: Any) -> L:
+    declared = Declaration(layout.dtype, layout.shape, layout.uniform, layout.dynamic)
+    if layout.sizing is None:
+        return cls._of(Ragged(declared, layout.limit, tuple(leaves)))
+    return cls._of(Packed(declared, layout.limit, layout.sizing, *leaves))
+
+
+def _dump_layout(layout: Layout) -> bytes:
+    # JSON, not a pickle: loading an export must not run code.
+    return json.dumps([FORMAT_VERSION, *layout._replace(dtype=str(layout.dtype))]).encode()
+
+
+def _load_layout(data: bytes) -> Layout:
+    version, *fields = json.loads(data)
+    _check_version(version)
+    layout = Layout(*fields)
+    key = jax.random.key_dtype()
+    dtype = key if layout.dtype == str(key) else np.dtype(layout.dtype)
+    return layout._replace(dtype=dtype, shape=None if layout.shape is None else tuple(layout.shape))

@@ -1,0 +1,1 @@
+"""Staging a loop: tracing its body, planning its state, and handing it to `lowering`."""

@@ -1,0 +1,220 @@
+"""How each number and array of a loop's state gets from one iteration to the next.
+
+Every plan starts as the most hopeful guess, and is weakened until a trace of the body confirms it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from autolist.runtime.core import avals, buffer, provenance
+from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.lowering.program import Tracing
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.numbers import Atom, Number, span_of
+from autolist.runtime.numeric.replay import Level
+from autolist.runtime.numeric.spans import ANY, INT64, ZERO, Span
+from autolist.runtime.values.forms import Leaf, Scalar
+
+
+@dataclasses.dataclass
+class Iteration:
+    """The iteration being traced."""
+
+    tracing: Tracing
+    level: Level
+    index: Any
+    #: The most iterations there can be.
+    most: int
+    #: Whether the number of iterations depends on the data, which leaves nothing to replay.
+    is_dynamic: bool
+    #: The mesh axes over which the number of iterations differs, inside `shard_map`.
+    varying: frozenset[Any] = frozenset()
+
+
+@dataclasses.dataclass
+class Plan:
+    varies: bool = False
+    static: bool = True
+    #: For an int: what one iteration adds, and the values that it takes.
+    step: Span = ZERO
+    total: Span | None = None
+    revisions: int = 0
+    #: For an array: whether something else may hold its memory.
+    shared: bool = False
+    #: For an int: what is known of it from elsewhere, as of a list's length.
+    limit: Span = ANY
+    #: The mesh axes that it comes to vary over, inside `shard_map`.
+    varying: frozenset[Any] = frozenset()
+
+    @property
+    def counts(self) -> bool:
+        return self.step.lo == self.step.hi
+
+    def learn(self, leaf: Leaf, before: Any, after: Any) -> bool:
+        """Take in what one trace did, and tell whether that contradicts the plan."""
+        if after is ANYTHING or numbers.same(before, after):
+            if not (self.varies and getattr(leaf, "kind", None) is int):
+                return False
+            after = before
+        was = dataclasses.replace(self)
+        self.varies = True
+        if isinstance(leaf, Scalar):
+            self.static &= numbers.is_static(after)
+            if leaf.kind is int:
+                self._learn_range(before, after, first=not was.varies)
+                if self.counts and was.counts:
+                    was.static = self.static
+        return self != was
+
+    def _learn_range(self, before: Any, after: Any, first: bool) -> None:
+        reached = span_of(after)
+        if before is ANYTHING:
+            self.step, self.total = ANY, reached
+            return
+        gap = numbers.difference(after, before)
+        step = span_of(gap)
+        if first:
+            self.step, self.total = step, None
+        elif not step <= self.step:
+            builds_on_it = (
+                type(before) is not Number
+                or type(gap) is not Number
+                or not before.terms.keys() & gap.terms.keys()
+            )
+            self.step = (
+                ANY
+                if not builds_on_it
+                else self.step.widened(step)
+                if self.revisions
+                else self.step | step
+            )
+            self.revisions += 1
+            self.total = None
+        # `total` only has to bound the directions in which `step` does not.
+        needed = Span(
+            reached.lo if self.step.lo < -(2**30) else ANY.lo,
+            reached.hi if self.step.hi > 2**30 else ANY.hi,
+        )
+        if self.total is None:
+            self.total = needed
+        elif not reached <= self.total | (span_of(before) & self.total):
+            self.total = self.total.widened(reached)
+
+
+class Carried:
+    """One leaf of the state, in one trace."""
+
+    def __init__(self, leaf: Leaf, plan: Plan, initial: Any, iteration: Iteration) -> None:
+        self.leaf, self.plan, self.initial, self.iteration = leaf, plan, initial, iteration
+        #: The body's input, if the device carries it.
+        self.placeholder: Any = None
+        #: The atom, if the host replays it.
+        self.atom: Atom | None = None
+        self.after: Any = None
+        self.before = self._input()
+
+    @property
+    def start(self) -> Any:
+        if self.initial is not ANYTHING:
+            return self.initial
+        return self.leaf.blank() if isinstance(self.leaf, Scalar) else self.leaf.to_array(ANYTHING)
+
+    @property
+    def _is_int(self) -> bool:
+        return getattr(self.leaf, "kind", None) is int
+
+    @property
+    def _base(self) -> Any:
+        """What an int is measured from. Keeping a symbolic start outside the carry lets an
+        enclosing loop see how much this one adds."""
+        relative = self._is_int and type(self.initial) is Number and self.plan.step != ANY
+        return self.initial if relative else 0
+
+    def span(self, trips: int) -> Span:
+        """The values that an int can have after at most `trips` iterations."""
+        start = span_of(self.start)
+        reached = (start + self.plan.step * Span(0, max(trips, 0))) & (
+            start | (self.plan.total or ANY)
+        )
+        return reached & self.plan.limit
+
+    def _offset_span(self, trips: int) -> Span:
+        if not self._is_int:
+            return ANY
+        if type(self._base) is not Number:
+            return self.span(trips)
+        return self.plan.step * Span(0, max(trips, 0)) & self.span(trips) + span_of(
+            self._base
+        ) * Span(-1, -1)
+
+    def _value(self, offset: Any, trips: int) -> Any:
+        if not self._is_int:
+            return offset
+        return numbers.limited(
+            numbers.difference(offset, numbers.difference(0, self._base)),
+            self.span(trips) & (ANY if self.atom else INT64),
+        )
+
+    def _input(self) -> Any:
+        plan, iteration = self.plan, self.iteration
+        if not plan.varies:
+            return self.initial
+        if not isinstance(self.leaf, Scalar):
+            self.placeholder = self._like(self.start)
+            return provenance.share(
+                self.placeholder,
+                [*provenance.memory(self.placeholder), *[provenance.SHARED] * plan.shared],
+            )
+        if self._is_int and plan.counts:
+            return self.start + plan.step.lo * iteration.index
+        kind, span = self.leaf.kind, self._offset_span(iteration.most - 1)
+        if plan.static and numbers.is_static(self.start) and not iteration.is_dynamic:
+            self.atom = Atom(kind, span, level=iteration.level)
+            return self._value(Number.of(self.atom), iteration.most - 1)
+        self.dtype = numbers.storage_dtype(kind, self._offset_span(iteration.most))
+        self.placeholder = self._like(self._stored(self.start))
+        return self._value(numbers.from_array(self.placeholder, kind, span), iteration.most - 1)
+
+    def _like(self, value: Any) -> Any:
+        axes = self.plan.varying | self.iteration.varying
+        return self.iteration.tracing.like(avals.varying(value, axes))
+
+    def offset(self, value: Any) -> Any:
+        return numbers.difference(value, self._base) if self._is_int else value
+
+    def _stored(self, value: Any) -> Any:
+        value = self.offset(value)
+        return value.array(self.dtype) if type(value) is Number else buffer.cast(value, self.dtype)
+
+    def output(self) -> Any:
+        """The array that the body passes on."""
+        if self.after is ANYTHING:
+            return self.placeholder
+        return self._stored(self.after) if isinstance(self.leaf, Scalar) else self.after
+
+    def first(self) -> Any:
+        """The array that the loop starts from."""
+        return self._stored(self.start) if isinstance(self.leaf, Scalar) else self.start
+
+    def final(self, result: Any, trips: Any) -> Any:
+        """The value after the loop. `result` is from the device or the host, if either had it."""
+        if not self.plan.varies:
+            return self.initial
+        if self._is_int and self.plan.counts:
+            return self.start + self.plan.step.lo * trips
+        if not isinstance(self.leaf, Scalar):
+            return result
+        span = self._offset_span(self.iteration.most)
+        if self.atom is None:
+            result = numbers.from_array(result, self.leaf.kind, span)
+        elif type(result) is Number and self._is_int:
+            result.atom.span = span
+        return self._value(result, self.iteration.most)
+
+
+def index_dtype(most: int) -> np.dtype[Any]:
+    return np.dtype(np.int32 if most < 2**31 else np.int64)

@@ -1,0 +1,165 @@
+"""Everything that a trace of a loop could depend on, where that is simple enough to list."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import itertools
+import sys
+import weakref
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import jax
+import numpy as np
+
+from autolist.runtime.core import reach
+from autolist.runtime.core.journal import Variable
+from autolist.runtime.core.symbolic import UNDEFINED
+from autolist.runtime.looping import sources
+from autolist.runtime.looping.request import Request
+
+_MOST_VALUES = 300
+_BY_VALUE = frozenset([int, bool, str, bytes, range, type(None)])
+_LIBRARIES = ("jax", "numpy", "math")
+_OPERATORS = "autolist.runtime.operators"
+
+
+class TooComplex(Exception):
+    """The loop can reach something whose changes would go unnoticed."""
+
+
+class _Same:
+    """Equal for the very same object, which it does not keep alive."""
+
+    def __init__(self, value: Any) -> None:
+        self.key, self.value = id(value), weakref.ref(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self.value() is other.value() is not None
+
+    def __hash__(self) -> int:
+        return self.key
+
+
+_settings_seen = itertools.count()
+
+
+@jax.jit
+def _traced_once_for_each_setting() -> jax.Array:
+    return jax.numpy.zeros((0, next(_settings_seen)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _reaches_further(code: CodeType) -> bool:
+    """Whether the code can get at values that its globals and cells do not show."""
+    peeks = {"globals", "id", "hash", "__import__"}.intersection(reach.names_in(code))
+    return bool(peeks or reach.names_used_by(code, "IMPORT_NAME"))
+
+
+def _is_from_library(value: Any) -> bool:
+    module = str(getattr(value, "__module__", ""))
+    found = getattr(sys.modules.get(module), str(getattr(value, "__name__", "")), None)
+    return found is value and module.partition(".")[0] in _LIBRARIES
+
+
+class Inputs:
+    """`key` is equal for two requests that can differ only in the values in `arrays`.
+
+    `request` is a copy with `stand_in` applied to each of those.
+    """
+
+    def __init__(
+        self, request: Request, stand_in: Callable[[Any], Any] = lambda array: array
+    ) -> None:
+        self.arrays: list[Any] = []
+        self._stand_in, self._parts = stand_in, [request[1:], request.spec.has_else]
+        self._copies: dict[int, tuple[int, Any, Any]] = {}
+        spec = request.spec
+        body, test, source = (
+            self._visit(part, True) for part in (spec.body, spec.test, spec.source)
+        )
+        self.request = request._replace(
+            spec=dataclasses.replace(spec, body=body, test=test, source=source)
+        )
+        self.key = (*self._parts, jax.eval_shape(_traced_once_for_each_setting).shape)
+        del self._copies
+
+    def _visit(self, value: Any, is_local: bool) -> Any:
+        """Describe `value`, and copy it. What a global holds is not copied, so its arrays are
+        fixed."""
+        kind = type(value)
+        if len(self._parts) > _MOST_VALUES:
+            raise TooComplex
+        if kind in _BY_VALUE or kind is float or value is UNDEFINED:
+            self._parts.append((kind, value.hex() if kind is float else value))
+            return value
+        if id(value) in self._copies:
+            number, _, twin = self._copies[id(value)]
+            if twin is None or (not is_local and twin is not value):
+                raise TooComplex
+            self._parts.append(("again", number))
+            return twin
+        number = len(self._copies)
+        self._copies[id(value)] = number, value, None
+        self._parts.append(kind)
+        twin = self._copy(value, is_local)
+        twin = twin if is_local else value
+        self._copies[id(value)] = number, value, twin
+        return twin
+
+    def _copy(self, value: Any, is_local: bool) -> Any:
+        kind, visit = type(value), functools.partial(self._visit, is_local=is_local)
+        if isinstance(value, jax.Array):
+            self._parts.append(jax.typeof(value) if is_local else _Same(value))
+            self.arrays += [value] * is_local
+            return self._stand_in(value) if is_local else value
+        if kind in (tuple, list, dict):
+            self._parts.append(len(value))
+            return (
+                {visit(key): visit(item) for key, item in value.items()}
+                if kind is dict
+                else kind(map(visit, value))
+            )
+        if kind is CellType:
+            cell = Variable(CellType())
+            cell.write(visit(Variable(value).read()))
+            return cell.owner
+        if kind is ModuleType and (
+            value.__name__.partition(".")[0] in _LIBRARIES or value.__name__ == _OPERATORS
+        ):
+            self._parts.append(value.__name__)
+        elif isinstance(value, np.generic):
+            self._parts.append((value.dtype, value.tobytes()))
+        elif callable(value) and _is_from_library(value):
+            self._parts.append((value.__module__, value.__name__))
+        elif kind is type(_traced_once_for_each_setting):
+            self._parts.append(_Same(value))
+        elif kind is FunctionType and not vars(value) and not _reaches_further(value.__code__):
+            return self._function(value, visit)
+        elif kind in (sources.Cursor, sources.Zip, sources.Range, sources.Rows, sources.Reversed):
+            twin = copy.copy(value)
+            vars(twin).update(
+                {
+                    name: visit(part)
+                    for name, part in vars(value).items()
+                    if name not in ("home", "current")
+                }
+            )
+            return twin
+        else:
+            raise TooComplex
+        return value
+
+    def _function(self, fn: FunctionType, visit: Callable[[Any], Any]) -> FunctionType:
+        self._parts.append(_Same(fn.__code__))
+        closure = None if fn.__closure__ is None else tuple(map(visit, fn.__closure__))
+        twin = FunctionType(
+            fn.__code__, fn.__globals__, fn.__name__, visit(fn.__defaults__), closure
+        )
+        twin.__kwdefaults__ = visit(fn.__kwdefaults__)
+        for name in reach.global_names(fn.__code__):
+            self._visit(fn.__globals__.get(name, UNDEFINED), is_local=False)
+        return twin if closure or fn.__defaults__ or fn.__kwdefaults__ else fn

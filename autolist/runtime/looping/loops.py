@@ -1,0 +1,364 @@
+"""`for` and `while`: deciding which iterations run in Python and which are staged."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sized
+from types import CellType
+from typing import Any
+
+import jax
+
+from autolist.errors import FinalError
+from autolist.facts import Exit
+from autolist.runtime.branching import distribute, jumps
+from autolist.runtime.branching.branches import Block, Just, branch, is_genuine
+from autolist.runtime.branching.conditions import unless
+from autolist.runtime.branching.jumps import CONTINUE, Jump
+from autolist.runtime.core import context, hooks, journal
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Abandon, Refusal, because_of, user_location
+from autolist.runtime.lists import rope
+from autolist.runtime.looping import report, screening, sources, staged_loop
+from autolist.runtime.looping.assembly import Ending
+from autolist.runtime.looping.job import Raises
+from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request, Spec
+from autolist.runtime.looping.state import Peel
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.containers import contents
+
+SHORT = 8
+#: Short loops unroll only until their nested trip counts multiply to this.
+_MOST_UNROLLED = 64
+_MOST_PEELS = 6
+_NEVER = float("inf")
+
+
+def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None) -> Any:
+    if type(iterable) is Choice:
+        return distribute.over(iterable, lambda option: for_(option, body, orelse))
+    if (
+        type(iterable) is range
+        and len(iterable[: SHORT + 1]) <= SHORT
+        and context.session().unrolled * len(iterable) <= _MOST_UNROLLED
+    ):
+        return _finish(_unroll(iterable, body), orelse)
+    source = sources.of(iterable)
+    if source is None or (
+        not source.is_uniform and type(source.count) is int and not isinstance(source, sources.Lazy)
+    ):
+        return _finish(_unroll(iterable if source is None else contents(iterable), body), orelse)
+    cursor = sources.lazy(source)
+    try:
+        jump = _Run(Spec(user_location(), body, cursor, has_else=orelse is not None)).through()
+    except ChangesItsList as refusal:
+        if refusal.spec.source is not cursor or type(source) is not sources.Listed:
+            raise
+        jump = _by_index(source.container, cursor.cursors[0].position, body)
+    return _finish(jump, orelse)
+
+
+def _by_index(container: Any, start: Any, body: Callable[[Any], Any]) -> Jump | None:
+    """A `for` over a list whose length it changes, as the `while` loop that it is."""
+    position = CellType(start)
+
+    def step() -> Any:
+        index = position.cell_contents
+        journal.assign(journal.Variable(position, "the position in the list"), index + 1)
+        return _watching(body, rope.get(container, index))
+
+    return _Run(
+        Spec(
+            user_location(),
+            step,
+            test=lambda: position.cell_contents < containers.length(container),
+            has_else=True,
+        )
+    ).through()
+
+
+def while_(test: Block, body: Block, orelse: Block | None = None) -> Any:
+    return _finish(
+        _Run(Spec(user_location(), body, test=test, has_else=orelse is not None)).through(), orelse
+    )
+
+
+def _finish(jump: Jump | None, orelse: Block | None) -> Any:
+    if jump is None:
+        return None if orelse is None else orelse()
+    if orelse is None or Exit.NEXT not in jump.exits:
+        return jumps.absorb(jump, Exit.BREAK)
+    return branch(
+        jump.kind == int(Exit.NEXT), orelse, Just(jumps.absorb(jumps.taken(jump), Exit.BREAK))
+    )
+
+
+def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
+    """Python's own loop, but for jumps that are traced."""
+    session = context.session()
+    is_container = isinstance(items, Sized)
+    if type(items) not in (list, tuple, range):
+        screening.before_consuming(items)
+    outer = session.unrolled
+    session.unrolled *= max(len(items), 1) if type(items) in (range, tuple) else 1
+    jump = None
+    try:
+        size = len(items) if type(items) is list else None
+        for position, item in enumerate(items):
+            if jump is None:
+                jump = body(item)
+                if jump is None or jump is CONTINUE:
+                    jump = None
+                else:
+                    jump = jumps.absorb(jump, Exit.CONTINUE)
+            else:
+                jump = unless(
+                    jump,
+                    functools.partial(_iteration, body, item),
+                    like=body,
+                )
+            if jump is not None and Exit.NEXT not in jump.exits:
+                break
+            if size is not None and (
+                containers.has_runs(items) or (position > 2 * size + SHORT and context.is_staging())
+            ):
+                return unless(
+                    jump, functools.partial(_by_index, items, position + 1, body), like=body
+                )
+            if jump is not None and not is_container and not screening.is_finite(items):
+                raise Refusal(
+                    "a loop over an iterator is left on a condition that depends on traced data",
+                    "Loop over a `range`, an array or a list",
+                )
+    finally:
+        session.unrolled = outer
+    return jump
+
+
+def _iteration(body: Callable[[Any], Any], item: Any) -> Any:
+    return jumps.absorb(_watching(body, item), Exit.CONTINUE)
+
+
+def _is_on_list(spec: Spec) -> bool:
+    return type(spec.source) is sources.Cursor and type(spec.source.source) is sources.Listed
+
+
+def _is_jit_disabled() -> bool:
+    return bool(jax.config.jax_disable_jit)  # type: ignore[attr-defined]
+
+
+def _watching(body: Callable[..., Any], *item: Any) -> Any:
+    journal.watch(body)
+    return body(*item)
+
+
+@dataclasses.dataclass
+class _Run:
+    """One execution of a loop that could be staged."""
+
+    spec: Spec
+    #: The index of the next iteration.
+    index: int = 0
+    #: The index at which to try staging next.
+    next_try: float = 0
+    peels: int = 0
+    #: Staging must end before this index, because Python is to raise there.
+    stop: int | None = None
+    refusal: Refusal | None = None
+    has_opened_lists: bool = False
+
+    def through(self) -> Jump | None:
+        spec, session = self.spec, context.session()
+        source, outer = spec.source, session.unrolled
+        if source is not None:
+            source.check_use()
+            count = source.count
+            if type(count) is int and count <= SHORT and outer * count <= _MOST_UNROLLED:
+                self.next_try, session.unrolled = _NEVER, outer * max(count, 1)
+            elif not source.is_uniform:
+                self.next_try = _NEVER
+        spec.has_else |= isinstance(source, sources.Zip) and source.strict
+        iterating, session.iterating = (
+            session.iterating,
+            (*session.iterating, *(() if source is None else source.cursors)),
+        )
+        cursors, completed = () if source is None else source.cursors, False
+        for cursor in cursors:
+            cursor.begin()
+        try:
+            jump, completed = self._from_here(spec.goes_on(None)), True
+        finally:
+            session.unrolled, session.iterating = outer, iterating
+            for cursor in cursors:
+                cursor.end(completed)
+        if self.refusal is not None:
+            report.unstaged(spec.where, self.refusal, self.index)
+        if isinstance(source, sources.Zip) and (
+            source.strict or (jump is None and numbers.same(source.count, 0))
+        ):
+            return unless(jump, source.exhausted, like=spec.body)
+        return jump
+
+    def _from_here(self, go: Any) -> Jump | None:
+        """The remaining iterations. `go` is the result of a `while` loop's last test."""
+        spec, source = self.spec, self.spec.source
+        jump: Any = None
+        while True:
+            count = None if source is None else source.count
+            go = go if count is None else count > 0
+            if go is False:
+                return jump
+            must = (
+                go is not True
+                or (count is None and jump is not None)
+                or type(count) is Number
+                and self.index >= SHORT
+            )
+            if must or self.index >= self.next_try:
+                try:
+                    # What is left runs only on the paths that have not jumped.
+                    return unless(
+                        jump, functools.partial(self._at_once, count, go, must), like=spec.body
+                    )
+                except _OneByOne:
+                    pass
+            jump = self._one() if jump is None else unless(jump, self._one, like=spec.body)
+            if jump is not None and Exit.NEXT not in jump.exits:
+                return jump
+            if source is None:
+                go = spec.goes_on(jump)
+
+    def _one(self) -> Any:
+        source = self.spec.source
+        item = () if source is None else (source.item(0, sources.read_row),)
+        self._advance(1)
+        journal.watch(self.spec.body)
+        return self.spec.iterate(*item)
+
+    def _advance(self, count: Any) -> None:
+        if self.spec.source is not None:
+            self.spec.source.skip(count)
+        self.index += count if type(count) is int else 0
+
+    def _at_once(self, count: Any, go: Any, must: bool) -> Any:
+        ending = self._try(count, go, must)
+        if ending is not None and (self.stop is None or not ending.go):
+            return ending.jump
+        if ending is not None:
+            self.stop, self.next_try = None, _NEVER
+        if not must:
+            raise _OneByOne
+        return branch(go, self._peeled, Just(None), like=self.spec.body)
+
+    def _peeled(self) -> Any:
+        """One iteration that may or may not happen, and then the rest."""
+        jump = self._one()
+        if jump is not None and Exit.NEXT not in jump.exits:
+            return jump
+        go = True if self.spec.test is None else self.spec.goes_on(jump)
+        return (
+            jump if go is False else unless(jump, lambda: self._from_here(go), like=self.spec.body)
+        )
+
+    def _may_stage(self, count: Any, go: Any) -> bool:
+        session = context.session()
+        self.refusal = self.refusal or session.unroll_because
+        if session.unroll_because or (_is_jit_disabled() and context.is_direct()):
+            self.next_try = _NEVER
+            return False
+        return True
+
+    def _try(self, count: Any, go: Any, must: bool = False) -> Ending | None:
+        """Stage the remaining iterations. None means that the next one should run by itself."""
+        spec, session = self.spec, context.session()
+        if not must and type(count) is not Number:
+            if not self._may_stage(count, go):
+                return None
+            session.setbacks[spec.where, "visits"] += 1
+            visits = session.setbacks[spec.where, "visits"]
+            tired = session.setbacks[spec.where] > 1 and visits & (visits - 1)
+            if tired or not screening.may_touch_jax(spec):
+                self.next_try = 16 * self.index + 1
+                return None
+        remaining = count if self.stop is None else self.stop - self.index
+        try:
+            ending = self._stage(remaining, go if spec.source is None else True)
+        except Peel:
+            self.peels += 1
+            self.next_try = self.index + 1
+            if self.peels > 2 * _MOST_PEELS:
+                self._give_up(
+                    Refusal(
+                        "the loop's first iterations never give way to a regular one",
+                        "Give each variable one type from the start",
+                        where=spec.where,
+                    ),
+                    must,
+                )
+        except PlainPython:
+            session.setbacks[spec.where] += 1
+            self.next_try = 16 * self.index + 1
+            report.plain(spec.where)
+        except Raises as raises:
+            # Python gives the real exception, and the state as it was then.
+            if raises.index > SHORT and self.stop is None:
+                self.stop = self.index + raises.index
+                return self._try(count, go, must)
+            self.stop, self.next_try = None, _NEVER
+        except Refusal as refusal:
+            if isinstance(refusal, ChangesItsList) and refusal.spec is spec and _is_on_list(spec):
+                raise
+            if must and self.peels < _MOST_PEELS and is_genuine(refusal.__cause__):
+                # By itself and under its condition, the iteration raises only if it runs.
+                self.peels += 1
+            elif isinstance(refusal, journal.ChangesACopy) and self._opens_lists():
+                self.next_try = self.index + 1
+            else:
+                self._give_up(refusal, must or type(count) is Number)
+        else:
+            self._advance(ending.trips)
+            return ending
+        return None
+
+    def _opens_lists(self) -> bool:
+        """Give real elements to the lists that earlier loops built, so that those can change."""
+        if self.has_opened_lists or context.is_staging() or not context.session().segments:
+            return False
+        self.has_opened_lists = True
+        try:
+            hooks.expose(self.spec.body)
+        except Refusal:
+            return False
+        return True
+
+    def _stage(self, count: Any, go: Any) -> Ending:
+        try:
+            ending = staged_loop.stage(
+                Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
+            )
+        except FinalError:
+            raise
+        except Exception as error:
+            raise because_of(error) from error
+        report.staged(self.spec.where, ending.description, self.peels)
+        return ending
+
+    def _give_up(self, refusal: Refusal, must: bool) -> None:
+        if isinstance(refusal.__cause__, NameError) and (must or here.options.strict):
+            raise refusal.__cause__
+        if must or (refusal.effect and context.is_staging()):
+            raise refusal
+        if here.options.strict and not context.is_staging():
+            raise refusal
+        context.session().setbacks[self.spec.where] += 1
+        # Its frames would keep the abandoned trace alive.
+        refusal.__cause__ = refusal.__context__ = None
+        self.refusal, self.next_try = refusal.with_traceback(None), _NEVER
+
+
+class _OneByOne(Abandon):
+    """The next iteration is to run by itself."""

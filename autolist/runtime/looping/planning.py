@@ -1,0 +1,448 @@
+"""Tracing a loop's body again and again, until the plan for its state explains the trace."""
+
+from __future__ import annotations
+
+import dataclasses
+from types import CellType
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+
+from autolist.facts import Exit
+from autolist.runtime.branching.branches import Liveness
+from autolist.runtime.core import avals, buffer, context, faults, journal, provenance
+from autolist.runtime.core.context import Region, here
+from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.looping import sources
+from autolist.runtime.looping.carry import Carried, Iteration, index_dtype
+from autolist.runtime.looping.list_state import Buffer, state_for
+from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request
+from autolist.runtime.looping.state import Peel, Retrace, Setting, State
+from autolist.runtime.lowering.loop import Stride
+from autolist.runtime.lowering.program import Traced, Tracing
+from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric.numbers import Atom, Number, span_of
+from autolist.runtime.numeric.replay import Carried as Replayed
+from autolist.runtime.numeric.replay import Level, Replay
+from autolist.runtime.numeric.spans import Span
+from autolist.runtime.values import aliases, unify
+from autolist.runtime.values.forms import Tensor
+from autolist.runtime.values.transport import Substitution
+
+_MOST_TRACES = 24
+_UNBOUNDED = 2**62
+_EVERY_EXIT = frozenset(Exit)
+
+
+class Row(NamedTuple):
+    array: Any
+    stride: Stride
+    placeholder: Any
+
+
+@dataclasses.dataclass
+class Trace:
+    """What the last trace of the body found, beyond the states."""
+
+    iteration: Iteration
+    index: Any
+    index_atom: Atom
+    active: Any
+    rows: list[Row] = dataclasses.field(default_factory=list)
+    faults_in: tuple[Any, ...] = ()
+    go: Any = True
+    exits: frozenset[Exit] = frozenset()
+    traced: Traced | None = None
+    touches_jax: bool = False
+
+
+class Planner:
+    trace: Trace
+
+    def __init__(self, request: Request, is_direct: bool = False) -> None:
+        self.request, self.spec, self.count, self.is_direct = (
+            request,
+            request.spec,
+            request.trips,
+            is_direct,
+        )
+        self.liveness = Liveness(self.spec.body, self.spec.test)
+        self.states: dict[Any, State] = {}
+        #: Whether the body decides when to stop. A static decision becomes a count instead.
+        self.stops = not numbers.is_static(request.go)
+        self.is_dynamic = self.stops or not numbers.is_static(self.count)
+        self.is_counted = False
+        #: A bound on the iterations that the loop's own condition sets, as `i < 100 and ...` does.
+        self.limit: int | None = None
+        self.fault_width = 0
+        #: Inside `shard_map`, the mesh axes over which the trip count differs, and the faults.
+        self.varying: frozenset[Any] = frozenset()
+        self.faults_vary: frozenset[Any] = frozenset()
+        self.inner_plans: dict[Any, Any] = {}
+        #: How the last iteration ended, and what it returned, as state like any other.
+        self.exit = Variable(CellType(int(Exit.NEXT)), "the way out of the loop")
+        self.returned = Variable(CellType(ANYTHING), "the returned value")
+        self.setting = Setting(self.bound, request.may_peel)
+        #: What the last trace contradicted.
+        self.changed: list[str] = []
+
+    @property
+    def most(self) -> int:
+        most: int = _UNBOUNDED if self.count is None else span_of(self.count).hi
+        return min(most, self.limit or _UNBOUNDED)
+
+    @property
+    def bound(self) -> int | None:
+        """The most iterations, if that is a number to allocate by."""
+        if type(self.count) is int and not (self.is_direct and self.is_dynamic):
+            return self.most
+        capacity = here.options.capacity
+        if (
+            self.count is None
+            and not self.is_direct
+            and capacity is not None
+            and capacity < self.most
+        ):
+            return None
+        return self.most if self.most < (2**22 if self.is_direct else 2**30) else None
+
+    @property
+    def carried(self) -> list[Carried]:
+        return [item for state in self.states.values() for item in state.carried]
+
+    def settle(self) -> None:
+        """Trace until nothing more is learnt. The last trace is the loop's body."""
+        for attempt in range(_MOST_TRACES):
+            self.setting.bound, self.setting.needs_capacity = self.bound, False
+            self.changed = []
+            writes = context.session().array_writes
+            try:
+                self._trace_once(is_first=attempt == 0)
+            except Retrace as retrace:
+                if retrace.state not in self.states.values():
+                    raise
+                self.changed.append(retrace.state.slot.label)
+            self._replace_states()
+            if not self.changed:
+                self._count_statically()
+            if not self.changed:
+                self._count_rows()
+            if not self.changed and context.session().array_writes > writes:
+                self._find_sharing()
+            if not self.changed:
+                return
+        raise Refusal(
+            f"the type of {self.changed[0]} does not settle from one iteration to the next",
+            "Give it the same structure, shape and dtype in every iteration",
+            where=self.spec.where,
+        )
+
+    def _replace_states(self) -> None:
+        for key, state in self.states.items():
+            if state.gives_way:
+                self.states[key] = Buffer(state.slot, self.setting, getattr(state, "element", None))
+
+    def _trace_once(self, is_first: bool) -> None:
+        tracing = Tracing()
+        traced = tracing.run(lambda: self._body(tracing, is_first))
+        self.trace.traced = traced
+        is_outermost = context.level() is None
+        if is_first and is_outermost and not self.is_dynamic:
+            effects = not self.is_direct and any(eqn.effects for eqn in traced.program.eqns)
+            arrays = any(isinstance(value, jax.Array) for value in traced.captured.values())
+            if not (self.trace.touches_jax or self.trace.rows or effects or arrays):
+                raise PlainPython
+
+    def _body(self, tracing: Tracing, is_first: bool) -> list[Any]:
+        level = Level(tracing, self.most)
+        level.inner_plans = self.inner_plans
+
+        def scalar(dtype: Any, axes: frozenset[Any] = frozenset()) -> Any:
+            if axes := axes | self.varying:
+                return tracing.like(avals.varying(buffer.allocate((), dtype), axes))
+            return tracing.blank((), dtype)
+
+        placeholder = scalar(index_dtype(self.most))
+        atom = Atom(
+            int, Span(0, max(self.most - 1, 0)), placeholder, None if self.is_dynamic else level
+        )
+        iteration = Iteration(
+            tracing, level, Number.of(atom), self.most, self.is_dynamic, self.varying
+        )
+        active = scalar(np.dtype(bool))
+        self.trace = trace = Trace(iteration, placeholder, atom, active)
+        predicate = numbers.from_array(active, bool) if self.stops or self.is_dynamic else None
+        with Region(Journal(), staged=True, predicate=predicate, level=level) as region:
+            region.fault = trace.faults_in = tuple(
+                scalar(np.dtype(np.int32), self.faults_vary) for _ in range(self.fault_width)
+            )
+            region.slots = [state.slot for state in self.states.values()]
+            outcome = journal.rehearse(region, self._iteration)
+            if is_first:
+                self.setting.changed = frozenset(
+                    id(slot.owner) for slot, _ in outcome.changes.values()
+                )
+            self._learn_state(outcome, level)
+            if is_first and level.saw_exception and self.request.may_peel and self._promotes():
+                raise Peel  # As for `1 / s` while `s` is 0.0, which an array would not raise.
+            self._learn_ending(region)
+            return [] if self.changed else self._outputs(region)
+
+    def _promotes(self) -> bool:
+        """Whether a Python number of the state becomes an array."""
+        return any(
+            numbers.kind_of(state.initial) and isinstance(state.form, Tensor)
+            for state in self.states.values()
+        )
+
+    def _iteration(self) -> None:
+        spec, trace = self.spec, self.trace
+        journal.watch(spec.body)
+        for state in self.states.values():
+            state.enter(trace.iteration)
+        item = [] if spec.source is None else [spec.source.item(trace.iteration.index, self._read)]
+        with arithmetic.assuming(self._known_at_start()):
+            jump = spec.iterate(*item)
+        trace.go = spec.goes_on(jump)
+        trace.exits = frozenset() if jump is None else jump.exits
+        if jump is not None and (spec.has_else or Exit.RETURN in jump.exits):
+            journal.assign(self.exit, jump.kind)
+            if Exit.RETURN in jump.exits:
+                journal.assign(self.returned, jump.value)
+
+    def _known_at_start(self) -> Any:
+        """A `while` loop's test held just before the body, which proves checks in it away."""
+        has_ints = any(
+            type(item.before) is Number and item.before.kind is int for item in self.carried
+        )
+        if self.spec.test is None or not self.is_dynamic or not has_ints:
+            return True
+        known = []
+
+        def rehearse() -> list[Any]:
+            with Region(Journal(), staged=True) as region:
+                outcome = journal.rehearse(region, self.spec.tested)
+            known.append(True if outcome.changes else outcome.result)
+            return []
+
+        # In a trace that is thrown away, so that a test that prints does not do so twice.
+        Tracing().run(rehearse)
+        return known[0]
+
+    def _read(self, array: Any, index: Any) -> Any:
+        """A row of an array from outside. Scanning over it keeps its gradient linear."""
+        trace = self.trace
+        is_regular = type(index) is Number and index.terms.keys() == {trace.index_atom}
+        if is_regular:
+            stride = Stride(index.const, index.terms[trace.index_atom])
+            last = stride.start + stride.step * (self.most - 1)
+            if 0 <= min(stride.start, last) and max(stride.start, last) < len(array):
+                placeholder = trace.iteration.tracing.row_of(array)
+                trace.rows.append(Row(array, stride, placeholder))
+                return placeholder
+        return sources.read_row(array, index)
+
+    def _learn_state(self, outcome: Outcome, level: Level) -> None:
+        changes = outcome.changes
+        wanted = {
+            key: change
+            for key, change in changes.items()
+            if self.liveness.matters(change[0], _EVERY_EXIT) or self.liveness.is_read(change[0])
+        }
+
+        def seen(array: Any) -> Any:
+            self.trace.touches_jax = True
+            return array
+
+        survey = Substitution(seen, outcome.fresh)
+        for key, (slot, new) in changes.items():
+            look = survey if key in wanted else Substitution(seen, outcome.fresh)
+            look.inside(new) if isinstance(slot, Items | Mapping) else look(new)
+        policy = unify.owned(outcome.fresh, survey.repeated)
+        found = [change for key, change in wanted.items() if key not in self.states]
+        earlier = dict(self.states)
+        for slot, new in found:
+            self._add_state(slot, new, level)
+        if self._drops_rows([self.states[slot.key] for slot, _ in found], earlier):
+            return
+        for key, state in self.states.items():
+            new = changes[key][1] if key in changes else state.slot.read()
+            if state.leave(new, policy, self.liveness.is_read(state.slot)):
+                self.changed.append(state.slot.label)
+
+    def _add_state(self, slot: Slot, new: Any, level: Level) -> None:
+        lists = () if self.spec.source is None else self.spec.source.lists()
+        if any(slot.owner is container for container in lists):
+            raise ChangesItsList(self.spec)
+        lookback = level.lookback.get(id(slot.owner), 0)
+        self.states[slot.key] = state_for(slot, new, self.setting, lookback)
+        self.changed.append(slot.label)
+
+    def _drops_rows(self, added: list[State], earlier: dict[Any, State]) -> bool:
+        """A trace that still knew `i` saw `table[i][j] = x` as a change to one row.
+
+        Once the whole table is carried, such a row would only look like its second holder.
+        """
+        rows = {id(row) for state in added if isinstance(state, Buffer) for row in state.initial}
+        stale = [key for key, state in earlier.items() if id(state.slot.owner) in rows]
+        if stale:  # The next trace finds the table again, with nothing else holding its rows.
+            self.states = {key: state for key, state in earlier.items() if key not in stale}
+        return bool(stale)
+
+    def _learn_ending(self, region: Region) -> None:
+        go = self.trace.go
+        if len(region.fault) > self.fault_width:
+            self.fault_width = len(region.fault)
+            self.changed.append("the run-time checks")
+        elif self.fault_width and not self.changed and region.fault[0] is self.trace.faults_in[0]:
+            self.fault_width = 0
+            self.changed.append("the run-time checks")
+        if self.is_dynamic and (limit := self._limit_in(go)) != self.limit:
+            self.limit = limit
+            self.changed.append("the loop's condition")
+            return
+        if go is False and not self.is_counted:
+            raise Peel
+        endless = go is True and self.count is None and not self.changed
+        if (endless or not numbers.is_static(go)) and not (self.is_dynamic and self.stops):
+            self.is_dynamic = self.stops = True
+            self.changed.append("the loop's condition")
+        elif self.is_dynamic and go is not True and not self.stops:
+            self.stops = True
+            self.changed.append("the loop's condition")
+
+    def _limit_in(self, go: Any) -> int | None:
+        limits, index = [], self.trace.index_atom
+        for natural in arithmetic.implications(go):
+            if (factor := natural.terms.get(index, 0)) < 0:
+                rest = Number(
+                    int,
+                    {atom: n for atom, n in natural.terms.items() if atom is not index},
+                    natural.const,
+                )
+                limits += [max(rest.span.hi // -factor + 2, 2)] if rest.span.hi < 2**62 else []
+        return min(limits, default=None)
+
+    def _outputs(self, region: Region) -> list[Any]:
+        carry = [item.output() for item in self.carried if item.placeholder is not None]
+        emitted = [array for state in self.states.values() for array in state.emitted]
+        fault = faults.padded(region.fault, self.fault_width)
+        go = [numbers.array_of(self.trace.go, bool)] if self.stops else []
+        if self.halts_on_fault:
+            go = [lax.bitwise_and(go[0], fault[0] == 0) if go else fault[0] == 0]
+        if jax.sharding.get_abstract_mesh().manual_axes:
+            self._learn_variance(carry, fault, go)
+        return [*carry, *fault, *emitted, *go]
+
+    def _learn_variance(self, carry: list[Any], fault: Any, go: list[Any]) -> None:
+        """Inside `shard_map`, what differs between devices must be typed so from the start."""
+
+        def axes(*values: Any) -> frozenset[Any]:
+            return frozenset().union(*(jax.typeof(x).manual_axis_type.varying for x in values))
+
+        carried = [item for item in self.carried if item.placeholder is not None]
+        for item, output in zip(carried, carry, strict=True):
+            if axes(output) - axes(item.placeholder):
+                item.plan.varying |= axes(output)
+                self.changed.append("the state")
+        limits = [x.array() for x in (self.request.go, self.count) if type(x) is Number]
+        learnt = self.varying | axes(*go, *limits), self.faults_vary | axes(*fault)
+        if learnt != (self.varying, self.faults_vary):
+            self.varying, self.faults_vary = learnt
+            self.changed.append("the loop's condition")
+
+    @property
+    def halts_on_fault(self) -> bool:
+        return bool(self.fault_width) and (self.is_dynamic or self.is_direct)
+
+    def replay(self) -> Replay:
+        statics = [
+            Replayed(
+                item.atom,
+                item.offset(item.start),
+                item.offset(item.before if item.after is ANYTHING else item.after),
+            )
+            for item in self.carried
+            if item.atom
+        ]
+        return Replay(self.trace.iteration.level, self.trace.index_atom, statics)
+
+    def _count_statically(self) -> None:
+        """A condition on Python numbers alone fixes the number of iterations."""
+        if self.is_dynamic or self.is_counted or self.trace.go is True:
+            return
+        if self.request.go is not True:
+            raise Refusal(
+                "the number of iterations follows from Python numbers of an enclosing loop",
+                "Write it as a `for` over a `range`",
+            )
+        try:
+            trips = self.replay().trips(self.count, self.trace.go)
+        except Refusal as refusal:
+            if self.count is None or refusal.__cause__ is not None:
+                raise
+            trips = None
+        if trips is None:
+            self.is_dynamic = self.stops = True
+        else:
+            self.count, self.is_counted = trips, True
+        self.changed.append("the loop's condition")
+
+    def _count_rows(self) -> None:
+        """A list that is appended to on a static condition needs only the rows that it gets."""
+        for state in self.states.values():
+            if (
+                isinstance(state, Buffer)
+                and state.final_length is None
+                and state.only_grows
+                and self.most > 64
+            ):
+                replay, atom = self.replay(), state.carried[1].atom
+                if (
+                    atom is not None
+                    and type(self.count) is int
+                    and self.trace.iteration.level.depth == 0
+                ):
+                    state.final_length = replay.results(
+                        self.count, self.most, [], [replay.carried[atom]]
+                    )[1][0]
+                    self.changed.append(state.slot.label)
+
+    def _find_sharing(self) -> None:
+        """The body assigns to items of arrays, so it matters which carried arrays have a second
+        holder."""
+        staying = [
+            item
+            for state in self.states.values()
+            if state.slot is not self.returned
+            for item in state.carried
+        ]
+        arrays = [
+            item
+            for item in staying
+            if item.placeholder is not None and provenance.memory(item.after)
+        ]
+        assert self.trace.traced is not None
+        outside = [
+            *self.trace.traced.captured.values(),
+            *(array for array, _, _ in self.trace.rows),
+        ]
+        emitted = [array for state in self.states.values() for array in state.emitted]
+        for item in arrays:
+            others = [*outside, *emitted, *(other.after for other in staying if other is not item)]
+            memory = provenance.memory(item.after)
+            shared = provenance.SHARED in memory or any(
+                memory & provenance.memory(other) for other in others
+            )
+            if not item.plan.shared and (shared or self._starts_shared(item)):
+                item.plan.shared = True
+                self.changed.append("an array")
+
+    def _starts_shared(self, item: Carried) -> bool:
+        return isinstance(item.initial, jax.Array) and bool(
+            aliases.holders(item.initial, self.spec.body)[1:]
+        )

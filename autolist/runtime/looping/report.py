@@ -1,0 +1,61 @@
+"""What became of each loop, for `explain` and for the warning about loops that were not staged."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from typing import Any
+
+from autolist.errors import Location, StagingWarning, describe
+from autolist.runtime.core import context
+from autolist.runtime.core.recent import Recent
+from autolist.runtime.core.refusal import Refusal
+
+_LONG = 8
+_warned = Recent(4096)
+
+
+@dataclasses.dataclass(frozen=True)
+class Staged:
+    """How a loop was compiled."""
+
+    form: str
+    #: Each piece of state by name, with its type or, for a list, the way it is kept.
+    state: tuple[tuple[str, str], ...] = ()
+    lists: tuple[tuple[str, str], ...] = ()
+    rewrites: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    outcome: Staged | str
+    reason: str = ""
+    is_worth_warning: bool = False
+
+
+def staged(where: Location | None, how: Staged, peels: int) -> None:
+    reason = (
+        f"after {peels} iteration{'s' * (peels > 1)} in which the state's type changes"
+        if peels
+        else ""
+    )
+    context.session().decisions[where] = Decision(how, reason)
+    context.session().has_staged = True
+
+
+def plain(where: Location | None) -> None:
+    context.session().decisions.setdefault(where, Decision("Python", "it touches no JAX value"))
+
+
+def unstaged(where: Location | None, refusal: Refusal, trips: int) -> None:
+    outcome = "Python" if context.is_direct() else "unrolled"
+    reason = describe(refusal.where, refusal.reason, refusal.remedy)
+    context.session().decisions[where] = Decision(outcome, reason, trips > _LONG)
+
+
+def warn(decisions: dict[Any, Decision]) -> None:
+    for where, decision in decisions.items():
+        if decision.is_worth_warning and where is not None and not _warned.get(where):
+            _warned.put(where, True)
+            what = "runs in Python" if decision.outcome == "Python" else "is unrolled"
+            warnings.warn_explicit(f"this loop {what}. {decision.reason}", StagingWarning, *where)

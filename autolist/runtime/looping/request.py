@@ -1,0 +1,70 @@
+"""A loop as it is handed over for staging."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from autolist.errors import Location
+from autolist.facts import Exit
+from autolist.runtime.branching import conditions, jumps
+from autolist.runtime.branching.branches import Just, branch
+from autolist.runtime.core import journal
+from autolist.runtime.core.refusal import Abandon, Refusal
+from autolist.runtime.looping.sources import Lazy
+
+
+class PlainPython(Abandon):
+    """The loop touches no JAX value."""
+
+
+class ChangesItsList(Refusal):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(
+            "the loop changes the list that it runs over",
+            "Use a `while` loop with an index, or `pop`",
+            where=spec.where,
+        )
+        self.spec = spec
+
+
+@dataclasses.dataclass
+class Spec:
+    """A loop as the user wrote it: a `for` has a source, and a `while` a test."""
+
+    where: Location | None
+    body: Callable[..., Any]
+    source: Lazy | None = None
+    test: Callable[[], Any] | None = None
+    #: Whether it matters afterwards that the loop ended by `break`.
+    has_else: bool = False
+
+    def iterate(self, *item: Any) -> Any:
+        """One iteration, and how it ended."""
+        jump = self.body(*item)
+        return None if jump is None else jumps.absorb(jump, Exit.CONTINUE)
+
+    def goes_on(self, jump: Any) -> Any:
+        """Whether there is another iteration after one that ended in `jump`, count permitting."""
+        running = True if jump is None else jump.kind == int(Exit.NEXT)
+        if self.test is None:
+            return running
+        return branch(running, self.tested, Just(False))
+
+    def tested(self) -> Any:
+        assert self.test is not None
+        journal.watch(self.test)
+        return conditions.truth(self.test())
+
+
+class Request(NamedTuple):
+    """The iterations to stage."""
+
+    spec: Spec
+    #: How many there are at most, or None for a `while`; and whether the first one runs.
+    trips: Any
+    go: Any
+    #: How many were run by themselves to let the state's type settle, and whether more may be.
+    peels: int
+    may_peel: bool

@@ -1,0 +1,104 @@
+"""Quick looks at a loop before it runs."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from types import FunctionType, GeneratorType, MethodType, ModuleType
+from typing import Any
+
+import jax
+
+from autolist.runtime.core import context, hooks, reach
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.looping import sources
+from autolist.runtime.looping.request import Spec
+from autolist.runtime.values import vetting
+
+#: Iterators that call unconverted code as they advance.
+_CALLING = (
+    GeneratorType, map, filter, itertools.starmap, itertools.accumulate, itertools.takewhile,
+    itertools.dropwhile, itertools.groupby,
+)  # fmt: skip
+_MOST_VALUES = 200
+_PLAIN = frozenset([int, float, str, bool, bytes, type(None), range])
+
+
+def may_touch_jax(spec: Spec) -> bool:
+    """Whether JAX is within easy reach of the body. A miss only delays staging."""
+    if spec.source is not None and spec.source.is_traced:
+        return True
+    pending: deque[Any] = deque([spec.body, spec.test])
+    seen: set[int] = set()
+    while pending and len(seen) < _MOST_VALUES:
+        value = pending.popleft()
+        if type(value) in _PLAIN or id(value) in seen:
+            continue
+        seen.add(id(value))
+        is_staged = isinstance(value, jax.Array | Symbolic | Growable)
+        if is_staged or reach.package_of(value) in reach.FRAMEWORKS:
+            return True
+        pending += _neighbours(value)
+    return False
+
+
+def _neighbours(value: Any) -> list[Any]:
+    kind = type(value)
+    if kind is FunctionType:
+        return reach.from_function(value)
+    if kind is list or kind is tuple:
+        return [*value[:4], *value[-1:]]
+    if kind is dict or kind is deque:
+        return list(itertools.islice(value.values() if kind is dict else value, 16))
+    if kind is MethodType:
+        return [value.__self__, value.__func__]
+    if issubclass(kind, type | ModuleType | set | frozenset | list | dict):
+        return []
+    return gc.get_referents(value)[:16]
+
+
+def _drawn_from(iterator: Any) -> list[Any]:
+    return [
+        part
+        for part in gc.get_referents(iterator)
+        for part in (part if type(part) is tuple else [part])
+        if isinstance(part, Iterator)
+    ]
+
+
+def made_here(iterator: Any) -> Any:
+    """Note an iterator that the code being staged made, and so may use up."""
+    if context.is_staging():
+        context.region().iterators[id(iterator)] = iterator
+    return iterator
+
+
+def before_consuming(value: Any) -> None:
+    """Taking items from an iterator that was there before is an effect."""
+    is_ours = isinstance(value, sources.Source | jax.Array)
+    runs_code = type(getattr(type(value), "__iter__", None)) is FunctionType and not is_ours
+    if runs_code or isinstance(value, GeneratorType if context.is_staging() else _CALLING):
+        hooks.expose(value)
+    if context.is_staging() and not is_ours and not isinstance(value, Iterator):
+        vetting.require_repeatable(value)
+    if not isinstance(value, Iterator) or isinstance(value, sources.Lazy):
+        return
+    if not context.is_staging():
+        context.session().irreversible |= not is_finite(value)
+    elif id(value) not in context.region().iterators:
+        raise Refusal(
+            f"a {type(value).__name__} is advanced, which must happen once for each iteration",
+            "Put its items in a list or an array beforehand",
+            effect=True,
+        )
+
+
+def is_finite(iterator: Any) -> bool:
+    """Whether an iterator only walks over containers."""
+    if isinstance(iterator, zip | enumerate | reversed):
+        return all(map(is_finite, _drawn_from(iterator)))
+    return hasattr(iterator, "__length_hint__")

@@ -1,0 +1,102 @@
+"""Staging a loop inside the caller's trace."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from autolist.errors import Location, describe
+from autolist.runtime.core import avals, context, faults
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import user_location
+from autolist.runtime.looping import direct, reuse
+from autolist.runtime.looping.assembly import BOUND_IT, Assembly, Ending
+from autolist.runtime.looping.planning import Planner
+from autolist.runtime.looping.request import Request
+from autolist.runtime.lowering import program, run, target
+from autolist.runtime.lowering.loop import Derivative, Loop, Operands, Results
+from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.values import segment
+
+_CHEAP_TO_COPY = 2**16
+
+
+def stage(request: Request) -> Ending:
+    """Run the requested iterations as one XLA loop."""
+    if context.is_direct():
+        return direct.stage(request)
+    planner = Planner(request)
+    reuse.settle(planner)
+    assembly = Assembly(planner)
+    loop, go = assembly.loop, None
+    if not loop.is_fixed:
+        # Under `vmap` an untaken branch still runs, and a loop in it might never end.
+        go = faults.reached()
+        if request.go is not True:
+            go = request.go.array() if go is None else go & request.go.array()
+    # Inside a direct call, only a library that calls converted code back can differentiate it.
+    if not context.session().lifted or any(
+        region.is_call and region.staged for region in context.regions()
+    ):
+        loop = dataclasses.replace(loop, derivative=_derivative(request.spec.where))
+    operands = Operands(
+        program.opaque(assembly.consts),
+        assembly.arrays,
+        assembly.carry(),
+        assembly.heads(),
+        assembly.trips(),
+        go,
+    )
+    results = run.run(
+        loop, operands, target.current() if here.options.optimize else None, assembly.notes
+    )
+    if planner.fault_width:
+        faults.record(assembly.fault(results))
+    if planner.bound is None and loop.length is not None:
+        has_items = planner.count is None or numbers.from_array(results.trips, int) < planner.count
+        unfinished = arithmetic.both(numbers.from_array(results.go, bool), has_items)
+        results = _unless_out_of_room(loop, results, unfinished)
+    return assembly.commit(results, request.go)
+
+
+def _unless_out_of_room(loop: Loop, results: Results, unfinished: Any) -> Results:
+    capacity = here.options.capacity
+    is_small = sum(map(avals.bytes_of, loop.inputs.carry)) <= _CHEAP_TO_COPY
+    is_alone = (
+        not context.is_staging()
+        and not any(eqn.effects for eqn in loop.eqns)
+        and jax.sharding.get_abstract_mesh().empty
+    )
+    if not (is_small and is_alone and here.options.checks and type(unfinished) is numbers.Number):
+        segment.require_room(arithmetic.negate(unfinished), capacity)
+        return results
+    # The rows that were stacked are right in any case; only how it ended is not.
+    fault = faults.Fault(faults.CapacityExceeded, segment.out_of_room(capacity), user_location())
+    ending: Results = faults.checked(results._replace(stacked=()), unfinished.array(), fault)
+    return ending._replace(stacked=results.stacked)
+
+
+def _derivative(where: Location | None) -> Derivative:
+    capacity, checks = here.options.capacity, here.options.checks
+    message = (
+        f"this loop is being differentiated and ran past capacity={capacity} iterations. Pass a "
+        "larger `capacity` to `convert`"
+    )
+
+    fault = faults.Fault(faults.CapacityExceeded, message, where)
+    is_alone = not context.is_staging() and jax.sharding.get_abstract_mesh().empty
+
+    def exceeded(results: Results, flag: Any) -> Any:
+        if checks and is_alone:
+            return faults.checked(results, flag, fault)
+        if checks:
+            faults.check((flag.astype(np.int32),), [fault])
+        return results
+
+    reason = (
+        "reverse-mode differentiation needs a bound on the iterations of this loop, and it has none"
+    )
+    return Derivative(capacity, exceeded, describe(where, reason, BOUND_IT))

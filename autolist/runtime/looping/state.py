@@ -1,0 +1,333 @@
+"""The state of a staged loop: each place that the body changes, and the way it is carried."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import jax
+from jax.extend import core
+
+from autolist.runtime.branching.branches import merge, store
+from autolist.runtime.core import journal, nodes, provenance
+from autolist.runtime.core.context import here
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.journal import Items, Mapping, Slot
+from autolist.runtime.core.refusal import Abandon, Refusal
+from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
+from autolist.runtime.looping.carry import Carried, Iteration, Plan
+from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.values import unify
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.composites import Constant, Either, Node, Run
+from autolist.runtime.values.forms import Form, Policy
+from autolist.runtime.values.segment import RUNS
+
+#: Stands in for a missing capacity until it is sure that one is needed.
+_PROVISIONAL_CAPACITY = 16
+
+
+class Peel(Abandon):
+    """The state's type differs in the first iteration, so that one should run by itself."""
+
+
+class Retrace(Abandon):
+    """The plan of an enclosing loop has changed."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+
+@dataclasses.dataclass
+class Setting:
+    """What the states of one loop need to know about it."""
+
+    #: The most iterations there can be, if the code sets a limit.
+    bound: int | None
+    may_peel: bool
+    #: The identities of the containers that the first iteration changed.
+    changed: frozenset[int] = frozenset()
+    needs_capacity: bool = False
+    #: The JAX trace in which the loop stands.
+    trace: Any = dataclasses.field(default_factory=lambda: core.find_top_trace(()))
+
+    def capacity(self) -> int:
+        self.needs_capacity = True
+        capacity = here.options.capacity
+        return _PROVISIONAL_CAPACITY if capacity is None else capacity
+
+
+class Produced(NamedTuple):
+    """What a loop gave for one state."""
+
+    leaves: Sequence[Any]
+    stacked: Sequence[Any]
+    last: Sequence[Any] | None
+    trips: Any
+    #: How many iterations the stacked arrays have room for.
+    length: Any
+
+
+class State:
+    """A slot whose value is carried as it is."""
+
+    def __init__(self, slot: Slot, setting: Setting) -> None:
+        self.bind(slot, setting)
+        self.form: Form | None = None
+        self.plans: list[Plan] = []
+        self.carried: list[Carried] = []
+        #: Arrays that this iteration adds to the loop's stacked outputs.
+        self.emitted: Sequence[Any] = ()
+        #: Whether the body sets it before any read, so that it needs no initial value.
+        self.overwritten = False
+        #: Set when a list turns out to need a `Buffer` instead.
+        self.gives_way = False
+        #: For each list in it, by its path: how often it was seen to grow, and its rows.
+        self.growths: dict[tuple[int, ...], tuple[int, int]] = {}
+        self.ends_promoted = True
+
+    def bind(self, slot: Slot, setting: Setting) -> None:
+        self.slot, self.setting, self.initial = slot, setting, slot.read()
+
+    def detached(self) -> Self:
+        """The plan alone, holding on to nothing of the user's."""
+        twin = copy.copy(self)
+        twin.slot = twin.initial = None  # type: ignore[assignment]
+        twin.growths = dict(self.growths)
+        twin.plans, twin.carried, twin.emitted = [copy.copy(plan) for plan in self.plans], [], ()
+        return twin
+
+    def still_fits(self) -> bool:
+        """Whether a plan made for other initial values holds these."""
+        if self.overwritten or self.form is None:
+            return self.initial is UNDEFINED or self.initial is ANYTHING or self.form is None
+        start = self.starting_value()
+        form = unify.describe(start, self._copying(start, unify.by_identity))
+        joined = unify.join(self.form, form)
+        return (
+            joined == self.form
+            and joined.leaves == self.form.leaves
+            and self.form.variety == form.variety
+        )
+
+    @property
+    def description(self) -> str:
+        assert self.form is not None
+        return unify.summary(self.form)
+
+    def starting_value(self) -> Any:
+        return ANYTHING if self.overwritten else self.initial
+
+    def pack_initial(self) -> list[Any]:
+        assert self.form is not None
+        return self.form.pack(self.starting_value())
+
+    def enter(self, iteration: Iteration) -> None:
+        """Put this iteration's view of the state in its slot."""
+        assert self.form is not None
+        leaves = zip(self.form.leaves, self.plans, self.pack_initial(), strict=True)
+        self.carried = [Carried(leaf, plan, initial, iteration) for leaf, plan, initial in leaves]
+        self._show(self.form.build(item.before for item in self.carried))
+
+    def _show(self, value: Any) -> None:
+        store(self.slot, value)
+
+    def leave(self, new: Any, policy: Policy, is_read: bool) -> bool:
+        """Take in the slot's value at the end of the body. Tells whether the plan changed."""
+        if isinstance(self.slot, Items):
+            if not RUNS.isdisjoint(map(type, new)) or len(new) != len(self.initial):
+                return self._give_way()
+        elif isinstance(self.slot, Mapping) and list(new) != list(self.initial):
+            self._peel_or_refuse("gains or loses keys")
+        if self.form is None and (
+            self.initial is ANYTHING or (self.initial is UNDEFINED and not is_read)
+        ):
+            self.overwritten = new is not UNDEFINED and not (
+                type(new) is Choice and any(option is UNDEFINED for option in new._options)
+            )
+        if new is ANYTHING:
+            return self._learn(self.form or Node(nodes.Layout("sequence", tuple), ()), new)
+        self.initial, new = self._with_room(self.initial, new)
+        self.ends_promoted = not isinstance(new, jax.Array) or provenance.is_promoted(new)
+        return self._widen(new, unify.describe(new, self._copying(new, policy)))
+
+    def _copying(self, value: Any, policy: Policy) -> Policy:
+        """The value of a container's slot is a copy already."""
+        return (
+            unify.also_copying(policy, value) if isinstance(self.slot, Items | Mapping) else policy
+        )
+
+    def _with_room(self, old: Any, new: Any) -> tuple[Any, Any]:
+        """Let immutable lists, which cannot grow while traced, start with the room they need."""
+        if old is new or type(old) is not type(new):
+            return old, new
+        if isinstance(old, Growable):
+            rows = self._room_for(old, new) if self.form is None else 0
+            with core.set_current_trace(self.setting.trace):  # The start outlives the body's trace.
+                old = old._matching(new, rows)
+            return old, new._matching(old)
+        if isinstance(old, tuple) or (
+            old is self.initial and isinstance(self.slot, Items | Mapping)
+        ):
+            ours, theirs = nodes.split(old), nodes.split(new)
+            alike = ours and theirs and ours[0] == theirs[0] and len(ours[1]) == len(theirs[1])
+            if (
+                ours
+                and theirs
+                and alike
+                and any(isinstance(child, Growable | tuple) for child in ours[1])
+            ):
+                olds, news = zip(*map(self._with_room, ours[1], theirs[1]), strict=True)
+                return ours[0].build(olds), ours[0].build(news)
+        return old, new
+
+    def _room_for(self, old: Growable, new: Growable) -> int:
+        before, after = old._length(), new._length()
+        growth = after - before if type(before) is int and type(after) is int else 1
+        if growth <= 0 or old._with_room(old._room + 1)._room == old._room:
+            return 0
+        if self.setting.bound is None:
+            return self.setting.capacity()
+        return max(old._room + growth * self.setting.bound, here.options.capacity or 0)
+
+    def _give_way(self) -> bool:
+        if isinstance(self.slot.owner, deque) and self.slot.owner.maxlen is not None:
+            self._peel_or_refuse("changes its length")
+        self.gives_way = True
+        return True
+
+    def _peel_or_refuse(self, what: str) -> None:
+        if self.setting.may_peel:
+            raise Peel
+        raise Refusal(
+            f"{self.slot.label} {what} in every iteration",
+            "Use a list, or create all of it beforehand",
+        )
+
+    def _widen(self, new: Any, form: Form) -> bool:
+        """Join the form of the new value with what came before."""
+        start = self.starting_value()
+        known = self.form
+        if known is None and start is not ANYTHING:
+            kept = self.setting.changed | _constants(form)
+            known = unify.describe(
+                start,
+                self._copying(
+                    start,
+                    lambda container: (
+                        None if id(container) in kept else unify.by_identity(container) or False
+                    ),
+                ),
+            )
+        return self._learn(form if known is None else self._joined(known, form), new)
+
+    def _joined(self, known: Form, form: Form) -> Form:
+        joined = unify.join(known, form)
+        is_one_list = isinstance(joined, Run) and not isinstance(self.slot, Items)
+        if not is_one_list and joined.variety > form.variety and self.setting.may_peel:
+            raise Peel
+        return self._with_rows(known, joined, ())
+
+    def _with_rows(self, known: Form | None, joined: Form, path: tuple[int, ...]) -> Form:
+        """A list that is rebuilt longer each time, as by `xs = xs + [x]`, gets room for every
+        iteration."""
+        if isinstance(joined, Either):
+            options = (self._with_rows(known, option, path) for option in joined.options)
+            return Either(tuple(options))
+        earlier = known.options if isinstance(known, Either) else [known]
+        if isinstance(joined, Node):
+            same = [
+                form for form in earlier if isinstance(form, Node) and form.layout == joined.layout
+            ]
+            before = next(
+                (form.children for form in same if len(form.children) == len(joined.children)), None
+            )
+            if before is None:
+                return joined
+            pairs = enumerate(zip(before, joined.children, strict=True))
+            children = tuple(self._with_rows(*pair, (*path, i)) for i, pair in pairs)
+            return dataclasses.replace(joined, children=children)
+        if not isinstance(joined, Run):
+            return joined
+        rows = joined.content.rows
+        growth = rows - next((form.content.rows for form in earlier if isinstance(form, Run)), rows)
+        times, room = self.growths.get(path, (0, 0))
+        if (times := times + (growth > 0)) >= 2:
+            bound = self.setting.bound
+            room = self.setting.capacity() if bound is None else room or rows + growth * bound
+            content = dataclasses.replace(joined.content, rows=room + 1, fixed=None, capped=True)
+            joined = dataclasses.replace(joined, content=content)
+        self.growths[path] = times, room
+        return joined
+
+    def _learn(self, form: Form, new: Any) -> bool:
+        reshaped = self.form is None or form != self.form or form.leaves != self.form.leaves
+        if reshaped:
+            old = (
+                ()
+                if self.form is None or len(self.form.leaves) != len(form.leaves)
+                else self.form.leaves
+            )
+            self.plans = [
+                self.plans[i] if old and _is_same_sort(leaf, old[i]) else Plan()
+                for i, leaf in enumerate(form.leaves)
+            ]
+        previous, self.form = self.form, form
+        after = form.pack(new)
+        if not reshaped:
+            before = [item.before for item in self.carried]
+            for item, value in zip(self.carried, after, strict=True):
+                item.after = value
+        elif previous is None:
+            before = self.pack_initial()
+        else:
+            before = form.pack(previous.build(item.before for item in self.carried))
+        changes = [
+            plan.learn(leaf, x, y) if not (reshaped and plan.varies) else False
+            for plan, leaf, x, y in zip(self.plans, form.leaves, before, after, strict=True)
+        ]
+        return reshaped or any(changes)
+
+    def finish(self, produced: Produced) -> Any:
+        """The slot's value after the loop."""
+        assert self.form is not None
+        value = self.form.build(iter(produced.leaves))
+        if (
+            isinstance(value, jax.core.Tracer)
+            and not self.ends_promoted
+            and span_of(produced.trips).lo > 0
+        ):
+            provenance.of(value).promoted = False
+        ran = produced.trips > 0
+        if ran is True or self.initial is ANYTHING or isinstance(self.slot, Items):
+            return value
+        if not (self.overwritten or self.form.is_mutable):
+            return value
+        return self.slot.of_entries(
+            {key: self._if_it_ran(ran, key, new) for key, new in self.slot.entries(value).items()}
+        )
+
+    def _if_it_ran(self, ran: Any, key: Any, new: Any) -> Any:
+        """With no iteration, an entry has the very object that it had, and not a copy of it."""
+        assert self.form is not None
+        kept = _constants(self.form)
+        if not self.overwritten:
+            if type(self.slot.entries()[key]) in (list, dict):
+                # The two references are the slot's and `initial`.
+                if journal.references(self.slot, key) == 2:
+                    return new
+            elif isinstance(self.slot.entries()[key], jax.Array | Number):
+                return new
+        old = self.slot.entries(self.initial)[key]
+        return merge(ran, new, old, lambda container: None if id(container) in kept else False)
+
+
+def _is_same_sort(a: Form, b: Form) -> bool:
+    return type(a) is type(b) and getattr(a, "kind", None) == getattr(b, "kind", None)
+
+
+def _constants(form: Form) -> set[int]:
+    return {id(part.value) for part in form.walk() if isinstance(part, Constant)}

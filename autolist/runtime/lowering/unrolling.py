@@ -1,0 +1,58 @@
+"""Deciding which loops gain by running several iterations in one step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from autolist.runtime.core import avals
+from autolist.runtime.lowering import emit
+from autolist.runtime.lowering.loop import Loop, Stretch
+from autolist.runtime.lowering.program import every_equation, variables
+
+_SHORT = 16
+_MOST_UNROLLED_EQUATIONS = 2000
+
+
+def suits_whole(loop: Loop) -> bool:
+    assert loop.length is not None
+    # Unrolled, XLA recomputes a chain of arrays for each row that is stacked from it.
+    is_stacked_chain = loop.outputs.emitted and any(
+        avals.size(var) > 1 for var in loop.inputs.carry
+    )
+    return (
+        loop.length <= _SHORT
+        and suits_in_part(loop, loop.length)
+        and not (is_stacked_chain or _moves_within(loop, ["dynamic_slice"]))
+    )
+
+
+def suits_in_part(loop: Loop, factor: int) -> bool:
+    names = [eqn.primitive.name for eqn in every_equation(loop.eqns)]
+    is_innermost = "scan" not in names and "while" not in names
+    is_small = len(names) * factor <= _MOST_UNROLLED_EQUATIONS
+    return is_innermost and is_small and not _moves_within(loop, ["gather", "scatter"])
+
+
+def _moves_within(loop: Loop, operations: Sequence[str]) -> bool:
+    """Whether one of `operations` works on carried arrays, at places that the data decides.
+
+    Unrolled, XLA fuses a chain of those into one expression, whose size doubles with each link.
+    """
+    arrays = {var for var in loop.inputs.carry if avals.size(var) > 1}
+    moving = {*loop.inputs.carry, *loop.inputs.rows}
+    moving |= {var for eqn in loop.body.fed_by(moving) for var in eqn.outvars}
+    return any(
+        any(inner.primitive.name in operations for inner in every_equation([eqn]))
+        and any(
+            var in moving and not avals.is_inexact(var.aval) for var in variables(eqn.invars[1:])
+        )
+        for eqn in loop.body.fed_by(arrays)
+    )
+
+
+def partly(
+    factor: int, notes: set[str], loop: Loop, stretch: Stretch
+) -> tuple[list[Any], list[Any]]:
+    notes.add(f"{factor} iterations run in each step")
+    return emit.scan(loop, stretch, factor)

@@ -1,0 +1,1 @@
+"""Python and NumPy numbers whose values are not known while tracing."""

@@ -1,0 +1,383 @@
+"""Python's operators on numbers that may be symbolic."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from autolist.runtime.core import buffer, faults, hooks
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.numeric import like_numpy, numbers, wide
+from autolist.runtime.numeric.numbers import Number, derived, kind_of, linear, span_of
+from autolist.runtime.numeric.spans import ANY, INT32, INT64, Span
+
+#: Quicker to trace than the operators of `jax.numpy`, which are jitted functions.
+_PRIMITIVES: dict[Any, Callable[..., Any]] = {
+    getattr(operator, name): getattr(lax, name)
+    for name in ("add", "sub", "mul", "lt", "le", "gt", "ge", "eq", "ne")
+}
+_WHOLE = (bool, int)
+_EXACT_IN_DOUBLE = Span(-(2**53), 2**53)
+BINARY = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "lshift",
+    "rshift",
+    "and_",
+    "or_",
+    "xor",
+)
+
+
+def apply(op: Callable[..., Any], *args: Any) -> Any:
+    """`op(*args)` for a pure function of numbers."""
+    if Number not in map(type, args):
+        return op(*args)
+    kinds = [kind_of(arg) for arg in args]
+    if all(kind in _WHOLE for kind in kinds):
+        result = _on_ints(op, args, kinds)
+        if result is not None:
+            return result
+    if not all(kind in numbers.PYTHON_KINDS for kind in kinds):
+        if all(map(numbers.is_static, args)):
+            return numbers.on_host(op, args)
+        return _on_numpy_values(op, args)
+    return _on_python_numbers(op, args, kinds)
+
+
+def _on_numpy_values(op: Any, args: Sequence[Any]) -> Any:
+    if op in like_numpy.UFUNCS:
+        return like_numpy.call(op, args)
+    # `int`, `bool` and `math` take a NumPy scalar as the Python number that it holds.
+    plain = [like_numpy.as_python_number(arg) for arg in args]
+    return (
+        plain[0] != 0 if op is bool else plain[0] if op is kind_of(plain[0]) else apply(op, *plain)
+    )
+
+
+def _unsupported(op: Any) -> Refusal:
+    return Refusal(
+        f"`{getattr(op, '__name__', op)}` cannot take a Python number that depends on traced data",
+        "Use the matching function of `jax.numpy`",
+    )
+
+
+def _on_ints(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> Any:
+    """The result where algebra or spans give it, and otherwise None."""
+    a, b = args[0], args[-1]
+    if len(args) == 1:
+        if op in wide.ROUNDINGS or op is operator.pos or (op is abs and span_of(a).lo >= 0):
+            return linear((1, a))
+        if op is operator.neg or op is operator.invert:
+            return linear((-1, a), (-1, op is operator.invert))
+    elif op is operator.add or op is operator.sub:
+        return linear((1, a), (1 if op is operator.add else -1, b))
+    elif op is operator.mul and type(a) is not Number:
+        return linear((int(a), b))
+    elif op is operator.mul and type(b) is not Number:
+        return linear((int(b), a))
+    elif op is operator.pow and type(b) is int and 0 <= b <= 4:
+        return functools.reduce(operator.mul, [a] * b, 1)
+    elif op is operator.floordiv and type(b) is int and b in (1, -1):
+        return linear((b, a))
+    elif op in wide.COMPARISONS:
+        return _compare(op, a, b)
+    elif op in (operator.and_, operator.or_) and list(kinds) == [bool, bool]:
+        return both(a, b) if op is operator.and_ else either(a, b)
+    return None
+
+
+def _compare(op: Any, a: Any, b: Any) -> Any:
+    gap = numbers.difference(a, b)
+    span = span_of(gap)
+    outcomes = {op(end, 0) for end in (span.lo, span.hi, *([0] if 0 in span else []))}
+    if len(outcomes) == 1:
+        return outcomes.pop()
+    if len(gap.terms) == 1 and gap.atom.kind is bool:
+        # As for the kind of a jump: the comparison only asks about one flag.
+        when_set, when_clear = op(gap.const + gap.terms[gap.atom], 0), op(gap.const, 0)
+        return where(Number.of(gap.atom), when_set, when_clear)
+    result = _on_python_numbers(op, (a, b), (int, int))
+    opposite = numbers.difference(b, a)
+
+    def implied(outcome: bool) -> list[Any]:
+        signs = [sign for sign in (-1, 0, 1) if op(sign, 0) == outcome]
+        signs = [
+            sign for sign in signs if (sign >= 0 or span.lo < 0) and (sign <= 0 or span.hi > 0)
+        ]
+        above = [numbers.difference(gap, min(signs))] if min(signs) >= 0 else []
+        return above + ([numbers.difference(opposite, -max(signs))] if max(signs) <= 0 else [])
+
+    result.atom.implies = (implied(False), implied(True))
+    return result
+
+
+def _result_span(op: Any, spans: Sequence[Span]) -> Span:
+    a, b = spans[0], spans[-1]
+    if op is operator.mul:
+        return a * b
+    if op is operator.floordiv:
+        return a.floordiv(b)
+    if op is operator.mod:
+        return a.mod(b)
+    if op is abs:
+        return Span(0, a.magnitude)
+    if op is operator.and_ and max(a.lo, b.lo) >= 0:
+        return Span(0, min(span.hi for span in spans if span.lo >= 0))
+    if op in wide.BITWISE and (a | b).magnitude < math.inf:
+        top = 1 << (a | b).magnitude.bit_length()
+        return Span(0 if min(a.lo, b.lo) >= 0 else -top, top - 1)
+    return a | Span(0, 0) if op is operator.rshift else ANY
+
+
+def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> Any:
+    static = all(map(numbers.is_static, args))
+    if static and op not in wide.TOTAL:
+        return numbers.on_host(op, args)
+    fn = wide.TOTAL.get(op) or wide.PARTIAL.get(op)
+    if fn is None or (len(args) > 1 and op in (round, int, math.log)):
+        raise _unsupported(op)
+    kind = type(op(*(1 if k is int else k(1) for k in kinds)))
+    if op is operator.pow and span_of(args[1]).hi < 0:
+        kind = float
+    whole = float not in kinds and kind is not float
+    spans = [span_of(arg) for arg in args]
+    span = _result_span(op, spans) if whole and kind is int else ANY
+    reach = functools.reduce(operator.or_, spans if kind is bool else [*spans, span])
+    narrow = whole and op in wide.TOTAL and reach <= INT32
+    dtype: Any = np.int32 if narrow else np.int64 if whole else np.float64
+    if op in wide.BITWISE and kind is bool:
+        dtype = bool
+    divisor = args[-1]
+    can_raise = op in wide.DIVISIONS and (
+        0 in span_of(divisor) if type(divisor) is Number else divisor == 0
+    )
+    if can_raise and not static:
+        faults.require(divisor != 0, ZeroDivisionError, "division by zero")
+
+    def on_device(*values: Any) -> Any:
+        arrays = [numbers.array_of(value, dtype) for value in values]
+        with buffer.precision(np.dtype(dtype)):
+            if whole and op in wide.DIVISIONS and type(values[1]) is Number:
+                # In code that never runs the divisor may be 0, and XLA dies if it folds that.
+                arrays[1] = lax.select(arrays[1] == 0, lax.full_like(arrays[1], 1), arrays[1])
+            if dtype == np.float64 and kind is float:
+                return wide.as_written(fn, arrays)
+            if op in _PRIMITIVES and (not whole or span <= INT64 or kind is bool):
+                return _PRIMITIVES[op](*arrays)
+            if whole and op in (operator.mul, operator.floordiv, abs) and not span <= INT64:
+                wide.require_int64(fn(*(array.astype(float) for array in arrays)))
+            if whole and op in (operator.floordiv, operator.mod) and spans[0].lo >= 0 < spans[1].lo:
+                return (lax.rem if op is operator.mod else lax.div)(*arrays)
+            return fn(*arrays)
+
+    # A decision on doubles must come from the host: XLA may round them differently.
+    ints_fit = all(k is float or s <= _EXACT_IN_DOUBLE for k, s in zip(kinds, spans, strict=True))
+    exact = reach <= INT64 if whole else kind is float and ints_fit and op not in wide.DIVISIONS[1:]
+    return derived(kind, span, op, args, on_device if exact or not static else None, can_raise)
+
+
+def negate(test: Any) -> Any:
+    if type(test) is not Number:
+        return not test
+    if test.atom.opposite is not None:
+        return test.atom.opposite
+    result = derived(bool, ANY, operator.not_, [test], lambda x: lax.bitwise_not(x.array()))
+    result.atom.implies, result.atom.opposite = test.atom.implies[::-1], test
+    return result
+
+
+def both(a: Any, b: Any) -> Any:
+    """`a & b` for truth values."""
+    if type(a) is not Number or type(b) is not Number:
+        known, other = (b, a) if type(a) is Number else (a, b)
+        return other if known else False
+    result = derived(
+        bool, ANY, operator.and_, [a, b], lambda x, y: lax.bitwise_and(x.array(), y.array())
+    )
+    result.atom.conjuncts = (*numbers.static_conjuncts(a), *numbers.static_conjuncts(b))
+    result.atom.implies = ((), [*a.atom.implies[True], *b.atom.implies[True]])
+    return result
+
+
+def either(a: Any, b: Any) -> Any:
+    return negate(both(negate(a), negate(b)))
+
+
+def where(test: Any, a: Any, b: Any) -> Any:
+    """`a if test else b` for two numbers of one kind."""
+    if type(test) is not Number:
+        return a if test else b
+    kind = kind_of(a)
+    span = span_of(a) | span_of(b)
+    if numbers.same(a, b):
+        return Number(int, a.terms, a.const, span) if type(a) is Number and kind is int else a
+    if kind is bool and (type(a) is bool or type(b) is bool):
+        known, other, taken = (a, b, test) if type(a) is bool else (b, a, negate(test))
+        return either(taken, other) if known else both(negate(taken), other)
+    if kind is not int:
+        return _select(kind, ANY, test, a, b)
+    gap = numbers.difference(a, b)
+    if type(gap) is int and span <= INT64:
+        return Number(int, *_plus(b, Number(int, {test.atom: gap})), span)
+    # Keep what both sides share outside the choice, so that a counter stays recognisable.
+    terms = a.terms if type(a) is type(b) is Number else {}
+    shared = Number(int, {atom: n for atom, n in terms.items() if b.terms.get(atom) == n})
+    a, b = numbers.difference(a, shared), numbers.difference(b, shared)
+    return Number(int, *_plus(shared, _select(int, span_of(a) | span_of(b), test, a, b)), span)
+
+
+def _plus(a: Any, b: Number) -> tuple[dict[Any, int], int]:
+    total = numbers.difference(a, numbers.difference(0, b))
+    return (
+        (total.terms, total.const) if type(total) is Number else (dict.fromkeys(b.terms, 0), total)
+    )
+
+
+def _select(kind: Any, span: Span, test: Number, a: Any, b: Any) -> Any:
+    dtype = numbers.storage_dtype(kind, span)
+
+    def on_device(flag: Number, x: Any, y: Any) -> Any:
+        operands = flag.array(), numbers.array_of(x, dtype), numbers.array_of(y, dtype)
+        with buffer.precision(dtype):
+            return lax.select(*operands)
+
+    static = all(map(numbers.is_static, (test, a, b)))
+    exact = not static or kind is not int or span <= INT64
+    return derived(
+        kind, span, lambda flag, x, y: x if flag else y, [test, a, b], on_device if exact else None
+    )
+
+
+def minimum(a: Any, b: Any) -> Any:
+    if type(a) is type(b) is int:
+        return min(a, b)
+    limit = Span(min(span_of(a).lo, span_of(b).lo), min(span_of(a).hi, span_of(b).hi))
+    return numbers.limited(where(b < a, b, a), limit)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    if type(a) is type(b) is int:
+        return max(a, b)
+    limit = Span(max(span_of(a).lo, span_of(b).lo), max(span_of(a).hi, span_of(b).hi))
+    return numbers.limited(where(b > a, b, a), limit)
+
+
+def implications(test: Any) -> list[Number]:
+    """Ints that are not negative where `test` holds."""
+    naturals = test.atom.implies[True] if type(test) is Number else ()
+    return [natural for natural in naturals if type(natural) is Number]
+
+
+@contextlib.contextmanager
+def assuming(test: Any) -> Iterator[None]:
+    """Narrow spans to what `test` implies."""
+    saved, outer = [], here.naturals
+    for natural in implications(test):
+        if len(natural.terms) > 1:
+            here.naturals += (natural,)
+        elif factor := natural.terms[atom := natural.atom]:
+            bound = natural.const // abs(factor)
+            saved.append((atom, atom.span))
+            atom.span &= Span(lo=-bound) if factor > 0 else Span(hi=bound)
+    try:
+        yield
+    finally:
+        here.naturals = outer
+        for atom, span in reversed(saved):
+            atom.span = span
+
+
+def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number, Any], Any]:
+    def method(self: Number, other: Any) -> Any:
+        if isinstance(other, jax.Array):
+            # An exponent stays an int, as the derivative of `x ** 0.0` is NaN at 0.
+            mine = self.weak(None if reflected and op is operator.pow else other)
+            return op(other, mine) if reflected else op(mine, other)
+        if kind_of(other) is not None:
+            return apply(op, other, self) if reflected else apply(op, self, other)
+        if type(other) is list and op is operator.mul:
+            return hooks.repeated(other, self)
+        if isinstance(other, Symbolic) or other is None:
+            return NotImplemented
+        if isinstance(other, complex):
+            return op(other, self.weak()) if reflected else op(self.weak(), other)
+        # An object gets its turn at arithmetic, but a declined `==` would quietly be false.
+        if (
+            type(other) is str
+            if op in wide.COMPARISONS
+            else hasattr(other, "__dict__") and not reflected
+        ):
+            return NotImplemented
+        return self._refuse()
+
+    return method
+
+
+def _attribute(self: Number, name: str) -> Any:
+    example = numbers.sample(self)
+    if name.startswith("_") or not hasattr(example, name):
+        raise AttributeError(
+            f"{type(numbers.sample(self)).__name__!r} object has no attribute {name!r}"
+        )
+    if name in ("shape", "dtype", "ndim", "size"):
+        return getattr(example, name)
+    if name in ("fill", "put", "sort", "resize", "partition", "tofile"):
+        return self._refuse()
+    if not callable(getattr(example, name)):
+        return like_numpy.call(operator.attrgetter(name), [self])
+    if name == "item" and not self.is_static and not example.ndim:
+        return lambda: like_numpy.as_python_number(self)
+
+    def method(*args: Any, **options: Any) -> Any:
+        return like_numpy.call(
+            lambda value, *rest: getattr(value, name)(*rest, **options), [self, *args]
+        )
+
+    return method
+
+
+def _install_operators() -> None:
+    for name in BINARY:
+        op, stem = getattr(operator, name), name.rstrip("_")
+        setattr(Number, f"__{stem}__", _binary(op, reflected=False))
+        setattr(Number, f"__r{stem}__", _binary(op, reflected=True))
+    for op in wide.COMPARISONS:
+        setattr(Number, f"__{op.__name__}__", _binary(op, reflected=False))
+    for op in (
+        operator.neg,
+        operator.pos,
+        operator.invert,
+        abs,
+        round,
+        math.floor,
+        math.ceil,
+        math.trunc,
+    ):
+        setattr(Number, f"__{op.__name__}__", lambda *args, op=op: apply(op, *args))
+    methods = {
+        "__divmod__": lambda a, b: (a // b, a % b),
+        "__rdivmod__": lambda b, a: (a // b, a % b),
+        "__getattr__": _attribute,
+    }
+    for name, method in methods.items():
+        setattr(Number, name, method)
+
+
+_install_operators()

@@ -1,0 +1,396 @@
+"""Python numbers whose value is not known while a loop or branch is being traced.
+
+A *static* number does not depend on the data. It remembers how it was computed, so that the host
+can replay it exactly. A *dynamic* number lives in an array of up to 64 bits. An int of either sort
+is a linear combination of atoms, which is how `len(xs) - 1 - i` or `(i + 8) - i` cancel.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist.runtime.core import buffer, context, faults
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Scalar
+from autolist.runtime.numeric import wide
+from autolist.runtime.numeric.spans import ANY, BIT, INT32, INT64, Span
+
+if TYPE_CHECKING:
+    from autolist.runtime.numeric.replay import Level
+
+PYTHON_KINDS = (bool, int, float)
+#: In a longer loop, a check on the device costs less than a proof on the host.
+_MOST_PROOF_STEPS = 10_000
+
+
+class NumpyKind(NamedTuple):
+    """The type of a NumPy value."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
+class Recipe(NamedTuple):
+    """How the host computes a static atom."""
+
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    #: Static conditions under which Python would run it, if it can raise; otherwise None.
+    guards: tuple[Any, ...] | None
+    #: The same on arrays, if that is exact; otherwise the device reads a table.
+    on_device: Callable[..., Any] | None
+
+
+class Atom:
+    """One unknown. It is static if it has a `level`: the loop whose replay computes it."""
+
+    __slots__ = ("conjuncts", "implies", "kind", "level", "opposite", "recipe", "span", "value")
+
+    def __init__(
+        self,
+        kind: Any,
+        span: Span = ANY,
+        value: Any = None,
+        level: Level | None = None,
+        recipe: Recipe | None = None,
+    ) -> None:
+        self.kind, self.value, self.level, self.recipe = kind, value, level, recipe
+        self.span = BIT if kind is bool else span
+        #: For a condition: ints that are not negative where it is false, and where it is true.
+        self.implies: tuple[Sequence[Any], Sequence[Any]] = ((), ())
+        self.conjuncts: tuple[Number, ...] = ()
+        #: The condition that this one negates.
+        self.opposite: Number | None = None
+
+    def array(self, dtype: Any) -> Any:
+        if self.level is not None and self.level.closed:
+            raise Refusal(
+                "a Python number from inside a staged loop is used after that loop",
+                "Pass it out through a variable or a list",
+            )
+        if self.value is not None and self.value.dtype == dtype and not self.value.weak_type:
+            return self.value
+        return _remembered((self, dtype), lambda: self._compute(dtype))
+
+    def _compute(self, dtype: Any) -> Any:
+        if self.value is not None:
+            return buffer.cast(self.value, dtype)
+        assert self.level is not None
+        if self.recipe is not None and self.recipe.on_device is not None:
+            return buffer.cast(self.recipe.on_device(*self.recipe.args), dtype)
+        return self.level.table(Number.of(self), dtype)
+
+
+class Number(Scalar):
+    """Stands for a `bool`, `int`, `float` or NumPy value. `arithmetic` gives it its operators."""
+
+    __slots__ = ("const", "kind", "limit", "terms")
+    __array_ufunc__ = None  # Makes NumPy defer to the reflected operators.
+
+    def __init__(
+        self, kind: Any, terms: dict[Atom, int], const: int = 0, limit: Span = ANY
+    ) -> None:
+        self.kind, self.terms, self.const, self.limit = kind, terms, const, limit
+
+    @staticmethod
+    def of(atom: Atom) -> Number:
+        return Number(atom.kind, {atom: 1})
+
+    @property
+    def atom(self) -> Atom:
+        """The only atom of anything but an int."""
+        return next(iter(self.terms))
+
+    @property
+    def span(self) -> Span:
+        total = Span.of(self.const)
+        for atom, factor in self.terms.items():
+            total += atom.span.scaled(factor)
+        if len(self.terms) > 1:
+            for natural in context.here.naturals:
+                if natural.terms == self.terms:
+                    total &= Span(lo=self.const - natural.const)
+                elif natural.terms == {atom: -factor for atom, factor in self.terms.items()}:
+                    total &= Span(hi=self.const + natural.const)
+        return total & self.limit
+
+    @property
+    def is_static(self) -> bool:
+        return all(atom.level is not None for atom in self.terms)
+
+    def array(self, dtype: Any = None) -> Any:
+        """The value on the device, by default in a dtype that holds it exactly."""
+        exact = storage_dtype(self.kind, self.span)
+        dtype = exact if dtype is None else np.dtype(dtype)
+        if self.kind is not int:
+            return self.atom.array(dtype)
+        if self.is_static and not self.span <= (INT32 if dtype == np.int32 else INT64):
+            # The host finds out exactly whether it fits.
+            return deepest_level([self]).table(self, dtype)
+        summed = dtype if dtype == np.int32 else exact
+        key = tuple(self.terms.items()), self.const, summed, dtype
+        return _remembered(key, lambda: buffer.cast(self.combined(summed), dtype))
+
+    def combined(self, dtype: np.dtype[Any]) -> Any:
+        """Sum the terms in `dtype`. Integers wrap, which is harmless if the total fits."""
+
+        def constant(value: int) -> Any:
+            if dtype.kind == "f":
+                return dtype.type(value)
+            half = 1 << (8 * dtype.itemsize - 1)
+            return dtype.type((value + half) % (2 * half) - half)
+
+        parts = [(atom.array(dtype), factor) for atom, factor in self.terms.items()]
+        with buffer.precision(dtype):
+            terms = [x if factor == 1 else lax.mul(x, constant(factor)) for x, factor in parts]
+            total = functools.reduce(lax.add, terms)
+            return lax.add(total, constant(self.const)) if self.const else total
+
+    def weak(self, beside: Any = None) -> Any:
+        """What JAX makes of the Python value, as an operand of the array `beside` if given."""
+        if isinstance(self.kind, NumpyKind):
+            return self.array(jax.dtypes.canonicalize_dtype(self.kind.dtype))
+        if self.kind is bool:
+            return self.array()
+        inexact = beside is not None and jnp.issubdtype(beside.dtype, jnp.inexact)
+        dtype = jax.dtypes.canonicalize_dtype(float if inexact else self.kind)
+        if dtype == np.int32 and not self.is_static and not self.span <= INT32:
+            exact = self.array()
+            with jax.enable_x64(True):
+                fits = (exact >= INT32.lo) & (exact <= INT32.hi)
+            faults.require(fits, OverflowError, "a Python int is too large for JAX's int32")
+        return buffer.cast(self.array(dtype), dtype, weak=True)
+
+    def is_checked_on_host(self) -> bool:
+        steps = 1
+        for region in context.regions():
+            steps *= 1 if region.level is None else region.level.most
+            # The host cannot tell whether Python would get here.
+            if region.predicate is not None and not region.predicate.is_static:
+                return False
+        if not self.is_static or steps > _MOST_PROOF_STEPS:
+            return False
+        innermost = next(region.level for region in context.regions() if region.level)
+        innermost.add(
+            Atom(bool, ANY, None, innermost, Recipe(_verify, (self,), _guards(innermost), None))
+        )
+        context.note("index checks are made before compiling")
+        return True
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        origin = (
+            "changes from one iteration to the next" if self.is_static else "depends on traced data"
+        )
+        raise Refusal(
+            f"Python needs the value of a number that {origin}",
+            "Use it in arithmetic, comparisons, indices, `jax.numpy` and `print`, not as a shape, "
+            "key or text",
+        )
+
+    __bool__ = __index__ = __int__ = __float__ = __complex__ = __hash__ = _refuse
+    __str__ = __repr__ = __format__ = __array__ = _refuse
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def _verify(condition: bool) -> bool:
+    if not condition:
+        raise ValueError("a check fails")
+    return condition
+
+
+def storage_dtype(kind: Any, span: Span) -> np.dtype[Any]:
+    if isinstance(kind, NumpyKind):
+        return kind.dtype
+    if kind is int:
+        return np.dtype(np.int32 if span <= INT32 else np.int64)
+    return np.dtype(kind)
+
+
+def kind_of(value: Any) -> Any:
+    """The kind of a number, known or not, and None for anything else."""
+    if type(value) is Number:
+        return value.kind
+    if type(value) in PYTHON_KINDS:
+        return type(value)
+    if (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufc":
+        return NumpyKind(value.dtype, value.shape)
+    return None
+
+
+def span_of(value: Any) -> Span:
+    if type(value) is Number:
+        return value.span
+    return Span.of(int(value)) if type(value) in (bool, int) else ANY
+
+
+def is_static(value: Any) -> bool:
+    return value.is_static if type(value) is Number else not isinstance(value, jax.Array)
+
+
+def array_of(value: Any, dtype: Any) -> Any:
+    """A number, known or not, as an array of `dtype`."""
+    if type(value) is Number:
+        return value.array(dtype)
+    if dtype == np.int32 and type(value) is int:
+        return np.int32(value)
+    return buffer.cast(value, dtype)
+
+
+def from_array(array: Any, kind: Any, span: Span = ANY) -> Any:
+    """The Python number or NumPy value that an array holds."""
+    if not isinstance(array, jax.core.Tracer):
+        if isinstance(kind, NumpyKind):
+            return np.array(array, kind.dtype)[()]
+        return kind(np.asarray(array).item())
+    if kind is int and jnp.issubdtype(array.dtype, jnp.integer):
+        limits = jnp.iinfo(array.dtype)
+        span &= Span(int(limits.min), int(limits.max)) & INT64
+    elif kind is int:
+        span &= BIT
+    return Number.of(Atom(kind, span, array))
+
+
+def limited(value: Any, limit: Span) -> Any:
+    """The same int, which the caller knows to lie within `limit`."""
+    if type(value) is not Number:
+        return value
+    return Number(int, value.terms, value.const, value.limit & limit)
+
+
+def linear(*weighted: tuple[int, Any]) -> Any:
+    """The sum of `factor * value` over ints and bools."""
+    terms: dict[Atom, int] = {}
+    const, limit = 0, Span(0, 0)
+    for factor, value in weighted:
+        limit += span_of(value).scaled(factor)
+        if type(value) is not Number:
+            const += factor * value
+            continue
+        const += factor * value.const
+        for atom, inner in value.terms.items():
+            terms[atom] = terms.get(atom, 0) + factor * inner
+    terms = {atom: factor for atom, factor in terms.items() if factor}
+    if not terms:
+        return const
+    result = Number(int, terms, const, limit)
+    if result.span <= INT64 or result.is_static:
+        return result
+    estimate = result.combined(np.dtype(float))
+    with jax.enable_x64(True):
+        wide.require_int64(estimate)
+    return limited(result, INT64)
+
+
+def difference(a: Any, b: Any) -> Any:
+    """`a - b` as a subject for reasoning: never checked, and never to be computed."""
+    terms = dict(a.terms) if type(a) is Number else {}
+    for atom, factor in (b.terms if type(b) is Number else {}).items():
+        terms[atom] = terms.get(atom, 0) - factor
+    terms = {atom: factor for atom, factor in terms.items() if factor}
+    const = (a.const if type(a) is Number else a) - (b.const if type(b) is Number else b)
+    return Number(int, terms, const, span_of(a) + span_of(b).scaled(-1)) if terms else const
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two values are surely the same, as far as can be seen without running anything."""
+    if a is b:
+        return True
+    if type(a) is Number and type(b) is Number:
+        return bool(a.kind == b.kind and a.terms == b.terms and a.const == b.const)
+    if type(a) is not type(b) or type(a) not in PYTHON_KINDS:
+        return False
+    return bool(a == b) and (type(a) is not float or math.copysign(1, a) == math.copysign(1, b))
+
+
+def deepest_level(values: Sequence[Any]) -> Level:
+    levels = [atom.level for value in values if type(value) is Number for atom in value.terms]
+    return max((level for level in levels if level), key=operator.attrgetter("depth"))
+
+
+def derived(
+    kind: Any,
+    span: Span,
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    on_device: Callable[..., Any] | None = None,
+    can_raise: bool = False,
+) -> Number:
+    """`fn(*args)`: left to the host if all are static, and otherwise computed by `on_device`."""
+    if not all(map(is_static, args)):
+        assert on_device is not None
+        return Number.of(Atom(kind, span & INT64, on_device(*args)))
+    level = deepest_level(args)
+    recipe = Recipe(fn, tuple(args), _guards(level) if can_raise else None, on_device)
+    return Number.of(level.add(Atom(kind, span, None, level, recipe)))
+
+
+def static_conjuncts(test: Number) -> tuple[Number, ...]:
+    """Static conditions that hold wherever `test` does."""
+    return (test,) if test.is_static else test.atom.conjuncts
+
+
+def _remembered(key: Any, compute: Callable[[], Any]) -> Any:
+    """Trace each conversion once for a region and those inside it."""
+    for region in context.regions():
+        if key in region.numbers:
+            return region.numbers[key]
+    value = compute()
+    if (
+        (current := context.here.region) is not None
+        and current.staged
+        and context.is_current(current)
+    ):
+        current.numbers[key] = value
+    return value
+
+
+def _guards(level: Level) -> tuple[Any, ...]:
+    guards = []
+    for region in context.regions():
+        if region.level is level:
+            break
+        tests = () if region.predicate is None else static_conjuncts(region.predicate)
+        guards += [test for test in tests if deepest_level([test]).depth <= level.depth]
+    return tuple(guards)
+
+
+def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) -> Number:
+    """A pure function of static numbers. Its kind is guessed from a sample, and checked in
+    replay."""
+    if example is None:
+        with np.errstate(all="ignore"):
+            example = fn(*map(sample, args))
+    kind = kind_of(example)
+    if kind is None:
+        raise Refusal(
+            f"a {type(example).__name__} is made from a number that changes with the iteration",
+            "Compute it before the loop",
+        )
+
+    def checked(*values: Any) -> Any:
+        result = fn(*values)
+        if type(result) is not kind and kind_of(result) != kind:
+            raise TypeError("the type of a Python number changes from one iteration to another")
+        return result
+
+    return derived(kind, ANY, checked, args, can_raise=True)
+
+
+def sample(value: Any) -> Any:
+    if type(value) is not Number:
+        return value
+    if isinstance(value.kind, NumpyKind):
+        return np.ones(value.kind.shape, value.kind.dtype)[()]
+    return value.kind(max(value.span.lo, min(value.span.hi, 1)))

@@ -1,0 +1,131 @@
+"""Python's arithmetic on 64-bit arrays, for numbers that depend on the data.
+
+Each operation takes booleans, 64-bit integers or doubles, and runs with 64-bit mode on. Where
+Python would raise, it reports a fault.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist.runtime.core import faults
+
+_TOO_LARGE = "a Python int that depends on traced data does not fit in 64 bits"
+
+
+def require_int64(estimate: Any) -> None:
+    """`estimate` is the result in floating point, which does not wrap."""
+    faults.require(jnp.abs(estimate) < 2.0**63, OverflowError, _TOO_LARGE)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if jnp.issubdtype(base.dtype, jnp.integer):
+        whole = "an int to a negative power that depends on traced data; make the base a float"
+        faults.require(exponent >= 0, ValueError, whole)
+        require_int64(base.astype(float) ** exponent)
+        return base**exponent
+    result = base**exponent
+    faults.require((base != 0) | ~(exponent < 0), ZeroDivisionError, "0.0 to a negative power")
+    complex_result = (base < 0) & jnp.isfinite(base) & (exponent % 1 > 0)
+    faults.require(~complex_result, ValueError, "a negative number to a fractional power")
+    overflowed = jnp.isinf(result) & jnp.isfinite(base) & jnp.isfinite(exponent)
+    faults.require(~overflowed, OverflowError, "result too large")
+    return result
+
+
+def _shift_left(value: Any, count: Any) -> Any:
+    faults.require(count >= 0, ValueError, "negative shift count")
+    require_int64(jnp.where(value == 0, 0.0, value * 2.0**count))
+    return value << count
+
+
+def _shift_right(value: Any, count: Any) -> Any:
+    faults.require(count >= 0, ValueError, "negative shift count")
+    return value >> jnp.minimum(count, 63)
+
+
+def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def convert(value: Any) -> Any:
+        faults.require(~jnp.isnan(value), ValueError, "cannot convert float NaN to integer")
+        require_int64(value)
+        return rounding(value).astype(np.int64)
+
+    return convert
+
+
+def _real(fn: Callable[..., Any], infinite: type[Exception]) -> Callable[..., Any]:
+    """A `math` function, which raises where JAX's gives NaN or infinity."""
+
+    def checked(*args: Any) -> Any:
+        result, values = fn(*args), jnp.stack(args)
+        faults.require(
+            ~jnp.isnan(result) | jnp.isnan(values).any(), ValueError, "math domain error"
+        )
+        faults.require(~jnp.isinf(result) | jnp.isinf(values).any(), infinite, "math range error")
+        return result
+
+    return checked
+
+
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+BITWISE = (operator.and_, operator.or_, operator.xor)
+ROUNDINGS = {
+    int: jnp.trunc,
+    math.trunc: jnp.trunc,
+    math.floor: jnp.floor,
+    math.ceil: jnp.ceil,
+    round: jnp.rint,
+}
+
+#: What cannot fail once a divisor is known not to be 0 and the result to fit.
+TOTAL: dict[Any, Callable[..., Any]] = {
+    **{op: op for op in (*COMPARISONS, *DIVISIONS, *BITWISE)},
+    **{op: op for op in (operator.add, operator.sub, operator.mul, operator.neg, abs)},
+    float: lambda value: value,
+    math.fabs: jnp.abs,
+    math.isnan: jnp.isnan,
+    math.isinf: jnp.isinf,
+    math.isfinite: jnp.isfinite,
+    math.tanh: jnp.tanh,
+    math.atan: jnp.arctan,
+    math.atan2: jnp.arctan2,
+    math.copysign: jnp.copysign,
+}
+
+#: What checks its own arguments.
+PARTIAL: dict[Any, Callable[..., Any]] = {
+    operator.pow: _power,
+    operator.lshift: _shift_left,
+    operator.rshift: _shift_right,
+    **{op: _to_integer(rounding) for op, rounding in ROUNDINGS.items()},
+    **{
+        getattr(math, name): _real(getattr(jnp, name), OverflowError)
+        for name in ("exp", "expm1", "sinh", "cosh", "hypot", "pow")
+    },
+    **{
+        getattr(math, name): _real(getattr(jnp, name), ValueError)
+        for name in ("sqrt", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos")
+    },
+}
+
+
+def as_written(fn: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """`fn(*operands)` on doubles, rounded as Python rounds it.
+
+    XLA would multiply by the reciprocal of a constant divisor, regroup constants, and fuse a
+    product with the sum that follows it.
+    """
+    if len(operands) == 1:
+        return fn(*operands)
+    result = fn(*map(lax.optimization_barrier, operands))
+    if fn not in (operator.mul, jnp.multiply):
+        return result
+    return lax.select(result != result, lax.full_like(result, np.nan), result)

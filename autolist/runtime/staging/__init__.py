@@ -1,1 +1,0 @@
-"""Tracing Python control flow without changing its meaning."""

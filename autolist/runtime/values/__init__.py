@@ -1,0 +1,1 @@
+"""The types of staged state, and the stand-ins for list elements and for alternatives."""

@@ -1,0 +1,128 @@
+"""Lists and deques that hold segments among their elements."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from autolist.runtime.core import context, journal, ownership
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal, user_location
+from autolist.runtime.numeric import numbers
+from autolist.runtime.values.segment import RUNS, Segment, length_of
+
+_ALWAYS_SCANNED = 32
+
+
+def announced(segment: Segment) -> Segment:
+    """Tell the session that a plain list may now hold `segment`."""
+    if (session := here.session) is not None:
+        if session.segments is None:
+            session.segments = weakref.WeakValueDictionary()
+        session.segments[id(segment)] = segment
+    return segment
+
+
+def settled(parts: Iterable[Any]) -> list[Any]:
+    """The parts, with every element that a segment has handed out standing in its own place."""
+    result = []
+    for part in parts:
+        if type(part) is not Segment or not part.opened:
+            result.append(part)
+            continue
+        if not part.is_known:
+            part._refuse()
+        done = 0
+        for index in sorted((row - part.start) % part.rows for row in part.opened):
+            if index < part.length:
+                result += [announced(part.part(done, index - done))] if index > done else []
+                result.append(part.opened[part.position(index)])
+                done = index + 1
+        if done < part.length:
+            result.append(announced(part.part(done, part.length - done)) if done else part)
+    return result
+
+
+class Parts(list[Any]):
+    """The contents of a `TensorList`, where segments may stay for good."""
+
+    _is_parts = True
+    may_hold_runs = True
+
+
+def install(container: Any, parts: Iterable[Any]) -> None:
+    """Make `parts` the contents of a list or deque."""
+    parts = [
+        part for part in parts if type(part) is not Segment or not numbers.same(part.length, 0)
+    ]
+    runs = [part for part in parts if type(part) in RUNS]
+    if runs and type(container) not in (list, deque, Parts):
+        raise Refusal(
+            f"a {type(container).__name__} cannot grow in a staged loop", "Use a plain list"
+        )
+    if runs and here.session is not None and id(container) in here.session.kept_real:
+        raise Refusal(
+            "an operator method, which runs unconverted, reads this list",
+            "Do that work in an ordinary method",
+        )
+    journal.assign(journal.Items(container), parts)
+    if type(container) is Parts:
+        container.may_hold_runs = bool(runs)
+    elif runs and here.region is not None:
+        for run in runs:
+            announced(run)
+        context.session().plain_lists.pop(id(container), None)
+        if not here.region.staged:
+            here.region.where = user_location() or here.region.where
+            _remember_home(here.region.homes, container)
+
+
+def _remember_home(homes: dict[int, Any], container: Any) -> None:
+    """Keep the list within reach, to be filled with real elements if it outlives the call."""
+    if len(homes) % 16 == 15:
+        for key in ownership.exclusive(homes) & homes.keys():
+            del homes[key]
+    homes[id(container)] = container
+
+
+class Wrapper:
+    """An object of ours that keeps its elements in `Parts`."""
+
+    _parts: Parts
+
+
+def contents(value: Any) -> Any:
+    """The list that holds the elements of `value`."""
+    return value._parts if issubclass(type(value), Wrapper) else value
+
+
+def has_runs(value: Any) -> bool:
+    """Whether `value` is a list or deque that stands for more than it holds."""
+    kind = type(value)
+    if kind is Parts:
+        return bool(value.may_hold_runs)
+    session = here.session
+    if session is None or not session.segments or (kind is not list and kind is not deque):
+        return False
+    if len(value) <= _ALWAYS_SCANNED:
+        return not RUNS.isdisjoint(map(type, value))
+    if id(value) in session.plain_lists:
+        return False
+    if not RUNS.isdisjoint(map(type, value)):
+        return True
+    if len(session.plain_lists) > 64:
+        session.plain_lists.clear()
+    session.plain_lists[id(value)] = value
+    return False
+
+
+def new_list(contents: Iterable[Any]) -> list[Any]:
+    result: list[Any] = []
+    install(result, contents)
+    return result
+
+
+def length(container: Any) -> Any:
+    return length_of(container) if has_runs(container) else len(container)

@@ -1,0 +1,298 @@
+"""The types of staged state: how a Python value becomes a flat list of numbers and arrays, and
+back.
+
+`describe` gives a value's form and `join` the narrowest form that holds the values of two.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from autolist.runtime.core import avals, buffer, provenance, updates
+from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric.numbers import Number, NumpyKind, kind_of
+from autolist.runtime.numeric.spans import ANY, INT32, ZERO, Span
+from autolist.runtime.values.choice import Choice, alternatives
+
+
+class Form:
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> Sequence[Form]:
+        """The forms directly inside this one."""
+        return ()
+
+    def accepts(self, value: Any) -> bool:
+        """Whether, among the options of an `Either`, this is the one for `value`."""
+        raise NotImplementedError
+
+    def _pack(self, value: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def build(self, leaves: Iterator[Any]) -> Any:
+        raise NotImplementedError
+
+    def pack(self, value: Any) -> list[Any]:
+        if value is ANYTHING:
+            return [ANYTHING] * len(self.leaves)
+        if type(value) is not Choice:
+            return self._pack(value)
+        *others, (_, last) = alternatives(value)
+        leaves = self.pack(last)
+        for tag, option in reversed(others):
+            leaves = select(value._tag == tag, self.pack(option), leaves)
+        return leaves
+
+    def store(self, value: Any) -> list[Any]:
+        """`value` as one row of a buffer."""
+        return [
+            leaf.to_array(item) for leaf, item in zip(self.leaves, self.pack(value), strict=True)
+        ]
+
+    def load(self, row: Sequence[Any]) -> Any:
+        return self.build(
+            leaf.from_array(array) for leaf, array in zip(self.leaves, row, strict=True)
+        )
+
+    def matches(self, other: Form) -> bool:
+        """Whether rows stored in one form can be loaded in the other."""
+        return self == other and all(
+            a.stored == b.stored for a, b in zip(self.leaves, other.leaves, strict=True)
+        )
+
+    def walk(self) -> Iterator[Form]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def is_mutable(self) -> bool:
+        return any(part.is_mutable for part in self.parts)
+
+    @property
+    def variety(self) -> int:
+        """How much of a value's structure only the data decides."""
+        return sum(part.variety for part in self.parts)
+
+
+def select(test: Any, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
+    """Choose between two values that were packed in one form."""
+    if type(test) is not Number:
+        return list(a if test else b)
+
+    def choose(x: Any, y: Any) -> Any:
+        if x is y or y is ANYTHING or x is ANYTHING:
+            return y if x is ANYTHING else x
+        if isinstance(x, jax.Array):
+            return updates.select(test.array(), x, y)
+        return arithmetic.where(test, x, y)
+
+    return [choose(x, y) for x, y in zip(a, b, strict=True)]
+
+
+class Leaf(Form):
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return (self,)
+
+    @property
+    def stored(self) -> Tensor:
+        """The array that holds it in a buffer."""
+        raise NotImplementedError
+
+    def to_array(self, value: Any) -> Any:
+        raise NotImplementedError
+
+    def from_array(self, array: Any) -> Any:
+        return array
+
+    def column(self, values: Sequence[Any], rows: int | None = None) -> Any:
+        """Packed values, stacked. With no values, `rows` blank ones."""
+        stored = self.stored
+        if rows is not None:
+            return stored.stacked(rows).to_array(ANYTHING)
+        if all(type(value) in numbers.PYTHON_KINDS for value in values):
+            return stored.stacked(len(values)).coerce(np.array(values, stored.dtype))
+        arrays = [self.to_array(value) for value in values]
+        result = stored.stacked(len(values)).coerce(buffer.stack(arrays))
+        return provenance.share(result, frozenset().union(*map(provenance.memory, arrays)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Scalar(Leaf):
+    """A Python number, or a NumPy value."""
+
+    kind: Any
+    #: For an int: the values that it takes.
+    span: Span = dataclasses.field(default=ZERO, compare=False)
+    #: Whether it is a number such as 0 or 0.5, which any array of floats can stand for.
+    is_literal: bool = dataclasses.field(default=True, compare=False)
+
+    @property
+    def is_wide(self) -> bool:
+        return not self.span <= INT32
+
+    @functools.cached_property
+    def stored(self) -> Tensor:
+        dtype = numbers.storage_dtype(self.kind, self.span)
+        return Tensor(getattr(self.kind, "shape", ()), dtype)
+
+    def accepts(self, value: Any) -> bool:
+        return kind_of(value) == self.kind
+
+    def _pack(self, value: Any) -> list[Any]:
+        return [value]
+
+    def build(self, leaves: Iterator[Any]) -> Any:
+        value = next(leaves)
+        return self.blank() if value is ANYTHING else value
+
+    def blank(self) -> Any:
+        if isinstance(self.kind, NumpyKind):
+            return np.zeros(self.kind.shape, self.kind.dtype)[()]
+        return self.kind(0)
+
+    def to_array(self, value: Any) -> Any:
+        value = self.blank() if value is ANYTHING else value
+        return (
+            value.array(self.stored.dtype)
+            if type(value) is Number
+            else buffer.cast(value, self.stored.dtype)
+        )
+
+    def from_array(self, array: Any) -> Any:
+        return numbers.from_array(array, self.kind)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tensor(Leaf):
+    shape: tuple[int, ...]
+    dtype: Any
+    weak: bool = False
+    #: The mesh axes that it varies over, inside `shard_map`.
+    varying: frozenset[Any] = frozenset()
+    #: Whether it also stands for Python numbers.
+    promoted: bool = dataclasses.field(default=False, compare=False)
+    #: Its sharding, on a mesh with explicit axes.
+    sharding: Any = None
+
+    @staticmethod
+    def of(array: Any) -> Tensor:
+        aval = jax.typeof(array)
+        return Tensor(
+            aval.shape,
+            aval.dtype,
+            aval.weak_type,
+            varying_axes(aval),
+            provenance.is_promoted(array),
+            buffer.sharding_of(aval),
+        )
+
+    @property
+    def stored(self) -> Tensor:
+        return self
+
+    def stacked(self, rows: int) -> Tensor:
+        sharding = self.sharding and self.sharding.update(spec=jax.P(None, *self.sharding.spec))
+        shape = rows, *self.shape
+        return dataclasses.replace(self, shape=shape, promoted=False, sharding=sharding)
+
+    def holding(self, other: Leaf) -> Tensor | None:
+        """The form of an array that can stand for values of both, if there is one."""
+        promoted = self.promoted
+        if isinstance(other, Scalar) and other.kind in numbers.PYTHON_KINDS:
+            is_coarse = other.kind is int or self.dtype.itemsize < 4
+            if is_coarse and not other.is_literal and _rank(self.dtype) > 0:
+                return None
+            if other.kind is int and not other.span <= safe_ints(self.dtype):
+                return None
+            dtype = jax.dtypes.canonicalize_dtype(other.kind)
+            other, promoted = Tensor((), dtype, weak=other.kind is not bool), True
+        elif isinstance(other, Scalar):
+            other = Tensor(other.kind.shape, jax.dtypes.canonicalize_dtype(other.kind.dtype))
+        other = other.stored
+        if self.shape != other.shape:
+            return None
+        dtype = self.dtype
+        if self.dtype != other.dtype:
+            ranks = [_rank(form.dtype) for form in (self, other)]
+            fits = [
+                form
+                for form, rest in ((self, other), (other, self))
+                if rest.weak and _rank(form.dtype) >= _rank(rest.dtype)
+            ]
+            if not fits or min(ranks) < 0:
+                return None
+            dtype = min(fits, key=lambda form: form.weak).dtype
+        return Tensor(
+            self.shape,
+            dtype,
+            self.weak and other.weak,
+            self.varying | other.varying,
+            promoted or other.promoted,
+            self.sharding or other.sharding,
+        )
+
+    def accepts(self, value: Any) -> bool:
+        kind = kind_of(value)
+        if kind is None and not isinstance(value, jax.Array):
+            return False
+        return self.holding(Tensor.of(value) if kind is None else Scalar(kind)) == self
+
+    def coerce(self, value: Any) -> Any:
+        if type(value) is Number:
+            value = (
+                value.array(self.dtype)
+                if value.kind is not int or self.dtype != np.int32
+                else value.weak()
+            )
+        if not jnp.issubdtype(self.dtype, jax.dtypes.extended):
+            value = provenance.inherit(buffer.cast(value, self.dtype, self.weak), value)
+        if self.sharding is not None and jax.typeof(value).sharding != self.sharding:
+            value = jax.sharding.reshard(value, self.sharding)
+        return avals.varying(value, self.varying)
+
+    def _pack(self, value: Any) -> list[Any]:
+        return [self.coerce(value)]
+
+    def build(self, leaves: Iterator[Any]) -> Any:
+        array = self.to_array(next(leaves))
+        if isinstance(array, jax.core.Tracer):
+            known = provenance.of(array)
+            known.promoted, known.copied = known.promoted or self.promoted, True
+        return array
+
+    def to_array(self, value: Any) -> Any:
+        return self.coerce(buffer.allocate(self.shape, self.dtype)) if value is ANYTHING else value
+
+
+def varying_axes(aval: Any) -> frozenset[Any]:
+    return frozenset(aval.manual_axis_type.varying)
+
+
+def safe_ints(dtype: Any) -> Span:
+    """The Python ints that an array of this dtype can stand for, or is checked against."""
+    if _rank(dtype) != 0 or dtype in (np.int32, np.int64):
+        return ANY
+    return Span(int(jnp.iinfo(dtype).min), int(jnp.iinfo(dtype).max))
+
+
+def _rank(dtype: Any) -> int:
+    """Where weak values of this dtype stand in promotion, and -1 if they have no place."""
+    families = (jnp.integer, jnp.floating, jnp.complexfloating)
+    return next((rank for rank, family in enumerate(families) if jnp.issubdtype(dtype, family)), -1)
+
+
+#: Tells, for a mutable container, None to keep it by identity, or else whether it is aliased.
+Policy = Callable[[Any], bool | None]

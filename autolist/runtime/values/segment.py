@@ -1,0 +1,337 @@
+"""A run of list elements that lives in arrays.
+
+A segment sits *inside* an ordinary Python list, in place of the elements it stands for. The list
+keeps its identity, so every alias sees it, and `append`, `+` and `*` on it stay correct unaided.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autolist.runtime.core import buffer, faults, provenance, updates
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.arithmetic import minimum
+from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.numeric.spans import Span
+
+if TYPE_CHECKING:
+    from autolist.runtime.values.forms import Form
+
+#: A chunk of unknown length up to this size is written row by row, and a longer one scattered.
+_FEW_ROWS = 4
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Segment(Symbolic):
+    """Rows `start` to `start + length` of `data`, which wrap around at `rows`."""
+
+    #: The form of one element. `data` has an array for each of its leaves.
+    form: Form
+    data: tuple[Any, ...]
+    rows: int
+    start: Any
+    length: Any
+    #: Whether `capacity` set the number of rows, so that needing more is an error.
+    capped: bool = False
+    #: Whether it is only the rows of an array, as from `list(array)`, and no loop built it.
+    is_listed: bool = False
+    #: Mutable elements that have been handed out, by row. They take precedence over `data`.
+    opened: dict[int, Any] = dataclasses.field(default_factory=dict)
+    #: The arrays of the last few elements, if they are at hand without reading `data`.
+    last: Sequence[Any] | None = dataclasses.field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self.length = numbers.limited(self.length, Span(0, self.rows - self.capped))
+
+    def __repr__(self) -> str:
+        return f"<{self.length if type(self.length) is int else 'traced number of'} elements>"
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise Refusal(
+            "code that is not converted looked inside a list that a staged loop built",
+            "Pass it `jnp.stack(the_list)` instead",
+        )
+
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __iter__ = __array__ = _refuse
+    __hash__ = object.__hash__
+
+    @property
+    def is_known(self) -> bool:
+        return type(self.start) is int and type(self.length) is int
+
+    def part(self, offset: Any, length: Any) -> Segment:
+        return dataclasses.replace(self, start=self.start + offset, length=length)
+
+    def position(self, index: Any) -> Any:
+        """The row that holds element `index`."""
+        row = self.start + index
+        if type(self.start) is int and self.start == 0:
+            return row
+        return row if span_of(row) <= Span(0, self.rows - 1) else row % self.rows
+
+    def element(self, index: Any) -> Any:
+        back = numbers.difference(self.length, index) if self.last else None
+        if self.last and type(back) is int and 0 < back <= len(self.last):
+            return self.form.load(list(map(provenance.view, self.last[-back], self.data)))
+        row = numbers.array_of(self.position(index), np.int32)
+        return self.form.load(
+            [provenance.view(buffer.read(array, row), array) for array in self.data]
+        )
+
+    def elements(self) -> list[Any]:
+        columns = [list(array) for array in self.window(self.length)]
+        return [self.form.load([column[i] for column in columns]) for i in range(self.length)]
+
+    def window(self, rows: int) -> tuple[Any, ...]:
+        """The data from the first element on, as arrays of `rows` rows."""
+        start = self.start % max(self.rows, 1) if type(self.start) is int else self.start
+        if type(start) is int and (
+            start == 0 or start + min(rows, span_of(self.length).hi) <= self.rows
+        ):
+            return tuple(provenance.view(_cut(array, start, rows), array) for array in self.data)
+        return self.gather(jnp.arange(rows, dtype=np.int32))
+
+    def gather(self, indices: Any) -> tuple[Any, ...]:
+        at = (numbers.array_of(self.start, np.int32) + indices) % self.rows
+        with jax.enable_x64(True):
+            taken = [array.at[at].get(mode="promise_in_bounds") for array in self.data]
+        return tuple(map(provenance.view, taken, self.data))
+
+    def picked(self, places: Callable[[Any], Any], length: Any) -> Segment:
+        """`length` of the elements. `places` says, for a vector of new indices, where each was."""
+        data = self.gather(places(jnp.arange(self.rows, dtype=np.int32)))
+        return dataclasses.replace(self, data=data, start=0, length=length, opened={})
+
+    def reversed(self) -> Segment:
+        last = numbers.array_of(self.length, np.int32) - 1
+        return self.picked(lambda i: last - i, self.length)
+
+    def mask(self, rows: int) -> Any:
+        """Which of the rows of `window(rows)` are elements."""
+        return jnp.arange(rows, dtype=np.int32) < numbers.array_of(self.length, np.int32)
+
+    def mapped(self, fn: Callable[[Any], Any], data: Sequence[Any], rows: int) -> Any:
+        """`fn` of the element in each row of `data`, stacked."""
+        return jax.vmap(lambda *row: fn(self.form.load(row)), axis_size=rows)(*data)
+
+    def converted(self, form: Form) -> Segment:
+        """The same elements in a wider form."""
+        if form.matches(self.form):
+            return self
+        data = self.mapped(form.store, self.data, self.rows)
+        held = frozenset().union(*map(provenance.memory, self.data))
+        return dataclasses.replace(
+            self, form=form, data=tuple(provenance.share(x, held) for x in data), opened={}
+        )
+
+    def with_element(self, index: Any, value: Any) -> Segment:
+        return self._laid(self.position(index), from_elements([value], self.form).data)
+
+    def _laid(self, row: Any, blocks: Sequence[Any]) -> Segment:
+        at = numbers.array_of(row, np.int32)
+        data = []
+        for array, block in zip(self.data, blocks, strict=True):
+            starts = [at, *[np.int32(0)] * (array.ndim - 1)]
+            written = updates.perform(updates.Write(array, block, starts))
+            data.append(
+                provenance.share(written, provenance.memory(array) | provenance.memory(block))
+            )
+        return dataclasses.replace(self, data=tuple(data), opened={})
+
+    def with_chunk(self, index: Any, chunk: Segment, spare: Any) -> Segment:
+        """Lay `chunk` over the elements from `index` on. Element `spare` may be spoilt."""
+        most = min(span_of(chunk.length).hi, self.rows)
+        blocks = chunk.window(most)
+        if type(chunk.length) is int and span_of(self.start + index + most) <= Span(
+            most, self.rows
+        ):
+            return self._laid(self.start + index, blocks)
+        if most <= _FEW_ROWS:
+            result = self
+            for j in range(most):
+                # A row past the chunk's end lands on a free place, and so needs no condition.
+                at = index + j if j == 0 or type(chunk.length) is int else minimum(index + j, spare)
+                result = result._laid(self.position(at), [_cut(block, j, 1) for block in blocks])
+            return result
+        first = numbers.array_of(self.start + index, np.int32)
+        at = jnp.where(
+            chunk.mask(most), (first + jnp.arange(most, dtype=np.int32)) % self.rows, self.rows
+        )
+        with jax.enable_x64(True):
+            data = [
+                provenance.share(
+                    array.at[at].set(block, mode="drop"),
+                    provenance.memory(array) | provenance.memory(block),
+                )
+                for array, block in zip(self.data, blocks, strict=True)
+            ]
+        return dataclasses.replace(self, data=tuple(data), opened={})
+
+
+class Hidden(Symbolic):
+    """The part of a list that earlier iterations of the loop being traced left behind."""
+
+    __slots__ = ("__weakref__", "_reach", "length")
+
+    def __init__(self, length: Any, reach: Callable[[Any], Any]) -> None:
+        self.length = numbers.limited(length, Span(lo=0))
+        self._reach = weakref.WeakMethod(reach)
+
+    def reach(self, index: Any) -> Any:
+        """The element at `index`; or have the loop keep more, all for None, and trace again."""
+        if (reach := self._reach()) is None:
+            raise Refusal(
+                "a copy of a list from inside a staged loop is used after it", "Use the list itself"
+            )
+        return reach(index)
+
+
+RUNS = frozenset([Segment, Hidden])
+
+
+def reveal(parts: Iterable[Any]) -> None:
+    """Have the loops being traced carry all of this list, if they hide any of it."""
+    for part in parts:
+        if type(part) is Hidden:
+            part.reach(None)
+
+
+def is_on_host(array: Any) -> bool:
+    """Whether NumPy can see the array without a copy, and give back one just like it."""
+    if isinstance(array, jax.core.Tracer) or jnp.issubdtype(array.dtype, jax.dtypes.extended):
+        return False
+    return not (array.committed or array.weak_type) and array.device.platform == "cpu"
+
+
+def _cut(array: Any, start: int, rows: int) -> Any:
+    stop = min(start + rows, len(array))
+    if (start, stop) != (0, len(array)):
+        with buffer.precision(array.dtype):
+            # XLA would compile a slice for every length that the data gives.
+            whole = is_on_host(array)
+            array = (
+                jax.device_put(np.asarray(array)[start:stop])
+                if whole
+                else lax.slice_in_dim(array, start, stop)
+            )
+    return buffer.resize(array, rows)
+
+
+def length_of(parts: Sequence[Any]) -> Any:
+    runs = [part.length for part in parts if type(part) in RUNS]
+    known = len(parts) - len(runs) + sum(length for length in runs if type(length) is int)
+    unknown = [(1, length) for length in runs if type(length) is Number]
+    return numbers.linear((1, known), *unknown) if unknown else known
+
+
+def grouped(parts: Sequence[Any]) -> list[Any]:
+    """The runs, with each stretch of ordinary elements between them gathered into a list."""
+    groups: list[Any] = []
+    for part in parts:
+        if type(part) in RUNS:
+            groups.append(part)
+        elif groups and type(groups[-1]) is list:
+            groups[-1].append(part)
+        else:
+            groups.append([part])
+    return groups
+
+
+def from_elements(elements: Sequence[Any], form: Form) -> Segment:
+    count = len(elements)
+    repeats = [list(run) for _, run in itertools.groupby(elements, id)]
+    if (
+        len(form.leaves) == 1
+        and form.leaves[0] is form
+        and all(type(x) in numbers.PYTHON_KINDS for x in elements)
+        and len(repeats) > 1
+    ):
+        data = [form.leaves[0].column(elements)]
+    elif 4 * len(repeats) < count:
+        # As from `[x] * n`: the program must not grow with n.
+        blocks = [[_repeated(array, len(run)) for array in form.store(run[0])] for run in repeats]
+        data = [
+            _joined(leaf, column, count)
+            for leaf, column in zip(form.leaves, zip(*blocks, strict=True), strict=True)
+        ]
+    else:
+        columns = zip(*(form.pack(element) for element in elements), strict=True)
+        data = [leaf.column(column) for leaf, column in zip(form.leaves, columns, strict=True)]
+    return Segment(form, tuple(data), count, 0, count)
+
+
+def _repeated(array: Any, count: int) -> Any:
+    with buffer.precision(array.dtype):
+        return provenance.view(lax.broadcast(array, (count,)), array)
+
+
+def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
+    """All of `parts` as one segment of `rows` rows, in place where one of them has that size.
+
+    Unless the length is known, there must be a row to spare.
+    """
+    reveal(parts)
+    chunks = []
+    for group in grouped(parts):
+        if type(group) is list or span_of(group.length).hi or group.rows == rows:
+            chunks.append(
+                from_elements(group, form) if type(group) is list else group.converted(form)
+            )
+    total = length_of(chunks)
+    sizes = [chunk.rows for chunk in chunks]
+    anchor = sizes.index(rows) if rows in sizes else 0
+    if any(type(chunk.length) is not int for chunk in chunks[:anchor]):
+        anchor = 0
+    if rows in sizes and sizes[anchor] == rows:
+        base = chunks[anchor]
+    else:
+        anchor = next(
+            (i for i, chunk in enumerate(chunks) if type(chunk.length) is not int), len(chunks) - 1
+        )
+        known = chunks[: anchor + 1]
+        windows = [chunk.window(min(span_of(chunk.length).hi, rows)) for chunk in known]
+        data = [
+            _joined(leaf, [window[i] for window in windows], rows)
+            for i, leaf in enumerate(form.leaves)
+        ]
+        base = Segment(form, tuple(data), rows, 0, length_of(known))
+        chunks, anchor = [base, *chunks[anchor + 1 :]], 0
+    result = base.part(-length_of(chunks[:anchor]), total)
+    offset = 0
+    for position, chunk in enumerate(chunks):
+        if position != anchor:
+            result = result.with_chunk(offset, chunk, spare=total)
+        offset = offset + chunk.length
+    return result
+
+
+def _joined(leaf: Any, blocks: Sequence[Any], rows: int) -> Any:
+    if not blocks:
+        return leaf.column([], rows)
+    with buffer.precision(blocks[0].dtype):
+        whole = buffer.resize(lax.concatenate(blocks, 0), rows)
+    return provenance.share(whole, frozenset().union(*map(provenance.memory, blocks)))
+
+
+def rows_needed(parts: Sequence[Any]) -> int:
+    length = length_of(parts)
+    return int(length) if type(length) is int else int(length.span.hi) + 1
+
+
+def out_of_room(capacity: int | None) -> str:
+    return f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
+
+
+def require_room(fits: Any, capacity: int | None) -> None:
+    faults.require(fits, faults.CapacityExceeded, out_of_room(capacity))

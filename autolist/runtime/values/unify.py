@@ -1,0 +1,236 @@
+"""Finding the form of a value, and a form for two."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from autolist.runtime.core import journal, nodes
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Marker
+from autolist.runtime.numeric import numbers
+from autolist.runtime.values import containers, segment
+from autolist.runtime.values.choice import Choice, alternatives
+from autolist.runtime.values.composites import Constant, Either, Node, Rows, Run
+from autolist.runtime.values.forms import Form, Leaf, Policy, Scalar, Tensor, safe_ints
+from autolist.runtime.values.segment import Hidden, Segment
+
+_MOST_OPTIONS = 12
+_MOST_SHAPES = 3
+
+
+def by_identity(container: Any) -> bool | None:
+    """The policy for values that existed before: only what is a copy already may be copied."""
+    return True if journal.is_entangled(container) else None
+
+
+def as_copies(container: Any) -> bool | None:
+    return True
+
+
+def as_private(container: Any) -> bool | None:
+    """The policy where nothing else can hold the containers, or it does not matter."""
+    return False
+
+
+def owned(fresh: set[int], repeated: Iterable[int] = ()) -> Policy:
+    """The policy for what a block made: those objects go by value."""
+    twice = set(repeated)
+
+    def policy(container: Any) -> bool | None:
+        if id(container) in fresh:
+            return id(container) in twice or journal.is_entangled(container)
+        return by_identity(container)
+
+    return policy
+
+
+def also_copying(policy: Policy, private: Any) -> Policy:
+    """`policy`, but for one container that nothing else holds."""
+    return lambda container: False if container is private else policy(container)
+
+
+def copying_all(policy: Policy, private: set[int]) -> Policy:
+    """`policy`, but for the containers with these identities, which nothing else holds."""
+    return lambda container: False if id(container) in private else policy(container)
+
+
+def by_value(form: Form) -> Form:
+    """The form with copies in place of the containers that it keeps by identity."""
+    if isinstance(form, Constant):
+        return describe(form.value, as_private)
+    if isinstance(form, Either):
+        return functools.reduce(join, map(by_value, form.options))
+    if isinstance(form, Node):
+        return dataclasses.replace(form, children=tuple(map(by_value, form.children)))
+    if isinstance(form, Run):
+        return dataclasses.replace(
+            form, content=dataclasses.replace(form.content, element=by_value(form.content.element))
+        )
+    return form
+
+
+def as_one_array(forms: Sequence[Form]) -> Tensor | None:
+    """The array that JAX would promote all of these to, if they are numbers of one shape."""
+    leaves = [form for form in forms if isinstance(form, Leaf)]
+    if len(leaves) < len(forms) or len({leaf.stored.shape for leaf in leaves}) != 1:
+        return None
+
+    def promoted(*examples: Any) -> Tensor:
+        result = jax.eval_shape(lambda *values: jax.numpy.stack(values), *examples)
+        return Tensor(leaves[0].stored.shape, result.dtype, result.weak_type)
+
+    result = promoted(*map(_example, leaves))
+    ints = [leaf.span for leaf in leaves if isinstance(leaf, Scalar) and leaf.kind is int]
+    if all(span <= safe_ints(result.dtype) for span in ints):
+        return result
+    return promoted(_example(result), np.int32(0))
+
+
+def _example(leaf: Leaf) -> Any:
+    if isinstance(leaf, Scalar) and leaf.kind in numbers.PYTHON_KINDS:
+        return leaf.kind(0)
+    dtype = jax.dtypes.canonicalize_dtype(leaf.stored.dtype, allow_extended_dtype=True)
+    return jax.ShapeDtypeStruct((), dtype, weak_type=leaf.stored.weak)
+
+
+def describe(value: Any, policy: Policy) -> Form:
+    if isinstance(value, jax.Array):
+        return Tensor.of(value)
+    if (kind := numbers.kind_of(value)) is not None:
+        return Scalar(kind, numbers.span_of(value), _is_literal(value))
+    if type(value) is Choice:
+        return functools.reduce(
+            join, (describe(option, policy) for _, option in alternatives(value))
+        )
+    if type(value) is Hidden:
+        value.reach(None)
+    if type(value) is Segment:
+        return Rows(
+            value.form,
+            value.rows,
+            value.capped,
+            (value.start, value.length) if value.is_known else None,
+        )
+    found = nodes.split(value)
+    mutable = found is not None and not nodes.is_immutable(value)
+    aliased = policy(value) if mutable else False
+    if found is None or aliased is None:
+        return Constant(value)
+    layout, children = found
+    if mutable and layout.family == "sequence" and not segment.RUNS.isdisjoint(map(type, children)):
+        parts = containers.settled(children)
+        capped = any(type(part) is Segment and part.capped for part in parts)
+        length = segment.length_of(parts)
+        fixed = (0, length) if type(length) is int else None
+        rows = max(
+            (part.rows for part in parts if type(part) is Segment and part.capped),
+            default=segment.rows_needed(parts),
+        )
+        return Run(layout, Rows(element_form(parts, policy), rows, capped, fixed), aliased)
+    return Node(layout, tuple(describe(child, policy) for child in children), mutable, aliased)
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether every float dtype holds this number exactly."""
+    if type(value) not in (int, float):
+        return False
+    if not 2**-14 <= abs(value) <= 256:
+        return value == 0 or (type(value) is float and not math.isfinite(value))
+    return (math.frexp(value)[0] * 256).is_integer()
+
+
+def element_form(parts: Sequence[Any], policy: Policy) -> Form:
+    """One form for all the elements of a list that is not empty."""
+    result = None
+    previous: Any = parts
+    for part in parts:
+        if part is not previous:
+            form = describe(part, policy)
+            form = form.element if isinstance(form, Rows) else form
+            result = form if result is None else join(result, form)
+        previous = part
+    assert result is not None
+    return result
+
+
+def join(a: Form, b: Form) -> Form:
+    if (merged := _unify(a, b)) is not None:
+        return merged
+    options = list(a.options if isinstance(a, Either) else [a])
+    for new in b.options if isinstance(b, Either) else [b]:
+        place = len(options)
+        for position in reversed(range(len(options))):
+            if (merged := _unify(options[position], new)) is not None:
+                new, place = merged, position
+                del options[position]
+        options.insert(place, new)
+    if (
+        len(options) > _MOST_OPTIONS
+        or sum(isinstance(option, Tensor) for option in options) > _MOST_SHAPES
+    ):
+        raise Refusal(
+            "a value keeps changing its type or shape "
+            f"({', '.join(map(summary, options[:4]))}, ...)",
+            "Give it one shape and dtype, for instance with a padded array or a list",
+        )
+    return options[0] if len(options) == 1 else Either(tuple(options))
+
+
+def _unify(a: Form, b: Form) -> Form | None:
+    if isinstance(a, Scalar) and isinstance(b, Scalar):
+        if a.kind == b.kind:
+            return Scalar(a.kind, a.span | b.span, a.is_literal and b.is_literal)
+        return None
+    if isinstance(a, Leaf) and isinstance(b, Leaf):
+        return a.holding(b) if isinstance(a, Tensor) else b.stored.holding(a)
+    if isinstance(a, Rows) and isinstance(b, Rows):
+        fixed = a.fixed if a.fixed == b.fixed else None
+        rows = max(form.rows + ((a.capped or b.capped) and not form.capped) for form in (a, b))
+        return Rows(join(a.element, b.element), rows, a.capped or b.capped, fixed)
+    if isinstance(a, Node | Run) and isinstance(b, Node | Run) and a.layout == b.layout:
+        aliased = a.aliased or b.aliased
+        if isinstance(a, Node) and isinstance(b, Node) and len(a.children) == len(b.children):
+            return Node(a.layout, tuple(map(join, a.children, b.children)), a.mutable, aliased)
+        if a.layout.family == "sequence" and a.layout.kind is not tuple and a.layout.detail is None:
+            return _as_run(a, b, aliased)
+    return a if isinstance(a, Constant) and a == b else None
+
+
+def _as_run(a: Node | Run, b: Node | Run, aliased: bool) -> Run:
+    contents = []
+    for form in (a, b):
+        if isinstance(form, Run):
+            contents.append(form.content)
+        elif count := len(form.children):
+            contents.append(Rows(functools.reduce(join, form.children), count, fixed=(0, count)))
+    if len(contents) == 1:
+        contents.append(dataclasses.replace(contents[0], rows=0, fixed=(0, 0)))
+    content = join(*contents)
+    assert isinstance(content, Rows)
+    return Run(a.layout, content, aliased)
+
+
+def summary(form: Form) -> str:
+    """A form in the words of an error message."""
+    if isinstance(form, Tensor):
+        return f"{form.dtype}[{', '.join(map(str, form.shape))}]"
+    if isinstance(form, Scalar):
+        return (
+            form.kind.__name__ if isinstance(form.kind, type) else f"NumPy {summary(form.stored)}"
+        )
+    if isinstance(form, Constant):
+        return (
+            f"{form.value!r:.30}"
+            if form.value is None or isinstance(form.value, str | Marker)
+            else type(form.value).__name__
+        )
+    if isinstance(form, Node | Run):
+        return form.layout.kind.__name__
+    return " or ".join(map(summary, form.parts))

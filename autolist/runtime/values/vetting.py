@@ -1,0 +1,219 @@
+"""Looking for effects in the user's code where it must run unconverted, as in `jax.grad(f)`.
+
+Only its bytecode and what it refers to can be looked at. Changes to containers are found by
+comparing them before and after.
+"""
+
+from __future__ import annotations
+
+import builtins
+import enum
+import functools
+from collections import deque
+from collections.abc import Callable, Collection
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from autolist.runtime.core import journal, nodes, ownership, reach, trust
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic
+
+_MUTATORS = frozenset(
+    """append appendleft extend insert pop popleft popitem remove clear update setdefault add
+    discard sort reverse""".split()
+)
+_IMPURE_BUILTINS = frozenset("print next open input setattr delattr exec eval breakpoint".split())
+_IMPURE_IN_NUMPY = frozenset("random copyto put save load".split())
+_HARMLESS_PACKAGES = trust.FUNCTIONAL | trust.PURE_MODULES | {"functools", "itertools", "flax"}
+_VALUES = (bytes, complex, np.generic, np.dtype, range, frozenset, slice, enum.Enum, Symbolic)
+#: Methods that Python calls without their name appearing in the code.
+_IMPLICIT = ("__call__", "__getitem__", "__iter__", "__next__", "__post_init__")
+_ITEM_STORES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
+_DEEPEST_WRAPPING = 6
+
+T = TypeVar("T")
+
+
+def _is_checked_elsewhere(value: Any) -> bool:
+    """Converted code checks itself, and `jit` runs Python only once anyway."""
+    kind = type(value)
+    is_jitted = hasattr(kind, "lower") and hasattr(kind, "trace") or kind.__name__ == "_JitWrapper"
+    return is_jitted or trust.package_of(value) == "autolist" or trust.is_marked(value, trust.PURE)
+
+
+def _is_users(value: Any) -> bool:
+    return type(value) is FunctionType and trust.is_user_code(value)
+
+
+def _wrapped(value: Any) -> list[Any]:
+    """What a callable passes its call on to."""
+    if type(value) is FunctionType:
+        return reach.closure_of(value)
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if type(value) is MethodType:
+        return [value.__func__, value.__self__]
+    return list(value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values())
+
+
+def user_code_in(value: Any, depth: int = 0) -> list[Any]:
+    """The user's callables that a library's callable may run unconverted."""
+    if depth > _DEEPEST_WRAPPING or ownership.is_atomic(value) or _is_checked_elsewhere(value):
+        return []
+    inner = value.func if isinstance(value, functools.partial) else value
+    if _is_users(getattr(inner, "__func__", inner) if type(inner) is MethodType else inner):
+        return [value]
+    if depth and _is_users(type(value).__call__):
+        return [value]
+    parts = [part for part in _wrapped(value) if callable(part) or isinstance(part, tuple)]
+    return [found for part in parts for found in user_code_in(part, depth + 1)]
+
+
+class Survey:
+    """Everything that some unconverted code can reach."""
+
+    def __init__(self, *roots: Any) -> None:
+        #: Why it may have effects that cannot be seen afterwards, if it may.
+        self.suspect: str | None = None
+        self._names: set[str] = set(_IMPLICIT)
+        self._code: list[CodeType] = []
+        self._seen: dict[int, Any] = {}
+        self._objects: list[Any] = []
+        self._containers: list[Any] = []
+        pending = list(roots)
+        while pending:
+            while pending:
+                if id(value := pending.pop()) not in self._seen:
+                    self._seen[id(value)] = value
+                    pending += self._beyond(value)
+            # Of an object, only what the code names is in reach.
+            members = [member for owner in self._objects for member in self._members(owner)]
+            pending = [member for member in members if id(member) not in self._seen]
+        self._judge_names()
+
+    def _beyond(self, value: Any) -> list[Any]:
+        kind = type(value)
+        if ownership.is_atomic(value) or isinstance(value, _VALUES):
+            is_class = isinstance(value, type) and not trust.is_library_class(value)
+            self._objects += [value] * is_class
+            self._names |= {"__init__"} if is_class else set()
+            return []
+        if callable(value) and _is_checked_elsewhere(value):
+            return []
+        if _is_users(value):
+            self._read(value)
+            return reach.from_function(value)
+        if kind in (property, classmethod, staticmethod, functools.cached_property):
+            return [getattr(value, name, None) for name in ("fget", "__func__", "func")]
+        if kind is MethodType and _is_users(value.__func__) or isinstance(value, functools.partial):
+            return _wrapped(value)
+        found = nodes.split(value)
+        if found is not None:
+            is_users = not trust.is_library_class(kind)
+            self._objects += [value] * is_users
+            self._containers += [value] * (not nodes.is_immutable(value))
+            return [] if is_users and found[0].family == "object" else list(found[1])
+        if callable(value) and (trust.is_functional(value) or trust.is_pure_on_host(value)):
+            return user_code_in(value)
+        if kind is not MemberDescriptorType and kind.__module__ not in ("dataclasses", "typing"):
+            self.suspect = f"it uses `{getattr(value, '__qualname__', kind.__name__)}`"
+        return []
+
+    def _members(self, owner: Any) -> list[Any]:
+        kind = owner if isinstance(owner, type) else type(owner)
+        spaces: list[Any] = [
+            vars(base) for base in kind.__mro__ if not trust.is_library_class(base)
+        ]
+        spaces += [] if owner is kind else [getattr(owner, "__dict__", {})]
+        return [
+            value
+            for space in spaces
+            for name, value in space.items()
+            if name in self._names
+            and type(value).__name__ not in ("_tuplegetter", "getset_descriptor")
+        ]
+
+    def _read(self, fn: FunctionType) -> None:
+        code = fn.__code__
+        self._code.append(code)
+        self._names.update(reach.names_in(code))
+        builtin = _IMPURE_BUILTINS.intersection(reach.global_names(code)) - fn.__globals__.keys()
+        outer = set(code.co_freevars).intersection(reach.names_used_by(code, "STORE_DEREF"))
+        if names := [*builtin, *outer, *reach.names_used_by(code, "STORE_GLOBAL")]:
+            self.suspect = f"`{fn.__qualname__}` uses `{names[0]}`"
+
+    def _judge_names(self) -> None:
+        """Modules and NumPy's arrays are harmless or not by what is done with them."""
+        stores = any(reach.has_instruction(code, *_ITEM_STORES) for code in self._code)
+        for value in self._seen.values():
+            if isinstance(value, ModuleType):
+                package = reach.package_of(value)
+                is_impure = package == "numpy" and (
+                    "random" in value.__name__ or self._names & _IMPURE_IN_NUMPY
+                )
+                if is_impure or package not in _HARMLESS_PACKAGES and value is not builtins:
+                    self.suspect = f"it uses `{value.__name__}`"
+            elif stores and isinstance(value, np.ndarray) and value.flags.writeable:
+                self.suspect = "it may assign to a NumPy array"
+
+    @property
+    def may_change_things(self) -> bool:
+        stores = (*_ITEM_STORES, "STORE_ATTR", "DELETE_ATTR")
+        return bool(self._names & _MUTATORS) or any(
+            reach.has_instruction(code, *stores) for code in self._code
+        )
+
+    def run(self, what: str, call: Callable[[], T]) -> T:
+        """`call()`, or a refusal if it has effects."""
+        if self.suspect is not None:
+            raise may_have_effects(f"{what} ({self.suspect})")
+        owners = (*self._containers, *self._objects)
+        before = [(slot, slot.read()) for owner in owners for slot in self._slots(owner)]
+        try:
+            result = call()
+        finally:
+            changed = [(slot, old) for slot, old in before if not slot.unchanged(old, slot.read())]
+            for slot, old in changed:
+                slot.write(old)
+        if changed:
+            raise may_have_effects(f"{what} (it changes {changed[0][0].label})")
+        return result
+
+    def _slots(self, owner: Any) -> list[journal.Slot]:
+        if isinstance(owner, list | deque | dict):
+            return [journal.slot_of(owner)]
+        if isinstance(owner, type):
+            return [journal.Attribute(owner, name) for name in vars(owner) if name in self._names]
+        return [journal.Mapping(vars(owner))] if hasattr(owner, "__dict__") else []
+
+
+def may_have_effects(what: str) -> Refusal:
+    return Refusal(
+        f"{what} may have effects, which must happen exactly as often as in Python",
+        "Move it out of the loop or branch, or wrap the function in `autolist.pure` if it has none",
+        effect=True,
+    )
+
+
+def require_repeatable(iterable: Any) -> None:
+    """Refuse an iterable whose own code may give other items, or do something, each time."""
+    kind = type(iterable)
+    method = getattr(kind, "__iter__", None) or getattr(kind, "__getitem__", None)
+    if type(method) is not FunctionType or trust.package_of(method) in (
+        *trust.FUNCTIONAL,
+        "autolist",
+    ):
+        return
+    if trust.is_user_code(method):
+        survey = Survey(iterable)
+        is_repeatable = survey.suspect is None and not survey.may_change_things
+    else:
+        is_repeatable = isinstance(iterable, Collection | enum.EnumMeta)
+    if not is_repeatable:
+        raise Refusal(
+            f"running over a {kind.__name__} may have effects, which must happen each time",
+            "Put its items in a list or an array beforehand",
+            effect=True,
+        )
