@@ -5,7 +5,7 @@ JOBS ?= 2
 COMMA = ,
 PYTEST = -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
-.PHONY: help demo test test-newest test-install test-tensorflow test-gpt2 gpt2 litert bench bench-gradients bench-scaling bench-lists gpu lint format clean
+.PHONY: help demo test test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu lint format clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
@@ -48,6 +48,9 @@ bench-gradients: .venv-bench/ready ## time gradients at ten times the length, an
 
 bench-scaling: .venv/ready ## show how costs grow with trip count, source length and nesting
 	.venv/bin/python benchmarks/scaling.py
+
+bench-overheads: .venv-test/ready ## time a progress bar, and the import
+	.venv-test/bin/python benchmarks/overheads.py
 
 bench-lists: .venv/ready ## time the explicit lists
 	.venv/bin/python benchmarks/lists.py

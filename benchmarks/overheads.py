@@ -1,7 +1,4 @@
-"""What a progress bar adds to a loop of about a second, and `import autolist` to `import jax`.
-
-Times are processor time, which other work on the machine disturbs less than it does the clock.
-"""
+"""What a progress bar adds to a loop of about a second, and `import autolist` to `import jax`."""
 
 import io
 import subprocess
@@ -18,11 +15,11 @@ ROUNDS = 5
 SCREEN = io.StringIO()
 IMPORT = """
 import time, jax
-start = time.process_time()
+start = time.perf_counter()
 import autolist
-middle = time.process_time()
+middle = time.perf_counter()
 autolist.convert
-print(middle - start, time.process_time() - middle)
+print(middle - start, time.perf_counter() - middle)
 """
 
 
@@ -35,10 +32,10 @@ def iterate(x, steps, with_bar):
 
 
 def seconds(fn, steps, with_bar):
-    start = time.process_time()
+    start = time.perf_counter()
     fn(jnp.array(1.0), steps, with_bar).block_until_ready()
     jax.effects_barrier()
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
 def main():

@@ -21,14 +21,21 @@ def resident(call):
     reset = Path("/proc/self/clear_refs")
     if jax.default_backend() != "cpu" or not reset.exists():
         return None
+    before = held()
+    reset.write_text("5")  # Starts this process's high-water mark again.
+    jax.block_until_ready(call())
+    return _status("VmHWM") - before
+
+
+def held():
+    """The memory that this process holds now. NaN except under Linux."""
+    if not Path("/proc/self/status").exists():
+        return float("nan")
     gc.collect()
     # Freed pages that the allocator kept would be used again without any growth.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
-    reset.write_text("5")  # Starts this process's high-water mark again.
-    before = _status("VmRSS")
-    jax.block_until_ready(call())
-    return _status("VmHWM") - before
+    return _status("VmRSS")
 
 
 def _status(field):

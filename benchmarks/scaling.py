@@ -1,4 +1,4 @@
-"""How costs grow with the trip count, the length of the source and the depth of nesting."""
+"""How costs grow with the trip count, the calls, and the length and depth of the source."""
 
 import runpy
 import statistics
@@ -8,6 +8,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import peaks
 import timing
 from workloads import ema, floats, ode
@@ -53,6 +54,35 @@ def first_calls():
         cost = statistics.median(build(autolist.convert(ema), xs) for _ in range(5))
         base = base or cost
         timing.row(count, 1e3 * cost, cost / base)
+
+
+def above(xs, level, scale):
+    kept = [xs[0]]
+    for x in xs:
+        if x > level:
+            kept.append(x * scale)
+    return jnp.stack(kept)
+
+
+def many_calls():
+    """Every call has other data, other Python numbers and a result of another length."""
+    compilations = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, *_, **__: compilations.extend([event] * ("backend_compile" in event))
+    )
+    converted, random = autolist.convert(above), np.random.default_rng(0)
+
+    def calls(count):
+        for _ in range(count):
+            xs = jax.device_put(random.standard_normal(40).astype(np.float32))
+            converted(xs, random.uniform(-3, 3), random.uniform())
+
+    timing.heading("direct calls, after 1,000", "compilations", "growth, MiB")
+    calls(1000)
+    assert compilations, "JAX has renamed the event"
+    before, start = len(compilations), peaks.held()
+    calls(10_000)
+    timing.row(10_000, len(compilations) - before, peaks.held() - start)
 
 
 def defined(lines, folder):
@@ -106,6 +136,7 @@ def main():
     timing.start()
     million_appends()
     first_calls()
+    many_calls()
     with tempfile.TemporaryDirectory() as folder:
         conversion(folder)
         nesting(folder)

@@ -94,7 +94,7 @@ class Trial:
     """The modes, which share Python's outcomes. Each raises a `Verdict` unless it holds."""
 
     def __init__(self, source, seed):
-        self.fn = define(source, jnp=jnp)
+        self.fn = define(source, jnp=jnp, np=np)
         size = LONG if seed % 10 else SHORT
         self.seeds = [(3 * seed % 300 + k, size) for k in range(3)]
         self.python = functools.cache(self._python)

@@ -29,6 +29,10 @@ PLACES = {
     "pairs": {"pairs": ["pairs = []", "pairs = [(0, xs[0])]"]},
     "dicts": {"rows": ["rows = []", "rows = [{'x': xs[0], 'n': 0}]"]},
     "vecs": {"us": ["us = []", "us = [xs[:3]]"]},
+    "np": {"w": ["w = np.float64(0.5)", "w = np.int64(3)"]},
+    "grid": {
+        "grid": ["grid = [[0.0] * 3 for _ in range(4)]", "grid = [[e, 1.0, e] for e in xs[:4]]"]
+    },
 }
 
 #: Expressions without operands. `$x`, `$i` and `$j` are the variables of the loops around.
@@ -53,6 +57,7 @@ EXPRESSIONS = {
         *["($none if $none is not None else $F)", "$V.sum()", "$V[$I % 3]", "($X or $F)"],
         *["($pairs[-1][1] if $pairs else 0.0)", "sum(e for _, e in $pairs)"],
         *["($dicts[-1]['x'] if $dicts else 0.0)", "sum(r['x'] * r['n'] for r in $dicts)"],
+        *["$grid[$I % 4][$I % 3]", "float($np % 4)", "(np.arange(12) / 4)[$I % 12]"],
         *["(xs[$ints[-1] % 12] if $ints else 0.0)", "jnp.where($X > 0, $F, $F)"],
     ],
     "P": ["($P + $P)", "($P * $P % 7)", "($P // 2)", "($P - 3)", "len($l)", "min($P, 4)"],
@@ -67,6 +72,7 @@ EXPRESSIONS = {
     "V": ["($V + $X)", "($V - $V)", "($vecs[-1] if $vecs else $V)", "$V[::-1]"],
     "L": [
         *["$l", "$l", "$l", "$l", "$l[1:]", "$l[::-1]", "$l[-3:]", "$l[:2]", "$l[:-1]"],
+        *["sorted($l)", "$l[::2]"],
         *["($l + $l)", "($l + [$W])", "[e + $X for e in $S]", "[e for e in $S if e > $F]"],
     ],
     "S": ["xs", "xs", "$l", "reversed($l)"],
@@ -88,6 +94,11 @@ STATEMENTS = {
     + ["if $l:\n    $l[0] = $W", "if len($l) > 1:\n    $l[0], $l[-1] = $l[-1], $l[0]"],
     "rebinding": ["$l = $l[1:] + [$W]", "$l = $l + [$W]", "$l = [$W]", "$l = $l[::-1]"]
     + ["$l = [e for e in $l if e > $F]", "$l = [(e + $X) % 4 for e in $l]", "$l = []"],
+    "middle": ["$l.insert($I % 3, $W)", "if $l:\n    $f = $l.pop($I % len($l))", "$l.sort()"]
+    + ["if $l:\n    $l.remove(max($l))", "$l.append($W)"],
+    "moves": ["$l, $l = $l, $l", "if $C:\n    $l, $l = $l, []", "$l.append($W)"],
+    "tables": ["$grid[$I % 4][$I % 3] = $W", "$grid[-1][$I % 3] += $X"],
+    "numpy": ["$np = $np * 3 % 2**40", "$np = $np + $P", "$np = np.maximum($np, $P)"],
     "aliases": ["same = $l\nsame.append($W)", "$l = $l", "($l if $P % 2 else $l).append($W)"],
     "records": ["$pairs.append(($I, $W))", "$dicts.append({'x': $W, 'n': $I % 5})"]
     + ["if $pairs:\n    _, $f = $pairs.pop()", "$ints.append($I % 9)", "$ints.append($i)"],

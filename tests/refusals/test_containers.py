@@ -52,18 +52,10 @@ def test_padding(xs, fixed):
     return jnp.stack(out)
 
 
-@refused("needs every element of a list.*`max`")
+@refused("needs every element of a list \\(`kept`\\).*`max`")
 def test_every_element(xs, fixed):
-    return max(positives(xs)) if fixed else sorted(positives(xs))[-1]
-
-
-@refused("at a place in a list that is not known.*an array and a mask")
-def test_middle_of_a_list(xs, fixed):
-    if fixed:
-        return jnp.where(jnp.arange(len(xs)) != jnp.argmax(xs), xs, 0).sum()
-    out = [xs[0], *[x for x in xs[1:]]]
-    out.pop(jnp.argmax(xs))
-    return sum(out)
+    kept = positives(xs)
+    return max(kept) if fixed else max(tuple(kept))
 
 
 @refused("outlives the call.*local variable")
@@ -123,7 +115,7 @@ class History(list):
     pass
 
 
-@refused("History cannot grow.*plain list")
+@refused("History \\(`out`\\) cannot grow.*plain list")
 def test_list_subclass(xs, fixed):
     out = [] if fixed else History()
     for x in xs:
@@ -187,7 +179,7 @@ def test_changed_set(xs, fixed):
     return seen.sum() if fixed else len(seen)
 
 
-@refused("staging had to copy.*store a copy")
+@refused("list \\(`row`\\) that staging had to copy.*store a copy")
 def test_shared_row(xs, fixed):
     row, rows = [xs[0]], []
     for x in xs:
@@ -219,3 +211,94 @@ def test_the_memory_limit_can_be_raised(monkeypatch):
         count_up(jnp.array(1))
     monkeypatch.setenv("AUTOLIST_MEMORY_LIMIT", "4000000")
     assert count_up(jnp.array(1)) == 3000
+
+
+@refused("staging had to copy.*Assign through the list")
+def test_row_changed_through_a_variable(xs, fixed):
+    rows = [[0.0, 0.0] for _ in range(12)]
+    for i, x in enumerate(xs):
+        if fixed:
+            rows[i][0] = x
+        else:
+            row = rows[i]
+            row[0] = x
+    return rows[4][0]
+
+
+class Tally:
+    def __init__(self):
+        self.items = []
+
+    def __neg__(self):
+        return -self.size()
+
+    def size(self):
+        return len(self.items)
+
+
+class PlainTally:
+    def __init__(self):
+        self.items = []
+
+    def negated(self):
+        return -len(self.items)
+
+
+@refused("operator method.*ordinary method")
+def test_list_read_by_an_operator(xs, fixed):
+    tally = PlainTally() if fixed else Tally()
+    for x in xs:
+        tally.items.append(x)
+    return tally.negated() if fixed else -tally
+
+
+@refused("not converted can reach a list.*`jnp.stack")
+def test_list_within_reach_of_unconverted_code(xs, fixed):
+    out, total = [], 0.0
+    mean_so_far = autolist.pure(lambda: sum(out) / len(out))
+    for x in xs:
+        out.append(x)
+        total += jnp.stack(out).mean() if fixed else mean_so_far()
+    return total
+
+
+@refused("nothing bounds the length of this repeated.*capacity=N", fixed_options={"capacity": 20})
+def test_repetition_without_a_bound(xs, fixed):
+    return sum([xs[0]] * int(xs[4]))
+
+
+@refused("sorted by a.*Give a `key`")
+def test_sorting_by_arrays(xs, fixed):
+    pairs = [(x, xs) for x in xs + jnp.arange(12) / 100]
+    return sorted(pairs, key=(lambda pair: pair[0]) if fixed else None)[0][0]
+
+
+class Batches:
+    served = 0
+
+    def __iter__(self):
+        self.served += 1
+        return iter([1.0, 2.0])
+
+
+@refused("running over a Batches \\(`batches`\\).*in a list")
+def test_iterable_with_an_effect(xs, fixed):
+    total, batches = 0.0, list(Batches()) if fixed else Batches()
+    for x in xs:
+        for batch in batches:
+            total += x * batch
+    return total
+
+
+@refused("generator is used again.*`for` loop with `break`")
+def test_generator_searched_twice(xs, fixed):
+    if not fixed:
+        large = filter(lambda x: x > 2, xs)
+        return next(large) + next(large)
+    found = []
+    for x in xs:
+        if x > 2:
+            found.append(x)
+        if len(found) == 2:
+            break
+    return sum(found)

@@ -98,7 +98,7 @@ def test_type_of_a_mixture(xs, fixed):
     return isinstance(total, jax.Array)
 
 
-@refused("needs the value of a number.*arithmetic")
+@refused("needs the value of a number \\(`count`\\).*arithmetic")
 def test_number_as_a_key(xs, fixed):
     count = len(positives(xs))
     return count == 7 if fixed else {count: 1} == {7: 1}
@@ -115,9 +115,9 @@ def test_math_function(xs, fixed):
     return jax.scipy.special.gamma(xs[2]) if fixed else math.gamma(xs[2])
 
 
-@refused("`sqrt` is applied to a number.*`jax.numpy`")
+@refused("`clip` is applied to a number.*`jax.numpy`")
 def test_numpy_function(xs, fixed):
-    return (jnp if fixed else np).sqrt(len(positives(xs)))
+    return (jnp if fixed else np).clip(len(positives(xs)), 0, 5)
 
 
 @refused("is made from a number that changes.*before the loop")
@@ -163,7 +163,7 @@ def test_unknown_callee(xs, fixed):
     return total
 
 
-@refused("generator is advanced.*in a list or an array")
+@refused("generator \\(`source`\\) is advanced.*in a list or an array")
 def test_generator_in_a_loop(xs, fixed):
     def weights():
         yield from range(12)
@@ -193,7 +193,7 @@ def test_break_from_a_generator(xs, fixed):
     return i
 
 
-@refused("string that is formatted.*Only `print` it")
+@refused("string \\(`label`\\) that is formatted.*Only `print` it")
 def test_formatted_string(xs, fixed):
     for x in xs:
         label = f"{x:.1f}"
@@ -239,18 +239,6 @@ def test_own_callback(xs, fixed):
     return len(out)
 
 
-def test_wide_numpy_ints_need_64_bit_mode():
-    table = np.arange(12) * 2**33
-
-    def lookup():
-        return jax.jit(autolist.convert(lambda xs: table[jnp.argmax(xs)]))(XS)
-
-    with pytest.raises(autolist.ConversionError, match="64-bit mode"):
-        lookup()
-    with jax.enable_x64(True):
-        assert lookup() == 4 * 2**33
-
-
 def test_reverse_mode_needs_a_capacity():
     def root(a):
         x = a
@@ -261,3 +249,140 @@ def test_reverse_mode_needs_a_capacity():
     with pytest.raises(autolist.ConversionError, match="reverse-mode.*capacity=N"):
         jax.grad(autolist.convert(root))(4.0)
     assert jax.grad(autolist.convert(root, capacity=20))(4.0) == pytest.approx(0.25, rel=1e-4)
+
+
+@refused("`is` is applied to arrays.*their indices")
+def test_array_identity(xs, fixed):
+    points, total = [x * 2 for x in xs], 0.0
+    for i, a in enumerate(points):
+        for j, b in enumerate(points):
+            if i != j if fixed else a is not b:
+                total += a * b
+    return total
+
+
+@refused("item of a NumPy array.*`jnp.zeros`")
+def test_numpy_buffer(xs, fixed):
+    out = (jnp if fixed else np).zeros(12)
+    for i, x in enumerate(xs):
+        out[i] = 2 * x
+    return out
+
+
+@refused("NumPy array of <U1 is indexed.*array of numbers")
+def test_numpy_array_of_strings(xs, fixed):
+    digits = np.arange(12) % 10
+    return digits[jnp.argmax(xs)] if fixed else int(digits.astype("U1")[jnp.argmax(xs)])
+
+
+@refused("cannot take a Python or NumPy number.*`jax.numpy`")
+def test_method_of_a_number(xs, fixed):
+    count = len(positives(xs))
+    return jnp.bitwise_count(count) if fixed else count.bit_count()
+
+
+@refused("TracerArrayConversionError.*`jax.numpy`")
+def test_numpy_on_a_traced_array(xs, fixed):
+    return (jnp if fixed else np).median(xs)
+
+
+@refused("rows of an array that a loop over it has yet to reach.*`range")
+def test_write_ahead_of_the_loop(xs, fixed):
+    a = xs.copy()
+    if fixed:
+        for i in range(len(a)):
+            if a[i] > 0:
+                a[(i + 1) % 12] += a[i]
+    else:
+        for i, x in enumerate(a):
+            if x > 0:
+                a[(i + 1) % 12] += x
+    return a
+
+
+START = jnp.zeros(3)
+
+
+def first_of_start():
+    return START[0]
+
+
+@pytest.mark.parametrize("through_helper", [False, True])
+def test_array_that_a_global_holds(through_helper):
+    def by_name(copy):
+        a = START.copy() if copy else START
+        a[0] = 1.0
+        return a[0] + START[0]
+
+    def by_helper(copy):
+        a = START.copy() if copy else START
+        a[0] = 1.0
+        return a[0] + first_of_start()
+
+    converted = autolist.convert(by_helper if through_helper else by_name)
+    with pytest.raises(autolist.ConversionError, match="(START|first_of_start)` holds.*copy"):
+        converted(False)
+    assert converted(True) == 1
+
+
+def test_wide_numpy_ints_need_64_bit_mode():
+    table = np.arange(12) * 2**33
+
+    def lookup():
+        result = jax.jit(autolist.convert(lambda xs: table[jnp.argmax(xs)]))(XS)
+        jax.effects_barrier()
+        return result.item()
+
+    with pytest.raises(Exception, match="OverflowError at .*test_values.py.*64-bit mode"):
+        lookup()
+    with jax.enable_x64(True):
+        assert lookup() == 4 * 2**33
+
+
+@refused("this value is float32.2. or float32.3.*same type and shape on every path")
+def test_row_of_two_shapes(xs, fixed):
+    table = xs[:2].reshape(1, 2).copy()
+    table[:] = [xs[2:4] if xs[0] > 0 else xs[2 : 4 if fixed else 5]]
+    return table
+
+
+@refused("an integer does not fit int32.*Use a Python int")
+def test_wide_numpy_int_beside_an_array(xs, fixed):
+    if fixed:
+        return (int(xs[0]) if xs[0] > 0 else 2**40) % 7
+    return (xs[0].astype(int) if xs[0] > 0 else np.int64(2**40)) % 7
+
+
+@refused("from inside a staged loop is used after.*through a variable")
+def test_number_smuggled_out_of_a_loop(xs, fixed):
+    hidden, total = [], 0.0
+    hide = autolist.pure(hidden.append)
+    for i, x in enumerate(xs):
+        total += x
+        last = i if fixed else hide(i)
+    return total * xs[last if fixed else hidden[-1]]
+
+
+def run_under_jit(fn, *args):
+    result = jax.jit(autolist.convert(fn), static_argnums=1)(jnp.array(XS), *args)
+    jax.effects_barrier()
+    return result
+
+
+def test_slice_that_the_data_moves_past_the_end():
+    def tail(xs, padded):
+        start = jnp.argmax(xs) + 6
+        return (jnp.pad(xs, (0, 4)) if padded else xs)[start : start + 4].sum()
+
+    with pytest.raises(Exception, match=r"test_values.py:\d+: this slice reaches past.*Pad"):
+        run_under_jit(tail, False)
+    assert run_under_jit(tail, True) == tail(XS, False)
+
+
+def test_result_whose_structure_the_data_decides():
+    def found(xs, fixed):
+        return xs[:2] if xs[0] > 5 else jnp.zeros(2) if fixed else None
+
+    with pytest.raises(Exception, match="a result is None.*same type and shape on every path"):
+        run_under_jit(found, False)
+    assert run_under_jit(found, True).tolist() == [0, 0]

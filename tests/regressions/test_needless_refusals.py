@@ -1,5 +1,14 @@
 """Ordinary programs that were once refused, or left as Python loops."""
 
+import math
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import autolist
+from tests.corpus.harness import equations
 from tests.regressions.like_python import assert_like_python, cases, collector
 
 STAGED, staged = collector()
@@ -64,6 +73,184 @@ def loop_that_would_raise_but_never_runs(xs):
     while x > 100:
         x = empty[5]
     return x
+
+
+@staged
+def lists_replaced_in_an_attribute_and_a_dict(xs):
+    box, table = SimpleNamespace(window=[]), {"kept": [0.5], "dropped": 0}
+    for x in xs:
+        box.window.append(x)
+        if len(box.window) > 3:
+            box.window = box.window[1:]
+        if x > 0:
+            table["kept"] = table["kept"] + [x]
+        else:
+            table["dropped"] += 1
+    return box.window, table
+
+
+@staged
+def list_reversed_or_filtered_on_a_condition(xs):
+    items = []
+    for x in xs:
+        if x < -2:
+            items = items[::-1]
+        elif x < -1:
+            items = [item for item in items if item > 1]
+        else:
+            items.append(x)
+    return items
+
+
+@staged
+def list_stored_and_started_afresh(xs):
+    groups, group = [], []
+    for x in xs:
+        if x < 0:
+            groups.append(group)
+            group = []
+        else:
+            group.append(x)
+    return [sum(group) for group in groups], len(groups[1])
+
+
+@staged
+def loop_that_never_runs_leaves_an_alias(xs):
+    kept = [xs[0]]
+    table, x = {"items": kept}, xs[0]
+    while x > 5:
+        table["items"], x = [x], x - 1
+    kept.append(xs[1])
+    return table["items"]
+
+
+@staged
+def list_with_a_second_holder_is_not_refilled(xs):
+    table = {"a": [xs[0]]}
+    table["b"] = [table["a"]]
+    if xs[0] > 0:
+        table["a"] = [xs[1]]
+    table["a"].append(xs[2])
+    return table["b"][0]
+
+
+@staged
+def large_table_written_on_a_condition(xs):
+    table = [[0.0] * 20 for _ in range(20)]
+    for i, x in enumerate(xs):
+        if x > 0:
+            table[i][i] = x
+    return table[2][2], table[1][1]
+
+
+@staged
+def table_written_in_a_while_loop(xs):
+    seen, i = [[False] * 12 for _ in range(12)], 0
+    while i < 12 and xs[i] > -3:
+        seen[i][0] = True
+        i += 1
+    return seen[1][0], seen[9][0]
+
+
+@staged
+def run_lengths(xs):
+    runs = []
+    for sign in xs > 0:
+        if runs and runs[-1][0] == sign:
+            runs[-1][1] += 1
+        else:
+            runs.append([sign, 1])
+    return [length for _, length in runs]
+
+
+@staged
+def distances_that_start_as_infinity_and_zero(xs):
+    distances = [math.inf] * 13
+    distances[0] = 0
+    for i, x in enumerate(xs):
+        distances[i + 1] = min(distances[i + 1], distances[i] + x)
+    return distances[-1]
+
+
+@staged
+def two_windows_walked_backwards(xs):
+    steps, changes, total = [], [], 0
+    for x in xs:
+        for step, change in zip(reversed(steps), reversed(changes)):
+            total += step * change
+        steps.append(x)
+        changes.append(-x)
+        if len(steps) > 4:
+            steps.pop(0)
+            changes.pop(0)
+    return total
+
+
+@staged
+def objects_that_a_loop_made_are_changed(xs, ks):
+    particles = [SimpleNamespace(x=x) for x in xs]
+    for k in ks:
+        particles[k].x += 1
+    others = [SimpleNamespace(x=x) for x in xs[:9]]
+    for x in xs:
+        for other in others:
+            other.x += x
+    return [particle.x for particle in particles], others[3].x
+
+
+@staged
+def sorting_is_stable(xs, ks):
+    kept, pairs = [x for x in xs if x > 0], list(zip(ks, xs))
+    pairs.sort(key=lambda pair: pair[0], reverse=True)
+    places = sorted(range(12), key=lambda i: ks[i])
+    return sorted(kept), sorted(kept, reverse=True), sorted(zip(ks, xs)), pairs, places
+
+
+@staged
+def changes_in_the_middle_of_a_list(xs, ks):
+    kept = [x for x in xs if x > 0]
+    popped = kept.pop(ks[0])
+    kept.insert(ks[3], xs[1])
+    kept.remove(max(kept))
+    return popped, kept, kept[1::2]
+
+
+@staged
+def insertion_sort(xs):
+    ordered = []
+    for x in xs:
+        i = 0
+        while i < len(ordered) and ordered[i] < x:
+            i += 1
+        ordered.insert(i, x)
+    return ordered
+
+
+def test_a_list_of_an_arrays_rows_does_not_grow_the_program():
+    @autolist.convert
+    def last_two(xs):
+        items = list(xs)
+        return items.pop() + items.pop()
+
+    sizes = {equations(jax.make_jaxpr(last_two)(jnp.ones(n))) for n in (100, 1000)}
+    assert len(sizes) == 1
+    assert type(jax.jit(autolist.convert(lambda xs: list(xs)))(jnp.ones(20))) is list
+
+
+def test_sorting_by_nan_is_an_error():
+    with pytest.raises(Exception, match="a key to sort by is NaN"):
+        jax.jit(autolist.convert(lambda xs: sorted(xs)))(jnp.array([1.0, jnp.nan, 0.0]))
+        jax.effects_barrier()
+
+
+def test_rows_are_swapped_through_lists_of_indices():
+    @autolist.convert(strict=True)
+    def rotated(rows):
+        for k in range(11):
+            rows[[k, k + 1]] = rows[[k + 1, k]]
+        return rows
+
+    assert rotated(jnp.arange(12)).tolist() == [*range(1, 12), 0]
 
 
 @cases(STAGED)

@@ -129,3 +129,47 @@ def test_gradient_is_pythons_where_another_example_takes_the_branch(fn):
     batch, ours = jnp.stack([XS, 9 + XS]), autolist.convert(fn, capacity=24)
     got = jax.jit(jax.grad(lambda batch: jax.vmap(ours)(batch).sum()))(batch)
     assert_close(got, [gradient(in_numpy(fn), xs) for xs in batch], 1e-3)
+
+
+def guarded_norms(rows):
+    total = 0.0
+    for row in rows:
+        distance = jnp.linalg.norm(row)
+        if distance > 0:
+            total += distance**1.5
+    return total
+
+
+def largest_norm(rows):
+    return max(jnp.linalg.norm(row) for row in rows)
+
+
+def last_logarithm(rows):
+    return [jnp.log(row @ row) for row in rows][-1]
+
+
+def polynomial(rows):
+    return sum(rows[5, 0] ** i for i in range(12))
+
+
+@pytest.mark.parametrize("fn", [guarded_norms, largest_norm, last_logarithm, polynomial])
+def test_a_result_that_goes_unused_has_no_slope(fn):
+    rows = jnp.outer(XS[:10], jnp.array([1.0, 2.0]))
+    assert_close(jax.grad(autolist.convert(fn))(rows), jax.grad(fn)(rows))
+
+
+def test_second_derivatives_pass_the_guard():
+    def scaled(fn):
+        return lambda scale: fn(jnp.outer(XS[:10] + 0.25, jnp.array([1.0, scale])))
+
+    got = jax.hessian(scaled(autolist.convert(guarded_norms)))(2.0)
+    assert_close(got, jax.hessian(scaled(guarded_norms))(2.0))
+
+
+def test_an_infinite_slope_that_is_used_stays():
+    roots = autolist.convert(lambda xs: sum(jnp.sqrt(x) for x in xs))
+    assert jax.grad(roots)(jnp.arange(12.0))[0] == jnp.inf
+
+
+def test_item_passes_no_gradient():
+    assert jax.grad(autolist.convert(lambda x: x * x.item()))(jnp.array(3.0)) == 3

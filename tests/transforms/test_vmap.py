@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autolist
-from tests.transforms.oracle import assert_close, floats, in_numpy
+from tests.transforms.oracle import assert_close, equations, floats, in_numpy
 
 pytestmark = pytest.mark.filterwarnings("error::autolist.StagingWarning")
 
@@ -170,3 +170,24 @@ def test_only_running_examples_print(capsys):
     jax.block_until_ready(batched(count)(jnp.array([1, 3, 0])))
     jax.effects_barrier()
     assert sorted(capsys.readouterr().out.splitlines()) == ["at 1", "at 1", "at 2", "at 3"]
+
+
+def test_a_batch_that_ends_unevenly_selects_no_whole_buffer():
+    def history(y):
+        ys, peaks = [], [y]
+        while y[0] < 40:
+            y = y + 1
+            ys.append(y)
+            if y[1] % 3 == 0:
+                peaks.append(y)
+        return jnp.stack(ys).sum() + peaks[-1].sum() + len(peaks)
+
+    batched = jax.vmap(autolist.convert(history, capacity=40))
+    starts = jnp.array([0.0, 39.0, 17.0])[:, None] + jnp.arange(16.0)
+    assert batched(starts).tolist() == [history(y).item() for y in starts]
+    (loop,) = (
+        eqn for eqn in equations(jax.make_jaxpr(batched)(starts)) if "cond_jaxpr" in eqn.params
+    )
+    assert loop.params["cond_jaxpr"].out_avals[0].shape == ()
+    selects = [e for e in equations(loop.params["body_jaxpr"]) if e.primitive.name == "select_n"]
+    assert max(eqn.outvars[0].aval.size for eqn in selects) <= starts.size

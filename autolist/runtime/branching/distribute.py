@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from autolist.runtime.branching.branches import branch
 from autolist.runtime.core import faults
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.numeric import arithmetic, wide
 from autolist.runtime.values.choice import Choice, alternatives
@@ -56,7 +56,8 @@ def without_undefined(choice: Choice, message: str) -> Any:
 def refuse(choice: Choice, *args: Any, **options: Any) -> NoReturn:
     kinds = " or ".join(dict.fromkeys(type(option).__name__ for option in choice._options))
     raise Refusal(
-        f"Python needs a value that, depending on traced data, is a different {kinds}",
+        f"Python needs {named(choice, 'a value')} that, depending on traced data, is a different "
+        f"{kinds}",
         "Give it the same type and shape on every path",
     )
 

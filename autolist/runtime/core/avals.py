@@ -24,6 +24,11 @@ def is_inexact(aval: Any) -> bool:
     return hasattr(aval, "dtype") and bool(jnp.issubdtype(aval.dtype, jnp.inexact))
 
 
+def is_local(aval: Any) -> bool:
+    """Whether the type says nothing of a mesh."""
+    return not (aval.manual_axis_type.varying or any(aval.sharding.spec))
+
+
 def blank(aval: Any, rows: int | None = None) -> Any:
     """Zeros of this type, or a stack of `rows` of them."""
     with buffer.precision(aval.dtype):

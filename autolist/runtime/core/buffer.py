@@ -36,24 +36,21 @@ def allocate(shape: tuple[int, ...], dtype: Any, sharding: Any = None) -> jax.Ar
 
 def read(data: jax.Array, index: Any) -> jax.Array:
     """Row `index`."""
-    starts = _starts(data, index)
+    starts = starts_of(data, index)
     row = lax.dynamic_slice(data, starts, (1, *data.shape[1:]), allow_negative_indices=False)
     return lax.squeeze(row, (0,))
 
 
-def _starts(data: jax.Array, index: Any) -> list[Any]:
+def starts_of(data: jax.Array, index: Any) -> list[Any]:
     index = np.int32(index) if type(index) is int else index
     return [index, *[index.dtype.type(0)] * (data.ndim - 1)]
 
 
-def write(data: jax.Array, index: Any, row: Any) -> jax.Array:
-    """`data` with row `index` replaced."""
-    return write_rows(data, index, lax.expand_dims(row, (0,)))
-
-
 def write_rows(data: jax.Array, index: Any, rows: jax.Array) -> jax.Array:
     """`data` with `rows` laid over it from row `index` on."""
-    return lax.dynamic_update_slice(data, rows, _starts(data, index), allow_negative_indices=False)
+    return lax.dynamic_update_slice(
+        data, rows, starts_of(data, index), allow_negative_indices=False
+    )
 
 
 def resize(data: jax.Array, rows: int) -> jax.Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 from autolist.runtime.core import context, ownership, reach
 from autolist.runtime.core.context import Region, here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
 
 #: A whole call stops keeping a journal at this size, and can then no longer be tried again.
@@ -214,8 +214,9 @@ class Journal:
 
 class ChangesACopy(Refusal):
     def __init__(self, slot: Slot) -> None:
+        what = named(slot.owner, f"a {type(slot.owner).__name__}")
         super().__init__(
-            f"this changes a {type(slot.owner).__name__} that staging had to copy while "
+            f"this changes {what} that staging had to copy while "
             "a list or another variable also held it",
             "Assign through the list, as in `rows[i][j] = x`, or store a copy where the second "
             "reference is made",

@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 
@@ -50,6 +50,24 @@ def user_frame() -> FrameType | None:
     while frame is not None and facts.lookup(frame.f_code) is None:
         frame = frame.f_back
     return frame
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    variables = frame.f_locals
+    copy = dict(variables)
+    if type(variables) is dict:
+        variables.clear()  # Before Python 3.13 it is a snapshot, which keeps the values alive.
+    return copy
+
+
+def named(value: Any, what: str) -> str:
+    """`what`, with the name of a variable of the user's that holds `value`, if one does."""
+    frame = user_frame()
+    known = frame and facts.lookup(frame.f_code)
+    if frame is None or known is None:
+        return what
+    names = [name for name, held in variables_of(frame).items() if held is value]
+    return next((f"{what} (`{name}`)" for name in names if name in known.variables), what)
 
 
 def user_location() -> Location | None:

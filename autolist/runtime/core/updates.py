@@ -19,13 +19,22 @@ class Write(NamedTuple):
     enabled: Any = None
 
 
-def perform(write: Write) -> Any:
+def of_row(data: Any, index: Any, row: Any, enabled: Any = None) -> Write:
+    return Write(data, lax.expand_dims(row, (0,)), buffer.starts_of(data, index), enabled)
+
+
+def applied(write: Write) -> Any:
     base, block, starts, enabled = write
     with buffer.precision(base.dtype):
         if enabled is not None:
             before = lax.dynamic_slice(base, starts, block.shape, allow_negative_indices=False)
             block = lax.select(enabled, block, before)
-        result = lax.dynamic_update_slice(base, block, starts, allow_negative_indices=False)
+        return lax.dynamic_update_slice(base, block, starts, allow_negative_indices=False)
+
+
+def perform(write: Write) -> Any:
+    """`applied`, and remembered."""
+    result = applied(write)
     if here.region is not None and here.region.staged and context.is_current(here.region):
         here.region.writes[id(result)] = result, write
     return result

@@ -17,7 +17,7 @@ from jax import lax
 
 from autolist.runtime.core import buffer, context, faults, nodes
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape
 from autolist.runtime.lists import rope
@@ -61,7 +61,8 @@ class Text(Symbolic):
 
     def _refuse(self, *args: Any) -> NoReturn:
         raise Refusal(
-            "Python needs a string that is formatted from values which are not known while tracing",
+            f"Python needs {named(self, 'a string')} that is formatted from values which are not "
+            "known while tracing",
             "Only `print` it, or keep the values in a list and format them afterwards",
         )
 

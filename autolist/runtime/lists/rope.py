@@ -12,7 +12,7 @@ import numpy as np
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.core import context, faults, hooks, journal, nodes
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
@@ -306,7 +306,8 @@ def expanded(container: Any) -> list[Any]:
             result.append(part)
         elif type(part) is Hidden or type(part.length) is not int:
             raise Refusal(
-                "this needs every element of a list whose length is not known while tracing",
+                f"this needs every element of {named(container, 'a list')} whose length is not "
+                "known while tracing",
                 "Use `len`, indexing, a `for` loop, `sum`, `min`, `max` or a reduction of "
                 "`jnp.stack` on it, or return it",
             )

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.runtime.core import buffer, faults
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import indexing, numbers
@@ -93,14 +93,11 @@ def _rows(group: Any, count: int) -> Any:
         return data[0]
     if not isinstance(run.form, forms.Scalar):
         return run.mapped(lambda item: jnp.asarray(as_array(item)), data, count)
-    if run.form.kind not in (int, float):
-        return buffer.cast(data[0], jax.dtypes.canonicalize_dtype(data[0].dtype))
-    dtype = jax.dtypes.canonicalize_dtype(run.form.kind)
-    if dtype == np.int32 and run.form.is_wide:
-        with jax.enable_x64(True):
-            fits = jnp.all((data[0] == data[0].astype(dtype)) | ~run.mask(count))
-        faults.require(fits, OverflowError, "a Python int is too large for JAX's int32")
-    return buffer.cast(data[0], dtype, weak=True)
+    kind = run.form.kind
+    dtype = jax.dtypes.canonicalize_dtype(getattr(kind, "dtype", kind))
+    if dtype.kind in "iu" and dtype != data[0].dtype and run.form.is_wide:
+        numbers.require_fit(data[0], dtype, run.mask(count).reshape(-1, *[1] * (data[0].ndim - 1)))
+    return buffer.cast(data[0], dtype, weak=kind in (int, float))
 
 
 def stack(container: Any) -> Any:
@@ -248,8 +245,8 @@ class Stack(Symbolic):
 
     def refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise Refusal(
-            "this would see the padding of an array stacked from a list whose length depends "
-            "on traced data",
+            f"this would see the padding of {named(self, 'an array')} stacked from a list whose "
+            "length depends on traced data",
             "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on "
             "each element before appending",
         )

@@ -290,15 +290,6 @@ class _Run:
         except Peel:
             self.peels += 1
             self.next_try = self.index + 1
-            if self.peels > 2 * _MOST_PEELS:
-                self._give_up(
-                    Refusal(
-                        "the loop's first iterations never give way to a regular one",
-                        "Give each variable one type from the start",
-                        where=spec.where,
-                    ),
-                    must,
-                )
         except PlainPython:
             session.setbacks[spec.where] += 1
             self.next_try = 16 * self.index + 1

@@ -27,7 +27,7 @@ from autolist.runtime.lowering.program import Traced, Tracing
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import Carried as Replayed
-from autolist.runtime.numeric.replay import Level, Replay
+from autolist.runtime.numeric.replay import Level, Replay, counted_by_outer_loop
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import aliases, unify
 from autolist.runtime.values.forms import Tensor
@@ -376,10 +376,7 @@ class Planner:
         if self.is_dynamic or self.is_counted or self.trace.go is True:
             return
         if self.request.go is not True:
-            raise Refusal(
-                "the number of iterations follows from Python numbers of an enclosing loop",
-                "Write it as a `for` over a `range`",
-            )
+            raise counted_by_outer_loop()
         try:
             trips = self.replay().trips(self.count, self.trace.go)
         except Refusal as refusal:

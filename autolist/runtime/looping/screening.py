@@ -13,7 +13,7 @@ import jax
 
 from autolist.runtime.core import context, hooks, reach
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Spec
@@ -91,7 +91,8 @@ def before_consuming(value: Any) -> None:
         context.session().irreversible |= not is_finite(value)
     elif id(value) not in context.region().iterators:
         raise Refusal(
-            f"a {type(value).__name__} is advanced, which must happen once for each iteration",
+            f"{named(value, f'a {type(value).__name__}')} is advanced, which must happen once for "
+            "each iteration",
             "Put its items in a list or an array beforehand",
             effect=True,
         )

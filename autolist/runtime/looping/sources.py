@@ -124,10 +124,13 @@ def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any
         return numbers.on_host(lambda whole, *at: whole[at], [array, *key], example)
     with contextlib.nullcontext() if type(array) is Number else jax.core.eval_context():
         whole = numbers.array_of(array, kind.dtype)
+    span = span_of(array)
+    if type(array) is not Number and kind.dtype.kind in "iu" and array.size:
+        span = Span(int(array.min()), int(array.max()))
     if len(key) == 1 and read is not read_row:
-        return like_numpy.of(read(whole, key[0]))
+        return like_numpy.of(read(whole, key[0]), span)
     numbers.sample(array)[anywhere]  # NumPy's own error for an index of the wrong form.
-    return like_numpy.of(indexing.checked_read(whole, key))
+    return like_numpy.of(indexing.checked_read(whole, key), span)
 
 
 class Listed(Source):

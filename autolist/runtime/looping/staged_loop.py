@@ -41,7 +41,7 @@ def stage(request: Request) -> Ending:
     if not context.session().lifted or any(
         region.is_call and region.staged for region in context.regions()
     ):
-        loop = dataclasses.replace(loop, derivative=_derivative(request.spec.where))
+        loop = dataclasses.replace(loop, derivative=_derivative(loop, request.spec.where))
     operands = Operands(
         program.opaque(assembly.consts),
         assembly.arrays,
@@ -62,15 +62,17 @@ def stage(request: Request) -> Ending:
     return assembly.commit(results, request.go)
 
 
+def _may_check_by_value(loop: Loop) -> bool:
+    """Whether an overflow can spoil nothing but the loop's results: see `faults.checked`."""
+    is_alone = not context.is_staging() and jax.sharding.get_abstract_mesh().empty
+    return is_alone and not any(eqn.effects for eqn in loop.eqns)
+
+
 def _unless_out_of_room(loop: Loop, results: Results, unfinished: Any) -> Results:
     capacity = here.options.capacity
     is_small = sum(map(avals.bytes_of, loop.inputs.carry)) <= _CHEAP_TO_COPY
-    is_alone = (
-        not context.is_staging()
-        and not any(eqn.effects for eqn in loop.eqns)
-        and jax.sharding.get_abstract_mesh().empty
-    )
-    if not (is_small and is_alone and here.options.checks and type(unfinished) is numbers.Number):
+    is_unknown = here.options.checks and type(unfinished) is numbers.Number
+    if not (is_small and is_unknown and _may_check_by_value(loop)):
         segment.require_room(arithmetic.negate(unfinished), capacity)
         return results
     # The rows that were stacked are right in any case; only how it ended is not.
@@ -79,7 +81,7 @@ def _unless_out_of_room(loop: Loop, results: Results, unfinished: Any) -> Result
     return ending._replace(stacked=results.stacked)
 
 
-def _derivative(where: Location | None) -> Derivative:
+def _derivative(loop: Loop, where: Location | None) -> Derivative:
     capacity, checks = here.options.capacity, here.options.checks
     message = (
         f"this loop is being differentiated and ran past capacity={capacity} iterations. Pass a "
@@ -87,10 +89,10 @@ def _derivative(where: Location | None) -> Derivative:
     )
 
     fault = faults.Fault(faults.CapacityExceeded, message, where)
-    is_alone = not context.is_staging() and jax.sharding.get_abstract_mesh().empty
+    by_value = _may_check_by_value(loop)
 
     def exceeded(results: Results, flag: Any) -> Any:
-        if checks and is_alone:
+        if checks and by_value:
             return faults.checked(results, flag, fault)
         if checks:
             faults.check((flag.astype(np.int32),), [fault])

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import avals, buffer
+from autolist.runtime.core import avals, buffer, updates
 from autolist.runtime.core.avals import blank, typed
+from autolist.runtime.lowering import guarded, masking
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
 from autolist.runtime.lowering.program import Program, variables
 
@@ -145,6 +146,18 @@ def _test_on_carry(loop: Loop) -> Program | None:
     return test if is_slight and test.used() <= known else None
 
 
+def _is_worth_masking(loop: Loop) -> bool:
+    """Whether `vmap` may come, and would then copy much in each iteration."""
+    sizes = [avals.size(atom) * (loop.length or 0) for atom in loop.outputs.emitted]
+    writes = [eqn.invars[0] for eqn in loop.eqns if eqn.primitive.name == "dynamic_update_slice"]
+    return (
+        loop.derivative is not None
+        and not loop.is_fixed
+        and max([*sizes, *map(avals.size, writes)], default=0) >= guarded.LARGE
+        and all(avals.is_local(atom.aval) for atom in (*loop.inputs.flat(), *loop.outputs.flat()))
+    )
+
+
 def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -> Results:
     offsets = [0 if head is None else len(head) for head in operands.heads]
 
@@ -159,18 +172,34 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
     def running(state: Any) -> Any:
         return runs_next(loop, operands.trips, state[0], going(state))
 
+    masks = _is_worth_masking(loop)
+
     def step(state: Any) -> Any:
         index, go, carry, stacked = state
-        at = buffer.cast(index, np.int32)
+        at, active = buffer.cast(index, np.int32), running(state)
         rows = [_row_at(*pair, at) for pair in zip(operands.arrays, loop.strides, strict=True)]
-        outputs = loop.step(Inputs(operands.consts, index, running(state), rows, carry))
+        args = Inputs(operands.consts, index, active, rows, carry).flat()
+        mask = masking.only_if_batched.bind(active) if masks else None
+        outputs = loop.split(
+            masking.masked(loop, args, mask, lambda part: part(*args))
+            if masks
+            else loop.body(*args)
+        )
         emitted = retyped(outputs.emitted, loop.outputs.emitted)
         stacked = [
-            buffer.write(data, at + offset if offset else at, row)
+            updates.applied(updates.of_row(data, at + offset if offset else at, row, mask))
             for data, offset, row in zip(stacked, offsets, emitted, strict=True)
         ]
-        go = go if outputs.go is None or test else typed(outputs.go, jax.typeof(go))
-        return plus(index, 1), go, retyped(outputs.carry, loop.inputs.carry), stacked
+        place = (
+            plus(index, 1),
+            go if outputs.go is None or test else typed(outputs.go, jax.typeof(go)),
+        )
+        if masks:
+            place = masking.select(mask, place[0], index), masking.select(mask, place[1], go)
+        return *place, retyped(outputs.carry, loop.inputs.carry), stacked
+
+    def any_running(state: Any) -> Any:
+        return masking.in_any_example.bind(running(state)) if masks else running(state)
 
     stacked = []
     for atom, head, offset in zip(loop.outputs.emitted, operands.heads, offsets, strict=True):
@@ -178,7 +207,7 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
         stacked.append(data if head is None else buffer.write_rows(data, np.int32(0), head))
     state = (*first_state(loop, operands), stacked)
     trips, _, carry, stacked = state = (
-        state if loop.length == 0 else while_loop(running, step, state)
+        state if loop.length == 0 else while_loop(any_running, step, state)
     )
     return (
         Results(carry, stacked) if loop.is_fixed else Results(carry, stacked, trips, going(state))

@@ -12,10 +12,10 @@ import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import emit, guarded, primitives, threading
+from autolist.runtime.core import avals
+from autolist.runtime.lowering import emit, guarded, masking, primitives, threading
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results
-from autolist.runtime.lowering.program import Program, variables
+from autolist.runtime.lowering.program import Program
 
 #: From this bound on, recomputing the blocks that ran costs less than stepping through the rest.
 _WORTH_SKIPPING = 1024
@@ -135,65 +135,22 @@ class _Scanner:
             )
         else:
             outputs = loop.split(body(*args))
-        go = go if outputs.go is None else _select(active, outputs.go, go)
+        go = go if outputs.go is None else masking.select(active, outputs.go, go)
         index = (
-            emit.plus(index, 1) if loop.is_fixed else _select(active, emit.plus(index, 1), index)
+            emit.plus(index, 1)
+            if loop.is_fixed
+            else masking.select(active, emit.plus(index, 1), index)
         )
         return (index, go, emit.retyped(outputs.carry, loop.inputs.carry)), emit.retyped(
             outputs.emitted, loop.outputs.emitted
         )
 
     def _masked(self, *args: Any) -> list[Any]:
-        """The body, which leaves the carry as it is unless the iteration is active."""
-        loop = self.loop
-        given = dict(zip(loop.inputs.flat(), args, strict=True))
-        active = given[loop.inputs.active]
-        writers = {
-            eqn.outvars[0]: eqn for eqn in loop.eqns if eqn.primitive.name == "dynamic_update_slice"
-        }
-        chains = [
-            _writes_between(*pair, writers)
-            for pair in zip(loop.inputs.carry, loop.outputs.carry, strict=True)
-        ]
-        wanted = [
-            atom
-            for chain, output in zip(chains, loop.outputs.carry, strict=True)
-            for atom in (
-                [output] if chain is None else [x for eqn in chain for x in eqn.invars[1:]]
-            )
-        ]
-        others = loop.outputs.flat()[len(chains) :]
-        core = Program(loop.inputs.flat(), loop.eqns, [*wanted, *others]).pruned()
-        is_cheap = guarded.is_cheap(core)
-        values = iter(
-            guarded.always(active, core, args)
-            if is_cheap
-            else guarded.sometimes(active, core, args, remat=True)
-        )
-        carry = []
-        for chain, var in zip(chains, loop.inputs.carry, strict=True):
-            value = _select(active, next(values), given[var]) if chain is None else given[var]
-            for eqn in chain or ():
-                block, *starts = (avals.typed(next(values), atom.aval) for atom in eqn.invars[1:])
-                before = lax.dynamic_slice(value, starts, block.shape, allow_negative_indices=False)
-                value = lax.dynamic_update_slice(
-                    value, _select(active, block, before), starts, allow_negative_indices=False
-                )
-            carry.append(value)
-        return [*carry, *values]
+        active = args[len(self.operands.consts) + 1]
 
+        def run(core: Program) -> list[Any]:
+            if guarded.is_cheap(core):
+                return guarded.always(active, core, args)
+            return guarded.sometimes(active, core, args, remat=True)
 
-def _writes_between(start: Any, end: Any, writers: dict[Any, Any]) -> list[Any] | None:
-    """The writes that make `end` from `start`, if that is all that happens to it."""
-    chain: list[Any] = []
-    while end is not start:
-        if not variables([end]) or end not in writers:
-            return None
-        chain.insert(0, writers[end])
-        end = chain[0].invars[0]
-    return chain
-
-
-def _select(flag: Any, new: Any, old: Any) -> Any:
-    with buffer.precision(old.dtype):
-        return lax.select(flag, avals.typed(new, jax.typeof(old)), old)
+        return masking.masked(self.loop, args, active, run)

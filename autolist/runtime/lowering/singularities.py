@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-from autolist.runtime.core import buffer
+from autolist.runtime.core import avals, buffer
 from autolist.runtime.lowering import primitives
 from autolist.runtime.lowering.program import Program, bind
 
@@ -25,18 +25,15 @@ _SINGULAR = frozenset("sqrt rsqrt cbrt log log1p pow asin acos acosh atanh atan2
 def _is_singular(eqn: Any) -> bool:
     if eqn.primitive.name == "jit":
         inner = eqn.params["jaxpr"]
-        is_simple = not (inner.consts or eqn.effects) and all(map(_is_local, eqn.invars))
+        is_simple = not (inner.consts or eqn.effects) and all(
+            avals.is_local(atom.aval) for atom in eqn.invars
+        )
         return is_simple and any(map(_is_singular, inner.jaxpr.eqns))
     return eqn.primitive.name in _SINGULAR and all(map(_is_plain_real, [*eqn.invars, *eqn.outvars]))
 
 
-def _is_local(atom: Any) -> bool:
-    aval = atom.aval
-    return not (aval.manual_axis_type.varying or any(aval.sharding.spec))
-
-
 def _is_plain_real(atom: Any) -> bool:
-    return _is_local(atom) and bool(jnp.issubdtype(atom.aval.dtype, jnp.floating))
+    return avals.is_local(atom.aval) and bool(jnp.issubdtype(atom.aval.dtype, jnp.floating))
 
 
 def guarded(program: Program) -> Program:

@@ -24,9 +24,7 @@ def _touches_little(eqn: Any) -> bool:
         return False
     data, block = eqn.invars[0], eqn.outvars[0] if name == "dynamic_slice" else eqn.invars[1]
     # The fence is a loop, which knows nothing of meshes.
-    is_local = not any(atom.aval.manual_axis_type.varying for atom in eqn.invars) and not any(
-        data.aval.sharding.spec
-    )
+    is_local = all(avals.is_local(atom.aval) for atom in eqn.invars)
     return (
         avals.is_inexact(data.aval)
         and avals.size(data) >= max(LARGE, 16 * avals.size(block))

@@ -15,6 +15,7 @@ from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.numeric import numbers, wide
 from autolist.runtime.numeric.numbers import Number, NumpyKind
+from autolist.runtime.numeric.spans import ANY, Span
 
 #: The operators, as NumPy spells them.
 UFUNCS: dict[Any, np.ufunc] = {
@@ -29,9 +30,9 @@ UFUNCS: dict[Any, np.ufunc] = {
 }  # fmt: skip
 
 
-def of(array: Any) -> Any:
+def of(array: Any, span: Span = ANY) -> Any:
     """`np.asarray` of a JAX array."""
-    return numbers.from_array(array, NumpyKind(np.dtype(array.dtype), array.shape))
+    return numbers.from_array(array, NumpyKind(np.dtype(array.dtype), array.shape), span)
 
 
 def as_python_number(value: Any) -> Any:
@@ -44,7 +45,7 @@ def as_python_number(value: Any) -> Any:
         return example
     if type(example) not in numbers.PYTHON_KINDS or kind.dtype == np.uint64:
         value._refuse()
-    return numbers.from_array(lax.reshape(value.array(), ()), type(example))
+    return numbers.from_array(lax.reshape(value.array(), ()), type(example), value.span)
 
 
 def call(fn: Callable[..., Any], args: Sequence[Any], on_device: Any = None) -> Any:

@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.core import buffer, context, faults
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Scalar
 from autolist.runtime.numeric import wide
 from autolist.runtime.numeric.spans import ANY, BIT, INT32, INT64, Span
@@ -156,19 +156,17 @@ class Number(Scalar):
             return lax.add(total, constant(self.const)) if self.const else total
 
     def weak(self, beside: Any = None) -> Any:
-        """What JAX makes of the Python value, as an operand of the array `beside` if given."""
-        if isinstance(self.kind, NumpyKind):
-            return self.array(jax.dtypes.canonicalize_dtype(self.kind.dtype))
+        """What JAX makes of the value, as an operand of the array `beside` if given."""
         if self.kind is bool:
             return self.array()
+        is_python = not isinstance(self.kind, NumpyKind)
         inexact = beside is not None and jnp.issubdtype(beside.dtype, jnp.inexact)
-        dtype = jax.dtypes.canonicalize_dtype(float if inexact else self.kind)
-        if dtype == np.int32 and not self.is_static and not self.span <= INT32:
-            exact = self.array()
-            with jax.enable_x64(True):
-                fits = (exact >= INT32.lo) & (exact <= INT32.hi)
-            faults.require(fits, OverflowError, "a Python int is too large for JAX's int32")
-        return buffer.cast(self.array(dtype), dtype, weak=True)
+        exact = (float if inexact else self.kind) if is_python else self.kind.dtype
+        dtype = jax.dtypes.canonicalize_dtype(exact)
+        is_narrowed = dtype.kind in "iu" and dtype != exact
+        if is_narrowed and not self.is_static and not self.span <= INT32:
+            require_fit(self.array(), dtype)
+        return buffer.cast(self.array(dtype), dtype, weak=is_python)
 
     def is_checked_on_host(self) -> bool:
         steps = 1
@@ -191,7 +189,7 @@ class Number(Scalar):
             "changes from one iteration to the next" if self.is_static else "depends on traced data"
         )
         raise Refusal(
-            f"Python needs the value of a number that {origin}",
+            f"Python needs the value of {named(self, 'a number')} that {origin}",
             "Use it in arithmetic, comparisons, indices, `jax.numpy` and `print`, not as a shape, "
             "key or text",
         )
@@ -202,6 +200,13 @@ class Number(Scalar):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+
+
+def require_fit(ints: Any, dtype: Any, where: Any = True) -> None:
+    with jax.enable_x64(True):
+        fits = jnp.all((ints == ints.astype(dtype)) | ~jnp.asarray(where))
+    message = f"an int is too large for JAX's {dtype}. Turn on JAX's 64-bit mode"
+    faults.require(fits, OverflowError, message)
 
 
 def _verify(condition: bool) -> bool:

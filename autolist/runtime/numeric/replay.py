@@ -20,6 +20,13 @@ from autolist.runtime.numeric.spans import ANY
 MOST_STEPS = 20_000_000
 
 
+def counted_by_outer_loop() -> Refusal:
+    return Refusal(
+        "the number of iterations follows from Python numbers of an enclosing loop",
+        "Write it as a `for` over a `range`",
+    )
+
+
 class Table(NamedTuple):
     """A static number that the body receives as one row of an array."""
 
@@ -86,10 +93,7 @@ class Replay:
         """How often the body runs before `go_on` is false, or None if that is too often."""
         fn, outer = self._compile([], [], go_on, count)
         if outer:
-            raise Refusal(
-                "the number of iterations follows from Python numbers of an enclosing loop",
-                "Write it as a `for` over a `range`",
-            )
+            raise counted_by_outer_loop()
         trips = _run(fn)[0]
         return None if count is None and trips == MOST_STEPS else int(trips)
 
@@ -207,7 +211,12 @@ def _stand_in(kind: Any) -> Any:
 def _exactly(column: list[Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     """The column as an array, raising if an integer does not fit."""
     with np.errstate(over="ignore"):
-        return np.array(column, dtype)
+        result = np.array(column, dtype)
+    # NumPy only checks Python's own ints.
+    if dtype.kind in "iu" and column and type(column[0]) not in (int, bool):
+        if not np.array_equal(result, column):
+            raise OverflowError(f"an integer does not fit {dtype}")
+    return result
 
 
 def _run(fn: Callable[[], Any]) -> Any:

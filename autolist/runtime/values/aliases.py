@@ -13,6 +13,7 @@ import jax
 from autolist import facts
 from autolist.runtime.core import ownership, provenance, reach
 from autolist.runtime.core.context import Region
+from autolist.runtime.core.refusal import variables_of
 from autolist.runtime.values.segment import Segment
 
 
@@ -29,7 +30,7 @@ def _live_variables(at_entry_of: Any) -> Iterator[tuple[str, Any]]:
             line = line or frame.f_lineno
             if known.is_function:
                 live = known.live_across.get(line, known.variables) | extra
-                variables = frame.f_locals
+                variables = variables_of(frame)
                 yield from [
                     (name, value)
                     for name, value in variables.items()
@@ -38,8 +39,6 @@ def _live_variables(at_entry_of: Any) -> Iterator[tuple[str, Any]]:
                 scope = frame.f_globals
                 outer = [name for name in live - known.variables if name not in variables]
                 yield from [(name, scope[name]) for name in outer if name in scope]
-                if type(variables) is dict:
-                    variables.clear()  # This snapshot would otherwise keep the values alive.
                 line, extra = None, frozenset()
         frame = frame.f_back
 

@@ -119,6 +119,8 @@ class Rows(Form):
 
     def _pack(self, value: Segment) -> list[Any]:
         value = value.converted(self.element)
+        if value.rows != self.rows:
+            value = Segment(value.form, value.window(self.rows), self.rows, 0, value.length)
         data = [
             leaf.stored.stacked(self.rows).coerce(array)
             for leaf, array in zip(self.element.leaves, value.data, strict=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from autolist.runtime.core import context, journal, ownership
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal, user_location
+from autolist.runtime.core.refusal import Refusal, named, user_location
 from autolist.runtime.numeric import numbers
 from autolist.runtime.values.segment import RUNS, Segment, length_of
 
@@ -60,7 +60,8 @@ def install(container: Any, parts: Iterable[Any]) -> None:
     runs = [part for part in parts if type(part) in RUNS]
     if runs and type(container) not in (list, deque, Parts):
         raise Refusal(
-            f"a {type(container).__name__} cannot grow in a staged loop", "Use a plain list"
+            f"{named(container, f'a {type(container).__name__}')} cannot grow in a staged loop",
+            "Use a plain list",
         )
     if runs and here.session is not None and id(container) in here.session.kept_real:
         raise Refusal(

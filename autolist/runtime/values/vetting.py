@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autolist.runtime.core import journal, nodes, ownership, reach, trust
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
 
 _MUTATORS = frozenset(
@@ -213,7 +213,8 @@ def require_repeatable(iterable: Any) -> None:
         is_repeatable = isinstance(iterable, Collection | enum.EnumMeta)
     if not is_repeatable:
         raise Refusal(
-            f"running over a {kind.__name__} may have effects, which must happen each time",
+            f"running over {named(iterable, f'a {kind.__name__}')} may have effects, which must "
+            "happen each time",
             "Put its items in a list or an array beforehand",
             effect=True,
         )

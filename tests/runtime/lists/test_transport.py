@@ -1,6 +1,7 @@
 """Lists leave the process or the device: by pickle, by `jax.device_put` and by `jax.export`."""
 
 import functools
+import io
 import itertools
 import os
 import pickle
@@ -126,3 +127,42 @@ def test_unset_elements_are_filled_in_another_process_on_another_device():
     handle, array = pickle.loads(child.stdout)
     same(stack(handle), [[0, 0], [1, 2]])
     same(array.stack(), [3, 4])
+
+
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_a_batch_of_lists_is_pickled_as_arrays_alone(is_filtered):
+    @jax.vmap
+    @autolist.convert
+    def records(xs):
+        return [{"x": x, "twice": (2 * x,)} for x in xs if not is_filtered or x > 10]
+
+    batch = records(jnp.arange(24.0).reshape(2, 12))
+    data = pickle.dumps(batch)
+    assert names_in(data) == {"autolist.runtime.lists.tensor_list._unpickle_batch"}
+    assert pickle.loads(data).examples() == batch.examples()
+
+
+def names_in(data):
+    """Those of our own that loading this pickle looks up."""
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(data)).load()
+    return {name for name in names if name.startswith("autolist")}
+
+
+def test_the_names_that_stored_pickles_need_stay_where_they_are():
+    converted = autolist.convert(functools.partial(max, 0), capacity=3)
+    items = autolist.TensorList()
+    items.append(1.0)
+    assert names_in(pickle.dumps([converted, items, TensorArray(I32, 1), list_of(1)])) == {
+        "autolist.api._unpickled",
+        "autolist.runtime.lists.tensor_list._unpickle",
+        "autolist.runtime.explicit.serial.restore",
+        "autolist.runtime.explicit.tensor_array.TensorArray",
+        "autolist.runtime.explicit.list_ops.ListHandle",
+    }

@@ -35,6 +35,18 @@ def test_short_loop_around_another_stays_a_loop():
     assert [eqn.params["length"] for eqn in loops(traced(nested, floats(12, 40)))] == [12, 40]
 
 
+def test_short_loop_that_shuffles_its_state_stays_a_loop():
+    def shuffled(xs):
+        order = jnp.arange(len(xs))
+        for x in xs:
+            order = order[(order + (x > 0)) % len(xs)]
+        return order
+
+    xs = jnp.sin(jnp.arange(12.0))
+    assert loops(traced(shuffled, xs))
+    assert_same(shuffled, xs)
+
+
 def test_gpu_runs_several_iterations_in_a_step(for_gpu):
     assert "8 iterations run in each step" in rewrites(chain, XS)
     assert [eqn.params["unroll"] for eqn in loops(traced(chain, XS))] == [8]

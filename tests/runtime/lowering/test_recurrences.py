@@ -186,3 +186,14 @@ def test_state_passes_between_chunks(fn, for_gpu, monkeypatch):
 def test_cpu_keeps_these_in_order(fn):
     assert "scan" not in rewrites(fn, XS) and "scatter" not in rewrites(fn, XS)
     assert len(loops(traced(fn, XS))) == 1
+
+
+def test_a_parallel_scan_that_is_not_used_leaves_the_gradient_alone(monkeypatch):
+    def doubling(factor):
+        value = jnp.float32(1e-30)
+        for _ in range(140):
+            value = value * factor
+        return value * 1e-12
+
+    monkeypatch.setenv("AUTOLIST_TARGET", "gpu")
+    assert_close(jax.grad(autolist.convert(doubling))(2.0), 140 * 2.0**139 * 1e-42)

@@ -1,0 +1,85 @@
+"""Iterations that run without counting: past a loop's end in its derivative, or under `vmap`.
+
+JAX batches a `while_loop` by selecting between all of its old and new state, which makes a loop
+with a list quadratic. So such a loop asks whether any example goes on, and masks by the row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+
+from autolist.runtime.core import avals, buffer, updates
+from autolist.runtime.lowering.loop import Loop
+from autolist.runtime.lowering.program import Program, variables
+
+
+def _flag_primitive(name: str, alone: Callable[[Any], Any], batched: Any) -> Primitive:
+    primitive = Primitive(name)
+    primitive.def_impl(alone)
+    primitive.def_abstract_eval(lambda flag: flag)
+    mlir.register_lowering(primitive, mlir.lower_fun(alone, multiple_results=False))
+    batching.primitive_batchers[primitive] = lambda flags, axes: batched(flags[0], axes[0])
+    return primitive
+
+
+def _any_along(flag: Any, axis: int) -> tuple[Any, None]:
+    return in_any_example.bind(jnp.any(flag, axis)), None
+
+
+#: The flag, and under `vmap` whether it is set for some example.
+in_any_example: Primitive = _flag_primitive("autolist_any_example", lambda flag: flag, _any_along)
+#: Under `vmap` the flag. Otherwise True, so that XLA removes what it masks.
+only_if_batched = _flag_primitive(
+    "autolist_if_batched", lambda flag: jnp.ones_like(flag), lambda flag, axis: (flag, axis)
+)
+
+
+def masked(
+    loop: Loop, args: Sequence[Any], active: Any, run: Callable[[Program], list[Any]]
+) -> list[Any]:
+    """The body's results, with the carry left as it is unless `active`.
+
+    `run` evaluates a part of the body on `args`.
+    """
+    given = dict(zip(loop.inputs.flat(), args, strict=True))
+    writers = {
+        eqn.outvars[0]: eqn for eqn in loop.eqns if eqn.primitive.name == "dynamic_update_slice"
+    }
+    ends = list(zip(loop.inputs.carry, loop.outputs.carry, strict=True))
+    chains = [_writes_between(*pair, writers) for pair in ends]
+    wanted: list[Any] = []
+    for chain, output in zip(chains, loop.outputs.carry, strict=True):
+        wanted += [output] if chain is None else [x for eqn in chain for x in eqn.invars[1:]]
+    others = loop.outputs.flat()[len(chains) :]
+    values = iter(run(Program(loop.inputs.flat(), loop.eqns, [*wanted, *others]).pruned()))
+    carry = []
+    for chain, var in zip(chains, loop.inputs.carry, strict=True):
+        value = select(active, next(values), given[var]) if chain is None else given[var]
+        for eqn in chain or ():
+            block, *starts = (avals.typed(next(values), atom.aval) for atom in eqn.invars[1:])
+            value = updates.applied(updates.Write(value, block, starts, active))
+        carry.append(value)
+    return [*carry, *values]
+
+
+def _writes_between(start: Any, end: Any, writers: dict[Any, Any]) -> list[Any] | None:
+    """The writes that make `end` from `start`, if that is all that happens to it."""
+    chain: list[Any] = []
+    while end is not start:
+        if not variables([end]) or end not in writers:
+            return None
+        chain.insert(0, writers[end])
+        end = chain[0].invars[0]
+    return chain
+
+
+def select(flag: Any, new: Any, old: Any) -> Any:
+    with buffer.precision(old.dtype):
+        return lax.select(flag, avals.typed(new, jax.typeof(old)), old)

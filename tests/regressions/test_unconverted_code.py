@@ -1,0 +1,229 @@
+"""Code that runs unconverted sees real values, and its effects happen as often as in Python."""
+
+import collections
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import autolist
+from tests.regressions.like_python import assert_like_python, cases, collector
+
+WITH_EFFECTS, with_effects = collector()
+STAGED, staged = collector()
+
+
+class Loader:
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __iter__(self):
+        yield self.rng.normal()
+
+
+class Dataset:
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __getitem__(self, index):
+        return [self.rng.normal()][index]
+
+
+@with_effects
+def iterables_that_draw(xs):
+    totals = []
+    for batches in (Loader(), Dataset()):
+        total = 0.0
+        for x in xs:
+            for batch in batches:
+                total += x * batch
+        totals.append(total)
+    return totals
+
+
+class Model:
+    def __init__(self):
+        self.calls, self.scales, self.unrelated = 0, [1.0, 2.0], np.random.default_rng(0)
+
+    def __call__(self, w):
+        self.calls += 1
+        return w * w
+
+    def counted(self, w):
+        return self(w)
+
+    def loss(self, w, factors):
+        terms = []
+        for factor in factors:
+            terms.append(factor * w * self.scales[1])
+        return sum(terms)
+
+
+MODEL = Model()
+COUNTED_SLOPE, SLOPE = jax.grad(MODEL.counted), jax.grad(MODEL.loss)
+NOISY_SLOPE = jax.grad(lambda w, rng: (w - rng.normal()) ** 2)
+
+
+@with_effects
+def generator_passed_to_a_gradient(xs):
+    rng = np.random.default_rng(0)
+    return [NOISY_SLOPE(x, rng) for x in xs]
+
+
+@with_effects
+def gradient_of_a_method_that_counts(xs):
+    MODEL.calls = 0
+    return [COUNTED_SLOPE(x) for x in xs], MODEL.calls
+
+
+@staged
+def gradient_of_a_method_that_only_reads(xs):
+    return [SLOPE(x, [x, 1.0, i]) for i, x in enumerate(xs)]
+
+
+def counting(w, stats):
+    stats["calls"] += 1
+    return w * w
+
+
+@staged
+def gradients_made_in_the_loop_may_count(xs):
+    model, stats = Model(), {"calls": 0}
+    slopes = [jax.grad(model)(x) + jax.grad(counting)(x, stats) for x in xs]
+    return slopes, model.calls, stats
+
+
+@dataclasses.dataclass
+class Noisy:
+    noise: float = dataclasses.field(default_factory=np.random.normal)
+
+
+@dataclasses.dataclass
+class Jittered:
+    value: object
+
+    def __post_init__(self):
+        self.value += self.noise()
+
+    def noise(self):
+        return np.random.normal()
+
+
+@with_effects
+def factories_that_draw(xs):
+    np.random.seed(0)
+    made = [x + Noisy().noise for x in xs] + [Jittered(x).value for x in xs]
+    return made + [x + collections.defaultdict(np.random.normal)["a"] for x in xs]
+
+
+@dataclasses.dataclass
+class Doubled:
+    value: object
+    notes: list = dataclasses.field(default_factory=list)
+
+    def __post_init__(self):
+        self.twice = 2 * self.value
+
+
+@staged
+def dataclass_that_only_computes(xs):
+    return [dataclasses.replace(Doubled(x), value=x + 1).twice for x in xs]
+
+
+@with_effects
+def output_array_passed_by_position(xs):
+    sums, total = np.ones(3), 0.0
+    for x in xs:
+        np.cumsum(sums, 0, None, sums)
+        total += x * sums[2]
+    return total
+
+
+@staged
+def callee_changes_a_list_that_holds_a_count(xs):
+    items = [sum(1 for x in xs if x > 0), 1, 2]
+    np.random.default_rng(0).shuffle(items)
+    return items
+
+
+class History:
+    def __init__(self, xs):
+        self.items = []
+        for x in xs:
+            self.items.append(x)
+
+    @functools.cached_property
+    def cached(self):
+        return len(self.items)
+
+    @property
+    def size(self):
+        return len(self.items)
+
+
+class Delegating(History):
+    def __getattr__(self, name):
+        if name != "count":
+            raise AttributeError(name)
+        return len(self.items)
+
+
+@staged
+def attributes_that_count_a_staged_list(xs):
+    sizes = Delegating(xs).size, Delegating(xs).count
+    return History(xs).cached, getattr(History(xs), "size", None), *sizes
+
+
+@staged
+def map_made_before_the_loop(xs):
+    items = []
+    lengths = map(len, [items])
+    for x in xs:
+        items.append(x)
+    return list(lengths)
+
+
+@staged
+def string_formatted_before_its_object_changes(xs):
+    box = Doubled(0)
+    for x in xs:
+        message = f"{box}"
+        box.value += 1
+        print(message, x)
+
+
+@staged
+def callbacks_return_real_lists(xs):
+    def step(carry, x):
+        return [carry[i] + x for i in range(10)], None
+
+    chosen = jax.lax.cond(xs[0] > 0, lambda: [x * 2 for x in xs], lambda: list(xs))
+    return jax.lax.scan(step, [0.0] * 10, xs)[0], chosen
+
+
+@cases(STAGED)
+def test_is_staged_and_gives_pythons_answer(fn, jit):
+    assert_like_python(fn, jit, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
+@cases(WITH_EFFECTS)
+def test_effects_happen_in_every_iteration(fn, jit):
+    assert_like_python(fn, jit)
+
+
+def test_a_repeated_call_chooses_between_the_real_lists():
+    @autolist.convert
+    def chosen(xs):
+        first, second = [1], [2]
+        best = first
+        for x in xs:
+            if x > 3:
+                best = second
+        best.append(5)
+        return second
+
+    assert [chosen(jnp.arange(12.0)) for _ in range(4)] == [[2, 5]] * 4
