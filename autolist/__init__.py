@@ -8,7 +8,6 @@ from autolist import list_ops
 from autolist.errors import ConversionError, StagingWarning
 from autolist.runtime.explicit.tensor_array import TensorArray
 from autolist.runtime.lists.as_tensor import as_tensor
-from autolist.runtime.lists.tensor_list import TensorList
 
 __all__ = [
     "ConversionError",
@@ -29,8 +28,13 @@ if _typing.TYPE_CHECKING:
     from autolist.api import convert, do_not_convert, pure, to_code
     from autolist.inspection import explain
     from autolist.runtime.dispatch.places import dynamic_list_append
+    from autolist.runtime.lists.tensor_list import TensorList
 else:
-    _ELSEWHERE = {"explain": "inspection", "dynamic_list_append": "runtime.dispatch.places"}
+    _ELSEWHERE = {
+        "explain": "inspection",
+        "dynamic_list_append": "runtime.dispatch.places",
+        "TensorList": "runtime.lists.tensor_list",
+    }
 
     def __getattr__(name):
         """The rest of the runtime is imported when it is first asked for."""

@@ -16,7 +16,7 @@ from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
 from autolist.runtime.core import hooks, trust
 from autolist.runtime.core.context import Options
-from autolist.runtime.dispatch import callbacks, calls, tracebacks
+from autolist.runtime.dispatch import callbacks, calls, foreign, tracebacks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,7 +54,7 @@ class ConvertedFunction(callbacks.Converted):
         fn = self._fn
         if type(fn) is FunctionType and _is_meant(fn):
             twin = hooks.twin(fn)
-            return calls.unknown(fn) if twin is fn else calls.entered(twin)
+            return foreign.unknown(fn) if twin is fn else calls.entered(twin)
         return super()._resolve()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

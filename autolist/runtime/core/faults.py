@@ -18,7 +18,7 @@ from autolist.errors import ConversionError, Location
 from autolist.runtime.core import avals, buffer, context
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
-from autolist.runtime.core.symbolic import Scalar
+from autolist.runtime.core.symbolic import Numeric
 
 
 class CapacityExceeded(ConversionError):
@@ -41,14 +41,14 @@ def checks_enabled() -> bool:
 
 def _traced(value: Any) -> Any:
     """The array behind a symbolic Python number, and anything else as it is."""
-    return value.array() if isinstance(value, Scalar) else value
+    return value.array() if isinstance(value, Numeric) else value
 
 
 def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> None:
     """Raise `kind` unless `ok`: now if that is known, and otherwise when the program runs."""
     if ok is True or (not checks_enabled() and is_unknown(ok)):
         return
-    if isinstance(ok, Scalar) and ok.is_checked_on_host():
+    if isinstance(ok, Numeric) and ok.is_checked_on_host():
         return
     ok = _traced(ok)
     if not isinstance(ok, jax.core.Tracer):
@@ -65,7 +65,7 @@ def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> N
 
 
 def is_unknown(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer | Scalar)
+    return isinstance(value, jax.core.Tracer | Numeric)
 
 
 def code_of(fault: Fault) -> int:

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core.symbolic import Scalar
+from autolist.runtime.core.symbolic import Numeric
 
 _ATOMIC = (
     int,
@@ -28,7 +28,7 @@ _ATOMIC = (
     types.FrameType,
     types.TracebackType,
     np.ndarray,
-    Scalar,
+    Numeric,
 )
 _CONTAINERS = frozenset([list, tuple, dict, types.CellType])
 

@@ -15,7 +15,7 @@ class Symbolic:
         raise NotImplementedError
 
 
-class Scalar(Symbolic):
+class Numeric(Symbolic):
     """A stand-in for a single number."""
 
     __slots__ = ()

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.runtime.core import faults
-from autolist.runtime.dispatch import calls, escape
+from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.overloads import overloads
 from autolist.runtime.lists import stacking
 from autolist.runtime.lists.stacking import Stack
@@ -34,7 +34,7 @@ def _is_staged_list(value: Any) -> bool:
 )
 def _stack(original: Any, *args: Any, **options: Any) -> Any:
     is_numpy = original in (np.array, np.asarray, np.stack)
-    otherwise = calls.foreign(original)
+    otherwise = foreign.wrapped(original)
     if not args or escape.is_calm() and type(args[0]) is not TensorList:
         return otherwise(*args, **options)
     first, *rest = args
@@ -93,7 +93,7 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
 def _reduce(original: Any, *args: Any, **options: Any) -> Any:
     if args and type(args[0]) is Stack:
         return args[0].reduce(original.__name__, *args[1:], **options)
-    return calls.foreign(original)(*args, **options)
+    return foreign.wrapped(original)(*args, **options)
 
 
 _ELEMENTWISE = (
@@ -106,4 +106,4 @@ _ELEMENTWISE = (
 def _elementwise(original: Any, *args: Any, **options: Any) -> Any:
     if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
         return stacking.elementwise(original, *args)
-    return calls.foreign(original)(*args, **options)
+    return foreign.wrapped(original)(*args, **options)

@@ -153,10 +153,21 @@ def _as_content(value: Any, dtype: Any) -> Any:
     return value if value.dtype == dtype else value.astype(dtype)
 
 
-def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
+def _write_block(
+    array: Any, value: Any, starts: list[Any], widths: tuple[int, ...], dropped: tuple[int, ...]
+) -> Any:
+    """Lay `value` over a block of the array. It lacks the axes in `dropped`."""
+    shape = tuple(width for axis, width in enumerate(widths) if axis not in dropped)
     while np.ndim(value) > len(shape) and np.shape(value)[0] == 1:
         value = value[0]
-    return jnp.broadcast_to(value, shape)
+    block = jnp.broadcast_to(value, shape)
+    if block.weak_type != array.weak_type:
+        block = buffer.cast(block, array.dtype, array.weak_type)
+    return updates.perform(updates.Write(array, lax.expand_dims(block, dropped), starts))
+
+
+#: Eagerly, each of its steps would be dispatched by itself.
+_write_block_at_once = jax.jit(_write_block, static_argnums=(3, 4))
 
 
 def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
@@ -182,18 +193,9 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
                     1,
                 )
                 dropped.append(axis)
-        block = _broadcast(
-            value, tuple(width for axis, width in enumerate(widths) if axis not in dropped)
-        )
-        block = lax.expand_dims(
-            buffer.cast(block, array.dtype, array.weak_type)
-            if block.weak_type != array.weak_type
-            else block,
-            dropped,
-        )
-        result = updates.perform(
-            updates.Write(array, block, [numbers.array_of(start, np.int32) for start in starts])
-        )
+        write = _write_block_at_once if context.is_direct() else _write_block
+        at = [numbers.array_of(start, np.int32) for start in starts]
+        result = write(array, value, at, tuple(widths), tuple(dropped))
         return result, starts[0] if 0 in dropped else None
     if (
         len(parts) == 1

@@ -25,6 +25,7 @@ from autolist.runtime.dispatch import (
     calls,
     comprehensions,
     escape,
+    foreign,
     places,
     reductions,
     sorting,
@@ -144,7 +145,7 @@ def _reversed(_: Any, sequence: Any, /) -> Any:
 @overloads(iter)
 def _iter(_: Any, *args: Any) -> Any:
     if len(args) != 1:
-        return calls.unknown(iter)(*args)
+        return foreign.unknown(iter)(*args)
     return args[0].__iter__() if isinstance(args[0], Iterator) else _iterator(iter, args[0])
 
 
@@ -310,7 +311,7 @@ def _isinstance(_: Any, value: Any, kinds: Any, /) -> bool:
 @overloads(type)
 def _type(_: Any, *args: Any, **options: Any) -> Any:
     if len(args) != 1 or options:
-        return calls.unknown(type)(*args, **options)
+        return foreign.unknown(type)(*args, **options)
     if provenance.is_promoted(args[0]):
         raise _promoted_type()
     return _type_of(args[0])
@@ -347,7 +348,7 @@ def _copy(original: Any, value: Any, *args: Any, **options: Any) -> Any:
         for part in escape.everything_in(value)
     )
     if escape.is_calm() or not simple or args or options:
-        return calls.unknown(original)(value, *args, **options)
+        return foreign.unknown(original)(value, *args, **options)
     return (
         original(
             value, {id(part): part for part in escape.everything_in(value) if type(part) is Number}
@@ -396,7 +397,7 @@ def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
 
 @overloads(dataclasses.replace)
 def _replace(original: Any, instance: Any, /, **changes: Any) -> Any:
-    return calls.making(type(instance), lambda: original(instance, **changes), instance, changes)
+    return foreign.making(type(instance), lambda: original(instance, **changes), instance, changes)
 
 
 def unzip(zipper: Any, rows: Any) -> Any:

@@ -17,7 +17,7 @@ from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import access, arrays, calls, comprehensions, escape
+from autolist.runtime.dispatch import access, arrays, calls, comprehensions, escape, foreign
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing, numbers
@@ -157,7 +157,7 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
             effect=True,
         )
     else:
-        calls.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
+        foreign.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
             target, key, value
         )
 
@@ -254,7 +254,7 @@ def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
         or not hasattr(target, "__dict__")
         or not (isinstance(target, ModuleType) or hook in _PLAIN_HOOKS)
     ):
-        calls.unknown(builtin, f"setting `{name}` on a {kind.__name__}")(target, *arguments)
+        foreign.unknown(builtin, f"setting `{name}` on a {kind.__name__}")(target, *arguments)
     else:
         journal.before_change(journal.Entry(target, name))
         builtin(target, *arguments)
@@ -271,7 +271,7 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
     """`target <symbol>= operand`."""
     kind = type(target)
     if kind is Number and np.ndim(numbers.sample(target)):
-        return calls.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a NumPy array")(target, operand)
+        return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a NumPy array")(target, operand)
     if kind in _IMMUTABLE or isinstance(target, jax.Array | np.generic) or here.session is None:
         return _IN_PLACE[symbol](target, operand)
     if kind is Choice:
@@ -302,7 +302,7 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
     if isinstance(target, list | deque | dict | set):
         journal.touch(target)
         return _IN_PLACE[symbol](target, operand)
-    return calls.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
+    return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
 
 
 def dynamic_list_append(target: Any, element: Any) -> Any:

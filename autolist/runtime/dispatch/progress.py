@@ -21,7 +21,7 @@ from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import calls, comprehensions, escape
+from autolist.runtime.dispatch import calls, comprehensions, escape, foreign
 from autolist.runtime.looping import sources
 from autolist.runtime.lowering.pacing import PARTS
 from autolist.runtime.numeric import numbers
@@ -213,7 +213,7 @@ def _make(cls: Any, iterable: Any = None, *args: Any, **options: Any) -> Any:
     source = sources.of(iterable)
     names = ("desc", "total", "leave", "file")
     if source is None or not source.is_uniform or len(args) > len(names):
-        return calls.unknown(cls)(iterable, *args, **options)
+        return foreign.unknown(cls)(iterable, *args, **options)
     options = dict(zip(names, args), **options)
     if isinstance(options.get("total"), Symbolic | jax.core.Tracer | None):
         options.pop("total", None)
@@ -224,7 +224,7 @@ def _make(cls: Any, iterable: Any = None, *args: Any, **options: Any) -> Any:
         bar = cls(**known | options | {"disable": True})
         site = _Site(user_location(), cls, tuple(options.items()))
     else:
-        return calls.unknown(cls)(iterable, **options)
+        return foreign.unknown(cls)(iterable, **options)
     bar.iterable = _Items(iterable, None if options.get("disable") else site)
     return bar
 
@@ -241,5 +241,5 @@ def _overload(fn: Any) -> Callable[..., Any] | None:
     return None
 
 
-calls.PACKAGES["tqdm"] = _overload
+foreign.PACKAGES["tqdm"] = _overload
 sources.ADAPTERS.append(_source_of)

@@ -17,8 +17,6 @@ from autolist.runtime.explicit import elements
 from autolist.runtime.explicit.elements import Declaration, PartialShape, is_traced
 from autolist.runtime.explicit.packed import Packed
 from autolist.runtime.explicit.ragged import Ragged
-from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric.numbers import Number
 
 
@@ -222,6 +220,10 @@ def _static_length(store: Packed) -> int | None:
 
 def _padded(data: jax.Array, length: Any) -> Any:
     """The first `length` rows, which no array can be, as its shape would be traced."""
+    # Imported here, so that `import autolist` need not load the staging of branches.
+    from autolist.runtime.lists.stacking import Stack
+    from autolist.runtime.lists.tensor_list import TensorList
+
     stack = Stack.of(data, length)
     if here.session:
         return stack

@@ -20,7 +20,7 @@ from jax import lax
 
 from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import Scalar
+from autolist.runtime.core.symbolic import Numeric
 from autolist.runtime.numeric import wide
 from autolist.runtime.numeric.spans import ANY, BIT, INT32, INT64, Span
 
@@ -90,7 +90,7 @@ class Atom:
         return self.level.table(Number.of(self), dtype)
 
 
-class Number(Scalar):
+class Number(Numeric):
     """Stands for a `bool`, `int`, `float` or NumPy value. `arithmetic` gives it its operators."""
 
     __slots__ = ("const", "kind", "limit", "terms")

@@ -1,0 +1,229 @@
+"""Calling code that is not converted: a library's, or any that may have effects.
+
+An unknown callee must run once each time Python would run it, so it ends any attempt at staging.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+import jax
+import numpy as np
+
+from autolist.runtime.core import context, provenance, trust
+from autolist.runtime.core.refusal import Refusal, raised_at
+from autolist.runtime.dispatch import callbacks, escape
+from autolist.runtime.dispatch.comprehensions import Each
+from autolist.runtime.looping import screening
+from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import vetting
+
+Function = Callable[..., Any]
+_VIEWS = frozenset(
+    "reshape ravel transpose squeeze swapaxes moveaxis expand_dims view flip diagonal".split()
+)
+#: These look at their caller's frame, so nothing may stand between.
+_FRAME_READERS = frozenset(
+    ["warnings", "_warnings", "logging", "inspect", "traceback", "sys", "typing", "enum", "pdb"]
+)
+#: By the name of a package that we do not import: what runs in place of a callable of it, or None.
+PACKAGES: dict[str, Callable[[Any], Function | None]] = {}
+
+
+def wrapped(fn: Any) -> Function:
+    package = trust.package_of(fn)
+    if package in PACKAGES and (overload := PACKAGES[package](fn)) is not None:
+        return overload
+    if package == "autolist" and not trust.module_of(fn).startswith(
+        ("autolist.runtime.lists", "autolist.runtime.explicit")
+    ):
+        return fn if trust.module_of(fn) != "autolist.api" else unknown(fn)
+    if package == "autolist" or trust.is_functional(fn):
+        return library(fn)
+    if trust.is_pure_on_host(fn):
+        return _on_host(fn)
+    if (
+        package in _FRAME_READERS or getattr(fn, "__name__", None) == "namedtuple"
+    ) and escape.is_calm():
+        return fn
+    return unknown(fn)
+
+
+def library(fn: Any) -> Function:
+    is_pure = trust.is_marked(fn, trust.PURE)
+    is_jitted = hasattr(type(fn), "lower")
+    takes_callbacks = trust.package_of(fn) in ("jax", "equinox") and not (
+        is_jitted or isinstance(fn, type)
+    )
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if takes_callbacks:
+            args, kwargs = callbacks.converted(fn, args, kwargs)
+        if escape.is_calm():
+            return _noting_views(fn, args, fn(*args, **kwargs))
+        callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value))]
+        if is_pure or not (context.is_staging() or is_jitted):
+            escape.expose(*callables)
+        hidden = []
+        if context.is_staging():
+            for value in args:
+                screening.before_consuming(value)
+            hidden = [code for value in callables for code in vetting.user_code_in(value)]
+        return _with_arrays(fn, args, kwargs, hidden)
+
+    return run
+
+
+def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
+    """Call a library, giving it arrays for symbolic numbers if it needs them.
+
+    `hidden` is the user's code that it may run unconverted.
+    """
+
+    def vetted(args: Any, kwargs: Any) -> Any:
+        if not hidden:
+            return fn(*args, **kwargs)
+        name = getattr(hidden[0], "__qualname__", type(hidden[0]).__name__)
+        what = f"`{name}`, which a library calls unconverted,"
+        return vetting.Survey(*hidden, args, kwargs).run(what, lambda: fn(*args, **kwargs))
+
+    def attempt(numbers: bool) -> Any:
+        return escape.with_plain_values(
+            (args, kwargs),
+            lambda plain: _noting_views(fn, plain[0], vetted(*plain)),
+            numbers=numbers,
+        )
+
+    if hasattr(fn, "takes_numbers"):
+        return attempt(numbers=False)
+    # The user's own code would do Python's arithmetic on them, which an array cannot imitate.
+    is_pure = trust.is_marked(fn, trust.PURE)
+    has_numbers = any(type(part) is Number for part in escape.everything_in((args, kwargs)))
+    if not has_numbers or not (is_pure or callbacks.leads_to_user_code(fn)):
+        return attempt(numbers=True)
+    try:
+        return attempt(numbers=False)
+    except (Exception, Refusal) as error:
+        # If converted code ran, it may have changed things.
+        if raised_at(error) is not None or getattr(error, "effect", False):
+            raise
+    if is_pure and not kwargs and all(numbers.kind_of(x) and numbers.is_static(x) for x in args):
+        with contextlib.suppress(Exception, Refusal):
+            return numbers.on_host(fn, args)
+    return attempt(numbers=True)
+
+
+def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
+    name = trust.name_of(fn)
+    if name in _VIEWS or name == "astype":
+        base = getattr(fn, "__self__", None) if type(fn) is MethodType or not args else args[0]
+        if isinstance(base, jax.Array):
+            # NumPy's `astype` always copies.
+            return (
+                provenance.view(result, base)
+                if name != "astype"
+                else result.copy()
+                if result is base and base.ndim
+                else result
+            )
+    return result
+
+
+def _has_output_argument(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if "out" in kwargs or isinstance(fn, np.ufunc):
+        return "out" in kwargs or len(args) > fn.nin
+    if not any(isinstance(arg, np.ndarray) for arg in args[1:]):
+        return False
+    try:
+        return inspect.signature(fn).bind_partial(*args).arguments.get("out") is not None
+    except (TypeError, ValueError):
+        is_method = isinstance(getattr(fn, "__self__", None), np.ndarray)
+        return fn is not np.where and len(args) + is_method > 2
+
+
+def _on_host(fn: Any) -> Function:
+    is_math = trust.module_of(fn) in ("math", "cmath")
+    is_operator = trust.module_of(fn).endswith("operator")
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if escape.is_calm():
+            return fn(*args, **kwargs)
+        if _has_output_argument(fn, args, kwargs) or any(
+            callable(arg) and not isinstance(arg, type) for arg in args
+        ):
+            return unknown(fn)(*args, **kwargs)
+        for value in args:
+            screening.before_consuming(value)
+        return escape.with_plain_values((args, kwargs), lambda plain: apply(*plain), numbers=False)
+
+    def apply(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_math:
+            args = tuple(
+                numbers.from_array(arg.reshape(()), float)
+                if isinstance(arg, jax.core.Tracer) and arg.size == 1
+                else arg
+                for arg in args
+            )
+        if like_numpy.has_twin(fn) and not kwargs and any(map(indexing.is_symbolic, args)):
+            return like_numpy.call(
+                fn, [like_numpy.of(x) if isinstance(x, jax.Array) else x for x in args]
+            )
+        if Number not in map(type, args) or is_operator:
+            return fn(*args, **kwargs)
+        if is_math and not kwargs:
+            return arithmetic.apply(fn, *args)
+        if not all(map(numbers.is_static, args)):
+            raise Refusal(
+                f"`{fn.__name__}` is applied to a number that depends on traced data",
+                "Use the matching function of `jax.numpy`",
+            )
+        return numbers.on_host(functools.partial(fn, **kwargs), args)
+
+    return run
+
+
+def unknown(fn: Any, what: str | None = None) -> Function:
+    """A callee that may do anything."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if Each in map(type, args):
+            args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
+        if escape.is_calm():
+            return fn(*args, **kwargs)
+        if context.is_staging():
+            raise vetting.may_have_effects(
+                what or f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
+            )
+        context.session().irreversible = True
+        escape.expose(fn, args, kwargs)
+        if context.is_direct():
+            return fn(*args, **kwargs)
+        # In place, as it may change its arguments or keep them.
+        args, kwargs = escape.made_plain((args, kwargs))
+        return fn(*args, **kwargs)
+
+    return run
+
+
+def making(cls: Any, make: Callable[[], Any], *arguments: Any) -> Any:
+    """`make()`, which initialises a dataclass."""
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    callees = [field.default_factory for field in fields if callable(field.default_factory)]
+    if hasattr(cls, "__post_init__"):
+        callees += [cls, cls.__post_init__, *arguments]
+    if escape.is_calm() or all(
+        type(callee) is type and callee.__module__ == "builtins" for callee in callees
+    ):
+        return make()
+    escape.expose(callees)
+    if context.is_staging():
+        return vetting.Survey(*callees).run(f"making a {cls.__name__}", make)
+    context.session().irreversible = True
+    return make()
