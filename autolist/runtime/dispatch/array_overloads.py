@@ -55,7 +55,7 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
         return otherwise(*args, **options)
     if original not in (jnp.array, jnp.asarray, np.array, np.asarray):
         faults.require(containers.length(parts) > 0, ValueError, "need at least one array to stack")
-    data = stacking.stack(parts)
+    data = stacking.stack(parts, weak=original not in (jnp.array, jnp.asarray))
     if original in (jnp.array, jnp.asarray):
         dtype = rest[0] if rest else options.get("dtype")
         data = data.astype(data.dtype if dtype is None else dtype)

@@ -82,7 +82,7 @@ def as_array(value: Any) -> Any:
     return value
 
 
-def _rows(group: Any, count: int) -> Any:
+def _rows(group: Any, count: int, weak: bool = True) -> Any:
     if type(group) is list:
         arrays = [x if isinstance(x, jax.Array) else jnp.asarray(as_array(x)) for x in group]
         alike = len({(array.shape, array.dtype, array.weak_type) for array in arrays}) == 1
@@ -97,17 +97,21 @@ def _rows(group: Any, count: int) -> Any:
     dtype = jax.dtypes.canonicalize_dtype(getattr(kind, "dtype", kind))
     if dtype.kind in "iu" and dtype != data[0].dtype and run.form.is_wide:
         numbers.require_fit(data[0], dtype, run.mask(count).reshape(-1, *[1] * (data[0].ndim - 1)))
-    return buffer.cast(data[0], dtype, weak=kind in (int, float))
+    return buffer.cast(data[0], dtype, weak=weak and kind in (int, float))
 
 
-def stack(container: Any) -> Any:
-    """The elements along a new first axis: an array, or a `Stack` if their number is traced."""
+def stack(container: Any, weak: bool = True) -> Any:
+    """The elements along a new first axis: an array, or a `Stack` if their number is traced.
+
+    A caller that has no use for a weak type can spare a copy by saying so.
+    """
     contents = containers.settled(container)
     if type(segment.length_of(contents)) is int and Hidden not in map(type, contents):
         groups = segment.grouped(contents)
         if all(type(group) is list or type(group.length) is int for group in groups):
-            blocks = [_rows(group, 0 if type(group) is list else group.length) for group in groups]
-            return _concatenate(blocks)
+            counts = [0 if type(group) is list else group.length for group in groups]
+            weak = weak or len(groups) > 1
+            return _concatenate([_rows(*pair, weak) for pair in zip(groups, counts, strict=True)])
     whole = rope.coalesced(contents)
     rows = whole.rows if numbers.same(whole.start, 0) else span_of(whole.length).hi
     data = _rows(whole, rows)
