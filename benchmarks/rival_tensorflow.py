@@ -104,8 +104,45 @@ def random_lags(y0, parents):
     return ys.stack()
 
 
+class Pushed:
+    """A list that is only appended to. XLA differentiates a `TensorArray` in quadratic time."""
+
+    def __init__(self, length, like):
+        self.length, self.types = length, {"element_shape": like.shape, "element_dtype": like.dtype}
+
+    def empty(self):
+        return tf.raw_ops.EmptyTensorList(max_num_elements=self.length, **self.types)
+
+    def push(self, handle, element):
+        return tf.raw_ops.TensorListPushBack(input_handle=handle, tensor=element)
+
+    def stack(self, handle):
+        return tf.raw_ops.TensorListStack(
+            input_handle=handle, num_elements=self.length, **self.types
+        )
+
+
+def ode_grad(y, steps):
+    lists = Pushed(steps + 1, y)
+    ys = lists.push(lists.empty(), y)
+    for _ in tf.range(steps):
+        y = y + 1e-4 * tf.sin(y)
+        ys = lists.push(ys, y)
+    return lists.stack(ys)
+
+
+def rnn_grad(wx, wh, xs):
+    h = tf.zeros((1, len(wh)))
+    lists = Pushed(len(xs), h[0])
+    hs = lists.empty()
+    for i in tf.range(len(xs)):
+        h = tf.tanh(tf.gather(xs, i)[None] @ wx + h @ wh)
+        hs = lists.push(hs, h[0])
+    return lists.stack(hs)
+
+
 def call_for(work, args):
-    fn = globals().get(work.plain.__name__)
+    fn = globals().get(work.name) or globals().get(work.plain.__name__)
     if fn is None:
         return None
 

@@ -261,7 +261,7 @@ def test_array_identity(xs, fixed):
     return total
 
 
-@refused("item of a NumPy array.*`jnp.zeros`")
+@refused("cannot change a NumPy array.*`jnp.zeros`")
 def test_numpy_buffer(xs, fixed):
     out = (jnp if fixed else np).zeros(12)
     for i, x in enumerate(xs):

@@ -3,13 +3,15 @@
 import collections
 import dataclasses
 import functools
+import random
 
+import equinox as eqx
+import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
-import autolist
 from tests.regressions.like_python import assert_like_python, cases, collector
 
 WITH_EFFECTS, with_effects = collector()
@@ -204,6 +206,59 @@ def callbacks_return_real_lists(xs):
     return jax.lax.scan(step, [0.0] * 10, xs)[0], chosen
 
 
+def noisy_schedule(step):
+    return np.random.rand()
+
+
+class NoisyLayer(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return x + np.random.rand()
+
+
+@with_effects
+def noise_deep_inside_a_library(xs):
+    np.random.seed(0)
+    optimiser = optax.chain(optax.clip(1.0), optax.adamw(noisy_schedule))
+    state = optimiser.init(xs[0])
+    steps = [optimiser.update(x, state, x)[0] for x in xs]
+    return steps + [NoisyLayer().apply({}, x) for x in xs]
+
+
+COUNTS = np.zeros(1)
+
+
+@jax.grad
+def adds_in_place(w):
+    np.add(COUNTS, 1, out=COUNTS)
+    return w
+
+
+@jax.grad
+def imports_its_noise(w):
+    from random import random as draw
+
+    return w * draw()
+
+
+@with_effects
+def hidden_effects_of_gradients(xs):
+    COUNTS.fill(0)
+    random.seed(0)
+    return [adds_in_place(x) for x in xs], [imports_its_noise(x) for x in xs], COUNTS[0]
+
+
+@eqx.filter_value_and_grad
+def network_loss(network, x):
+    return network(x[None]).sum() * np.pi + jax.random.normal(jax.random.key(0))
+
+
+@staged
+def prebuilt_gradient_of_a_network(xs):
+    network = eqx.nn.MLP(1, 1, 2, 1, key=jax.random.key(0))
+    return [network_loss(network, x)[0] for x in xs]
+
+
 @cases(STAGED)
 def test_is_staged_and_gives_pythons_answer(fn, jit):
     assert_like_python(fn, jit, strict=True)
@@ -213,17 +268,3 @@ def test_is_staged_and_gives_pythons_answer(fn, jit):
 @cases(WITH_EFFECTS)
 def test_effects_happen_in_every_iteration(fn, jit):
     assert_like_python(fn, jit)
-
-
-def test_a_repeated_call_chooses_between_the_real_lists():
-    @autolist.convert
-    def chosen(xs):
-        first, second = [1], [2]
-        best = first
-        for x in xs:
-            if x > 3:
-                best = second
-        best.append(5)
-        return second
-
-    assert [chosen(jnp.arange(12.0)) for _ in range(4)] == [[2, 5]] * 4

@@ -225,3 +225,17 @@ def test_call_that_is_not_differentiated_leaves_early(fn):
     plain, derivative = primitives(ours, XS), primitives(jax.grad(ours), XS)
     assert "while" in plain and "scan" not in plain
     assert "scan" in derivative
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_a_differentiated_loop_prints_each_line_once(checkpoint, capsys):
+    @autolist.convert(capacity=64, checkpoint=checkpoint)
+    def doubled(x):
+        while x < 20:
+            print(x)
+            x = 2 * x
+        return x
+
+    assert jax.grad(doubled)(4.0) == 8
+    jax.effects_barrier()
+    assert capsys.readouterr().out.split() == ["4.0", "8.0", "16.0"]

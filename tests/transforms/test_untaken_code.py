@@ -152,7 +152,19 @@ def polynomial(rows):
     return sum(rows[5, 0] ** i for i in range(12))
 
 
-@pytest.mark.parametrize("fn", [guarded_norms, largest_norm, last_logarithm, polynomial])
+def poles_before_their_guard(rows):
+    total = 0.0
+    for row in rows:
+        x = row @ row
+        terms = 1 / x + x**-2 + x * jnp.log(x)
+        if x > 0:
+            total += terms
+    return total
+
+
+@pytest.mark.parametrize(
+    "fn", [guarded_norms, largest_norm, last_logarithm, polynomial, poles_before_their_guard]
+)
 def test_a_result_that_goes_unused_has_no_slope(fn):
     rows = jnp.outer(XS[:10], jnp.array([1.0, 2.0]))
     assert_close(jax.grad(autolist.convert(fn))(rows), jax.grad(fn)(rows))

@@ -191,3 +191,16 @@ def test_a_batch_that_ends_unevenly_selects_no_whole_buffer():
     assert loop.params["cond_jaxpr"].out_avals[0].shape == ()
     selects = [e for e in equations(loop.params["body_jaxpr"]) if e.primitive.name == "select_n"]
     assert max(eqn.outvars[0].aval.size for eqn in selects) <= starts.size
+
+
+def test_gradient_of_a_batch_of_loops_with_a_costly_body():
+    def grown(h):
+        for _ in range(12):
+            h = jnp.sort(2 * h)
+            if h[0] > 20:
+                break
+        return h.sum()
+
+    starts = jnp.array([[1.0, 2.0], [9.0, 8.0]])
+    got = jax.grad(lambda hs: jax.vmap(autolist.convert(grown))(hs).sum())(starts)
+    assert got.tolist() == [[32, 32], [4, 4]]

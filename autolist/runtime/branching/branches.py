@@ -100,9 +100,8 @@ def branch(
     context.session().is_data_dependent |= not test.is_static
     liveness = Liveness(like, then, orelse)
     a = _side(test, then, liveness, tolerant)
-    b = _side(
-        test if isinstance(orelse, Just) else arithmetic.negate(test), orelse, liveness, tolerant
-    )
+    otherwise = test if isinstance(orelse, Just) else arithmetic.negate(test)
+    b = _side(otherwise, orelse, liveness, tolerant, a)
     if a.error is not None and b.error is not None:
         raise b.error
     refill_private_containers(a, b)
@@ -136,7 +135,9 @@ def store(slot: Slot, value: Any) -> None:
         journal.assign(slot, value)
 
 
-def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Side:
+def _side(
+    test: Number, block: Block, liveness: Liveness, tolerant: bool, first: Side | None = None
+) -> Side:
     if isinstance(block, Just):
         return Side(block.result)
     side = Side(None)
@@ -152,6 +153,7 @@ def _side(test: Number, block: Block, liveness: Liveness, tolerant: bool) -> Sid
 
     def trace() -> list[Any]:
         with Region(Journal(), staged=True, predicate=test) as region, arithmetic.assuming(test):
+            region.records = [] if first is None else [first.changes]
             outcome = journal.rehearse(region, attempt)
         crossing.region, side.fresh = region, outcome.fresh
         side.result = outcome.result

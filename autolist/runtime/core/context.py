@@ -78,6 +78,11 @@ class Session:
         self.where: Any = None
         #: Lists that an operator method reads unconverted, and that so must hold real elements.
         self.kept_real: dict[int, Any] = {}
+        #: The layouts of mutable elements that two lists share, each True if one has copies.
+        self.shared_rows: dict[Any, bool] = {}
+        #: NumPy arrays that staged code took views of, and the copies that stand for such views.
+        self.numpy_bases: dict[int, Any] = {}
+        self.numpy_copies: dict[int, Any] = {}
         #: How many item assignments to arrays have run.
         self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.
@@ -120,8 +125,8 @@ class Region:
         self.numbers: dict[Any, Any] = {}
         #: Iterators made here, which can be used up without that being an effect.
         self.iterators: dict[int, Any] = {}
-        #: For a loop's body: the slots of its state.
-        self.slots: list[Any] = []
+        #: What staging itself holds here, and so makes no container of the user's shared.
+        self.records: list[Any] = []
         #: Plain lists that were given a segment here.
         self.homes: dict[int, Any] = {}
 

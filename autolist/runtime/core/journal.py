@@ -277,7 +277,7 @@ def _records(also: Sequence[Any]) -> list[Any]:
     records = {id(holder): holder for holder in also}
     for region in context.regions():
         entries = None if region.journal is None else region.journal.entries
-        kept = region.homes, region.entangled, entries, *region.slots
+        kept = region.homes, region.entangled, entries, *region.records
         records |= {id(record): record for record in kept if record}
     return list(records.values())
 

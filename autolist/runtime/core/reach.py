@@ -14,20 +14,42 @@ FRAMEWORKS = frozenset(["jax", "jaxlib", "optax", "equinox", "flax"])
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: CodeType) -> tuple[str, ...]:
-    nested = (names_in(const) for const in code.co_consts if isinstance(const, CodeType))
-    return tuple(dict.fromkeys(itertools.chain(code.co_names, *nested)))
+    """The globals and attributes that the code, and all that is nested in it, names."""
+    return tuple(dict.fromkeys(name for part in _with_nested(code) for name in part.co_names))
 
 
 @functools.lru_cache(maxsize=4096)
 def names_used_by(code: CodeType, *opnames: str) -> tuple[str, ...]:
     """The operands of these instructions, in the code and in all that is nested in it."""
-    names = [step.argval for step in dis.get_instructions(code) if step.opname in opnames]
-    nested = (names_used_by(c, *opnames) for c in code.co_consts if isinstance(c, CodeType))
-    return tuple(dict.fromkeys(itertools.chain(names, *nested)))
+    steps = (step for part in _with_nested(code) for step in dis.get_instructions(part))
+    return tuple(dict.fromkeys(step.argval for step in steps if step.opname in opnames))
 
 
 def has_instruction(code: CodeType, *opnames: str) -> bool:
     return bool(names_used_by(code, *opnames))
+
+
+def _with_nested(code: CodeType) -> list[CodeType]:
+    nested = (const for const in code.co_consts if isinstance(const, CodeType))
+    return [code, *(part for inner in nested for part in _with_nested(inner))]
+
+
+def strings_in(code: CodeType) -> set[str]:
+    """The constants that could name an attribute, for `getattr` or as a keyword."""
+    constants = [const for part in _with_nested(code) for const in part.co_consts]
+    constants += [item for const in constants if type(const) is tuple for item in const]
+    return {const for const in constants if type(const) is str}
+
+
+@functools.lru_cache(maxsize=1024)
+def attributes_read(code: CodeType) -> frozenset[tuple[Any, str]]:
+    """Each `name.attribute` in the code."""
+    return frozenset(
+        (first.argval, second.argval)
+        for part in _with_nested(code)
+        for first, second in itertools.pairwise(dis.get_instructions(part))
+        if second.opname in ("LOAD_ATTR", "LOAD_METHOD") and type(first.argval) is str
+    )
 
 
 def global_names(code: CodeType) -> tuple[str, ...]:

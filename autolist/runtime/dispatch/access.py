@@ -19,7 +19,7 @@ from autolist.runtime.dispatch import arrays, calls, escape
 from autolist.runtime.lists import rope, stacking
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.looping import sources
-from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
+from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers
@@ -106,6 +106,7 @@ def _item(value: Any, key: Any) -> Any:
 
 def _numpy_window(array: Any, key: tuple[Any, ...]) -> Any:
     dtype = numbers.kind_of(array).dtype
+    numpy_views.note_base(array)
     with buffer.precision(dtype):
         return like_numpy.of(arrays.read(numbers.array_of(array, dtype), key))
 

@@ -86,4 +86,4 @@ def leads_to_user_code(fn: Any) -> bool:
     if fn is jax.tree.map or fn is jax.tree_util.tree_map:
         return True
     wrapped = getattr(fn, "__wrapped__", None) if type(fn) is FunctionType else None
-    return isinstance(wrapped, Converted) or bool(vetting.user_code_in(wrapped, depth=1))
+    return isinstance(wrapped, Converted) or bool(vetting.user_code_in(wrapped))

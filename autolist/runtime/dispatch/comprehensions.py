@@ -18,7 +18,7 @@ from autolist.runtime.lists import rope, stacking
 from autolist.runtime.looping import loops, screening, sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, sharing
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 
@@ -220,6 +220,7 @@ def list_(iterable: Any) -> list[Any]:
         return distribute.over(iterable, list_)
     inner = contents(iterable)
     if containers.has_runs(inner):
+        sharing.note_rows(inner)
         return containers.new_list(containers.settled(inner))
     if _is_worth_keeping_whole(inner):
         run = dataclasses.replace(stacking.Stack.of(inner, len(inner)).run, is_listed=True)
@@ -260,6 +261,7 @@ def extend(container: Any, iterable: Any) -> None:
         and type(container) in (list, deque, containers.Parts)
         and getattr(container, "maxlen", None) is None
     ):
+        sharing.note_rows(inner)
         containers.install(container, [*container, *inner])
     else:
         journal.touch(container)

@@ -19,7 +19,7 @@ from autolist.runtime.dispatch.overloads import converted, python_number, sorted
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, sharing
 
 Function = Callable[..., Any]
 
@@ -69,6 +69,8 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
         return None
     if name == "insert" and (is_staged or any(map(indexing.is_symbolic, args[:1]))):
         return rope.insert(owner, *args)
+    if is_staged and name == "copy":
+        sharing.note_rows(owner)
     if is_staged and name == "reverse":
         return containers.install(owner, rope.backwards(containers.settled(owner)))
     if is_staged and name not in ("append", "appendleft", "clear", "copy"):

@@ -15,12 +15,12 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, journal, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import access, arrays, calls, comprehensions, escape, foreign
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric import indexing, numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
 from autolist.runtime.values.choice import Choice
@@ -150,20 +150,23 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     elif isinstance(target, dict):
         journal.touch(target)
         _python_set_item(target, key, value)
-    elif kind in (np.ndarray, Number) and (context.is_staging() or _is_traced(key, value)):
-        raise Refusal(
-            "traced code cannot assign to an item of a NumPy array",
-            "Make it a JAX array, as with `jnp.zeros` or `jnp.array`",
-            effect=True,
-        )
     else:
+        _before_numpy_change(target, key, value)
         foreign.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
             target, key, value
         )
 
 
-def _is_traced(*values: Any) -> bool:
-    return not context.is_direct() and escape.is_unknown(values)
+def _before_numpy_change(target: Any, *values: Any) -> None:
+    if not isinstance(target, np.ndarray | Number) or here.session is None:
+        return
+    if context.is_staging() or not context.is_direct() and escape.is_unknown((target, values)):
+        raise Refusal(
+            f"traced code cannot change {named(target, 'a NumPy array')} in place",
+            "Make it a JAX array, as with `jnp.zeros` or `jnp.array`",
+            effect=True,
+        )
+    numpy_views.before_change(target)
 
 
 def _written_through(step: _Step, store: Callable[..., None], key: Any, value: Any) -> bool:
@@ -270,8 +273,8 @@ _PLAIN_HOOKS = [
 def inplace(target: Any, symbol: str, operand: Any) -> Any:
     """`target <symbol>= operand`."""
     kind = type(target)
-    if kind is Number and np.ndim(numbers.sample(target)):
-        return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a NumPy array")(target, operand)
+    if kind is np.ndarray or kind is Number and np.ndim(numbers.sample(target)):
+        _before_numpy_change(target)
     if kind in _IMMUTABLE or isinstance(target, jax.Array | np.generic) or here.session is None:
         return _IN_PLACE[symbol](target, operand)
     if kind is Choice:

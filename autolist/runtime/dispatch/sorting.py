@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -13,11 +14,11 @@ from jax import lax
 from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.dispatch import comprehensions, escape
+from autolist.runtime.dispatch import comprehensions
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
-from autolist.runtime.values import containers, unify
+from autolist.runtime.values import containers, sharing, unify
 from autolist.runtime.values.composites import Node
 from autolist.runtime.values.forms import Leaf
 from autolist.runtime.values.segment import Segment
@@ -29,20 +30,16 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
         return sorted(comprehensions.iterate(iterable), key=key, reverse=reverse)
     items = comprehensions.list_(iterable)
     keys = items if key is None else comprehensions.list_(Each(items, key))
-    if _compares_in_python(keys):
-        items, keys = rope.expanded(items), rope.expanded(keys)
-        return [items[i] for i in sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)]
+    if not containers.has_runs(keys):
+        # What is known may settle it, as the names do in pairs of a name and an array.
+        with contextlib.suppress(Refusal, jax.errors.TracerBoolConversionError):
+            places = sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
+            return list(map(rope.expanded(items).__getitem__, places))
     order = _order(rope.coalesced(containers.settled(keys)), bool(reverse))
     whole = rope.coalesced(containers.settled(items))
+    sharing.note_rows([whole], are_copies=True)
     result = whole.picked(lambda places: buffer.resize(order, len(places)), whole.length)
     return containers.new_list([dataclasses.replace(result, is_listed=result.is_known)])
-
-
-def _compares_in_python(keys: list[Any]) -> bool:
-    if not containers.has_runs(keys) and len(keys) < 2:
-        return True
-    # Pairs such as `(name, array)` are mostly settled by their first items.
-    return not escape.is_unknown([key[:1] if type(key) is tuple else key for key in keys])
 
 
 def _order(keys: Segment, reverse: bool) -> Any:

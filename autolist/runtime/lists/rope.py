@@ -18,7 +18,7 @@ from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY, Span
-from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values import containers, segment, sharing, unify
 from autolist.runtime.values.composites import Constant, Either
 from autolist.runtime.values.containers import Parts, has_runs, install, new_list
 from autolist.runtime.values.forms import Form, Policy
@@ -76,9 +76,14 @@ def _element(group: Any, index: Any) -> Any:
     value = group.element(index)
     if not group.form.is_mutable:
         return value
-    if type(index) is int and group.is_known and not context.is_staging():
+    if type(index) is int and _may_hand_out(group):
         return group.opened.setdefault(group.position(index), value)
     return borrowed(value)
+
+
+def _may_hand_out(run: Segment) -> bool:
+    """Whether a mutable element can become a real object, which then stands in for its row."""
+    return run.is_known and not context.is_staging() and not sharing.has_copies(run.form)
 
 
 def _look_up(values: list[Any], index: Number) -> Number | None:
@@ -168,6 +173,7 @@ def _between(
 
 
 def put(container: Any, index: Any, value: Any) -> None:
+    sharing.look_for_holders(container)
     contents = containers.settled(container)
     position = checked_index(index, length_of(contents), "list assignment index out of range")
     found = _between(contents, position, position + 1)
@@ -187,6 +193,7 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
     False if anything else holds a row or a copy of one, and so would have to see the change.
     """
     segment.reveal(table)
+    sharing.look_for_holders(table)
     private = journal.held_only_by(table) | {id(row)}
     copies = [
         key
@@ -202,6 +209,7 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
         and type(form.value) is type(row)
         for form in forms
     )
+    is_shared = is_shared or sharing.is_shared(row)
     if is_shared or len(set(rows)) < len(rows) or not private.issuperset([*copies, *rows]):
         return False
     changed = new_list(row) if type(row) is list else nodes.copy_of(row)
@@ -216,6 +224,7 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
 
 
 def pop(container: Any, index: Any = -1) -> Any:
+    sharing.look_for_holders(container)
     contents = containers.settled(container)
     size, index = length_of(contents), indexing.as_index(index)
     if type(index) is int and index in (0, -1):
@@ -242,6 +251,7 @@ def pop(container: Any, index: Any = -1) -> Any:
 
 
 def insert(container: Any, index: Any, value: Any) -> None:
+    sharing.look_for_holders(container)
     contents = containers.settled(container)
     position = _clamped(indexing.as_index(index), length_of(contents))
     if found := _cut_at(contents, position):
@@ -259,6 +269,7 @@ def _clamped(index: Any, size: Any) -> Any:
 
 
 def sliced(container: Any, key: slice) -> list[Any]:
+    sharing.note_rows(container)
     contents, step = (
         containers.settled(container),
         1 if key.step is None else operator.index(key.step),
@@ -313,7 +324,7 @@ def expanded(container: Any) -> list[Any]:
             )
         elif not part.form.is_mutable:
             result += part.elements()
-        elif context.is_staging() or not part.is_known:
+        elif not _may_hand_out(part):
             result += map(borrowed, part.elements())
         else:
             result += (

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import reach
+from autolist.runtime.core import journal, reach
 from autolist.runtime.core.journal import Variable
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.looping import sources
@@ -23,6 +23,7 @@ from autolist.runtime.looping.request import Request
 
 _MOST_VALUES = 300
 _BY_VALUE = frozenset([int, bool, str, bytes, range, type(None)])
+_CONTAINERS = frozenset([list, dict, tuple])
 _LIBRARIES = ("jax", "numpy", "math")
 _OPERATORS = "autolist.runtime.operators"
 
@@ -105,6 +106,9 @@ class Inputs:
         number = len(self._copies)
         self._copies[id(value)] = number, value, None
         self._parts.append(kind)
+        if kind in (list, dict) or kind is tuple and not _CONTAINERS.isdisjoint(map(type, value)):
+            # A plan may rest on nothing else holding a container.
+            self._parts.append((sys.getrefcount(value), journal.is_entangled(value)))
         twin = self._copy(value, is_local)
         twin = twin if is_local else value
         self._copies[id(value)] = number, value, twin

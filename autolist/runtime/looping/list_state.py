@@ -18,7 +18,7 @@ from autolist.runtime.looping.state import Peel, Produced, Retrace, Setting, Sta
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values import containers, segment, sharing, unify
 from autolist.runtime.values.composites import Rows
 from autolist.runtime.values.forms import Form, Policy, Scalar, Tensor
 from autolist.runtime.values.segment import RUNS, Hidden, Segment
@@ -36,6 +36,7 @@ class _List(State):
         form = unify.element_form(parts, policy)
         known = self.element
         self.element = form if known is None else self._joined(known, form)
+        sharing.note_state(self.element)
         return known is None or not self.element.matches(known)
 
     def _joined(self, known: Form, form: Form) -> Form:
@@ -219,6 +220,7 @@ class Buffer(_List):
         )
 
     def _initial_element(self) -> Form | None:
+        sharing.look_for_holders(self.slot.owner, self.initial)
         parts = containers.settled(self.initial)
         if not parts:
             return None

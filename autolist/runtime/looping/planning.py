@@ -180,7 +180,10 @@ class Planner:
             region.fault = trace.faults_in = tuple(
                 scalar(np.dtype(np.int32), self.faults_vary) for _ in range(self.fault_width)
             )
-            region.slots = [state.slot for state in self.states.values()]
+            region.records = [state.slot for state in self.states.values()]
+            region.records += [
+                state.initial for state in self.states.values() if type(state.slot) is Items
+            ]
             outcome = journal.rehearse(region, self._iteration)
             if is_first:
                 self.setting.changed = frozenset(

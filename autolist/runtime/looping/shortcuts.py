@@ -35,7 +35,8 @@ def job_for(request: Request, history: History, prepare: Prepare) -> Job:
         inputs = None  # The exception holds the user's lists, which would make them look shared.
     if inputs is None:
         return prepare(request, history)
-    key = inputs.key, here.options, context.session().lifted, target.current()
+    session = context.session()
+    key = inputs.key, here.options, session.lifted, target.current(), frozenset(session.shared_rows)
     known = history.shortcuts.get(key)
     if isinstance(known, _Shortcut) and (job := known.job(request, inputs.arrays)) is not None:
         return job
@@ -73,6 +74,8 @@ def _verified(request: Request, history: History, prepare: Prepare, job: Job) ->
     if not found or found[0].key != job.key:
         return None
     template = found[0]
+    if session.shared_rows or session.numpy_bases:  # A shortcut would not note these again.
+        return None
     # An object that the plan keeps by identity would be the stand-in's, in every later call.
     if not all(map(reuse.is_portable, template.planner.states.values())):
         return None

@@ -19,7 +19,7 @@ from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.numeric import indexing, like_numpy, numbers
+from autolist.runtime.numeric import indexing, like_numpy, numbers, numpy_views
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
@@ -119,6 +119,8 @@ def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any
         )
     # Any index will do to find the result's type, and 0 is in range if any is.
     anywhere = tuple(numbers.sample(part) * 0 if type(part) is Number else part for part in key)
+    if type(array) is np.ndarray and np.may_share_memory(array[anywhere], array):
+        numpy_views.note_base(array)
     if all(map(numbers.is_static, (array, *key))):
         example = None if type(array) is Number else array[anywhere]
         return numbers.on_host(lambda whole, *at: whole[at], [array, *key], example)

@@ -20,7 +20,7 @@ from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.looping.carry import Carried, Iteration, Plan
 from autolist.runtime.numeric.numbers import Number, span_of
-from autolist.runtime.values import unify
+from autolist.runtime.values import sharing, unify
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.composites import Constant, Either, Node, Run
 from autolist.runtime.values.forms import Form, Policy
@@ -276,6 +276,7 @@ class State:
                 for i, leaf in enumerate(form.leaves)
             ]
         previous, self.form = self.form, form
+        sharing.note_state(form)
         after = form.pack(new)
         if not reshaped:
             before = [item.before for item in self.carried]

@@ -12,7 +12,7 @@ from jax import lax
 
 from autolist.runtime.core import avals, buffer, updates
 from autolist.runtime.core.avals import blank, typed
-from autolist.runtime.lowering import guarded, masking
+from autolist.runtime.lowering import batch_flags, guarded, masking
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
 from autolist.runtime.lowering.program import Program, variables
 
@@ -179,7 +179,7 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
         at, active = buffer.cast(index, np.int32), running(state)
         rows = [_row_at(*pair, at) for pair in zip(operands.arrays, loop.strides, strict=True)]
         args = Inputs(operands.consts, index, active, rows, carry).flat()
-        mask = masking.only_if_batched.bind(active) if masks else None
+        mask = batch_flags.only_if_batched.bind(active) if masks else None
         outputs = loop.split(
             masking.masked(loop, args, mask, lambda part: part(*args))
             if masks
@@ -199,7 +199,7 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
         return *place, retyped(outputs.carry, loop.inputs.carry), stacked
 
     def any_running(state: Any) -> Any:
-        return masking.in_any_example.bind(running(state)) if masks else running(state)
+        return batch_flags.in_any_example.bind(running(state)) if masks else running(state)
 
     stacked = []
     for atom, head, offset in zip(loop.outputs.emitted, operands.heads, offsets, strict=True):

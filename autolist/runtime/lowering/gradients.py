@@ -13,7 +13,7 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import emit, guarded, masking, primitives, threading
+from autolist.runtime.lowering import emit, guarded, masking, pacing, primitives, threading
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results
 from autolist.runtime.lowering.program import Program
 
@@ -80,6 +80,7 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
             and not threading.is_needed(loop)
         ):
             depth = 2
+        depth = depth if _may_repeat(loop) else 1
         scanner = _Scanner(loop, operands)
         (trips, go, carry), stacked = scanner.nested(
             emit.first_state(loop, operands), rows, length, depth
@@ -91,6 +92,11 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
             results, emit.runs_next(loop, operands.trips, results.trips, results.go)
         )
     return results
+
+
+def _may_repeat(loop: Loop) -> bool:
+    """Whether iterations can be recomputed, which would print their lines again."""
+    return all(eqn.params.get("name") == pacing.REPORT for eqn in loop.eqns if eqn.effects)
 
 
 @dataclasses.dataclass
@@ -121,9 +127,8 @@ class _Scanner:
         if self.loop.is_fixed:
             return self.nested(state, rows, length, depth)
         skipped = state, [avals.blank(atom.aval, length) for atom in self.loop.outputs.emitted]
-        return lax.cond(
-            self._is_active(state), lambda: self.nested(state, rows, length, depth), lambda: skipped
-        )
+        active, _ = guarded.decided_for_all(self._is_active(state))
+        return lax.cond(active, lambda: self.nested(state, rows, length, depth), lambda: skipped)
 
     def _step(self, state: Any, rows: Any) -> Any:
         loop, (index, go, carry), active = self.loop, state, self._is_active(state)
@@ -151,6 +156,6 @@ class _Scanner:
         def run(core: Program) -> list[Any]:
             if guarded.is_cheap(core):
                 return guarded.always(active, core, args)
-            return guarded.sometimes(active, core, args, remat=True)
+            return guarded.sometimes(active, core, args, remat=_may_repeat(self.loop))
 
         return masking.masked(self.loop, args, active, run)

@@ -9,6 +9,7 @@ import jax
 from jax import lax
 
 from autolist.runtime.core import avals, buffer
+from autolist.runtime.lowering import batch_flags
 from autolist.runtime.lowering.program import Program, bind, every_equation, read, variables
 
 #: A branch that computes at most this many numbers is cheaper to run always than to jump over.
@@ -87,13 +88,26 @@ def sometimes(flag: Any, program: Program, args: Sequence[Any], remat: bool = Fa
 
     def run(flag: Any, *args: Any) -> Any:
         types = [atom.aval for atom in program.outputs]
+        asked, gate = decided_for_all(flag)
+        given = args if gate is None else [gated(gate, value) for value in args]
         return lax.cond(
-            flag,
-            lambda: list(map(avals.typed, program(*args), types)),
+            asked,
+            lambda: list(map(avals.typed, program(*given), types)),
             lambda: list(map(avals.blank, types)),
         )
 
     return list((jax.checkpoint(run, prevent_cse=False) if remat else run)(flag, *args))
+
+
+def decided_for_all(flag: Any) -> tuple[Any, Any]:
+    """A flag for a `cond` that `vmap` leaves a jump, and one for its gates, if it needs any.
+
+    JAX cannot transpose a `cond` that was batched after it was differentiated, which is the order
+    in which a loop's derivative meets them.
+    """
+    if not (isinstance(flag, jax.core.Tracer) and avals.is_local(jax.typeof(flag))):
+        return flag, None
+    return batch_flags.in_any_example.bind(flag), batch_flags.only_if_batched.bind(flag)
 
 
 def _split_off_reads(program: Program) -> tuple[Program, Program]:

@@ -17,42 +17,56 @@ from jax.custom_derivatives import SymbolicZero
 
 from autolist.runtime.core import avals, buffer
 from autolist.runtime.lowering import primitives
-from autolist.runtime.lowering.program import Program, bind
+from autolist.runtime.lowering.program import Program, bind, variables
 
 _SINGULAR = frozenset("sqrt rsqrt cbrt log log1p pow asin acos acosh atanh atan2".split())
+_PRODUCTS = frozenset(["mul", "div", "integer_pow", "square"])
 
 
-def _is_singular(eqn: Any) -> bool:
-    if eqn.primitive.name == "jit":
+def _is_singular(eqn: Any, is_conditional: bool) -> bool:
+    name = eqn.primitive.name
+    if name == "jit":
         inner = eqn.params["jaxpr"]
-        is_simple = not (inner.consts or eqn.effects) and all(
-            avals.is_local(atom.aval) for atom in eqn.invars
-        )
-        return is_simple and any(map(_is_singular, inner.jaxpr.eqns))
-    return eqn.primitive.name in _SINGULAR and all(map(_is_plain_real, [*eqn.invars, *eqn.outvars]))
+        is_local = all(avals.is_local(atom.aval) for atom in eqn.invars)
+        is_simple = is_local and not (inner.consts or eqn.effects)
+        return is_simple and any(_is_singular(part, is_conditional) for part in inner.jaxpr.eqns)
+    has_pole = (name == "div" and bool(variables(eqn.invars[1:]))) or name == "exp"
+    has_pole |= name == "integer_pow" and eqn.params["y"] < 0
+    return (name in _SINGULAR or is_conditional and has_pole) and _is_plain_real(eqn)
 
 
-def _is_plain_real(atom: Any) -> bool:
-    return avals.is_local(atom.aval) and bool(jnp.issubdtype(atom.aval.dtype, jnp.floating))
+def _is_plain_real(eqn: Any) -> bool:
+    types = [atom.aval for atom in (*eqn.invars, *eqn.outvars)]
+    return all(avals.is_local(aval) and jnp.issubdtype(aval.dtype, jnp.floating) for aval in types)
 
 
-def guarded(program: Program) -> Program:
+def guarded(program: Program, is_conditional: bool = False) -> Program:
     """The same program, in which a cotangent of zero stays zero."""
-    eqns = [_wrapped(eqn) if _is_singular(eqn) else eqn for eqn in program.eqns]
+    # Guarding every product costs time, so it is only done where a branch may drop a result.
+    is_conditional |= any(eqn.primitive.name in ("select_n", "cond") for eqn in program.eqns)
+    unbounded: set[Any] = set()
+    eqns = []
+    for eqn in program.eqns:
+        is_fed = not unbounded.isdisjoint(variables(eqn.invars))
+        is_singular = _is_singular(eqn, is_conditional)
+        if is_conditional and (is_fed or is_singular):
+            unbounded.update(eqn.outvars)
+        is_product = is_fed and eqn.primitive.name in _PRODUCTS and _is_plain_real(eqn)
+        eqns.append(_wrapped(eqn, is_conditional) if is_singular or is_product else eqn)
     return Program(program.inputs, eqns, program.outputs)
 
 
-def _wrapped(eqn: Any) -> Any:
+def _wrapped(eqn: Any, is_conditional: bool) -> Any:
     """One equation with the same ends, which has our derivative."""
     types = [
         jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
         for aval in (atom.aval for atom in eqn.invars)
     ]
-    (call,) = jax.make_jaxpr(_with_derivative(eqn))(*types).eqns
+    (call,) = jax.make_jaxpr(_with_derivative(eqn, is_conditional))(*types).eqns
     return call.replace(invars=eqn.invars, outvars=eqn.outvars, source_info=eqn.source_info)
 
 
-def _with_derivative(eqn: Any) -> Callable[..., Any]:
+def _with_derivative(eqn: Any, is_conditional: bool) -> Callable[..., Any]:
     @jax.custom_jvp
     def run(*args: Any) -> Any:
         return list(bind(eqn, args))
@@ -60,7 +74,7 @@ def _with_derivative(eqn: Any) -> Callable[..., Any]:
     def rule(args: Any, tangents: Any) -> Any:
         if eqn.primitive.name == "jit":
             inner = eqn.params["jaxpr"].jaxpr
-            program = guarded(Program(inner.invars, inner.eqns, inner.outvars))
+            program = guarded(Program(inner.invars, inner.eqns, inner.outvars), is_conditional)
             return primitives.jvp_of_some(program, args, tangents)
         (result,) = run(*args)
         parts = [

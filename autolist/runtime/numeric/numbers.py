@@ -21,7 +21,7 @@ from jax import lax
 from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Numeric
-from autolist.runtime.numeric import wide
+from autolist.runtime.numeric import numpy_views, wide
 from autolist.runtime.numeric.spans import ANY, BIT, INT32, INT64, Span
 
 if TYPE_CHECKING:
@@ -257,7 +257,8 @@ def from_array(array: Any, kind: Any, span: Span = ANY) -> Any:
     """The Python number or NumPy value that an array holds."""
     if not isinstance(array, jax.core.Tracer):
         if isinstance(kind, NumpyKind):
-            return np.array(array, kind.dtype)[()]
+            value = np.array(array, kind.dtype)[()]
+            return numpy_views.note_copy(value) if kind.shape else value
         return kind(np.asarray(array).item())
     if kind is int and jnp.issubdtype(array.dtype, jnp.integer):
         limits = jnp.iinfo(array.dtype)

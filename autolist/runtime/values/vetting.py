@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import enum
 import functools
+import inspect
 from collections import deque
 from collections.abc import Callable, Collection
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -29,9 +30,11 @@ _IMPURE_IN_NUMPY = frozenset("random copyto put save load".split())
 _HARMLESS_PACKAGES = trust.FUNCTIONAL | trust.PURE_MODULES | {"functools", "itertools", "flax"}
 _VALUES = (bytes, complex, np.generic, np.dtype, range, frozenset, slice, enum.Enum, Symbolic)
 #: Methods that Python calls without their name appearing in the code.
-_IMPLICIT = ("__call__", "__getitem__", "__iter__", "__next__", "__post_init__")
+_IMPLICIT = ("__call__", "__getitem__", "__iter__", "__next__", "__post_init__", "setup")
+_DESCRIPTIVE = frozenset(["dataclasses", "typing", "inspect", "collections"])
+#: A NumPy array of more bytes than this is not copied to see whether it changes.
+_LARGEST_COMPARED = 2**20
 _ITEM_STORES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
-_DEEPEST_WRAPPING = 6
 
 T = TypeVar("T")
 
@@ -47,6 +50,14 @@ def _is_users(value: Any) -> bool:
     return type(value) is FunctionType and trust.is_user_code(value)
 
 
+def _is_harmless_library(value: Any) -> bool:
+    module = trust.module_of(value)
+    # Flax's modules keep state, but only within a call of `apply` or `init`.
+    if module.startswith(("flax.linen", "flax.core")) or module in _DESCRIPTIVE:
+        return True
+    return trust.is_functional(value) or callable(value) and trust.is_pure_on_host(value)
+
+
 def _wrapped(value: Any) -> list[Any]:
     """What a callable passes its call on to."""
     if type(value) is FunctionType:
@@ -55,20 +66,47 @@ def _wrapped(value: Any) -> list[Any]:
         return [value.func, *value.args, *value.keywords.values()]
     if type(value) is MethodType:
         return [value.__func__, value.__self__]
-    return list(value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values())
+    if isinstance(value, tuple | list):
+        return list(value)
+    return list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
 
 
-def user_code_in(value: Any, depth: int = 0) -> list[Any]:
+def user_code_in(root: Any) -> list[Any]:
     """The user's callables that a library's callable may run unconverted."""
-    if depth > _DEEPEST_WRAPPING or ownership.is_atomic(value) or _is_checked_elsewhere(value):
-        return []
+    found, pending, seen = [], [root], {}
+    while pending:
+        value = pending.pop()
+        if id(value) in seen or ownership.is_atomic(value) or _is_checked_elsewhere(value):
+            continue
+        seen[id(value)] = value
+        if is_users_callable(value):
+            found.append(value)
+        else:
+            parts = _wrapped(value)
+            pending += [x for x in parts if callable(x) or isinstance(x, tuple | list | dict)]
+    return found
+
+
+def is_users_callable(value: Any) -> bool:
     inner = value.func if isinstance(value, functools.partial) else value
-    if _is_users(getattr(inner, "__func__", inner) if type(inner) is MethodType else inner):
-        return [value]
-    if depth and _is_users(type(value).__call__):
-        return [value]
-    parts = [part for part in _wrapped(value) if callable(part) or isinstance(part, tuple)]
-    return [found for part in parts for found in user_code_in(part, depth + 1)]
+    if type(inner) is MethodType:
+        inner = inner.__func__
+    # Flax wraps the methods of the user's modules.
+    method = inspect.unwrap(type(value).__call__) if callable(value) else None
+    return _is_users(inner) or _is_users(method)
+
+
+class _Numbers(journal.Slot):
+    """The contents of a NumPy array."""
+
+    def read(self) -> Any:
+        return self.owner.copy()
+
+    def write(self, value: Any) -> None:
+        self.owner[...] = value
+
+    def unchanged(self, old: Any, new: Any) -> bool:
+        return bool(old.tobytes() == new.tobytes())
 
 
 class Survey:
@@ -104,20 +142,21 @@ class Survey:
             return []
         if _is_users(value):
             self._read(value)
+            self._containers.append(vars(value))
             return reach.from_function(value)
         if kind in (property, classmethod, staticmethod, functools.cached_property):
             return [getattr(value, name, None) for name in ("fget", "__func__", "func")]
         if kind is MethodType and _is_users(value.__func__) or isinstance(value, functools.partial):
             return _wrapped(value)
+        if callable(value) and trust.is_library_class(kind) and _is_harmless_library(value):
+            return user_code_in(value)
         found = nodes.split(value)
         if found is not None:
             is_users = not trust.is_library_class(kind)
             self._objects += [value] * is_users
             self._containers += [value] * (not nodes.is_immutable(value))
             return [] if is_users and found[0].family == "object" else list(found[1])
-        if callable(value) and (trust.is_functional(value) or trust.is_pure_on_host(value)):
-            return user_code_in(value)
-        if kind is not MemberDescriptorType and kind.__module__ not in ("dataclasses", "typing"):
+        if kind is not MemberDescriptorType and not _is_harmless_library(value):
             self.suspect = f"it uses `{getattr(value, '__qualname__', kind.__name__)}`"
         return []
 
@@ -138,7 +177,14 @@ class Survey:
     def _read(self, fn: FunctionType) -> None:
         code = fn.__code__
         self._code.append(code)
-        self._names.update(reach.names_in(code))
+        self._names.update(reach.names_in(code), reach.strings_in(code))
+        closure = {name: journal.Variable(cell).read() for name, cell in journal.cells(fn).items()}
+        for name, attribute in reach.attributes_read(code):
+            if closure.get(name, fn.__globals__.get(name)) is np and attribute in _IMPURE_IN_NUMPY:
+                self.suspect = f"it uses `numpy.{attribute}`"
+        for module in reach.names_used_by(code, "IMPORT_NAME"):
+            if module.partition(".")[0] not in _HARMLESS_PACKAGES - {"numpy"}:
+                self.suspect = f"it imports `{module}`"
         builtin = _IMPURE_BUILTINS.intersection(reach.global_names(code)) - fn.__globals__.keys()
         outer = set(code.co_freevars).intersection(reach.names_used_by(code, "STORE_DEREF"))
         if names := [*builtin, *outer, *reach.names_used_by(code, "STORE_GLOBAL")]:
@@ -150,13 +196,14 @@ class Survey:
         for value in self._seen.values():
             if isinstance(value, ModuleType):
                 package = reach.package_of(value)
-                is_impure = package == "numpy" and (
-                    "random" in value.__name__ or self._names & _IMPURE_IN_NUMPY
-                )
+                is_impure = value.__name__.startswith(("numpy.random", "flax.nnx"))
                 if is_impure or package not in _HARMLESS_PACKAGES and value is not builtins:
                     self.suspect = f"it uses `{value.__name__}`"
-            elif stores and isinstance(value, np.ndarray) and value.flags.writeable:
-                self.suspect = "it may assign to a NumPy array"
+            elif isinstance(value, np.ndarray) and value.flags.writeable:
+                if value.nbytes <= _LARGEST_COMPARED:
+                    self._containers.append(value)
+                elif stores or self._names & {"out", "fill", "sort"}:
+                    self.suspect = "it may assign to a NumPy array"
 
     @property
     def may_change_things(self) -> bool:
@@ -184,6 +231,8 @@ class Survey:
     def _slots(self, owner: Any) -> list[journal.Slot]:
         if isinstance(owner, list | deque | dict):
             return [journal.slot_of(owner)]
+        if isinstance(owner, np.ndarray):
+            return [_Numbers(owner)]
         if isinstance(owner, type):
             return [journal.Attribute(owner, name) for name in vars(owner) if name in self._names]
         return [journal.Mapping(vars(owner))] if hasattr(owner, "__dict__") else []

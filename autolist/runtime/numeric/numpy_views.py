@@ -1,0 +1,39 @@
+"""NumPy's views, of which staged code only has copies, so that neither side may change."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autolist.runtime.core import context
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal, named
+
+
+def note_base(array: Any) -> None:
+    """Staged code has taken a view of `array`."""
+    session = context.session()
+    session.numpy_bases[id(array)] = array
+    if not context.is_staging():
+        note_copy(object())
+
+
+def note_copy(array: Any) -> Any:
+    """`array` comes out of staged code, where it may have been such a view."""
+    if here.session is not None and here.session.numpy_bases:
+        here.session.numpy_copies[id(array)] = array
+    return array
+
+
+def before_change(array: Any) -> None:
+    session = context.session()
+    others = (*session.numpy_bases.values(), *session.numpy_copies.values())
+    if session.numpy_copies and any(
+        isinstance(other, np.ndarray) and np.may_share_memory(array, other) for other in others
+    ):
+        raise Refusal(
+            f"this changes {named(array, 'a NumPy array')} after staging copied a view of it, or "
+            "one that may be such a view",
+            "Change a `.copy()` of it",
+        )

@@ -1,0 +1,119 @@
+"""A container with two holders is seen by both, or changing it is refused."""
+
+import collections
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import autolist
+from tests.regressions.like_python import assert_like_python, cases, collector
+
+pytestmark = pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
+
+SHARING, sharing = collector()
+
+
+@sharing
+def row_kept_from_an_earlier_iteration(xs):
+    table, kept = [[0.0], [0.0]], []
+    for i, x in enumerate(xs):
+        table[i % 2][0] = x
+        kept.append(table[i % 2])
+    return kept[0]
+
+
+@sharing
+def shallow_copies_of_a_table(xs):
+    table, history = [[0.0], [0.0]], []
+    for i, x in enumerate(xs):
+        table[i % 2][0] = x
+        history.append(list(table))
+    return history[0]
+
+
+@sharing
+def table_in_two_lists(xs, ks):
+    table = [[x] for x in xs]
+    other = table + []
+    other.pop()
+    table[ks[0]][0] = 50.0
+    return other[2]
+
+
+@sharing
+def rows_changed_after_sorting(xs):
+    rows = [{"value": x} for x in xs]
+    ordered = sorted(rows, key=lambda row: row["value"])
+    rows[7]["value"] = 50.0
+    return ordered[0]
+
+
+@sharing
+def rows_changed_after_filtering(xs):
+    rows = [[x] for x in xs]
+    large = [row for row in rows if row[0] > 2]
+    rows[2][0] = 50.0
+    return large[0]
+
+
+@sharing
+def numpy_view_at_a_traced_index(ks):
+    table = np.zeros((6, 2))
+    row = table[ks[0]]
+    table[2, 0] = 4
+    return row
+
+
+@sharing
+def numpy_rows_in_a_list(xs):
+    table, rows, total = np.zeros((12, 2)), [], 0.0
+    for row, x in zip(table, xs):
+        rows.append(row)
+        total += x
+    rows[0][0] = 99
+    return table[0]
+
+
+@cases(SHARING)
+def test_gives_pythons_answer_or_is_refused(fn, jit):
+    assert_like_python(fn, jit, may_refuse=True)
+
+
+def test_a_repeated_call_notices_a_new_holder():
+    def restarted(xs, is_shared):
+        totals = [0.0]
+        kept = totals if is_shared else None
+        for x in xs:
+            totals[0] += x
+            if x > 8:
+                totals = [0.0]
+        return kept
+
+    converted, xs = autolist.convert(restarted), jnp.arange(12.0)
+    assert [converted(xs, False) for _ in range(3)] == [None] * 3
+    assert converted(xs, True) == restarted(xs, True)
+
+
+def test_a_repeated_call_chooses_between_the_real_lists():
+    @autolist.convert
+    def chosen(xs):
+        first, second = [1], [2]
+        best = first
+        for x in xs:
+            if x > 3:
+                best = second
+        best.append(5)
+        return second
+
+    assert [chosen(jnp.arange(12.0)) for _ in range(4)] == [[2, 5]] * 4
+
+
+def test_records_are_sorted_by_a_first_field_that_is_known():
+    Entry = collections.namedtuple("Entry", "name value")
+
+    def first(xs):
+        return sorted([Entry("b", xs[0]), Entry("a", xs[1])])[0].value
+
+    assert jax.jit(autolist.convert(first))(jnp.arange(2.0)) == 1
