@@ -8,6 +8,8 @@ from tests.generator.grammar import EXPRESSIONS, HELPERS, LEAVES, LOOPS, PLACES,
 HOLE = re.compile(r"\$(\w+)")
 JUMPS = ["break", "continue", "return", "else"]
 RETURN = "return <state>"
+#: Neither None on some paths nor an int of 40 bits can leave `jit`.
+RESULTS = {"none": "(9.0 if {0} is None else {0})", "np": "{0} % 997"}
 
 
 def indented(lines):
@@ -96,7 +98,7 @@ class Writer:
             for name, ways in places.items():
                 if re.search(rf"(?<![\w.']){re.escape(name)}(?![\w'])", body):
                     starts.append(self.random.choice(ways))
-                    state.append(f"(9.0 if {name} is None else {name})" if kind == "none" else name)
+                    state.append(RESULTS.get(kind, "{0}").format(name))
         holders = {"box.": "box = Box()", "d['": "d = {}"}
         starts[:0] = [start for mark, start in holders.items() if mark in body]
         body = body.replace("<state>", f"({''.join(f'{name}, ' for name in state)})")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import threading
 import weakref
@@ -89,6 +90,16 @@ class Session:
         self.printed = 0
         self.number: int | None = None
         self.already_printed = 0
+
+    @contextlib.contextmanager
+    def forgetting_on_failure(self) -> Iterator[None]:
+        """The copies that an abandoned trace made are gone, and stand in nobody's way."""
+        before = dict(self.shared_rows), dict(self.numpy_bases), dict(self.numpy_copies)
+        try:
+            yield
+        except BaseException:
+            self.shared_rows, self.numpy_bases, self.numpy_copies = before
+            raise
 
 
 class Region:

@@ -69,7 +69,8 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
     session, journal = context.session(), _journal()
     try:
         try:
-            result = _call(resolve, args, kwargs, journal)
+            with session.forgetting_on_failure():
+                result = _call(resolve, args, kwargs, journal)
         except Refusal as refusal:
             if journal is not None:
                 journal.undo()

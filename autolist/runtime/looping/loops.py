@@ -327,10 +327,10 @@ class _Run:
         return True
 
     def _stage(self, count: Any, go: Any) -> Ending:
+        request = Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
         try:
-            ending = staged_loop.stage(
-                Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
-            )
+            with context.session().forgetting_on_failure():
+                ending = staged_loop.stage(request)
         except FinalError:
             raise
         except Exception as error:

@@ -27,11 +27,16 @@ _MUTATORS = frozenset(
 )
 _IMPURE_BUILTINS = frozenset("print next open input setattr delattr exec eval breakpoint".split())
 _IMPURE_IN_NUMPY = frozenset("random copyto put save load".split())
-_HARMLESS_PACKAGES = trust.FUNCTIONAL | trust.PURE_MODULES | {"functools", "itertools", "flax"}
+_DESCRIPTIVE = frozenset(["dataclasses", "typing", "inspect"])
+_HELPERS = frozenset(["collections", "_functools"])
+_HARMLESS_PACKAGES = (
+    trust.FUNCTIONAL
+    | trust.PURE_MODULES
+    | {"functools", "itertools", "flax", *_DESCRIPTIVE, *_HELPERS}
+)
 _VALUES = (bytes, complex, np.generic, np.dtype, range, frozenset, slice, enum.Enum, Symbolic)
 #: Methods that Python calls without their name appearing in the code.
 _IMPLICIT = ("__call__", "__getitem__", "__iter__", "__next__", "__post_init__", "setup")
-_DESCRIPTIVE = frozenset(["dataclasses", "typing", "inspect", "collections"])
 #: A NumPy array of more bytes than this is not copied to see whether it changes.
 _LARGEST_COMPARED = 2**20
 _ITEM_STORES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
@@ -55,7 +60,8 @@ def _is_harmless_library(value: Any) -> bool:
     # Flax's modules keep state, but only within a call of `apply` or `init`.
     if module.startswith(("flax.linen", "flax.core")) or module in _DESCRIPTIVE:
         return True
-    return trust.is_functional(value) or callable(value) and trust.is_pure_on_host(value)
+    is_pure = callable(value) and (module in _HELPERS or trust.is_pure_on_host(value))
+    return is_pure or trust.is_functional(value)
 
 
 def _wrapped(value: Any) -> list[Any]:
