@@ -1,5 +1,6 @@
 """Times contenders in turns, in one process, and prints Markdown tables."""
 
+import gc
 import os
 import platform
 import statistics
@@ -27,7 +28,10 @@ def timed(call):
 
 def race(calls, seconds=1.0, rounds=7):
     """Each call's first time and its median time. Taking turns spreads any noise over all."""
-    firsts = {name: timed(call) for name, call in calls.items()}
+    firsts = {}
+    for name, call in calls.items():
+        gc.collect()  # With TensorFlow loaded, a full collection takes longer than a first call.
+        firsts[name] = timed(call)
     samples = {name: [] for name in calls}
     deadline = time.perf_counter() + seconds
     while rounds > 0 or time.perf_counter() < deadline:

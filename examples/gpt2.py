@@ -32,7 +32,9 @@ def load():
             node = node.setdefault(part, {})
         node[leaf] = jnp.asarray(array)
     weights["h"] = [weights["h"][str(i)] for i in range(len(weights["h"]))]
-    return weights, Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    # From version 1.0 of `tokenizers` on, only a compiled one encodes.
+    return weights, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def linear(layer, x):
