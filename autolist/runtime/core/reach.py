@@ -6,8 +6,10 @@ import dis
 import functools
 import gc
 import itertools
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
+
+from autolist.runtime.core import trust
 
 FRAMEWORKS = frozenset(["jax", "jaxlib", "optax", "equinox", "flax"])
 
@@ -66,18 +68,8 @@ def closure_of(fn: FunctionType) -> list[Any]:
     return gc.get_referents(*fn.__closure__ or ())
 
 
-def package_of(value: Any) -> str:
-    """The package of a module or function, or of any other value's type."""
-    kind = type(value)
-    if issubclass(kind, ModuleType):
-        name = value.__name__
-    else:
-        name = value.__globals__.get("__name__") if kind is FunctionType else kind.__module__
-    return str(name).partition(".")[0]
-
-
 def is_library(fn: FunctionType) -> bool:
-    return (package := package_of(fn)) in FRAMEWORKS or package in ("autolist", "numpy")
+    return (package := trust.package_of(fn)) in FRAMEWORKS or package in ("autolist", "numpy")
 
 
 def from_function(fn: FunctionType) -> list[Any]:

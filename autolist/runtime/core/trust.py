@@ -12,7 +12,7 @@ import os
 import site
 import sys
 import sysconfig
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import jax
@@ -58,6 +58,8 @@ def module_of(fn: Any) -> str:
     kind = type(fn)
     if kind is FunctionType:
         return str(fn.__globals__.get("__name__"))
+    if issubclass(kind, ModuleType):
+        return str(fn.__name__)
     if kind is MethodType:
         return module_of(fn.__func__)
     if kind is BuiltinFunctionType:
@@ -65,7 +67,7 @@ def module_of(fn: Any) -> str:
             fn.__module__
             or (fn.__self__ if isinstance(fn.__self__, type) else type(fn.__self__)).__module__
         )
-    return str(fn.__module__ if isinstance(fn, type) else kind.__module__)
+    return str(fn.__module__ if issubclass(kind, type) else kind.__module__)
 
 
 # A tracer's methods all have the same `__name__`.

@@ -122,18 +122,14 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
 
 def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
     name = trust.name_of(fn)
-    if name in _VIEWS or name == "astype":
-        base = getattr(fn, "__self__", None) if type(fn) is MethodType or not args else args[0]
-        if isinstance(base, jax.Array):
-            # NumPy's `astype` always copies.
-            return (
-                provenance.view(result, base)
-                if name != "astype"
-                else result.copy()
-                if result is base and base.ndim
-                else result
-            )
-    return result
+    if name not in _VIEWS and name != "astype":
+        return result
+    base = getattr(fn, "__self__", None) if type(fn) is MethodType or not args else args[0]
+    if not isinstance(base, jax.Array):
+        return result
+    if name == "astype":  # NumPy's always copies.
+        return base.copy() if result is base and base.ndim else result
+    return provenance.view(result, base)
 
 
 def _has_output_argument(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

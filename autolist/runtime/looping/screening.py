@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import context, hooks, reach
+from autolist.runtime.core import context, hooks, reach, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
@@ -40,7 +40,7 @@ def may_touch_jax(spec: Spec) -> bool:
             continue
         seen.add(id(value))
         is_staged = isinstance(value, jax.Array | Symbolic | Growable)
-        if is_staged or reach.package_of(value) in reach.FRAMEWORKS:
+        if is_staged or trust.package_of(value) in reach.FRAMEWORKS:
             return True
         pending += _neighbours(value)
     return False

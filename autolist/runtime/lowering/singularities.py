@@ -25,6 +25,8 @@ _PRODUCTS = frozenset(["mul", "div", "integer_pow", "square"])
 
 def _is_singular(eqn: Any, is_conditional: bool) -> bool:
     name = eqn.primitive.name
+    if not any(avals.is_inexact(var.aval) for var in variables(eqn.invars)):
+        return False
     if name == "jit":
         inner = eqn.params["jaxpr"]
         is_local = all(avals.is_local(atom.aval) for atom in eqn.invars)

@@ -85,7 +85,7 @@ def user_code_in(root: Any) -> list[Any]:
         if id(value) in seen or ownership.is_atomic(value) or _is_checked_elsewhere(value):
             continue
         seen[id(value)] = value
-        if is_users_callable(value):
+        if _is_users_callable(value):
             found.append(value)
         else:
             parts = _wrapped(value)
@@ -93,7 +93,7 @@ def user_code_in(root: Any) -> list[Any]:
     return found
 
 
-def is_users_callable(value: Any) -> bool:
+def _is_users_callable(value: Any) -> bool:
     inner = value.func if isinstance(value, functools.partial) else value
     if type(inner) is MethodType:
         inner = inner.__func__
@@ -201,7 +201,7 @@ class Survey:
         stores = any(reach.has_instruction(code, *_ITEM_STORES) for code in self._code)
         for value in self._seen.values():
             if isinstance(value, ModuleType):
-                package = reach.package_of(value)
+                package = trust.package_of(value)
                 is_impure = value.__name__.startswith(("numpy.random", "flax.nnx"))
                 if is_impure or package not in _HARMLESS_PACKAGES and value is not builtins:
                     self.suspect = f"it uses `{value.__name__}`"
