@@ -1,5 +1,7 @@
 """Programs that once gave a wrong answer or crashed, each cut down to its cause."""
 
+import gc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -185,3 +187,51 @@ def test_more_pops_than_a_list_could_ever_hold():
 
     with pytest.raises(Exception, match="IndexError.*pop from empty list"):
         jax.block_until_ready(jax.jit(autolist.convert(drain))(jnp.arange(18.0)))
+
+
+def test_short_chain_that_starts_from_a_constant():
+    def chain(xs):
+        u = jnp.zeros(3)
+        for i in range(11, 0, -1):
+            if xs[0] > xs[i] and xs[0] > xs[4]:
+                continue
+            u = u % 4
+        return u
+
+    assert_like_python(chain, jit=True)
+
+
+def test_garbage_from_a_trace_is_not_refilled():
+    def drained(xs, ks):
+        items = list(xs)
+        for _ in xs:
+            j = ks[1]
+            while j < 3:
+                j += 1
+                if items:
+                    items.remove(max(items))
+                if items:
+                    items.append(xs[4])
+        return items
+
+    gc.disable()
+    try:
+        assert_like_python(drained, jit=False)
+    finally:
+        gc.enable()
+
+
+def test_pops_that_could_only_go_on_past_an_error():
+    def emptied(xs):
+        empty, items = [], [xs[0]] * 4
+        for x in xs:
+            if x > 2:
+                items.pop()
+            else:
+                empty[0] = x
+        items.append(xs[4])
+        return items
+
+    with pytest.raises(Exception, match="IndexError at .*test_generated_faults.py"):
+        jax.jit(autolist.convert(emptied))(jnp.arange(12.0))
+        jax.effects_barrier()

@@ -7,6 +7,8 @@ from collections import deque
 from types import CellType, FunctionType
 from typing import Any
 
+import jax
+
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
@@ -185,7 +187,12 @@ def _is_quick_to_fill(container: Any) -> bool:
 def refill_strays(session: Session) -> None:
     """Find the plain lists that still hold a segment, such as a copy stored in an attribute."""
     session.plain_lists.clear()
-    strays = [run for run in (session.segments or {}).values() if type(run) is Segment]
+    # One that holds tracers is garbage from a trace, which has yet to be collected.
+    strays = [
+        run
+        for run in (session.segments or {}).values()
+        if type(run) is Segment and not any(isinstance(x, jax.core.Tracer) for x in run.data)
+    ]
     for holder in gc.get_referrers(*strays) if strays else ():
         if (
             holder is not strays

@@ -144,6 +144,7 @@ class Assembly:
             here.options.checkpoint,
             keeps_last=bool(self.last),
             ends_itself=length is not None and length == planner.limit,
+            has_inner_loop=bool(planner.inner_plans),
         )
 
     def carry(self) -> list[Any]:

@@ -72,7 +72,9 @@ def scan(loop: Loop, stretch: Stretch, unroll: int = 1) -> tuple[list[Any], list
 
 
 def unrolled(loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
-    carry, emitted = list(stretch.carry), []
+    # XLA can fail to compile a long chain of elementwise steps that starts from a constant.
+    carry = [lax.optimization_barrier(x) if np.ndim(x) else x for x in stretch.carry]
+    emitted = []
     for k in range(stretch.length):
         rows = [lax.index_in_dim(array, k, keepdims=False) for array in stretch.rows]
         outputs = loop.step(Inputs(stretch.consts, plus(stretch.first, k), np.True_, rows, carry))

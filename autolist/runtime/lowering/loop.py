@@ -88,6 +88,8 @@ class Loop:
     keeps_last: bool = False
     #: Whether the body is sure to stop it within `length` iterations.
     ends_itself: bool = False
+    #: Whether its body has a staged loop, which may have been unrolled there.
+    has_inner_loop: bool = False
 
     @property
     def body(self) -> Program:

@@ -29,7 +29,7 @@ def suits_whole(loop: Loop) -> bool:
 
 def suits_in_part(loop: Loop, factor: int) -> bool:
     names = [eqn.primitive.name for eqn in every_equation(loop.eqns)]
-    is_innermost = "scan" not in names and "while" not in names
+    is_innermost = not (loop.has_inner_loop or "scan" in names or "while" in names)
     is_small = len(names) * factor <= _MOST_UNROLLED_EQUATIONS
     return is_innermost and is_small and not _moves_within(loop, ["gather", "scatter"])
 

@@ -52,7 +52,9 @@ class Segment(Symbolic):
     last: Sequence[Any] | None = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        self.length = numbers.limited(self.length, Span(0, self.rows - self.capped))
+        # A count goes below 0 only past a `pop` that raises.
+        length = max(self.length, 0) if type(self.length) is int else self.length
+        self.length = numbers.limited(length, Span(0, self.rows - self.capped))
 
     def __repr__(self) -> str:
         return f"<{self.length if type(self.length) is int else 'traced number of'} elements>"

@@ -35,6 +35,17 @@ def test_short_loop_around_another_stays_a_loop():
     assert [eqn.params["length"] for eqn in loops(traced(nested, floats(12, 40)))] == [12, 40]
 
 
+def test_short_loop_around_an_unrolled_one_stays_a_loop():
+    def pairs(xs):
+        total = 0.0
+        for x in xs:
+            for y in xs:
+                total = jnp.sin(total + x * y)
+        return total
+
+    assert len(loops(traced(pairs, jnp.ones(12)))) == 1
+
+
 def test_short_loop_that_shuffles_its_state_stays_a_loop():
     def shuffled(xs):
         order = jnp.arange(len(xs))
