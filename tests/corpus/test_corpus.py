@@ -14,6 +14,8 @@ CHECKS = [
 
 @pytest.mark.parametrize(("case", "check"), CHECKS)
 def test_case_matches_python(case, check):
+    if case.unavailable:
+        pytest.skip(case.unavailable)
     verdict, detail = harness.run_check(case, check, harness.Autolist())
     # The harness says "refused" only for a located ConversionError in a case that allows one.
     assert verdict in ("ok", "refused"), f"{verdict}: {detail}"

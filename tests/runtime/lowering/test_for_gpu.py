@@ -46,7 +46,7 @@ def test_check_counts_as_a_host_transfer():
     assert HOST_TRANSFERS.search(jax.jit(autolist.convert(checked)).lower(1.0).as_text())
 
 
-CASES = harness.CASES or harness.load(Path(harness.__file__).parent / "cases")
+CASES = harness.load(Path(harness.__file__).parent / "cases")
 # `AUTOLIST_TARGET=gpu make test ARGS=tests/corpus` runs them all.
 SAMPLE = {
     "jit": ["convex_hull", "bouncing_ball", "thomas_algorithm", "pid_with_actuator_delay"],
