@@ -19,6 +19,7 @@ from autolist.runtime.lowering import (
     pacing,
     recurrences,
     singularities,
+    sinking,
     threading,
     unrolling,
     vectorise,
@@ -38,6 +39,13 @@ def run(loop: Loop, operands: Operands, target: Target | None, notes: set[str]) 
     if target is not None and (changed := invariants.hoisted(loop, operands)):
         notes.add("work that is the same in every iteration is done once")
         loop, operands = changed
+    if target is not None and (places := sinking.places(loop)):
+        notes.add("ints that follow from the count are worked out afterwards")
+        return sinking.sunk(loop, operands, places, functools.partial(_lower, target, notes))
+    return _lower(target, notes, loop, operands)
+
+
+def _lower(target: Target | None, notes: set[str], loop: Loop, operands: Operands) -> Results:
     runner = None
     if loop.is_fixed:
         runner = emit.scan if target is None else _optimised(loop, target, notes)

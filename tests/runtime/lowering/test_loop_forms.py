@@ -6,7 +6,7 @@ import pytest
 
 import autolist
 from tests.runtime.lowering.support import assert_same, in_loops, loops, names, rewrites, traced
-from tests.transforms.oracle import floats
+from tests.transforms.oracle import assert_close, floats
 
 XS = floats(37)
 
@@ -154,3 +154,47 @@ def test_check_that_can_fail_stays_unless_checks_are_off():
     assert "debug_callback" not in names(traced(one_too_far, XS, checks=False))
     with pytest.raises(jax.errors.JaxRuntimeError, match="IndexError"):
         jax.block_until_ready(jax.jit(autolist.convert(one_too_far))(XS))
+
+
+def passage(xs, count):
+    total, place = 0.0, -7
+    for i in range(count):
+        place = 3 * i + 1
+        total += abs(xs[i])
+        if total > 5:
+            break
+    return total * place
+
+
+def test_int_that_follows_from_the_count_is_not_carried():
+    (plain,), (optimised,) = (
+        loops(traced(passage, XS, jnp.int32(9), optimize=optimize)) for optimize in (False, True)
+    )
+    assert len(optimised.outvars) == len(plain.outvars) - 1
+    assert "worked out afterwards" in rewrites(passage, XS, jnp.int32(9))
+
+
+def test_int_that_follows_from_the_count_is_right_for_every_count():
+    converted = autolist.convert(
+        lambda xs, count: passage(xs, count) + passage(xs, count - 1), capacity=40
+    )
+    counts = jnp.array([0, 1, 2, 3, 37])
+    got = jax.jit(jax.vmap(jax.value_and_grad(converted), (None, 0)))(XS, counts)
+    for k, count in enumerate(counts.tolist()):
+        want = jax.value_and_grad(lambda xs, n=count: passage(xs, n) + passage(xs, n - 1))(XS)
+        assert_close(got[0][k], want[0])
+        assert_close(got[1][k], want[1])
+
+
+def test_int_that_is_set_on_a_condition_stays_in_the_loop():
+    def last_positive(xs):
+        place = -1
+        for i, x in enumerate(xs):
+            if x > 0:
+                place = i
+            if x < -1:
+                break
+        return place
+
+    assert "worked out afterwards" not in rewrites(last_positive, XS)
+    assert_same(last_positive, XS)

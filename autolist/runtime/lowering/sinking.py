@@ -1,0 +1,60 @@
+"""Working out after a loop the ints that follow from its count, such as the `i` of a `break`.
+
+In a loop of a few scalar operations, each carried value costs 10 to 20% of the time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from autolist.runtime.core import avals
+from autolist.runtime.lowering import emit, masking
+from autolist.runtime.lowering.loop import Loop, Operands, Results
+from autolist.runtime.lowering.program import Program, variables
+
+#: These are harmless for any index, even if the loop never ran.
+_AFFINE = frozenset(["add", "sub", "mul", "neg", "convert_element_type"])
+
+
+def places(loop: Loop) -> list[int]:
+    """The positions of the carried ints that the body only sets, and from its counter alone."""
+    if loop.is_fixed or not avals.is_local(loop.inputs.counter.aval):
+        return []
+    used, known = loop.body.used(), {*loop.inputs.consts, loop.inputs.counter}
+    for eqn in loop.eqns:
+        if eqn.primitive.name in _AFFINE and known.issuperset(variables(eqn.invars)):
+            known.update(eqn.outvars)
+    return [
+        place
+        for place, (before, after) in enumerate(zip(loop.inputs.carry, loop.outputs.carry))
+        if before not in used
+        and known.issuperset(variables([after]))
+        and jnp.issubdtype(before.aval.dtype, jnp.integer)
+        and not before.aval.shape
+        and avals.is_local(before.aval)
+    ]
+
+
+def sunk(
+    loop: Loop, operands: Operands, places: list[int], run: Callable[[Loop, Operands], Results]
+) -> Results:
+    """`run(loop, operands)`, without carrying the values at `places`."""
+
+    def others(values: Sequence[Any]) -> list[Any]:
+        return [value for place, value in enumerate(values) if place not in places]
+
+    lighter = loop.rewired(
+        loop.inputs._replace(carry=others(loop.inputs.carry)),
+        loop.outputs._replace(carry=others(loop.outputs.carry)),
+    )
+    results = run(lighter, operands._replace(carry=others(operands.carry)))
+    ends = [loop.outputs.carry[place] for place in places]
+    last = Program([*loop.inputs.consts, loop.inputs.counter], loop.body.feeding(ends), ends)
+    carry, ran = list(results.carry), results.trips.astype(bool)
+    for place, value in zip(places, last(*operands.consts, emit.plus(results.trips, -1))):
+        first = avals.typed(operands.carry[place], loop.inputs.carry[place].aval)
+        carry.insert(place, masking.select(ran, value, first))
+    return results._replace(carry=carry)
