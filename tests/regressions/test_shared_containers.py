@@ -43,6 +43,72 @@ def table_in_two_lists(xs, ks):
 
 
 @sharing
+def table_extended_in_a_branch(xs):
+    table, other = [[x] for x in xs], [[xs[1]]]
+    if xs[0] > 0:
+        other = table + [[xs[0]]]
+    table[0][0] = 50.0
+    return other[0]
+
+
+@sharing
+def table_repeated_in_a_branch(xs, ks):
+    table = [{"value": x} for x in xs]
+    other = table * 2 if xs[0] > 0 else []
+    other[ks[0]]["value"] = 50.0
+    return table[2]
+
+
+@sharing
+def table_extended_in_a_loop(xs, ks):
+    table, other = [[x] for x in xs], []
+    for x in xs:
+        if x > 3.5:
+            other = table + [[x]]
+    table[ks[0]][0] = 50.0
+    return other[2]
+
+
+@sharing
+def slice_of_a_table_changed_in_a_branch(xs):
+    table = [[x] for x in xs]
+    other = table[1:]
+    if xs[0] < 0:
+        other.pop(0)
+    table[1][0] = 50.0
+    return other[0]
+
+
+@sharing
+def second_list_emptied_in_a_branch(xs):
+    table = [[x] for x in xs]
+    other = table + []
+    if xs[0] < 0:
+        other.clear()
+    table[0][0] = 50.0
+    return other[0]
+
+
+@sharing
+def table_reversed_in_a_branch(xs):
+    table, other = [[x] for x in xs], []
+    if xs[0] > 0:
+        other = table[::-1]
+    table[0][0] = 50.0
+    return other[-1]
+
+
+@sharing
+def two_lists_built_in_a_branch(xs):
+    table, other = [], []
+    if xs[0] > 0:
+        table = [[x] for x in xs]
+        other = table + []
+    table[0][0] = 50.0
+    return other[0]
+
+
+@sharing
 def rows_changed_after_sorting(xs):
     rows = [{"value": x} for x in xs]
     ordered = sorted(rows, key=lambda row: row["value"])

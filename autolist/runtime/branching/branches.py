@@ -22,7 +22,7 @@ from autolist.runtime.branching.sides import Side, refill_private_containers
 from autolist.runtime.core import context, faults, journal, provenance, updates
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.journal import Items, Journal, Mapping, Slot, Variable
+from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import (
     TRACING_ERRORS,
     Refusal,
@@ -35,7 +35,7 @@ from autolist.runtime.lowering import guarded
 from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, forms, unify
+from autolist.runtime.values import containers, forms, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.forms import Policy
 from autolist.runtime.values.segment import RUNS, Segment
@@ -106,6 +106,7 @@ def branch(
         raise b.error
     refill_private_containers(a, b)
     refill_private_containers(b, a)
+    sharing.note_leaving(*(Outcome(side.result, side.changes, side.fresh) for side in (a, b)))
     merged = []
     for slot, _ in (a.changes | b.changes).values():
         x, y = (

@@ -9,7 +9,7 @@ from autolist.facts import Exit
 from autolist.runtime.branching import jumps
 from autolist.runtime.branching.jumps import Jump
 from autolist.runtime.core import journal
-from autolist.runtime.core.journal import Items, Mapping, Slot
+from autolist.runtime.core.journal import Slot
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Policy
@@ -44,8 +44,7 @@ class Side:
     def substitute(self, substitution: Substitution) -> None:
         self.result = substitution(self.result)
         for key, (slot, value) in self.changes.items():
-            apply = substitution.inside if isinstance(slot, Items | Mapping) else substitution
-            self.changes[key] = slot, apply(value)
+            self.changes[key] = slot, substitution.of_slot(slot, value)
 
 
 def refill_private_containers(replacer: Side, keeper: Side) -> None:

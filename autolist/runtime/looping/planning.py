@@ -14,7 +14,7 @@ from autolist.facts import Exit
 from autolist.runtime.branching.branches import Liveness
 from autolist.runtime.core import avals, buffer, context, faults, journal, provenance
 from autolist.runtime.core.context import Region, here
-from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
+from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.looping import sources
@@ -29,7 +29,7 @@ from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import Carried as Replayed
 from autolist.runtime.numeric.replay import Level, Replay, counted_by_outer_loop
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.values import aliases, unify
+from autolist.runtime.values import aliases, sharing, unify
 from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.transport import Substitution
 
@@ -257,6 +257,8 @@ class Planner:
             if self.liveness.matters(change[0], _EVERY_EXIT) or self.liveness.is_read(change[0])
         }
 
+        sharing.note_leaving(Outcome(None, wanted, outcome.fresh))
+
         def seen(array: Any) -> Any:
             self.trace.touches_jax = True
             return array
@@ -264,7 +266,7 @@ class Planner:
         survey = Substitution(seen, outcome.fresh)
         for key, (slot, new) in changes.items():
             look = survey if key in wanted else Substitution(seen, outcome.fresh)
-            look.inside(new) if isinstance(slot, Items | Mapping) else look(new)
+            look.of_slot(slot, new)
         policy = unify.owned(outcome.fresh, survey.repeated)
         found = [change for key, change in wanted.items() if key not in self.states]
         earlier = dict(self.states)

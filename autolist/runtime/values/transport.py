@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from autolist.runtime.core import nodes
-from autolist.runtime.core.journal import Variable
+from autolist.runtime.core.journal import Items, Mapping, Slot, Variable
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.segment import Segment
@@ -25,6 +25,8 @@ class Substitution:
         self.visited: dict[int, Any] = {}
         #: Mutable objects that were met more than once.
         self.repeated: set[int] = set()
+        #: Each segment, as often as it was met.
+        self.segments: list[Segment] = []
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, jax.Array):
@@ -35,6 +37,7 @@ class Substitution:
                     old, atom.value = atom.value, self.replace(atom.value)
                     atom.opposite = atom.opposite if atom.value is old else None
         elif type(value) is Segment:
+            self.segments.append(value)
             data, value.data = value.data, tuple(map(self.replace, value.data))
             value.last = value.last if all(map(operator.is_, data, value.data)) else None
             self(value.start), self(value.length)
@@ -51,6 +54,10 @@ class Substitution:
             self.visited[id(value)] = self.inside(value)
             return self.visited[id(value)]
         return value
+
+    def of_slot(self, slot: Slot, value: Any) -> Any:
+        """The value of a container's slot is a copy of its contents, which nothing else holds."""
+        return self.inside(value) if isinstance(slot, Items | Mapping) else self(value)
 
     def inside(self, value: Any) -> Any:
         if isinstance(value, FunctionType):
