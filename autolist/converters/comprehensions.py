@@ -25,6 +25,9 @@ def _names(target: Node) -> list[str] | None:
 
 
 class Comprehensions(Pass):
+    #: How many of the comprehensions around this code stay Python's own.
+    _native_depth = 0
+
     def run(self, function: Node) -> None:
         if any(tree.contains(statement, *tree.COMPREHENSIONS) for statement in function.body):
             self.in_use = set(self.context.variables).union(*map(self._uses, function.body))
@@ -52,7 +55,7 @@ class Comprehensions(Pass):
         for name in sorted(names & self.in_use):
             self._rename(inside, name, self.context.fresh(name))
         self.in_use |= names
-        return self.descend(node)
+        return self._native(node)
 
     visit_DictComp = visit_SetComp
 
@@ -66,7 +69,13 @@ class Comprehensions(Pass):
 
     def visit_GeneratorExp(self, node: Node) -> Node:
         self.in_use |= scopes.bound_names(clause.target for clause in node.generators)
-        return self.descend(node)
+        return self._native(node)
+
+    def _native(self, node: Node) -> Node:
+        self._native_depth += 1
+        self.descend(node)
+        self._native_depth -= 1
+        return node
 
     def visit_comprehension(self, node: Node) -> Node:
         self.descend(node)
@@ -76,7 +85,8 @@ class Comprehensions(Pass):
 
     def _fits(self, node: Node) -> bool:
         """Whether it means the same with a fresh set of variables for each item."""
-        if tree.contains(node, gast.NamedExpr):
+        # A walrus needs a `def`, which could not see the variables of a comprehension around it.
+        if self._native_depth and tree.contains(node, gast.NamedExpr):
             return False
         later: set[str] = set()
         for clause in reversed(node.generators):

@@ -30,7 +30,9 @@ class Hoisting(Pass):
             return self.descend(node)
         name = self.context.fresh("operand")
         body = self.visit_all(self.statements("return X", node, X=node.body))
-        self.hoisted += self.statements("def NAME(): BODY", node, NAME=name, BODY=body)
+        [function] = self.statements("def NAME(): BODY", node, NAME=name, BODY=body)
+        function.args = node.args
+        self.hoisted.append(function)
         return self.expression("NAME", node, NAME=name)
 
 
@@ -56,6 +58,7 @@ class Declarations(Pass):
         bound = scopes.bound_names(self.descend(node).body, context.class_name)
         if self.debugged:
             bound |= context.variables  # A debugger shows only the names that its frame has.
+        bound -= {parameter.id for parameter in tree.parameters(node)}
         shared = {name for name in bound if name in context.variables or name in context.nonlocals}
         node.body[:0] = _declare(bound & context.globals, shared, node)
         return node

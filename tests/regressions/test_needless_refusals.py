@@ -27,6 +27,28 @@ def list_started_afresh_on_a_condition(xs):
 
 
 @staged
+def walrus_in_a_filter(xs):
+    return [y for x in xs if (y := 2 * x) > 0]
+
+
+@staged
+def walrus_as_a_running_total(xs):
+    total = 0.0
+    return [total := total + x for x in xs], total
+
+
+@staged
+def walrus_as_a_witness(xs):
+    return found if any((found := x) > 3 for x in xs) else xs[0]
+
+
+@staged
+def walrus_in_nested_comprehensions(xs):
+    x = 5
+    return [[(y := x * k) for k in (1, 2)] + [y] for x in xs], x
+
+
+@staged
 def list_replaced_by_a_longer_one_on_a_condition(xs):
     kept = []
     for x in xs:

@@ -150,14 +150,19 @@ class Each(Aware):
         return getattr(self.plain(), name)
 
 
+def _watched(fn: Callable[..., Any], args: Any) -> Any:
+    journal.watch(fn)  # It may assign a variable, with `:=`.
+    return fn(*args)
+
+
 def _generate(iterable: Any, fn: Any, when: Any, pattern: Any, nested: bool) -> Iterator[Any]:
     for item in iterate(iterable):
         args = (item,) if pattern is None else _flattened(item, pattern)
-        if when is None or conditions.decide(when(*args)):
+        if when is None or conditions.decide(_watched(when, args)):
             if nested:
-                yield from fn(*args)
+                yield from _watched(fn, args)
             else:
-                yield fn(*args)
+                yield _watched(fn, args)
 
 
 def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
@@ -169,7 +174,7 @@ def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
     each, iterable.generator = iterable, iter(())
 
     def produce(args: Any) -> Any:
-        value = each.fn(*args)
+        value = _watched(each.fn, args)
         return for_each(value, consume) if each.nested else consume(value)
 
     def body(item: Any) -> Any:
@@ -177,7 +182,7 @@ def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
         return (
             produce(args)
             if each.when is None
-            else conditions.if_(each.when(*args), lambda: produce(args))
+            else conditions.if_(_watched(each.when, args), lambda: produce(args))
         )
 
     return for_each(each.iterable, body)
