@@ -5,6 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import autolist
 from tests.regressions.like_python import assert_like_python, cases, collector
@@ -134,6 +135,60 @@ def float_in_a_range(xs):
     return [x in range(3) for x in xs]
 
 
+@staged
+def sum_takes_the_type_of_its_start(ks):
+    return sum([(50 * k).astype(jnp.uint8) for k in ks], 0.0)
+
+
+@staged
+def int_beside_bytes_does_not_wrap(ks):
+    total = 0
+    for pixel in (50 * ks).astype(jnp.uint8):
+        total += int((min(pixel, 200) + 100) // 2)
+    return total
+
+
+@staged
+def large_powers_of_an_array_of_ints(ks):
+    return [ks[2].astype(jnp.uint32) ** i for i in range(70)]
+
+
+@staged
+def floats_become_ints_without_rounding(xs):
+    stamps = [jnp.asarray(1.7e9 + i, jnp.int32) + (x > 9) for i, x in enumerate(xs)]
+    picks = [xs[jnp.int32((0.1 * i + 0.7) * 10) - 7] for i in range(12)]
+    tenths = [(0.1 * i + 0.7) * 10 for i, x in enumerate(xs) if x > -9]
+    return stamps, picks, jnp.array(tenths, dtype=jnp.int32).sum()
+
+
 @cases(STAGED)
 def test_is_staged_and_gives_pythons_answer(fn, jit):
     assert_like_python(fn, jit, strict=True)
+
+
+def filled(array, first):
+    for i in range(12):
+        array[i] = first + i
+    return array
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: jax.jit(fn, static_argnums=1)])
+def test_number_stored_in_an_array_of_ints_follows_numpy(wrap):
+    converted = wrap(autolist.convert(filled))
+    got = converted(jnp.zeros(12, jnp.int32), 1.7e9)
+    np.testing.assert_array_equal(got, filled(np.zeros(12, np.int32), 1.7e9))
+    with pytest.raises(OverflowError):
+        converted(jnp.zeros(12, jnp.uint8), 250)
+
+
+def test_negative_power_of_an_array_of_ints_raises():
+    with pytest.raises(TypeError, match="negative powers"):
+        autolist.convert(lambda k: [k ** (5 - i) for i in range(12)])(jnp.int32(3))
+
+
+@pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
+def test_window_from_a_byte_wraps_around():
+    def windows(ks):
+        return sum(jnp.arange(300.0)[k : k + 10].sum() for k in (50 * ks).astype(jnp.uint8))
+
+    assert_like_python(windows, jit=False)

@@ -43,6 +43,23 @@ def table_in_two_lists(xs, ks):
 
 
 @sharing
+def columns_are_not_extended_in_place(xs):
+    first, second = zip(*[(x, 2 * x) for x in xs])
+    both = first
+    both += second
+    return len(first)
+
+
+@sharing
+def numpy_array_changed_after_it_was_appended(xs):
+    weights, history = np.ones(2, np.float32), []
+    for x in xs:
+        history.append((weights, x))
+    weights[0] = 5
+    return history[3]
+
+
+@sharing
 def table_extended_in_a_branch(xs):
     table, other = [[x] for x in xs], [[xs[1]]]
     if xs[0] > 0:

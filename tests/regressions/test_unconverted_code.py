@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import numbers
 import random
 
 import equinox as eqx
@@ -12,6 +13,7 @@ import numpy as np
 import optax
 import pytest
 
+import autolist
 from tests.regressions.like_python import assert_like_python, cases, collector
 
 WITH_EFFECTS, with_effects = collector()
@@ -257,6 +259,122 @@ def network_loss(network, x):
 def prebuilt_gradient_of_a_network(xs):
     network = eqx.nn.MLP(1, 1, 2, 1, key=jax.random.key(0))
     return [network_loss(network, x)[0] for x in xs]
+
+
+class Polynomial:
+    def __init__(self, terms):
+        self.terms = terms
+
+    def __add__(self, other):
+        if isinstance(other, float | numbers.Integral):
+            return Polynomial(self.terms.at[0].set(self.terms[0] + other))
+        return Polynomial(self.terms + other)
+
+
+@staged
+def operator_that_asks_for_a_python_number(xs):
+    total = Polynomial(xs)
+    for i in range(12):
+        total = total + i * 0.5 + i + xs[i]
+    return total.terms
+
+
+class Normed:
+    def __init__(self, vector):
+        self.vector = vector
+
+    @functools.cached_property
+    def norm(self):
+        return (self.vector**2).sum()
+
+
+@staged
+def cached_property_first_read_in_a_loop(xs):
+    normed, total = Normed(xs), 0.0
+    for x in xs:
+        total += x / normed.norm
+    return total, normed.norm
+
+
+@dataclasses.dataclass
+class Record:
+    best: object = None
+
+
+@staged
+def optional_field_of_a_dataclass(xs):
+    record, count = Record(), 0
+    for x in xs:
+        if x > 3:
+            record = Record(x)
+        count += record.best is None
+    return count
+
+
+INSPECTING, inspecting = collector()
+
+
+class Limit:
+    def __init__(self, top=None):
+        self.top = top
+
+    def __gt__(self, other):
+        return self.top is not None
+
+
+@inspecting
+def operator_that_tests_for_none(xs):
+    limit, count = Limit(), 0
+    for x in xs:
+        if x > 3:
+            limit.top = x
+        count += limit > 0
+    return count
+
+
+@inspecting
+def operator_of_a_replaced_object_that_tests_for_none(xs):
+    best, count = None, 0
+    for x in xs:
+        if x > 3:
+            best = x
+        count += Limit(best) > 0
+    return count
+
+
+@dataclasses.dataclass
+class Step:
+    best: object
+
+    def __post_init__(self):
+        self.bonus = 0.0 if self.best is None else 1.0
+
+
+@inspecting
+def post_init_that_tests_for_none(xs):
+    best, total = None, 0.0
+    for x in xs:
+        if x > 3:
+            best = x
+        total += Step(best).bonus
+    return total
+
+
+@inspecting
+def gradient_that_tests_for_none(xs):
+    record, w = Record(), xs[0]
+    slope = jax.grad(autolist.do_not_convert(lambda w: w * w if record.best is None else 3 * w * w))
+    for x in xs:
+        if x > 3:
+            record.best = x
+        w = w - 0.05 * slope(w)
+    return w
+
+
+@pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
+@cases(INSPECTING)
+def test_stand_in_is_never_taken_for_a_value(fn, jit):
+    assert_like_python(fn, jit, may_refuse=jit)
 
 
 @cases(STAGED)

@@ -65,6 +65,8 @@ class Session:
         self.unroll_because: Any = None
         #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.
         self.is_data_dependent = False
+        #: Whether a value's type has come to depend on traced data.
+        self.has_choices = False
         #: Whether a loop has been staged.
         self.has_staged = False
         #: Whether anything has happened that the journal cannot undo.

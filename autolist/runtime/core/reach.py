@@ -6,6 +6,7 @@ import dis
 import functools
 import gc
 import itertools
+from collections.abc import Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -76,3 +77,53 @@ def from_function(fn: FunctionType) -> list[Any]:
     """Its closure and defaults and, unless it is a library's, the globals that it reads."""
     defaults = [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
     return [*closure_of(fn), *([] if is_library(fn) else globals_of(fn)), *defaults]
+
+
+_OPERATOR_METHODS = [
+    f"__{prefix}{stem}__"
+    for prefix in ("", "r")
+    for stem in """add sub mul truediv floordiv mod pow matmul lshift rshift and or xor neg pos abs
+    invert lt le gt ge""".split()
+]
+#: Before these run, lists can be given real elements, but a choice cannot be decided.
+_OTHER_IMPLICIT = ("__contains__", "__getattr__")
+_TESTS_OF_IDENTITY = (
+    "IS_OP",
+    "MATCH_CLASS",
+    *(name for name in dis.opname if name.endswith(("IF_NONE", "IF_NOT_NONE"))),
+)
+
+
+def inspects(code: CodeType) -> bool:
+    """Whether the code asks what a value is, which a stand-in cannot answer for it."""
+    asks = {"isinstance", "type", "hasattr", "callable"}.intersection(global_names(code))
+    return bool(asks) or has_instruction(code, *_TESTS_OF_IDENTITY)
+
+
+def _methods_from(kind: type, starts: Sequence[str]) -> list[CodeType]:
+    """The code of these methods, and of the class's others that they name."""
+    pending, seen, found = list(starts), set(starts), []
+    while pending:
+        member = getattr(kind, pending.pop(), None)
+        if type(method := getattr(member, "fget", member)) is FunctionType:
+            found.append(method.__code__)
+            pending += (names := set(names_in(method.__code__)) - seen)
+            seen |= names
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def read_by_operators(kind: type) -> frozenset[str]:
+    """The attributes that a class's arithmetic mentions, which Python calls unconverted."""
+    return frozenset(
+        name for code in _methods_from(kind, _OPERATOR_METHODS) for name in names_in(code)
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def inspected_by_operators(kind: type) -> frozenset[str]:
+    """The attributes of which a class's unconverted methods may ask what they are."""
+    if trust.is_library_class(kind):
+        return frozenset()
+    methods = _methods_from(kind, [*_OPERATOR_METHODS, *_OTHER_IMPLICIT])
+    return frozenset(name for code in methods if inspects(code) for name in names_in(code))

@@ -14,6 +14,10 @@ class Symbolic:
         """The ordinary Python value, or a refusal if that is not known."""
         raise NotImplementedError
 
+    def resolved(self) -> Any:
+        """The ordinary value if all that it waited for is known by now, and otherwise itself."""
+        return self
+
 
 class Numeric(Symbolic):
     """A stand-in for a single number."""

@@ -12,7 +12,7 @@ import os
 import site
 import sys
 import sysconfig
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import jax
@@ -95,9 +95,16 @@ def _is_installed(filename: str) -> bool:
 
 
 def is_user_code(fn: FunctionType) -> bool:
-    package = package_of(fn)
+    return _is_users(package_of(fn), fn.__code__)
+
+
+def is_user_frame(frame: FrameType) -> bool:
+    return _is_users(str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code)
+
+
+def _is_users(package: str, code: CodeType) -> bool:
     return package not in _LIBRARIES and (
-        package in user_packages or not _is_installed(fn.__code__.co_filename)
+        package in user_packages or not _is_installed(code.co_filename)
     )
 
 

@@ -19,7 +19,7 @@ from autolist.runtime.dispatch import arrays, calls, escape
 from autolist.runtime.lists import rope, stacking
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.looping import sources
-from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers, numpy_views
+from autolist.runtime.numeric import indexing, like_numpy, numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers
@@ -132,6 +132,12 @@ def attr(value: Any, name: str) -> Any:
     ):
         if type(found.fget) is FunctionType and trust.is_user_code(found.fget):
             return calls.call(found.fget)(value)
+    if (
+        type(found) is functools.cached_property
+        and context.is_staging()
+        and name not in vars(value)
+    ):
+        journal.assign(journal.Entry(value, name), calls.call(found.func)(value))
     if kind is Choice and not any(
         callable(getattr(type(option), name, None)) for option in value._options
     ):
@@ -141,7 +147,7 @@ def attr(value: Any, name: str) -> Any:
     if kind.__flags__ & nodes.HEAP_TYPE and here.session is not None and here.session.segments:
         before_unconverted_read(value, name)
     result = getattr(value, name)
-    if type(result) is list and here.session is not None and name in _read_by_operators(kind):
+    if type(result) is list and here.session is not None and name in reach.read_by_operators(kind):
         here.session.kept_real[id(result)] = result
         escape.expose(result)
     return result
@@ -157,21 +163,6 @@ def before_unconverted_read(value: Any, name: Any) -> None:
         getters.append(getattr(kind, "__getattr__", None))
     if any(type(getter) is FunctionType and trust.is_user_code(getter) for getter in getters):
         escape.expose(value)
-
-
-@functools.lru_cache(maxsize=1024)
-def _read_by_operators(kind: Any) -> frozenset[str]:
-    """The attributes that a class's arithmetic mentions, which Python calls unconverted."""
-    stems = [name.rstrip("_") for name in arithmetic.BINARY]
-    stems += "neg pos abs invert lt le gt ge".split()
-    pending = [f"__{prefix}{stem}__" for stem in stems for prefix in ("", "r")]
-    names: set[str] = set()
-    while pending:
-        member = getattr(kind, pending.pop(), None)
-        if type(method := getattr(member, "fget", member)) is FunctionType:
-            pending += (found := set(reach.names_in(method.__code__)) - names)
-            names |= found
-    return frozenset(names)
 
 
 def bound(variable: Any) -> Any:
@@ -194,5 +185,7 @@ def whole(value: Any) -> Any:
         and (here.region.staged or indexing.is_symbolic(value))
     )
     if not is_traced or value.ndim or not np.issubdtype(value.dtype, np.integer):
+        return value
+    if value.dtype.itemsize < 4:  # Its sums may wrap around.
         return value
     return context.region().numbers.setdefault(id(value), (value, indexing.as_index(value + 0)))[1]

@@ -4,21 +4,52 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
+from autolist.runtime.branching import distribute
 from autolist.runtime.core import faults
 from autolist.runtime.dispatch import escape, foreign
+from autolist.runtime.dispatch.comprehensions import Each, list_
 from autolist.runtime.dispatch.overloads import overloads
 from autolist.runtime.lists import stacking
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
+from autolist.runtime.values.forms import Scalar
+from autolist.runtime.values.segment import Segment
 
 
 def _is_staged_list(value: Any) -> bool:
     return containers.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
+
+
+def _with_whole_numbers(value: Any, dtype: Any) -> Any:
+    """Python's floats as ints, which they must not become by way of 32-bit floats."""
+    if type(value) is Number and not np.ndim(numbers.sample(value)):
+        return arithmetic.as_whole(value, dtype)
+    if type(value) is Choice:
+        return distribute.over(value, lambda option: _with_whole_numbers(option, dtype))
+    if containers.has_runs(parts := contents(value)):
+        leaves = [x for part in parts if type(part) is Segment for x in part.form.leaves]
+        if any(isinstance(leaf, Scalar) and leaf.stored.dtype == float for leaf in leaves):
+            return list_(Each(parts, lambda item: _with_whole_numbers(item, dtype)))
+        return value
+    if type(value) in (list, tuple):
+        return [_with_whole_numbers(item, dtype) for item in value]
+    return value
+
+
+@overloads(*(getattr(jnp, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)))
+def _whole_scalar(original: Any, *args: Any, **options: Any) -> Any:
+    if len(args) != 1 or options:
+        return original(*args, **options)
+    return _stack(jnp.asarray, args[0], original.dtype)
 
 
 @overloads(
@@ -41,6 +72,14 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
     if type(first) is Stack and original in (jnp.array, jnp.asarray):
         dtype = rest[0] if rest else options.get("dtype")
         return first if dtype is None else first.astype(dtype)
+    dtype = (
+        (rest[0] if rest else options.get("dtype"))
+        if original in (jnp.array, jnp.asarray)
+        else None
+    )
+    if dtype is not None and jnp.issubdtype(dtype, jnp.integer):
+        first = _with_whole_numbers(first, jax.dtypes.canonicalize_dtype(dtype))
+        args = (first, *rest)
     if not _is_staged_list(first):
         nested = (
             isinstance(first, list | tuple) and not is_numpy and any(map(_is_staged_list, first))
@@ -57,7 +96,6 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
         faults.require(containers.length(parts) > 0, ValueError, "need at least one array to stack")
     data = stacking.stack(parts, weak=original not in (jnp.array, jnp.asarray))
     if original in (jnp.array, jnp.asarray):
-        dtype = rest[0] if rest else options.get("dtype")
         data = data.astype(data.dtype if dtype is None else dtype)
         return (
             data

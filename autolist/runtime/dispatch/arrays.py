@@ -13,9 +13,9 @@ from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults, provenance, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape
-from autolist.runtime.lists import stacking
+from autolist.runtime.lists import masked, stacking
 from autolist.runtime.looping import sources
-from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.arithmetic import both, maximum, minimum, where
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import INT32
@@ -80,6 +80,10 @@ def _weak(key: Any) -> Any:
 
 def read(array: Any, key: Any) -> Any:
     parts = _parts(key)
+    if parts and masked.is_mask(parts[0]) and is_basic(parts[1:]):
+        # The other indices apply to the axes that the mask leaves.
+        rest = (*[slice(None)] * parts[0].ndim, *parts[1:])
+        return masked.selected(read(array, rest) if parts[1:] else array, parts[0])
     first = (
         indexing.as_index(parts[0])
         if parts
@@ -142,10 +146,12 @@ def _clamped(index: Any, size: int) -> Any:
 def _as_content(value: Any, dtype: Any) -> Any:
     """NumPy's rule for a write: the value takes the array's dtype."""
     if type(value) is Number:
+        if not jnp.issubdtype(dtype, jnp.integer):
+            return value.array(dtype)
         return (
             value.weak().astype(dtype)
-            if not jnp.issubdtype(dtype, jnp.inexact)
-            else value.array(dtype)
+            if np.ndim(numbers.sample(value))
+            else arithmetic.as_whole(value, dtype)
         )
     if type(value) in numbers.PYTHON_KINDS:
         return np.array(value, dtype)
@@ -173,7 +179,12 @@ _write_block_at_once = jax.jit(_write_block, static_argnums=(3, 4))
 def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
     """A copy of `array` after `array[key] = value`, and the row written if it is just one."""
     parts = _parts(key)
+    is_masked = len(parts) == 1 and masked.is_mask(parts[0])
+    if is_masked and type(value) is stacking.Stack:
+        return masked.assigned(array, parts[0], value), None
     value = _as_content(value, array.dtype)
+    if is_masked and np.ndim(value) <= array.ndim - parts[0].ndim:
+        return masked.assigned(array, parts[0], value), None
     axes = indexing.axes_of(array, parts)
     if all(
         indexing.is_integer(part) or part is ... or (type(part) is slice and part.step in (None, 1))
@@ -197,21 +208,6 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
         at = [numbers.array_of(start, np.int32) for start in starts]
         result = write(array, value, at, tuple(widths), tuple(dropped))
         return result, starts[0] if 0 in dropped else None
-    if (
-        len(parts) == 1
-        and isinstance(parts[0], jax.core.Tracer)
-        and parts[0].dtype == bool
-        and np.ndim(value) <= array.ndim - parts[0].ndim
-    ):
-        mask = parts[0]
-        if mask.shape != array.shape[: mask.ndim]:
-            raise IndexError(
-                f"a boolean index of shape {mask.shape} does not match an array of shape "
-                f"{array.shape}"
-            )
-        return jnp.where(
-            mask.reshape(*mask.shape, *[1] * (array.ndim - mask.ndim)), value, array
-        ), None
     parts = _weak(parts)
     indexing.require_within(array, parts)
     return array.at[parts].set(value), None

@@ -17,7 +17,7 @@ from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, escape, foreign
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.dispatch.text import Text
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.choice import Choice, require_uninspected
 
 Function = Callable[..., Any]
 
@@ -108,7 +108,10 @@ def _generated_by_dataclass(fn: FunctionType) -> Function:
     """It has no source, so the factories and the `__post_init__` that it calls are unconverted."""
 
     def run(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
+        result = foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
+        for name, value in getattr(instance, "__dict__", {}).items():
+            require_uninspected(type(instance), name, value)
+        return result
 
     return run
 

@@ -56,6 +56,13 @@ def wrapped(fn: Any) -> Function:
     return unknown(fn)
 
 
+def _hand_over(*roots: Any) -> None:
+    """Make ready all that unconverted code can reach from `roots`."""
+    escape.expose(*roots)
+    if context.session().has_choices and not context.is_direct():
+        vetting.Survey(*roots).require_uninspected()
+
+
 def library(fn: Any) -> Function:
     is_pure = trust.is_marked(fn, trust.PURE)
     is_jitted = hasattr(type(fn), "lower")
@@ -70,7 +77,7 @@ def library(fn: Any) -> Function:
             return _noting_views(fn, args, fn(*args, **kwargs))
         callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value))]
         if is_pure or not (context.is_staging() or is_jitted):
-            escape.expose(*callables)
+            _hand_over(*callables)
         hidden = []
         if context.is_staging():
             for value in args:
@@ -198,7 +205,7 @@ def unknown(fn: Any, what: str | None = None) -> Function:
                 what or f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
             )
         context.session().irreversible = True
-        escape.expose(fn, args, kwargs)
+        _hand_over(fn, args, kwargs)
         if context.is_direct():
             return fn(*args, **kwargs)
         # In place, as it may change its arguments or keep them.
@@ -218,7 +225,7 @@ def making(cls: Any, make: Callable[[], Any], *arguments: Any) -> Any:
         type(callee) is type and callee.__module__ == "builtins" for callee in callees
     ):
         return make()
-    escape.expose(callees)
+    _hand_over(*callees)
     if context.is_staging():
         return vetting.Survey(*callees).run(f"making a {cls.__name__}", make)
     context.session().irreversible = True

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from types import CellType
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute, jumps
 from autolist.runtime.branching.branches import branch, merge
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import context, journal
+from autolist.runtime.core import buffer, context, journal
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
@@ -41,7 +42,8 @@ def sum_(*args: Any, **options: Any) -> Any:
         return sum(*args, **options)
     iterable, start = contents(args[0]), args[1] if args[1:] else options.get("start", 0)
     has_runs = containers.has_runs(iterable)
-    if has_runs and all(map(_sums_at_once, iterable)):
+    is_numeric = isinstance(start, jax.Array) or numbers.kind_of(start) is not None
+    if has_runs and is_numeric and all(map(_sums_at_once, iterable)):
         for part in containers.settled(iterable):
             start = _plus_segment(start, part) if type(part) is Segment else start + part
         return start
@@ -77,7 +79,7 @@ def _corrected(total: Any, lost: Any) -> Any:
 
 def _sums_at_once(part: Any) -> bool:
     if type(part) not in RUNS:
-        return True
+        return isinstance(part, jax.Array) or numbers.kind_of(part) is not None
     # Inside a loop, going over all the padding each time would be quadratic.
     is_cheap = type(part) is Segment and (
         not context.is_staging() or part.is_known or part.rows <= 256
@@ -92,7 +94,13 @@ def _plus_segment(total: Any, run: Segment) -> Any:
         data = jnp.where(
             run.mask(rows).reshape(-1, *[1] * (data.ndim - 1)), data, jnp.zeros_like(data)
         )
-    return merge(run.length > 0, total + jnp.sum(data, axis=0, dtype=data.dtype), total)
+
+    def added(total: Any) -> Any:
+        # Python's running total has the wider type from its first addition on.
+        like = total + jnp.zeros_like(data, shape=data.shape[1:])
+        return total + buffer.cast(jnp.sum(data, 0, like.dtype), like.dtype, like.weak_type)
+
+    return merge(run.length > 0, distribute.apply(added, total), total)
 
 
 def _precedes(a: Any, b: Any, op: Callable[[Any, Any], Any]) -> Any:

@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.core import buffer, faults
+from autolist.errors import ConversionError
+from autolist.runtime.core import buffer, faults, journal
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.lists import rope
@@ -26,6 +27,9 @@ from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Hidden, Segment
 
 REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
+_LENGTHS_DIFFER = (
+    "these two arrays of traced length differ in length. Index the one that has a single row"
+)
 
 
 def narrowed(run: Segment) -> Segment:
@@ -74,6 +78,8 @@ def as_array(value: Any) -> Any:
         return value.weak()
     if type(value) is Choice:
         return as_one_array(value)
+    if type(value) is Stack:
+        value.refuse()
     if containers.has_runs(value):
         stacked = stack(value)
         return stacked if type(stacked) is not Stack else stacked.refuse()
@@ -174,7 +180,11 @@ def columns(container: Any) -> list[list[Any]]:
     faults.require(
         containers.length(container) > 0, ValueError, "`zip(*xs)` of an empty list has no columns"
     )
-    return [containers.new_list(column) for column in zip(*rows, strict=False)]
+    # Python has tuples here, so `+=` must not change one in place.
+    result = [containers.new_list(column) for column in zip(*rows, strict=False)]
+    for column in result:
+        journal.entangle(column)
+    return result
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -206,18 +216,26 @@ class Stack(Symbolic):
     def size(self) -> Any:
         return self.run.length * int(np.prod(self.shape[1:]))
 
+    def resolved(self) -> Any:
+        return self.run.window(self.run.length)[0] if type(self.run.length) is int else self
+
     def astype(self, dtype: Any) -> Stack:
         return Stack.of(self.run.window(self.run.rows)[0].astype(dtype), self.run.length)
 
-    def _filled(self) -> Any:
+    def _filled(self, rows: int) -> Any:
         """The data, padded with copies of a real row, on which no operation can go wrong."""
-        (data,) = self.run.window(self.run.rows)
+        (data,) = self.run.window(rows)
         mask = self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
         return jnp.where(mask, data, jax.lax.stop_gradient(data[:1]))
 
     def item_at(self, key: Any) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
         if type(first) is slice:
+            picks = [
+                part for part in rest if not (part is None or part is ... or type(part) is slice)
+            ]
+            if len(picks) > 1 and not all(map(indexing.is_integer, picks)):
+                self.refuse()  # NumPy may move their axis to the front.
             data = stack(containers.Parts(rope.sliced([self.run], first)) or [self.run.part(0, 0)])
             if type(data) is not Stack:
                 return data[(slice(None), *rest)]
@@ -227,7 +245,7 @@ class Stack(Symbolic):
         index, size = indexing.as_index(first), self.run.length
         faults.require(size > 0, IndexError, "index into an empty array")
         position = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
-        return self.run.element(position)[tuple(rest)]
+        return self.run.element(position)[None][(0, *rest)]
 
     def reduce(self, name: str, axis: Any = None, **options: Any) -> Any:
         data = self.run.window(self.run.rows)[0]
@@ -249,10 +267,10 @@ class Stack(Symbolic):
 
     def refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise Refusal(
-            f"this would see the padding of {named(self, 'an array')} stacked from a list whose "
+            f"this would see the padding of {named(self, 'an array')} whose "
             "length depends on traced data",
             "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on "
-            "each element before appending",
+            "each element before appending or masking",
         )
 
     def __getattr__(self, name: str) -> Any:
@@ -278,19 +296,17 @@ def elementwise(fn: Any, *args: Any) -> Stack:
     values = [arg.weak() if type(arg) is Number else arg for arg in args]
     for value in values:
         if type(value) is Stack:
-            fits = (
-                value.ndim == first.ndim
-                and value.run.rows == first.run.rows
-                and numbers.same(value.run.length, first.run.length)
-            )
+            fits = value.ndim == first.ndim
+            faults.require(value.run.length == first.run.length, ConversionError, _LENGTHS_DIFFER)
         else:
             fits = (isinstance(value, jax.Array) or numbers.kind_of(value) is not None) and np.ndim(
                 value
             ) < first.ndim
         if not fits:
             first.refuse()
+    rows = min(value.run.rows for value in values if type(value) is Stack)
     return Stack.of(
-        fn(*(value._filled() if type(value) is Stack else value for value in values)),
+        fn(*(value._filled(rows) if type(value) is Stack else value for value in values)),
         first.run.length,
     )
 

@@ -85,7 +85,9 @@ class Inputs:
         self.request = request._replace(
             spec=dataclasses.replace(spec, body=body, test=test, source=source)
         )
-        self.key = (*self._parts, jax.eval_shape(_traced_once_for_each_setting).shape)
+        # `jit` itself does not notice a change of the default generator.
+        generator = jax.config.values["jax_default_prng_impl"]
+        self.key = (*self._parts, generator, jax.eval_shape(_traced_once_for_each_setting).shape)
         del self._copies
 
     def _visit(self, value: Any, is_local: bool) -> Any:

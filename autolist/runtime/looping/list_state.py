@@ -15,7 +15,7 @@ from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.lists import rope
 from autolist.runtime.looping.carry import Iteration, Plan
 from autolist.runtime.looping.state import Peel, Produced, Retrace, Setting, State
-from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric import numbers, numpy_views
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers, segment, sharing, unify
@@ -34,6 +34,7 @@ class _List(State):
         if not parts:
             return False
         form = unify.element_form(parts, policy)
+        numpy_views.note_stored(parts)
         known = self.element
         self.element = form if known is None else self._joined(known, form)
         sharing.note_state(self.element)

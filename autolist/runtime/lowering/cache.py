@@ -62,7 +62,7 @@ def _structure(inputs: Sequence[Any], eqns: Sequence[Any], outputs: Sequence[Any
             for name, value in eqn.params.items()
             if name not in _DERIVATIVE_RULES
         )
-        steps.append((eqn.primitive, atoms(eqn.invars), params))
+        steps.append((eqn.primitive, atoms(eqn.invars), params, eqn.ctx))
         for var in eqn.outvars:
             numbers[var] = len(numbers)
     return tuple(var.aval for var in inputs), tuple(steps), atoms(outputs)

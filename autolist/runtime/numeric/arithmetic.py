@@ -279,6 +279,15 @@ def maximum(a: Any, b: Any) -> Any:
     return numbers.limited(where(b > a, b, a), limit)
 
 
+def as_whole(value: Any, dtype: Any) -> Any:
+    """A scalar as an array of ints, with no rounding on the way and an error if it does not fit."""
+    whole, limits = value if value.kind is int else apply(int, value), np.iinfo(dtype)
+    if value.kind in numbers.PYTHON_KINDS:
+        fits = both(whole >= int(limits.min), whole <= min(int(limits.max), INT64.hi))
+        faults.require(fits, OverflowError, f"a Python integer is out of bounds for {limits.dtype}")
+    return buffer.cast(whole.array(), dtype)
+
+
 def implications(test: Any) -> list[Number]:
     """Ints that are not negative where `test` holds."""
     naturals = test.atom.implies[True] if type(test) is Number else ()
@@ -304,9 +313,23 @@ def assuming(test: Any) -> Iterator[None]:
             atom.span = span
 
 
+def _whole_power(base: Any, exponent: Any) -> Any:
+    """JAX reads only six bits of a traced exponent of ints, and lets a negative one pass."""
+    faults.require(exponent >= 0, TypeError, "integers cannot be raised to negative powers")
+    base = base**1
+    result, bits = lax.full_like(base, 1), exponent.array()
+    for bit in range(int(max(min(exponent.span.hi, INT64.hi), 0)).bit_length()):
+        with buffer.precision(bits.dtype):
+            is_set = (bits >> bit) & 1 == 1
+        result, base = lax.select(is_set, result * base, result), base * base
+    return result
+
+
 def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number, Any], Any]:
     def method(self: Number, other: Any) -> Any:
         if isinstance(other, jax.Array):
+            if reflected and op is operator.pow and self.kind is int and other.dtype.kind in "iub":
+                return _whole_power(other, self)
             # An exponent stays an int, as the derivative of `x ** 0.0` is NaN at 0.
             mine = self.weak(None if reflected and op is operator.pow else other)
             return op(other, mine) if reflected else op(mine, other)

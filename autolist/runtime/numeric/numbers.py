@@ -10,6 +10,8 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
+from abc import ABCMeta
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -18,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, context, faults
+from autolist.runtime.core import buffer, context, faults, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Numeric
 from autolist.runtime.numeric import numpy_views, wide
@@ -183,6 +185,14 @@ class Number(Numeric):
         )
         context.note("index checks are made before compiling")
         return True
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance` in the user's unconverted code, such as an operator method."""
+        frame = sys._getframe(1)
+        if frame.f_code is ABCMeta.__instancecheck__.__code__ and frame.f_back is not None:
+            frame = frame.f_back
+        return type(sample(self)) if trust.is_user_frame(frame) else Number
 
     def _refuse(self, *args: Any) -> NoReturn:
         origin = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,16 @@ def note_base(array: Any) -> None:
     session.numpy_bases[id(array)] = array
     if not context.is_staging():
         note_copy(object())
+
+
+def note_stored(elements: Iterable[Any]) -> None:
+    """A staged list has copies of the NumPy arrays in these."""
+    for element in elements:
+        if type(element) is np.ndarray:
+            note_base(element)
+            note_copy(object())
+        elif type(element) in (tuple, list, dict):
+            note_stored(element.values() if type(element) is dict else element)
 
 
 def note_copy(array: Any) -> Any:

@@ -5,8 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+
+from autolist.runtime.core import reach
+from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.numeric.numbers import span_of
+from autolist.runtime.numeric.numbers import kind_of, span_of
 
 
 class Choice(Symbolic):
@@ -21,6 +26,8 @@ class Choice(Symbolic):
 
     def __init__(self, tag: Any, options: Sequence[Any]) -> None:
         self._tag, self._options = tag, list(options)
+        if here.session is not None:
+            here.session.has_choices = True
 
     def __repr__(self) -> str:
         return f"<one of {len(self._options)} values>"
@@ -30,3 +37,24 @@ def alternatives(choice: Choice) -> list[tuple[int, Any]]:
     """The options that are still possible, with their tags."""
     span = span_of(choice._tag)
     return [(tag, option) for tag, option in enumerate(choice._options) if tag in span]
+
+
+def is_of_several_sorts(value: Any) -> bool:
+    """Whether `value` is a choice that arithmetic alone would not get past."""
+    return type(value) is Choice and not all(
+        isinstance(option, jax.Array) or kind_of(option) for option in value._options
+    )
+
+
+def inspected(what: str) -> Refusal:
+    return Refusal(
+        f"{what} runs unconverted, and may apply `is` or `isinstance` to a value whose type "
+        "depends on traced data",
+        "Do that test in an ordinary function or method, or keep a flag beside the value",
+    )
+
+
+def require_uninspected(kind: type, name: str, value: Any) -> None:
+    """Call before `value` becomes an attribute of a `kind`."""
+    if is_of_several_sorts(value) and name in reach.inspected_by_operators(kind):
+        raise inspected(f"an operator method of {kind.__name__} that reads `{name}`")

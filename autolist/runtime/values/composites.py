@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from autolist.runtime.core import journal, nodes
-from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers, segment
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.choice import Choice, require_uninspected
 from autolist.runtime.values.forms import Form, Leaf, Scalar, Tensor
 from autolist.runtime.values.segment import Segment
 
@@ -89,10 +89,14 @@ class Node(Form):
         ]
 
     def build(self, leaves: Iterator[Any]) -> Any:
-        value = self.layout.build([child.build(leaves) for child in self.children])
+        children = [child.build(leaves) for child in self.children]
+        if self.layout.family == "object":
+            for name, child in zip(self.layout.detail, children, strict=True):
+                require_uninspected(self.layout.kind, name, child)
+        value = self.layout.build(children)
         if self.aliased:
             journal.entangle(value)
-        return value
+        return value.resolved() if isinstance(value, Symbolic) else value
 
 
 @dataclasses.dataclass(frozen=True)

@@ -215,8 +215,8 @@ class Tensor(Leaf):
             is_coarse = other.kind is int or self.dtype.itemsize < 4
             if is_coarse and not other.is_literal and _rank(self.dtype) > 0:
                 return None
-            if other.kind is int and not other.span <= safe_ints(self.dtype):
-                return None
+            if other.kind is int and safe_ints(self.dtype) != ANY:
+                return None  # Arithmetic on it would wrap around.
             dtype = jax.dtypes.canonicalize_dtype(other.kind)
             other, promoted = Tensor((), dtype, weak=other.kind is not bool), True
         elif isinstance(other, Scalar):

@@ -20,6 +20,7 @@ import numpy as np
 from autolist.runtime.core import journal, nodes, ownership, reach, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.values import choice
 
 _MUTATORS = frozenset(
     """append appendleft extend insert pop popleft popitem remove clear update setdefault add
@@ -218,10 +219,16 @@ class Survey:
             reach.has_instruction(code, *stores) for code in self._code
         )
 
+    def require_uninspected(self) -> None:
+        asking = [code for code in self._code if reach.inspects(code)]
+        if asking and any(map(choice.is_of_several_sorts, self._seen.values())):
+            raise choice.inspected(f"`{asking[0].co_qualname}`")
+
     def run(self, what: str, call: Callable[[], T]) -> T:
         """`call()`, or a refusal if it has effects."""
         if self.suspect is not None:
             raise may_have_effects(f"{what} ({self.suspect})")
+        self.require_uninspected()
         owners = (*self._containers, *self._objects)
         before = [(slot, slot.read()) for owner in owners for slot in self._slots(owner)]
         try:

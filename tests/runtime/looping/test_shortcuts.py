@@ -139,3 +139,17 @@ def test_results_that_python_would_share_are_known_to():
     converted = warmed(run, XS, False)
     with pytest.raises(autolist.ConversionError, match="`hs` holds this array"):
         converted(XS, True)
+
+
+def test_a_changed_way_of_drawing_is_seen():
+    def walk(total):
+        for i in range(12):
+            total += jax.random.normal(jax.random.key(i), (2,))
+        return total
+
+    converted, start = autolist.convert(walk), jnp.zeros(2)
+    for _ in range(3):
+        converted(start)
+    for setting in jax.threefry_partitionable(False), jax.default_prng_impl("rbg"):
+        with setting:
+            assert jnp.allclose(converted(start), walk(start), atol=1e-4)
