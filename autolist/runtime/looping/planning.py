@@ -17,7 +17,7 @@ from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.looping import sources
+from autolist.runtime.looping import limits, sources
 from autolist.runtime.looping.carry import Carried, Iteration, index_dtype
 from autolist.runtime.looping.list_state import Buffer, state_for
 from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request
@@ -34,7 +34,8 @@ from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.transport import Substitution
 
 _MOST_TRACES = 24
-_UNBOUNDED = 2**62
+#: A limit that rests on spans which the last one narrowed could shrink for ever.
+_MOST_LIMITS = 4
 _EVERY_EXIT = frozenset(Exit)
 
 
@@ -78,6 +79,7 @@ class Planner:
         self.is_counted = False
         #: A bound on the iterations that the loop's own condition sets, as `i < 100 and ...` does.
         self.limit: int | None = None
+        self.limits_tried = 0
         self.fault_width = 0
         #: Inside `shard_map`, the mesh axes over which the trip count differs, and the faults.
         self.varying: frozenset[Any] = frozenset()
@@ -92,8 +94,8 @@ class Planner:
 
     @property
     def most(self) -> int:
-        most: int = _UNBOUNDED if self.count is None else span_of(self.count).hi
-        return min(most, self.limit or _UNBOUNDED)
+        most: int = limits.UNBOUNDED if self.count is None else span_of(self.count).hi
+        return min(most, self.limit or limits.UNBOUNDED)
 
     @property
     def bound(self) -> int | None:
@@ -129,6 +131,8 @@ class Planner:
             self._replace_states()
             if not self.changed:
                 self._count_statically()
+            if self._has_found_its_bound():
+                self.states = {}  # Their lists were planned for a capacity.
             if not self.changed:
                 self._count_rows()
             if not self.changed and context.session().array_writes > writes:
@@ -140,6 +144,12 @@ class Planner:
             "Give it the same structure, shape and dtype in every iteration",
             where=self.spec.where,
         )
+
+    def _has_found_its_bound(self) -> bool:
+        setting, bound = self.setting, self.bound
+        if bound is None or setting.bound is not None or not setting.needs_capacity:
+            return False
+        return self.is_counted or self.limits_tried == 1 and bound < setting.capacity()
 
     def _replace_states(self) -> None:
         for key, state in self.states.items():
@@ -306,8 +316,7 @@ class Planner:
         elif self.fault_width and not self.changed and region.fault[0] is self.trace.faults_in[0]:
             self.fault_width = 0
             self.changed.append("the run-time checks")
-        if self.is_dynamic and (limit := self._limit_in(go)) != self.limit:
-            self.limit = limit
+        if self.is_dynamic and self._learn_limit():
             self.changed.append("the loop's condition")
             return
         if go is False and not self.is_counted:
@@ -320,17 +329,17 @@ class Planner:
             self.stops = True
             self.changed.append("the loop's condition")
 
-    def _limit_in(self, go: Any) -> int | None:
-        limits, index = [], self.trace.index_atom
-        for natural in arithmetic.implications(go):
-            if (factor := natural.terms.get(index, 0)) < 0:
-                rest = Number(
-                    int,
-                    {atom: n for atom, n in natural.terms.items() if atom is not index},
-                    natural.const,
-                )
-                limits += [max(rest.span.hi // -factor + 2, 2)] if rest.span.hi < 2**62 else []
-        return min(limits, default=None)
+    def _learn_limit(self) -> bool:
+        if self.changed and self.limit is not None:
+            return False
+        # A capacity is the better guide to a list's length than a worst case of nested loops.
+        counters = self.carried if here.options.capacity is None else ()
+        limit = limits.most_iterations(self.trace.go, self.trace.index_atom, counters)
+        is_within = limit is not None and self.limit is not None and limit < self.limit
+        if limit == self.limit or is_within and self.limits_tried >= _MOST_LIMITS:
+            return False
+        self.limit, self.limits_tried = limit, self.limits_tried + 1
+        return True
 
     def _outputs(self, region: Region) -> list[Any]:
         carry = [item.output() for item in self.carried if item.placeholder is not None]
@@ -354,8 +363,8 @@ class Planner:
             if axes(output) - axes(item.placeholder):
                 item.plan.varying |= axes(output)
                 self.changed.append("the state")
-        limits = [x.array() for x in (self.request.go, self.count) if type(x) is Number]
-        learnt = self.varying | axes(*go, *limits), self.faults_vary | axes(*fault)
+        tests = [x.array() for x in (self.request.go, self.count) if type(x) is Number]
+        learnt = self.varying | axes(*go, *tests), self.faults_vary | axes(*fault)
         if learnt != (self.varying, self.faults_vary):
             self.varying, self.faults_vary = learnt
             self.changed.append("the loop's condition")

@@ -26,8 +26,9 @@ from autolist.runtime.values.composites import Constant, Either, Node, Run
 from autolist.runtime.values.forms import Form, Policy
 from autolist.runtime.values.segment import RUNS
 
-#: Stands in for a missing capacity until it is sure that one is needed.
-_PROVISIONAL_CAPACITY = 16
+#: Stands in for a missing capacity until it is sure that one is needed. It is large so that a
+#: test such as `len(out) < n` is not settled by it, and can give the loop a bound.
+_PROVISIONAL_CAPACITY = 2**20
 
 
 class Peel(Abandon):
@@ -54,10 +55,10 @@ class Setting:
     #: The JAX trace in which the loop stands.
     trace: Any = dataclasses.field(default_factory=lambda: core.find_top_trace(()))
 
-    def capacity(self) -> int:
+    def capacity(self, provisional: int = _PROVISIONAL_CAPACITY) -> int:
         self.needs_capacity = True
         capacity = here.options.capacity
-        return _PROVISIONAL_CAPACITY if capacity is None else capacity
+        return provisional if capacity is None else capacity
 
 
 class Produced(NamedTuple):
@@ -190,7 +191,7 @@ class State:
         if growth <= 0 or old._with_room(old._room + 1)._room == old._room:
             return 0
         if self.setting.bound is None:
-            return self.setting.capacity()
+            return self.setting.capacity(provisional=16)  # These rows may be allocated at once.
         return max(old._room + growth * self.setting.bound, here.options.capacity or 0)
 
     def _give_way(self) -> bool:

@@ -211,7 +211,7 @@ def both(a: Any, b: Any) -> Any:
     result = derived(
         bool, ANY, operator.and_, [a, b], lambda x, y: lax.bitwise_and(x.array(), y.array())
     )
-    result.atom.conjuncts = (*numbers.static_conjuncts(a), *numbers.static_conjuncts(b))
+    result.atom.conjuncts = (*numbers.conjuncts(a), *numbers.conjuncts(b))
     result.atom.implies = ((), [*a.atom.implies[True], *b.atom.implies[True]])
     return result
 

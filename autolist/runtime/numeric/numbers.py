@@ -352,9 +352,9 @@ def derived(
     return Number.of(level.add(Atom(kind, span, None, level, recipe)))
 
 
-def static_conjuncts(test: Number) -> tuple[Number, ...]:
-    """Static conditions that hold wherever `test` does."""
-    return (test,) if test.is_static else test.atom.conjuncts
+def conjuncts(test: Number) -> tuple[Number, ...]:
+    """Conditions that hold wherever `test` does."""
+    return test.atom.conjuncts or (test,)
 
 
 def _remembered(key: Any, compute: Callable[[], Any]) -> Any:
@@ -377,8 +377,10 @@ def _guards(level: Level) -> tuple[Any, ...]:
     for region in context.regions():
         if region.level is level:
             break
-        tests = () if region.predicate is None else static_conjuncts(region.predicate)
-        guards += [test for test in tests if deepest_level([test]).depth <= level.depth]
+        tests = () if region.predicate is None else conjuncts(region.predicate)
+        guards += [
+            test for test in tests if test.is_static and deepest_level([test]).depth <= level.depth
+        ]
     return tuple(guards)
 
 
