@@ -76,12 +76,12 @@ def test_list_changed_by_its_loop(xs, fixed):
     queue, i = [x for x in xs], 0
     if fixed:
         while i < len(queue):
-            queue[-1] = queue[-1] + queue[i]
+            queue[0] = queue[0] + queue[-1 - i]
             i += 1
     else:
-        for _, x in enumerate(queue):
-            queue[-1] = queue[-1] + x
-    return queue[-1]
+        for x in reversed(queue):
+            queue[0] = queue[0] + x
+    return queue[0]
 
 
 @refused("differ in type.*one shape and dtype")

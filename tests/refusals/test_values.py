@@ -145,13 +145,14 @@ def test_while_on_an_outer_index(xs, fixed):
     total = 0.0
     for i in range(12):
         if fixed:
-            for j in range(i):
-                total += xs[j]
+            for shift in range(4):
+                if i >> shift:
+                    total += xs[i >> shift]
         else:
-            j = 0
-            while j < i:
+            j = i
+            while j:
                 total += xs[j]
-                j += 1
+                j >>= 1
     return total
 
 
@@ -386,3 +387,26 @@ def test_result_whose_structure_the_data_decides():
     with pytest.raises(Exception, match="a result is None.*same type and shape on every path"):
         run_under_jit(found, False)
     assert run_under_jit(found, True).tolist() == [0, 0]
+
+
+class Ceiling:
+    def __init__(self):
+        self.top = None
+
+    def is_set(self):
+        return self.top is not None
+
+
+class ComparedCeiling(Ceiling):
+    def __gt__(self, other):
+        return self.is_set()
+
+
+@refused("runs unconverted, and may apply `is`.*ordinary function or method")
+def test_operator_that_asks_what_a_value_is(xs, fixed):
+    ceiling, count = Ceiling() if fixed else ComparedCeiling(), 0
+    for x in xs:
+        if x > 3:
+            ceiling.top = x
+        count += ceiling.is_set() if fixed else ceiling > 0
+    return count

@@ -1,10 +1,13 @@
 """Ordinary programs that were once refused, or left as Python loops."""
 
+import collections
+import itertools
 import math
 from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import autolist
@@ -24,6 +27,143 @@ def list_started_afresh_on_a_condition(xs):
         else:
             run.append(x)
     return totals
+
+
+@staged
+def sorted_by_a_traced_key(xs):
+    points, order = [xs[0], xs[1], xs[2]], [0, 1, 2]
+    for x in xs:
+        points.sort(key=lambda point: point * point)
+        order.sort(key=lambda i: abs(xs[i] - x))
+        points[-1] = x * order[0]
+    return points, order
+
+
+@staged
+def tuples_compared_in_a_while(xs):
+    items, out, i = list(xs), [], 0
+    while i < len(items):
+        is_pair = i + 1 < len(items) and (items[i], items[i + 1]) == (xs[0], xs[1])
+        out.append(items[i])
+        i += 2 if is_pair else 1
+    return out
+
+
+@staged
+def deque_of_a_filter(xs):
+    queue = collections.deque(i for i in range(len(xs)) if xs[i] < 0)
+    return queue.popleft(), len(queue)
+
+
+@staged
+def array_as_python_numbers(xs, ks):
+    total = 0
+    for x, (a, b) in zip(xs.tolist(), ks.reshape(-1, 2).tolist() * 2, strict=True):
+        total += x * (a * 2**40 + b) / 2**40
+    return total
+
+
+@staged
+def numpy_array_of_the_counter(xs):
+    point = xs[:2]
+    for i, x in enumerate(xs):
+        cos, sin = math.cos(i / 7), math.sin(i / 7)
+        point = np.array([[cos, -sin], [sin, cos]]).T @ point + x * np.mean([i, 2], axis=0)
+    return point
+
+
+@staged
+def list_cut_back_on_a_condition(xs):
+    recent, totals = [], []
+    for x in xs:
+        if x > 0:
+            recent.append(x)
+            recent = recent[-3:]
+        totals.append(sum(recent))
+    return totals, recent
+
+
+@staged
+def list_changed_under_its_enumerate(xs):
+    bins = []
+    for size in abs(xs) / 4:
+        for k, used in enumerate(bins):
+            if used + size <= 1:
+                bins[k] += size
+                break
+        else:
+            bins.append(size)
+    return bins
+
+
+@staged
+def list_grown_under_its_zip(xs):
+    queue = [x for x in xs if x < 0]
+    pairs = zip(queue, range(9), strict=False)
+    for x, i in pairs:
+        if i % 2:
+            queue.append(x + i)
+    return queue
+
+
+@staged
+def buckets(xs, ks):
+    groups, sizes = [[] for _ in range(3)], []
+    first = groups[0]
+    for x, k in zip(xs, ks, strict=True):
+        groups[k % 3].append(x)
+        if len(groups[-(k % 2)]) > 2:
+            groups[-(k % 2)].pop()
+        sizes.append(len(first))
+    return groups, sizes
+
+
+@staged
+def dict_entry_picked_by_a_counter(xs):
+    season = dict.fromkeys(range(1, 5), 0.0)
+    for t, x in enumerate(xs):
+        season[t % 4 + 1] += x
+    return season
+
+
+@staged
+def inner_while_on_python_ints(xs):
+    total, j, visited = 0.0, 0, []
+    for i in range(12):
+        k, bits = i, 0
+        while k:
+            bits += k & 1
+            k >>= 1
+        bit = 8
+        while j & bit:
+            j ^= bit
+            bit >>= 1
+        j ^= bit
+        total += bits * xs[j % 12]
+        visited.append(j)
+    return total, visited, jnp.zeros(bits)
+
+
+@staged
+def inner_while_up_to_the_outer_index(xs):
+    out = []
+    for i in range(12):
+        j, total = 0, 0.0
+        while j < i:
+            total += xs[j] * 0.9**j
+            j += 1
+        out.append(total)
+    return jnp.cumsum(jnp.array(out))
+
+
+@staged
+def product_and_pairwise(xs):
+    total = 0.0
+    for i, x, j in itertools.product(range(3, 0, -1), xs, range(2)):
+        total = 0.9 * total + (i - j) * x
+    for i, j in itertools.product(range(4), repeat=2):
+        total = 0.9 * total + xs[i] * xs[3 * j]
+    return total, [b - a for a, b in itertools.pairwise(xs)]
 
 
 @staged
@@ -273,6 +413,39 @@ def test_rows_are_swapped_through_lists_of_indices():
         return rows
 
     assert rotated(jnp.arange(12)).tolist() == [*range(1, 12), 0]
+
+
+def table_of_equal_rows(xs):
+    table = [[0.0] * len(xs) for _ in range(len(xs))]
+    for i in range(1, len(xs)):
+        for j in range(1, len(xs)):
+            table[i][j] = max(table[i - 1][j], table[i][j - 1]) + xs[i] * xs[j]
+    return table[-1][-1]
+
+
+@pytest.mark.parametrize("fn", [table_of_equal_rows, product_and_pairwise])
+def test_program_does_not_grow_with_the_data(fn):
+    traced = jax.make_jaxpr(autolist.convert(fn, strict=True))
+    assert equations(traced(jnp.ones(40))) == equations(traced(jnp.ones(60)))
+
+
+def test_list_that_is_cut_back_needs_no_capacity():
+    xs = jnp.arange(40.0)
+    _, recent = jax.jit(autolist.convert(list_cut_back_on_a_condition, strict=True))(xs)
+    assert list(recent) == [37, 38, 39]
+
+
+def test_power_of_the_counter_bounds_a_differentiated_loop():
+    def doubling(x):
+        total = 0.0
+        for i in range(1, 10):
+            total += sum(x / k for k in range(1, 2**i))
+            if total > 20:
+                break
+        return total
+
+    slope = jax.jit(jax.grad(autolist.convert(doubling, strict=True)))(1.0)
+    np.testing.assert_allclose(slope, jax.grad(doubling)(1.0), rtol=1e-5)
 
 
 @cases(STAGED)

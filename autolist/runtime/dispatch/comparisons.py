@@ -78,7 +78,7 @@ def _same_item(a: Any, b: Any) -> Any:
 
 
 def _equal(a: Any, b: Any) -> Any:
-    if not (_is_sequence(a) and _is_sequence(b)) or not escape.is_unknown((a, b)):
+    if not (_is_sequence(a) and _is_sequence(b)) or not escape.compares_unknown((a, b)):
         escape.expose(a, b)
         return a == b
     a, b = contents(a), contents(b)
@@ -120,7 +120,7 @@ def _within(item: Any, container: Any) -> Any:
     if (
         is_small_table
         or type(container) is Each
-        or (is_searched and escape.is_unknown((item, container)))
+        or (is_searched and escape.compares_unknown((item, container)))
     ):
         return reductions.exists(
             tuple(container) if is_small_table else container, lambda other: _same_item(other, item)

@@ -53,6 +53,12 @@ def is_unknown(value: Any) -> bool:
     return any(isinstance(part, jax.core.Tracer | Symbolic) for part in everything_in(value))
 
 
+def compares_unknown(value: Any) -> bool:
+    """Whether comparing parts of `value` may be traced, as under a trace it is for any array."""
+    arrays = jax.core.Tracer if context.is_direct() else jax.Array
+    return any(isinstance(part, (arrays, Symbolic)) for part in everything_in(value))
+
+
 def rewrite(value: Any, convert: Callable[[Any], Any], in_place: bool = False) -> Any:
     """`value` with `convert` applied at every level. Containers that this changes are copied."""
     return _rewritten(value, convert, in_place, {})

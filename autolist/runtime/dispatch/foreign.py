@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
 
@@ -178,18 +177,35 @@ def _on_host(fn: Any) -> Function:
             return like_numpy.call(
                 fn, [like_numpy.of(x) if isinstance(x, jax.Array) else x for x in args]
             )
-        if Number not in map(type, args) or is_operator:
+        if is_operator:
             return fn(*args, **kwargs)
-        if is_math and not kwargs:
+        if Number not in map(type, args):
+            try:
+                return fn(*args, **kwargs)
+            except Refusal:  # There may be numbers deeper down, as in `np.array([i, 1])`.
+                kinds = set(map(type, escape.everything_in((args, kwargs))))
+                if Number not in kinds or any(issubclass(kind, Iterator) for kind in kinds):
+                    raise
+        elif is_math and not kwargs:
             return arithmetic.apply(fn, *args)
-        if not all(map(numbers.is_static, args)):
-            raise Refusal(
-                f"`{fn.__name__}` is applied to a number that depends on traced data",
-                "Use the matching function of `jax.numpy`",
-            )
-        return numbers.on_host(functools.partial(fn, **kwargs), args)
+        return _left_to_the_host(fn, args, kwargs)
 
     return run
+
+
+def _left_to_the_host(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    leaves, structure = jax.tree.flatten((args, kwargs))
+    if not all(map(numbers.is_static, leaves)):
+        raise Refusal(
+            f"`{fn.__name__}` is applied to a number that depends on traced data",
+            "Use the matching function of `jax.numpy`",
+        )
+
+    def replayed(*values: Any) -> Any:
+        args, kwargs = jax.tree.unflatten(structure, values)
+        return fn(*args, **kwargs)
+
+    return numbers.on_host(replayed, leaves)
 
 
 def unknown(fn: Any, what: str | None = None) -> Function:

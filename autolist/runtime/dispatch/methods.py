@@ -14,7 +14,7 @@ from jax import lax
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, journal, trust
 from autolist.runtime.dispatch import calls, comparisons, comprehensions, escape, text
-from autolist.runtime.dispatch.comprehensions import iterate
+from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.dispatch.overloads import converted, python_number, sorted_
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
@@ -54,17 +54,15 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
         name in ("index", "count")
         and len(args) == 1
         and not context.is_direct()
-        and escape.is_unknown((owner, args))
+        and escape.compares_unknown((owner, args))
     ):
         return (comparisons.position_of if name == "index" else comparisons.occurrences)(
             owner, args[0]
         )
-    is_unknown = (
-        not context.is_direct() and name in ("sort", "remove") and escape.is_unknown((owner, args))
-    )
-    if is_unknown and name == "sort" and not args:
+    is_traced = name in ("sort", "remove") and not context.is_direct()
+    if is_traced and name == "sort" and not args:
         return containers.install(owner, sorted_(sorted, owner, **options))
-    if is_unknown and len(args) == 1:
+    if is_traced and name == "remove" and len(args) == 1 and escape.compares_unknown((owner, args)):
         rope.pop(owner, comparisons.position_of(owner, args[0]))
         return None
     if name == "insert" and (is_staged or any(map(indexing.is_symbolic, args[:1]))):
@@ -107,6 +105,8 @@ def _immutable_method(method: Any, owner: Any) -> Function | None:
     if isinstance(owner, jax.core.Tracer) and trust.name_of(method) == "item":
         array = lax.stop_gradient(owner)
         return lambda *at: python_number(array.reshape(-1)[at[0]] if len(at) == 1 else array[at])
+    if isinstance(owner, jax.core.Tracer) and trust.name_of(method) == "tolist":
+        return lambda: _python_numbers(lax.stop_gradient(owner))
     if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
         return method
     if type(method) is types.MethodType:
@@ -128,6 +128,13 @@ def _immutable_method(method: Any, owner: Any) -> Function | None:
         if isinstance(owner, str | bytes | tuple | int | float | complex | frozenset | range)
         else None
     )
+
+
+def _python_numbers(array: Any) -> Any:
+    """`array.tolist()`."""
+    if not array.ndim:
+        return python_number(array)
+    return comprehensions.list_(Each(array, _python_numbers))
 
 
 def _set_plainly(owner: Any, method: Any, name: str, value: Any) -> None:

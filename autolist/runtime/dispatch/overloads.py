@@ -35,7 +35,7 @@ from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
 from autolist.runtime.lists import stacking
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.looping import screening, sources
+from autolist.runtime.looping import loops, screening, sources
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.numbers import Number, NumpyKind
 from autolist.runtime.values import containers
@@ -197,9 +197,7 @@ def _list(_: Any, *args: Any, **options: Any) -> Any:
     deque,
     collections.OrderedDict,
     functools.reduce,
-    itertools.product,
     itertools.chain,
-    itertools.pairwise,
     itertools.combinations,
     itertools.zip_longest,
     itertools.islice,
@@ -212,7 +210,7 @@ def _consumer(original: Any, *args: Any, **options: Any) -> Any:
         original is deque
         and len(args) == 1
         and not options
-        and containers.has_runs(contents(args[0]))
+        and (type(args[0]) is Each or containers.has_runs(contents(args[0])))
     ):
         queue: deque[Any] = deque()
         containers.install(queue, list_(args[0]))
@@ -221,6 +219,23 @@ def _consumer(original: Any, *args: Any, **options: Any) -> Any:
         args = tuple(map(comprehensions.star if original is tuple else iterate, args))
     result = original(*args, **options)
     return screening.made_here(result) if isinstance(result, Iterator) else result
+
+
+@overloads(itertools.product, itertools.pairwise)
+def _tuples(original: Any, *args: Any, **options: Any) -> Any:
+    # Only what cannot change meanwhile, as Python takes its items early.
+    found = [sources.of(arg) for arg in args if isinstance(arg, range | jax.Array)]
+    parts = [source for source in found if source is not None]
+    source: sources.Source | None = None
+    if len(parts) == len(args) and original is itertools.product:
+        repeat = options.get("repeat", 1)
+        if options.keys() <= {"repeat"} and type(repeat) is int:
+            source = sources.Product(parts * repeat)
+    elif len(parts) == len(args) == 1 and not options:
+        source = sources.Pairs(parts[0])
+    if source is None or source.count <= loops.SHORT:
+        return _consumer(original, *args, **options)
+    return sources.Cursor(source)
 
 
 @overloads(sum)

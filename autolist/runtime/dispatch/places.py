@@ -32,6 +32,7 @@ _OPERATORS = {
 _IN_PLACE = {symbol: getattr(operator, f"i{name}") for symbol, name in _OPERATORS.items()}
 _IMMUTABLE = frozenset([int, float, bool, str, tuple, complex, bytes, Number])
 _DELETE: Any = object()
+_FEW_KEYS = 32
 
 
 class _Step:
@@ -130,6 +131,9 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     kind = type(target)
     if kind is Choice or type(key) is Choice:
         distribute.apply(lambda option, at: _set_item(step.holding(option), at, value), target, key)
+    elif kind is dict and value is not _DELETE and (keys := _possible_keys(target, key)):
+        choice = Choice(key - keys.start, keys)
+        distribute.over(choice, lambda known: _set_item(step, known, value))
     elif kind in (list, dict) and _written_through(step, _set_item, key, value):
         return
     elif kind is dict or (kind is list and type(key) is int and not containers.has_runs(target)):
@@ -155,6 +159,14 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
         foreign.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
             target, key, value
         )
+
+
+def _possible_keys(table: dict[Any, Any], key: Any) -> range | None:
+    """The few values that a symbolic int can take, as in `table[i % 4]`, if all are keys."""
+    if type(key) is not Number or key.kind is not int or key.span.hi - key.span.lo >= _FEW_KEYS:
+        return None
+    keys = range(key.span.lo, key.span.hi + 1)
+    return keys if all(known in table for known in keys) else None
 
 
 def _before_numpy_change(target: Any, *values: Any) -> None:

@@ -19,6 +19,7 @@ from autolist.runtime.numeric.indexing import checked_index
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY, Span
 from autolist.runtime.values import containers, segment, sharing, unify
+from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.composites import Constant, Either
 from autolist.runtime.values.containers import Parts, has_runs, install, new_list
 from autolist.runtime.values.forms import Form, Policy
@@ -72,6 +73,8 @@ def _element(group: Any, index: Any) -> Any:
             return group[min(max(index, 0), len(group) - 1) if type(index) is int else 0]
         if index.is_static and (found := _look_up(group, index)) is not None:
             return found
+        if _are_buckets(group):
+            return Choice(index, group)
         group = segment.from_elements(group, _form_for_reading(group, index))
     value = group.element(index)
     if not group.form.is_mutable:
@@ -79,6 +82,13 @@ def _element(group: Any, index: Any) -> Any:
     if type(index) is int and _may_hand_out(group):
         return group.opened.setdefault(group.position(index), value)
     return borrowed(value)
+
+
+def _are_buckets(values: list[Any]) -> bool:
+    """A few lists that are filled one by one, as by `groups[k].append(x)`, stay themselves."""
+    if len(values) > _SHORT or any(type(value) is not list for value in values):
+        return False
+    return any(span_of(containers.length(value)).lo == 0 for value in values)
 
 
 def _may_hand_out(run: Segment) -> bool:

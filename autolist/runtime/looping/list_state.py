@@ -17,7 +17,7 @@ from autolist.runtime.looping.carry import Iteration, Plan
 from autolist.runtime.looping.state import Peel, Produced, Retrace, Setting, State
 from autolist.runtime.numeric import numbers, numpy_views
 from autolist.runtime.numeric.numbers import span_of
-from autolist.runtime.numeric.spans import Span
+from autolist.runtime.numeric.spans import ANY, Span
 from autolist.runtime.values import containers, segment, sharing, unify
 from autolist.runtime.values.composites import Rows
 from autolist.runtime.values.forms import Form, Policy, Scalar, Tensor
@@ -243,6 +243,9 @@ class Buffer(_List):
             return Rows(self.element, self.final_length + 1)
         if capped:
             return Rows(self.element, max(capped) + 1, capped=True)
+        longest = (self.plans[1].total or ANY).hi if growth > 2**30 else ANY.hi
+        if not self.capped and longest < 2**30:  # As when it is cut back, by `xs = xs[-4:]`.
+            start, growth = max(start, longest), 0
         if self.capped or (growth and (bound is None or growth > 2**30)):
             return Rows(self.element, self.setting.capacity() + 1, capped=True)
         # Reusing the size of an enclosing loop's buffer keeps the writes in place.

@@ -19,7 +19,6 @@ from autolist.runtime.branching.jumps import CONTINUE, Jump
 from autolist.runtime.core import context, hooks, journal
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, Refusal, because_of, user_location
-from autolist.runtime.lists import rope
 from autolist.runtime.looping import report, screening, sources, staged_loop
 from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import Raises
@@ -56,29 +55,28 @@ def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None)
     try:
         jump = _Run(Spec(user_location(), body, cursor, has_else=orelse is not None)).through()
     except ChangesItsList as refusal:
-        if refusal.spec.source is not cursor or type(source) is not sources.Listed:
+        if refusal.spec.source is not cursor or not _follows_changes(cursor):
             raise
-        jump = _by_index(source.container, cursor.cursors[0].position, body)
+        jump = _by_index(cursor, 0, body)
     return _finish(jump, orelse)
 
 
-def _by_index(container: Any, start: Any, body: Callable[[Any], Any]) -> Jump | None:
-    """A `for` over a list whose length it changes, as the `while` loop that it is."""
+def _by_index(source: sources.Source, start: Any, body: Callable[[Any], Any]) -> Jump | None:
+    """A `for` over a list that it changes, as the `while` loop that it is."""
     position = CellType(start)
 
     def step() -> Any:
         index = position.cell_contents
         journal.assign(journal.Variable(position, "the position in the list"), index + 1)
-        return _watching(body, rope.get(container, index))
+        return _watching(body, source.item(index, sources.read_row))
 
-    return _Run(
-        Spec(
-            user_location(),
-            step,
-            test=lambda: position.cell_contents < containers.length(container),
-            has_else=True,
-        )
-    ).through()
+    def has_more() -> Any:
+        return position.cell_contents < source.count
+
+    jump = _Run(Spec(user_location(), step, test=has_more, has_else=True)).through()
+    if isinstance(source, sources.Lazy):
+        source.skip(position.cell_contents)
+    return jump
 
 
 def while_(test: Block, body: Block, orelse: Block | None = None) -> Any:
@@ -127,7 +125,9 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
                 containers.has_runs(items) or (position > 2 * size + SHORT and context.is_staging())
             ):
                 return unless(
-                    jump, functools.partial(_by_index, items, position + 1, body), like=body
+                    jump,
+                    functools.partial(_by_index, sources.Listed(items), position + 1, body),
+                    like=body,
                 )
             if jump is not None and not is_container and not screening.is_finite(items):
                 raise Refusal(
@@ -143,8 +143,11 @@ def _iteration(body: Callable[[Any], Any], item: Any) -> Any:
     return jumps.absorb(_watching(body, item), Exit.CONTINUE)
 
 
-def _is_on_list(spec: Spec) -> bool:
-    return type(spec.source) is sources.Cursor and type(spec.source.source) is sources.Listed
+def _follows_changes(source: sources.Lazy | None) -> bool:
+    """Whether its count and items are always those of its lists as they now are."""
+    if type(source) is sources.Zip:
+        return not source.strict and all(map(_follows_changes, source.parts))
+    return type(source) is sources.Cursor and type(source.source) in (sources.Listed, sources.Range)
 
 
 def _is_jit_disabled() -> bool:
@@ -301,7 +304,11 @@ class _Run:
                 return self._try(count, go, must)
             self.stop, self.next_try = None, _NEVER
         except Refusal as refusal:
-            if isinstance(refusal, ChangesItsList) and refusal.spec is spec and _is_on_list(spec):
+            if (
+                isinstance(refusal, ChangesItsList)
+                and refusal.spec is spec
+                and _follows_changes(spec.source)
+            ):
                 raise
             if must and self.peels < _MOST_PEELS and is_genuine(refusal.__cause__):
                 # By itself and under its condition, the iteration raises only if it runs.

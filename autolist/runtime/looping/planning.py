@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -26,8 +27,8 @@ from autolist.runtime.lowering.loop import Stride
 from autolist.runtime.lowering.program import Traced, Tracing
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
+from autolist.runtime.numeric.replay import MOST_STEPS, Level, Replay
 from autolist.runtime.numeric.replay import Carried as Replayed
-from autolist.runtime.numeric.replay import Level, Replay, counted_by_outer_loop
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import aliases, sharing, unify
 from autolist.runtime.values.forms import Tensor
@@ -36,6 +37,7 @@ from autolist.runtime.values.transport import Substitution
 _MOST_TRACES = 24
 #: A limit that rests on spans which the last one narrowed could shrink for ever.
 _MOST_LIMITS = 4
+_MOST_COUNTED = 2**20
 _EVERY_EXIT = frozenset(Exit)
 
 
@@ -387,21 +389,40 @@ class Planner:
 
     def _count_statically(self) -> None:
         """A condition on Python numbers alone fixes the number of iterations."""
-        if self.is_dynamic or self.is_counted or self.trace.go is True:
+        go, first = self.trace.go, self.request.go
+        if self.is_dynamic or self.is_counted or go is True:
             return
-        if self.request.go is not True:
-            raise counted_by_outer_loop()
-        try:
-            trips = self.replay().trips(self.count, self.trace.go)
-        except Refusal as refusal:
-            if self.count is None or refusal.__cause__ is not None:
-                raise
+        replay = self.replay()
+        most = limits.most_iterations(go, self.trace.index_atom, ()) or MOST_STEPS
+        trips: Any
+        if first is True and not replay.is_nested(self.count, go):
+            trips = replay.trips(self.count, go)
+        elif self.count is None and self._suits_the_host(most):
+            trips = replay.nested_trips(first, go, most)
+        else:
             trips = None
         if trips is None:
             self.is_dynamic = self.stops = True
         else:
             self.count, self.is_counted = trips, True
         self.changed.append("the loop's condition")
+
+    def _suits_the_host(self, most: int) -> bool:
+        """Whether the replay of an enclosing loop should count this `while` loop's iterations."""
+        if most < MOST_STEPS:  # With a bound the device can too, and is far quicker.
+            outer = (region.level.most for region in context.regions() if region.level)
+            return most * math.prod(outer) <= _MOST_COUNTED
+        assert self.trace.traced is not None
+        if (
+            any(type(state) is not State for state in self.states.values())
+            or any(item.placeholder is not None for item in self.carried)
+            or any(eqn.effects for eqn in self.trace.traced.program.eqns)
+        ):
+            raise Refusal(
+                "the number of iterations follows from Python numbers of an enclosing loop",
+                "Write it as a `for` over a `range`",
+            )
+        return True
 
     def _count_rows(self) -> None:
         """A list that is appended to on a static condition needs only the rows that it gets."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -213,6 +214,34 @@ class Reversed(Source):
 
     def lists(self) -> Sequence[Any]:
         return self.source.lists()
+
+
+class Product(Source):
+    def __init__(self, factors: Sequence[Source]) -> None:
+        self.factors, self.is_traced = factors, any(factor.is_traced for factor in factors)
+
+    @property
+    def count(self) -> Any:
+        return math.prod(factor.count for factor in self.factors)
+
+    def item(self, index: Any, read: Reader) -> Any:
+        items = []
+        for factor in reversed(self.factors):
+            items.append(factor.item(index % factor.count, read_row))
+            index = index // factor.count
+        return tuple(reversed(items))
+
+
+class Pairs(Source):
+    def __init__(self, source: Source) -> None:
+        self.source, self.is_traced = source, source.is_traced
+
+    @property
+    def count(self) -> Any:
+        return maximum(self.source.count - 1, 0)
+
+    def item(self, index: Any, read: Reader) -> Any:
+        return self.source.item(index, read), self.source.item(index + 1, read)
 
 
 class Lazy(Source):

@@ -143,13 +143,17 @@ def _result_span(op: Any, spans: Sequence[Span]) -> Span:
     if op in wide.BITWISE and (a | b).magnitude < math.inf:
         top = 1 << (a | b).magnitude.bit_length()
         return Span(0 if min(a.lo, b.lo) >= 0 else -top, top - 1)
+    if op in (operator.pow, operator.lshift) and a <= Span(0, INT64.hi) and b <= Span(0, 64):
+        return Span.of(0, 1, op(a.hi, b.hi))
     return a | Span(0, 0) if op is operator.rshift else ANY
 
 
 def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> Any:
     static = all(map(numbers.is_static, args))
+    spans = [span_of(arg) for arg in args]
     if static and op not in wide.TOTAL:
-        return numbers.on_host(op, args)
+        result = numbers.on_host(op, args)
+        return numbers.limited(result, _result_span(op, spans)) if result.kind is int else result
     fn = wide.TOTAL.get(op) or wide.PARTIAL.get(op)
     if fn is None or (len(args) > 1 and op in (round, int, math.log)):
         raise _unsupported(op)
@@ -157,7 +161,6 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
     if op is operator.pow and span_of(args[1]).hi < 0:
         kind = float
     whole = float not in kinds and kind is not float
-    spans = [span_of(arg) for arg in args]
     span = _result_span(op, spans) if whole and kind is int else ANY
     reach = functools.reduce(operator.or_, spans if kind is bool else [*spans, span])
     narrow = whole and op in wide.TOTAL and reach <= INT32

@@ -14,17 +14,10 @@ from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Atom, Number, NumpyKind
-from autolist.runtime.numeric.spans import ANY
+from autolist.runtime.numeric.spans import ANY, Span
 
 #: A `while` whose Python condition outlasts this many steps is left to the device.
 MOST_STEPS = 20_000_000
-
-
-def counted_by_outer_loop() -> Refusal:
-    return Refusal(
-        "the number of iterations follows from Python numbers of an enclosing loop",
-        "Write it as a `for` over a `range`",
-    )
 
 
 class Table(NamedTuple):
@@ -89,13 +82,27 @@ class Replay:
             Number.of(a) for a in level.atoms if a.recipe and a.recipe.guards is not None
         ]
 
-    def trips(self, count: Any, go_on: Number) -> int | None:
+    def is_nested(self, count: Any, go_on: Any) -> bool:
+        """Whether an enclosing loop has a say in how often the body runs."""
+        return any(
+            atom.level is not self.level for atom in self._needed([count, go_on, *self.fallible])
+        )
+
+    def trips(self, count: Any, go_on: Any) -> int | None:
         """How often the body runs before `go_on` is false, or None if that is too often."""
-        fn, outer = self._compile([], [], go_on, count)
-        if outer:
-            raise counted_by_outer_loop()
-        trips = _run(fn)[0]
+        trips = _run(self._compile([], [], go_on, count)[0])[0]
         return None if count is None and trips == MOST_STEPS else int(trips)
+
+    def nested_trips(self, first: Any, go_on: Any, most: int) -> Number:
+        """The same for a nested `while`, which runs at all if `first` holds."""
+        fn, outer = self._compile([], [], go_on, None)
+
+        def counted(runs: bool, *values: Any) -> int:
+            if (trips := fn(*values)[0] if runs else 0) == MOST_STEPS:
+                raise OverflowError(f"an inner loop takes {MOST_STEPS:,} steps or more")
+            return int(trips)
+
+        return numbers.derived(int, Span(0, most), counted, [first, *outer], can_raise=True)
 
     def results(
         self, count: Any, bound: int, tables: Sequence[Table], finals: Sequence[Carried]

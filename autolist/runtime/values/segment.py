@@ -252,7 +252,9 @@ def grouped(parts: Sequence[Any]) -> list[Any]:
 
 def from_elements(elements: Sequence[Any], form: Form) -> Segment:
     count = len(elements)
-    repeats = [list(run) for _, run in itertools.groupby(elements, id)]
+    is_private = not any(getattr(part, "aliased", False) for part in form.walk())
+    key = _identities if is_private else id
+    repeats = [list(run) for _, run in itertools.groupby(elements, key)]
     if (
         len(form.leaves) == 1
         and form.leaves[0] is form
@@ -261,7 +263,7 @@ def from_elements(elements: Sequence[Any], form: Form) -> Segment:
     ):
         data = [form.leaves[0].column(elements)]
     elif 4 * len(repeats) < count:
-        # As from `[x] * n`: the program must not grow with n.
+        # As from `[x] * n`, or a list of those: the program must not grow with n.
         blocks = [[_repeated(array, len(run)) for array in form.store(run[0])] for run in repeats]
         data = [
             _joined(leaf, column, count)
@@ -271,6 +273,10 @@ def from_elements(elements: Sequence[Any], form: Form) -> Segment:
         columns = zip(*(form.pack(element) for element in elements), strict=True)
         data = [leaf.column(column) for leaf, column in zip(form.leaves, columns, strict=True)]
     return Segment(form, tuple(data), count, 0, count)
+
+
+def _identities(value: Any) -> Any:
+    return tuple(map(_identities, value)) if type(value) is list else id(value)
 
 
 def _repeated(array: Any, count: int) -> Any:
