@@ -20,6 +20,11 @@ def bytes_of(atom: Any) -> int:
     return size(atom) * atom.aval.dtype.itemsize if hasattr(atom.aval, "dtype") else 0
 
 
+def described(atom: Any) -> jax.ShapeDtypeStruct:
+    """What to trace a function with, in place of `atom`."""
+    return jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype, weak_type=atom.aval.weak_type)
+
+
 def is_inexact(aval: Any) -> bool:
     return hasattr(aval, "dtype") and bool(jnp.issubdtype(aval.dtype, jnp.inexact))
 

@@ -27,6 +27,10 @@ _HARMLESS = frozenset([
 LARGE = 256
 
 
+def is_small_part(block: Any, data: Any) -> bool:
+    return avals.size(data) >= max(LARGE, 16 * avals.size(block))
+
+
 def is_cheap(program: Program) -> bool:
     work = 0
     for eqn in every_equation(program.eqns):

@@ -16,6 +16,7 @@ from autolist.runtime.lowering import (
     emit,
     gradients,
     invariants,
+    ordering,
     pacing,
     recurrences,
     singularities,
@@ -50,7 +51,7 @@ def _lower(target: Target | None, notes: set[str], loop: Loop, operands: Operand
     if loop.is_fixed:
         runner = emit.scan if target is None else _optimised(loop, target, notes)
     if not loop.keeps_last or runner not in (None, emit.scan):
-        return _run(loop, operands, runner, target is not None, notes)
+        return _run(loop, operands, runner, target, notes)
     carried, emitted = len(operands.carry), loop.outputs.emitted
     inputs = loop.inputs._replace(
         carry=[*loop.inputs.carry, *(core.Var(atom.aval) for atom in emitted)]
@@ -61,14 +62,20 @@ def _lower(target: Target | None, notes: set[str], loop: Loop, operands: Operand
     operands = operands._replace(
         carry=[*operands.carry, *(avals.blank(atom.aval) for atom in emitted)]
     )
-    results = _run(loop, operands, runner, True, notes)
+    results = _run(loop, operands, runner, target, notes)
     return results._replace(carry=results.carry[:carried], last=results.carry[carried:])
 
 
 def _run(
-    loop: Loop, operands: Operands, runner: Runner | None, optimize: bool, notes: set[str]
+    loop: Loop, operands: Operands, runner: Runner | None, target: Target | None, notes: set[str]
 ) -> Results:
-    plain: gradients.Lowering = functools.partial(pacing.as_while, loop)
+    forward = loop
+    # On a GPU a `cond` waits for the host, which costs more than most copies.
+    if target and not target.launches_kernels and runner is not emit.unrolled:
+        if in_order := ordering.ordered(loop):
+            notes.add("reads are ordered before writes, so that nothing is copied")
+            forward = in_order
+    plain: gradients.Lowering = functools.partial(pacing.as_while, forward)
     as_scan = None
     if runner is not None:
         as_scan = functools.partial(emit.as_fixed, pacing.paced(runner), loop)
@@ -77,14 +84,16 @@ def _run(
             >= _WORTH_NOT_COPYING
         )
         if (
-            optimize
+            target is not None
             and runner is emit.scan
             and is_large
             and any(head is not None for head in operands.heads)
         ):
             notes.add("a list's first elements are written in place")
-        else:
+        elif forward is loop:
             plain = as_scan
+        else:
+            plain = functools.partial(emit.as_fixed, pacing.paced(runner), forward)
         if runner is not emit.unrolled and (loop.checkpoint or threading.is_needed(loop)):
             as_scan = None
     has_floats = any(avals.is_inexact(jax.typeof(value)) for value in jax.tree.leaves(operands))

@@ -60,10 +60,7 @@ def guarded(program: Program, is_conditional: bool = False) -> Program:
 
 def _wrapped(eqn: Any, is_conditional: bool) -> Any:
     """One equation with the same ends, which has our derivative."""
-    types = [
-        jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
-        for aval in (atom.aval for atom in eqn.invars)
-    ]
+    types = map(avals.described, eqn.invars)
     (call,) = jax.make_jaxpr(_with_derivative(eqn, is_conditional))(*types).eqns
     return call.replace(invars=eqn.invars, outvars=eqn.outvars, source_info=eqn.source_info)
 

@@ -10,7 +10,7 @@ from jax.extend import core
 
 from autolist.runtime.core import avals
 from autolist.runtime.lowering import primitives
-from autolist.runtime.lowering.guarded import LARGE
+from autolist.runtime.lowering.guarded import is_small_part
 from autolist.runtime.lowering.loop import Loop, Operands
 from autolist.runtime.lowering.program import Program, bind, read
 
@@ -25,11 +25,7 @@ def _touches_little(eqn: Any) -> bool:
     data, block = eqn.invars[0], eqn.outvars[0] if name == "dynamic_slice" else eqn.invars[1]
     # The fence is a loop, which knows nothing of meshes.
     is_local = all(avals.is_local(atom.aval) for atom in eqn.invars)
-    return (
-        avals.is_inexact(data.aval)
-        and avals.size(data) >= max(LARGE, 16 * avals.size(block))
-        and is_local
-    )
+    return avals.is_inexact(data.aval) and is_small_part(block, data) and is_local
 
 
 def is_needed(loop: Loop) -> bool:
