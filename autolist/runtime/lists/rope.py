@@ -147,8 +147,10 @@ def coalesced(contents: Sequence[Any], *also: Any, policy: Policy | None = None)
     if largest is not None and largest.capped and context.is_staging():
         require_room(total < largest.rows, largest.rows - 1)
         rows = largest.rows
-    elif largest is not None and type(total) is not int:
-        rows = max(rows, largest.rows)
+    elif largest is not None and (
+        type(total) is not int or (context.is_staging() and largest.rows <= 2 * rows)
+    ):
+        rows = max(rows, largest.rows)  # Any other size would copy the whole of a loop's buffer.
     return segment.packed(contents, form, rows)
 
 
