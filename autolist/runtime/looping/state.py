@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -20,6 +21,7 @@ from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.looping.carry import Carried, Iteration, Plan
 from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.numeric.spans import ANY
 from autolist.runtime.values import sharing, unify
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.composites import Constant, Either, Node, Run
@@ -29,6 +31,9 @@ from autolist.runtime.values.segment import RUNS
 #: Stands in for a missing capacity until it is sure that one is needed. It is large so that a
 #: test such as `len(out) < n` is not settled by it, and can give the loop a bound.
 _PROVISIONAL_CAPACITY = 2**20
+#: Each trace shows one more element of a sliding window to change. After this many, a sequence
+#: with more elements is taken to change throughout.
+_SLIDING_TRACES = 14
 
 
 class Peel(Abandon):
@@ -92,6 +97,7 @@ class State:
 
     def bind(self, slot: Slot, setting: Setting) -> None:
         self.slot, self.setting, self.initial = slot, setting, slot.read()
+        self.widenings = 0
 
     def detached(self) -> Self:
         """The plan alone, holding on to nothing of the user's."""
@@ -153,7 +159,28 @@ class State:
             return self._learn(self.form or Node(nodes.Layout("sequence", tuple), ()), new)
         self.initial, new = self._with_room(self.initial, new)
         self.ends_promoted = not isinstance(new, jax.Array) or provenance.is_promoted(new)
-        return self._widen(new, unify.describe(new, self._copying(new, policy)))
+        if not self._widen(new, unify.describe(new, self._copying(new, policy))):
+            return False
+        self.widenings += 1
+        if self.widenings == _SLIDING_TRACES:
+            self._vary_throughout()
+        return True
+
+    def _vary_throughout(self) -> None:
+        form = self.form
+        if not (
+            isinstance(form, Node)
+            and len(form.children) > _SLIDING_TRACES
+            and form.layout.family == "sequence"
+            and not any(child.is_mutable for child in form.children)
+        ):
+            return
+        if isinstance(self.slot, Items) and getattr(self.slot.owner, "maxlen", None) is None:
+            self.gives_way = True
+            return
+        element = functools.reduce(unify.join, form.children)
+        self.form = dataclasses.replace(form, children=(element,) * len(form.children))
+        self.plans = [Plan(varies=True, static=False, step=ANY) for _ in self.form.leaves]
 
     def _copying(self, value: Any, policy: Policy) -> Policy:
         """The value of a container's slot is a copy already."""
