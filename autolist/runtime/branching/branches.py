@@ -31,7 +31,7 @@ from autolist.runtime.core.refusal import (
     user_location,
 )
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
-from autolist.runtime.lowering import guarded
+from autolist.runtime.lowering import cells, guarded
 from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
@@ -200,6 +200,8 @@ class _Crossing:
         return array
 
     def run(self, test: Number, traced: Traced) -> None:
+        if here.options.optimize:
+            traced = dataclasses.replace(traced, program=cells.read_directly(traced.program))
         inline = here.options.optimize and guarded.is_cheap(traced.program)
         program, args = traced.closed([], () if inline else context.session().lifted)
         pairs = zip(self.exported.values(), program.outputs, strict=True)

@@ -50,6 +50,12 @@ def _history(array: Any) -> tuple[list[Any], list[Write]]:
     return versions, steps
 
 
+def between(before: Any, after: Any) -> list[Write] | None:
+    """The writes that made `after` from `before`, in order, if writes did."""
+    versions, steps = _history(after)
+    return next((steps[:i][::-1] for i, version in enumerate(versions) if version is before), None)
+
+
 def select(flag: Any, a: Any, b: Any) -> Any:
     """`a if flag else b` for arrays of one type."""
     (versions_a, steps_a), (versions_b, steps_b) = _history(a), _history(b)

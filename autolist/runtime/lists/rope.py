@@ -228,10 +228,8 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
     change(changed)
     contents = containers.settled(table)
     position = checked_index(index, length_of(contents), "list index out of range")
-    install(
-        table,
-        [coalesced(contents, changed, policy=unify.as_private).with_element(position, changed)],
-    )
+    whole = coalesced(contents, changed, policy=unify.as_private)
+    install(table, [whole.with_change(position, row, changed)])
     return True
 
 

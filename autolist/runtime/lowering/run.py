@@ -13,6 +13,7 @@ from jax.extend import core
 
 from autolist.runtime.core import avals, buffer
 from autolist.runtime.lowering import (
+    cells,
     emit,
     gradients,
     invariants,
@@ -35,6 +36,8 @@ _WORTH_NOT_COPYING = 2**16
 
 def run(loop: Loop, operands: Operands, target: Target | None, notes: set[str]) -> Results:
     """Run the loop, optimised for `target` or else as written. Each rewrite is added to `notes`."""
+    if target is not None:
+        loop = dataclasses.replace(loop, eqns=cells.read_directly(loop.body).eqns)
     if loop.derivative is not None:
         loop = dataclasses.replace(loop, eqns=singularities.guarded(loop.body).eqns)
     if target is not None and (changed := invariants.hoisted(loop, operands)):

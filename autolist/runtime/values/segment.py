@@ -140,6 +140,22 @@ class Segment(Symbolic):
     def with_element(self, index: Any, value: Any) -> Segment:
         return self._laid(self.position(index), from_elements([value], self.form).data)
 
+    def with_change(self, index: Any, old: Any, new: Any) -> Segment:
+        """Replace `old`, which is element `index`, writing only the parts that differ in `new`."""
+        row, data = numbers.array_of(self.position(index), np.int32), []
+        for array, before, after in zip(self.data, *map(self.form.store, (old, new)), strict=True):
+            held = provenance.memory(array) | provenance.memory(after)
+            steps = updates.between(before, after)
+            if steps is None:
+                steps = [updates.Write(before, after, [0] * after.ndim)]
+            for _, block, starts, enabled in steps:
+                starts = [row, *(buffer.cast(start, np.int32) for start in starts)]
+                with buffer.precision(array.dtype):
+                    block = lax.expand_dims(block, (0,))
+                array = updates.perform(updates.Write(array, block, starts, enabled))
+            data.append(provenance.share(array, held))
+        return dataclasses.replace(self, data=tuple(data), opened={})
+
     def _laid(self, row: Any, blocks: Sequence[Any]) -> Segment:
         at = numbers.array_of(row, np.int32)
         data = []
