@@ -11,7 +11,8 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, overload
 
-from autolist import pickling
+from autolist import pickling, source
+from autolist.conversion import convert_function, generated_source
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
 from autolist.runtime.core import hooks, trust
@@ -22,16 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _LARGEST_CAPACITY = 2**31 - 2
 
-
-def _twin(fn: FunctionType) -> FunctionType:
-    # The transpiler is imported on first use, which keeps `import autolist` quick.
-    from autolist.conversion import convert_function
-
-    hooks.twin = twin = functools.partial(convert_function, operators=operators)
-    return twin(fn)
-
-
-hooks.twin = _twin
+hooks.twin = functools.partial(convert_function, operators=operators)
 
 
 class ConvertedFunction(callbacks.Converted):
@@ -98,8 +90,6 @@ def _reconverted(fn: Any, options: dict[str, Any]) -> Any:
 def _unpickled(
     fn: Any, options: dict[str, Any], name: str | None, texts: set[tuple[str, str]]
 ) -> Any:
-    from autolist import source
-
     for filename, text in texts:
         source.receive(filename, text)
     if (owner := pickling.owner_of(fn)) is not None:
@@ -218,8 +208,6 @@ def original(fn: Any) -> FunctionType:
 
 def to_code(fn: Callable[..., Any]) -> str:
     """The source that `convert` generates for `fn`."""
-    from autolist.conversion import generated_source
-
     return generated_source(original(fn))
 
 
