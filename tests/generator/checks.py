@@ -154,8 +154,9 @@ class Trial:
             return
         args = data(self.seeds[0])
         want = outcome(gradient(lambda xs, ks: self.fn(xs, ks, [1.0])), args)[0]
-        # Products can make a gradient so large that its terms cancel inexactly.
-        if np.abs(want).max() < 1e5:
+        # Unconverted, a tracer cannot be formatted. And products can make a gradient so large that
+        # its terms cancel inexactly.
+        if want is not None and np.abs(want).max() < 1e5:
             got, error, _ = outcome(jax.jit(gradient(self.traceable(**options))), args)
             judge((want, None, ""), (got, error, ""), traced=True)
 

@@ -31,7 +31,7 @@ from autolist.runtime.core.refusal import (
     user_location,
 )
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
-from autolist.runtime.lowering import cells, guarded
+from autolist.runtime.lowering import cells, forwarding, guarded
 from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
@@ -100,8 +100,7 @@ def branch(
     context.session().is_data_dependent |= not test.is_static
     liveness = Liveness(like, then, orelse)
     a = _side(test, then, liveness, tolerant)
-    otherwise = test if isinstance(orelse, Just) else arithmetic.negate(test)
-    b = _side(otherwise, orelse, liveness, tolerant, a)
+    b = _side(test, orelse, liveness, tolerant, a)
     if a.error is not None and b.error is not None:
         raise b.error
     refill_private_containers(a, b)
@@ -141,10 +140,12 @@ def store(slot: Slot, value: Any) -> None:
 def _side(
     test: Number, block: Block, liveness: Liveness, tolerant: bool, first: Side | None = None
 ) -> Side:
+    """The side on which `test` holds, or after that `first` one, the other."""
     if isinstance(block, Just):
         return Side(block.result)
     side = Side(None)
-    crossing = _Crossing()
+    crossing = _Crossing(test, when=first is None)
+    test = test if first is None else arithmetic.negate(test)
 
     def attempt() -> Any:
         journal.watch(block)
@@ -187,7 +188,8 @@ class _Crossing:
 
     region: Region
 
-    def __init__(self) -> None:
+    def __init__(self, test: Number, when: bool) -> None:
+        self.test, self.when = test, when
         self.exported: dict[int, Any] = {}
         self.moved: dict[int, Any] = {}
 
@@ -201,7 +203,8 @@ class _Crossing:
 
     def run(self, test: Number, traced: Traced) -> None:
         if here.options.optimize:
-            traced = dataclasses.replace(traced, program=cells.read_directly(traced.program))
+            lighter = forwarding.reads_forwarded(cells.read_directly(traced.program))
+            traced = dataclasses.replace(traced, program=lighter)
         inline = here.options.optimize and guarded.is_cheap(traced.program)
         program, args = traced.closed([], () if inline else context.session().lifted)
         pairs = zip(self.exported.values(), program.outputs, strict=True)
@@ -210,11 +213,32 @@ class _Crossing:
         if not inner and not program.eqns:
             return
         program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
-        run: Any = guarded.always if inline or not program.eqns else guarded.sometimes
+        bases = {}
+        if inline or not program.eqns:
+            results = guarded.always(test.array(), program, opaque(args))
+        else:
+            bases = self._bases([array for array, _ in inner], outside)
+            results = guarded.sometimes(test.array(), program, opaque(args), bases)
         if inline and program.eqns:
             context.note("cheap branches run without a jump")
-        for (array, _), result in zip(inner, run(test.array(), program, opaque(args)), strict=True):
-            self.moved[id(array)] = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
+        for k, ((array, _), result) in enumerate(zip(inner, results, strict=True)):
+            result = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
+            self.moved[id(array)] = result
+            if k in bases:
+                updates.note(updates.Rework(result, bases[k], self.test.array(), self.when))
+
+    def _bases(self, arrays: list[Any], outside: set[int]) -> dict[int, Any]:
+        """By position, what the large results were made from. Giving that back if the side does
+        not run saves selecting between two whole arrays."""
+        bases = {k: updates.origin(array, self.region) for k, array in enumerate(arrays)}
+        return {
+            k: base
+            for k, base in bases.items()
+            if here.options.optimize
+            and id(base) in outside
+            and base.size >= guarded.LARGE
+            and jax.typeof(base) == jax.typeof(arrays[k])
+        }
 
     def move(self, array: Any) -> Any:
         if id(array) in self.region.writes and id(array) not in self.moved:

@@ -134,6 +134,8 @@ class Region:
         self.entangled: dict[int, Any] = {}
         #: Arrays made here by writing into another array.
         self.writes: dict[int, Any] = {}
+        #: Arrays that a loop or a branch here made from another, in place.
+        self.reworked: dict[int, Any] = {}
         #: The arrays that symbolic numbers have been turned into here.
         self.numbers: dict[Any, Any] = {}
         #: Iterators made here, which can be used up without that being an effect.

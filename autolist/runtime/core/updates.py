@@ -19,6 +19,16 @@ class Write(NamedTuple):
     enabled: Any = None
 
 
+class Rework(NamedTuple):
+    """A loop or a branch made `result` from `base`."""
+
+    result: Any
+    base: Any
+    #: The two are equal unless this traced flag has the value `when`.
+    flag: Any = None
+    when: bool = True
+
+
 def of_row(data: Any, index: Any, row: Any, enabled: Any = None) -> Write:
     return Write(data, lax.expand_dims(row, (0,)), buffer.starts_of(data, index), enabled)
 
@@ -40,6 +50,20 @@ def perform(write: Write) -> Any:
     return result
 
 
+def note(rework: Rework) -> None:
+    if here.region is not None and here.region.staged and context.is_current(here.region):
+        here.region.reworked[id(rework.result)] = rework
+
+
+def origin(array: Any, region: context.Region) -> Any:
+    """The array from which `region` made this one, by writes, loops and branches."""
+    while True:
+        step = region.reworked.get(id(array)) or region.writes.get(id(array), (None, None))[1]
+        if step is None or step.base is array:
+            return array
+        array = step.base
+
+
 def _history(array: Any) -> tuple[list[Any], list[Write]]:
     """`array` and its earlier versions, newest first, and the writes between them."""
     writes = {} if here.region is None else here.region.writes
@@ -56,17 +80,32 @@ def between(before: Any, after: Any) -> list[Write] | None:
     return next((steps[:i][::-1] for i, version in enumerate(versions) if version is before), None)
 
 
+def _unless(flag: Any, when: bool, array: Any) -> Any:
+    """An earlier array that this one equals unless `flag` is `when`, or else the array itself."""
+    rework = None if here.region is None else here.region.reworked.get(id(array))
+    return rework.base if rework and rework.flag is flag and rework.when == when else array
+
+
+def _last_shared(flag: Any, of_a: list[Any], of_b: list[Any]) -> tuple[Any, int, int] | None:
+    """An array that is right whatever the flag, and how many writes each side has made since."""
+    places = {id(b): j for j, b in enumerate(of_b)}
+    for i, a in enumerate(of_a):
+        if (j := places.get(id(a), places.get(id(_unless(flag, True, a))))) is not None:
+            return a, i, j
+        if a is _unless(flag, False, of_b[-1]):
+            return of_b[-1], i, len(of_b) - 1
+    return None
+
+
 def select(flag: Any, a: Any, b: Any) -> Any:
     """`a if flag else b` for arrays of one type."""
     (versions_a, steps_a), (versions_b, steps_b) = _history(a), _history(b)
-    positions = {id(version): i for i, version in enumerate(versions_b)}
-    for i, result in enumerate(versions_a):
-        if id(result) in positions:
-            for taken, steps in (flag, steps_a[:i]), (~flag, steps_b[: positions[id(result)]]):
-                for step in reversed(steps):
-                    enabled = taken if step.enabled is None else taken & step.enabled
-                    result = perform(step._replace(base=result, enabled=enabled))
-            break
+    if shared := _last_shared(flag, versions_a, versions_b):
+        result, i, j = shared
+        for taken, steps in (flag, steps_a[:i]), (~flag, steps_b[:j]):
+            for step in reversed(steps):
+                enabled = taken if step.enabled is None else taken & step.enabled
+                result = perform(step._replace(base=result, enabled=enabled))
     else:
         with buffer.precision(a.dtype):
             result = lax.select(flag, a, b)

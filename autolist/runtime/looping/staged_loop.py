@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from autolist.errors import Location, describe
-from autolist.runtime.core import avals, context, faults
+from autolist.runtime.core import avals, context, faults, updates
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.looping import direct, reuse
@@ -59,6 +59,8 @@ def stage(request: Request) -> Ending:
         has_items = planner.count is None or numbers.from_array(results.trips, int) < planner.count
         unfinished = arithmetic.both(numbers.from_array(results.go, bool), has_items)
         results = _unless_out_of_room(loop, results, unfinished)
+    for result, first in zip(results.carry, operands.carry, strict=True):
+        updates.note(updates.Rework(result, first))
     return assembly.commit(results, request.go)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -85,20 +85,39 @@ def always(flag: Any, program: Program, args: Sequence[Any]) -> list[Any]:
     return read(values, program.outputs)
 
 
-def sometimes(flag: Any, program: Program, args: Sequence[Any], remat: bool = False) -> list[Any]:
-    """Run the program under a `cond`. With `remat`, a gradient keeps only its inputs."""
+def sometimes(
+    flag: Any,
+    program: Program,
+    args: Sequence[Any],
+    otherwise: Mapping[int, Any] = {},
+    remat: bool = False,
+) -> list[Any]:
+    """Run the program under a `cond`. With `remat`, a gradient keeps only its inputs.
+
+    If the flag is clear, a result means nothing, unless `otherwise` has an array for its position.
+    """
     reads, program = _split_off_reads(program)
     args = always(flag, reads, args)
+    # XLA works in place only if both sides take the array as the same operand.
+    args += [array for array in otherwise.values() if not any(array is arg for arg in args)]
+    places = {k: list(map(id, args)).index(id(array)) for k, array in otherwise.items()}
 
     def run(flag: Any, *args: Any) -> Any:
         types = [atom.aval for atom in program.outputs]
         asked, gate = decided_for_all(flag)
         given = args if gate is None else [gated(gate, value) for value in args]
-        return lax.cond(
+        results = lax.cond(
             asked,
-            lambda: list(map(avals.typed, program(*given), types)),
-            lambda: list(map(avals.blank, types)),
+            lambda: list(map(avals.typed, program(*given[: len(program.inputs)]), types)),
+            lambda: [
+                given[places[k]] if k in places else avals.blank(aval)
+                for k, aval in enumerate(types)
+            ],
         )
+        for k, place in places.items() if gate is not None else ():
+            with buffer.precision(types[k].dtype):
+                results[k] = lax.select(gate, results[k], args[place])
+        return results
 
     return list((jax.checkpoint(run, prevent_cse=False) if remat else run)(flag, *args))
 

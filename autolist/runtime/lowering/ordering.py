@@ -9,39 +9,44 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
 
 from autolist.runtime.core import avals
-from autolist.runtime.lowering.guarded import is_small_part
+from autolist.runtime.lowering.guarded import LARGE, is_small_part
 from autolist.runtime.lowering.loop import Loop
-from autolist.runtime.lowering.program import Program, bind, variables
+from autolist.runtime.lowering.program import Program, bind, spliced, variables
 
 _READS = frozenset(["dynamic_slice", "slice", "gather"])
+#: A staged loop is a `custom_jvp_call` if it may be differentiated.
+_CONTROL = frozenset(["while", "scan", "cond", "custom_jvp_call"])
+#: What `guarded.gated` puts between an array and a branch.
+_GATE = frozenset(["select_n", "stop_gradient"])
 
 
 def ordered(loop: Loop) -> Loop | None:
     """The loop with its reads in order, or None if XLA needs no help."""
     replacements: dict[int, list[Any]] = {}
     for position, write in enumerate(loop.eqns):
-        if (at := _place_among_operands(write)) is None:
+        if not (written := _written_by(loop, write)) or (at := _an_int_among(write.invars)) is None:
             continue
         operands, waits = list(write.invars), []
-        for eqn in _loose_reads(loop, position):
+        for eqn in _loose_reads(loop, position, written):
             if id(eqn) in replacements:
                 continue
             zero, place = core.Var(jax.typeof(np.int32(0))), core.Var(operands[at].aval)
-            replacements[id(eqn)] = _spliced(
+            replacements[id(eqn)] = spliced(
                 functools.partial(_fenced, eqn),
                 [loop.inputs.counter, *eqn.invars],
                 [zero, *eqn.outvars],
             )
-            waits += _spliced(_after, [operands[at], zero], [place])
+            waits += spliced(_after, [operands[at], zero], [place])
             operands[at] = place
         if waits:
             replacements[id(write)] = [*waits, write.replace(invars=operands)]
@@ -51,24 +56,36 @@ def ordered(loop: Loop) -> Loop | None:
     return dataclasses.replace(loop, eqns=eqns)
 
 
-def _place_among_operands(eqn: Any) -> int | None:
-    """Which operand says where, if this is a write."""
+def _written_by(loop: Loop, eqn: Any) -> set[Any]:
+    """The arrays that this equation may update in place."""
     name = eqn.primitive.name
-    if name == "dynamic_update_slice":
-        return 2 if len(eqn.invars) > 2 else None
-    return 1 if name.startswith("scatter") else None
+    if name not in _CONTROL:
+        is_write = name == "dynamic_update_slice" or name.startswith("scatter")
+        return set(variables(eqn.invars[:1])) if is_write else set()
+    results = {(var.aval.shape, var.aval.dtype) for var in eqn.outvars}
+    written = {var for var in variables(eqn.invars) if (var.aval.shape, var.aval.dtype) in results}
+    for gate in reversed(loop.eqns):
+        if gate.primitive.name in _GATE and gate.outvars[0] in written:
+            written.update(variables(gate.invars))
+    return written - set(loop.inputs.consts)
 
 
-def _loose_reads(loop: Loop, position: int) -> list[Any]:
+def _an_int_among(operands: Sequence[Any]) -> int | None:
+    """The position of the smallest int operand, to which zero can be added."""
+    ints = [i for i, atom in enumerate(operands) if jnp.issubdtype(atom.aval.dtype, jnp.integer)]
+    position = min(ints, key=lambda i: avals.size(operands[i]), default=None)
+    return position if position is not None and avals.size(operands[position]) < LARGE else None
+
+
+def _loose_reads(loop: Loop, position: int, written: set[Any]) -> list[Any]:
     """The reads before the write at `position` whose results go elsewhere too."""
     before, (write, *after) = loop.eqns[:position], loop.eqns[position:]
-    data = write.invars[0]
     reads = [
         eqn
         for eqn in before
         if eqn.primitive.name in _READS
-        and eqn.invars[0] is data
-        and is_small_part(eqn.outvars[0], data)
+        and not written.isdisjoint(variables(eqn.invars[:1]))
+        and is_small_part(eqn.outvars[0], eqn.invars[0])
     ]
     if not reads or not all(
         avals.is_local(atom.aval)
@@ -77,7 +94,7 @@ def _loose_reads(loop: Loop, position: int) -> list[Any]:
         return []
     # What reaches a use through a loop or a branch that the write waits for is in order already.
     awaited = loop.body.feeding(write.invars)
-    fences = {id(eqn) for eqn in awaited if eqn.primitive.name in ("while", "scan", "cond")}
+    fences = {id(eqn) for eqn in awaited if eqn.primitive.name in _CONTROL}
     rest = [eqn for eqn in (*before, *after) if id(eqn) not in fences]
     elsewhere = Program([], rest, loop.outputs.flat()).pruned().used()
     return [eqn for eqn in reads if eqn.outvars[0] in elsewhere]
@@ -97,17 +114,3 @@ def _fenced(read: Any, counter: Any, *operands: Any) -> list[Any]:
 
 def _after(place: Any, zero: Any) -> list[Any]:
     return [avals.typed(lax.add(place, zero.astype(place.dtype)), jax.typeof(place))]
-
-
-def _spliced(fn: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
-    """Equations that compute `outputs` as `fn(*inputs)`."""
-    with jax.enable_x64(True):  # Or 64-bit inputs would be narrowed.
-        jaxpr = jax.make_jaxpr(fn)(*map(avals.described, inputs)).jaxpr
-    names = dict(zip([*jaxpr.invars, *jaxpr.outvars], [*inputs, *outputs], strict=True))
-
-    def renamed(atoms: Sequence[Any]) -> list[Any]:
-        return [names.get(atom, atom) if variables([atom]) else atom for atom in atoms]
-
-    return [
-        eqn.replace(invars=renamed(eqn.invars), outvars=renamed(eqn.outvars)) for eqn in jaxpr.eqns
-    ]

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core, source_info_util
 
-from autolist.runtime.core import buffer
+from autolist.runtime.core import avals, buffer
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,6 +84,20 @@ def bind(eqn: Any, args: Sequence[Any]) -> Sequence[Any]:
     ):
         result = eqn.primitive.bind(*args, **eqn.primitive.get_bind_params(eqn.params))
     return result if eqn.primitive.multiple_results else [result]
+
+
+def spliced(fn: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+    """Equations that compute `outputs` as `fn(*inputs)`."""
+    with jax.enable_x64(True):  # Or 64-bit inputs would be narrowed.
+        jaxpr = jax.make_jaxpr(fn)(*map(avals.described, inputs)).jaxpr
+    names = dict(zip([*jaxpr.invars, *jaxpr.outvars], [*inputs, *outputs], strict=True))
+
+    def renamed(atoms: Sequence[Any]) -> list[Any]:
+        return [names.get(atom, atom) if variables([atom]) else atom for atom in atoms]
+
+    return [
+        eqn.replace(invars=renamed(eqn.invars), outvars=renamed(eqn.outvars)) for eqn in jaxpr.eqns
+    ]
 
 
 def opaque(values: Sequence[Any]) -> list[Any]:

@@ -74,10 +74,9 @@ def _run(
 ) -> Results:
     forward = loop
     # On a GPU a `cond` waits for the host, which costs more than most copies.
-    if target and not target.launches_kernels and runner is not emit.unrolled:
-        if in_order := ordering.ordered(loop):
-            notes.add("reads are ordered before writes, so that nothing is copied")
-            forward = in_order
+    if target and not target.launches_kernels and (in_order := ordering.ordered(loop)):
+        notes.add("reads are ordered before writes, so that nothing is copied")
+        forward = in_order
     plain: gradients.Lowering = functools.partial(pacing.as_while, forward)
     as_scan = None
     if runner is not None:

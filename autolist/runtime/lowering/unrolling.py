@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import emit
+from autolist.runtime.lowering import emit, ordering
 from autolist.runtime.lowering.loop import Loop, Stretch
 from autolist.runtime.lowering.program import every_equation, variables
 
@@ -24,6 +24,7 @@ def suits_whole(loop: Loop) -> bool:
         loop.length <= _SHORT
         and suits_in_part(loop, loop.length)
         and not (is_stacked_chain or _moves_within(loop, ["dynamic_slice"]))
+        and ordering.ordered(loop) is None
     )
 
 

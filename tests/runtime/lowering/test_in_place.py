@@ -92,8 +92,64 @@ def sliding_window(xs):
     return total
 
 
-DIFFERENTIABLE = [deadband, partition, list_of_fixed_length, list_of_lists, sliding_window]
-FUNCTIONS = [*DIFFERENTIABLE, heap, read_then_scatter, ints_with_a_break]
+def read_after_write_in_a_branch(xs):
+    values = xs * 1
+    for i in range(2, len(xs)):
+        if values[i] > 90:
+            break
+        values[i] += 0.1 * values[i - 1]
+        values[i // 2] -= 0.1 * values[i]
+        values[i - 1] += 0.1 * values[-i]
+    return values
+
+
+def read_before_an_inner_loop(xs):
+    values, total = xs * 1, 0.0
+    for i in range(len(xs) - 20):
+        before = values[i + 3]
+        for j in range(20):
+            values[i + j] = xs[j] * i / 99
+        total += before
+    return total
+
+
+def inner_loop_in_a_branch(xs):
+    values = xs * 1
+    for i in range(len(xs) - 9):
+        if xs[i] > 0:
+            values[i] *= 2
+        else:
+            j = i
+            while j < i + 3 and values[j] < 1:
+                values[j] += 1
+                j += 1
+            values[j] *= 0.5
+    return values
+
+
+def sieve(xs):
+    is_prime, total = [True] * len(xs), 0.0
+    for i in range(2, len(xs)):
+        if is_prime[i] and xs[i] > -1:
+            total += xs[i]
+            for j in range(2 * i, len(xs), i):
+                is_prime[j] = False
+    return total
+
+
+DIFFERENTIABLE = [
+    deadband,
+    partition,
+    list_of_fixed_length,
+    list_of_lists,
+    sliding_window,
+    read_after_write_in_a_branch,
+    read_before_an_inner_loop,
+]
+#: What these select between whole arrays is for `vmap` alone, and XLA removes it.
+WITH_A_GUARDED_LOOP = [inner_loop_in_a_branch, sieve]
+STRAIGHT = [*DIFFERENTIABLE, heap, read_then_scatter, ints_with_a_break]
+FUNCTIONS = [*STRAIGHT, *WITH_A_GUARDED_LOOP]
 
 
 @pytest.mark.parametrize("fn", FUNCTIONS)
@@ -103,7 +159,7 @@ def test_result_is_pythons(fn):
     assert_close(autolist.convert(fn, strict=True)(XS), want)
 
 
-@pytest.mark.parametrize("fn", FUNCTIONS)
+@pytest.mark.parametrize("fn", STRAIGHT)
 def test_no_iteration_makes_a_large_array(fn):
     bodies = [eqn.params.get("jaxpr") or eqn.params["body_jaxpr"] for eqn in loops(traced(fn, XS))]
     large = {
@@ -119,23 +175,37 @@ def test_no_iteration_makes_a_large_array(fn):
 @pytest.mark.parametrize("fn", FUNCTIONS)
 def test_xla_copies_no_buffer_in_the_loop(fn):
     text = jax.jit(autolist.convert(fn)).lower(XS).compile().as_text()
-    shapes = re.findall(r"\[([\d,]+)\]\S* copy\(", text.partition("ENTRY")[0])
+    # A select after the loop, as in a list's sum, is listed before the entry too.
+    whole = r"\[([\d,]+)\]\S* (?:copy\(|select\(.*op_name=.*/while/)"
+    shapes = re.findall(whole, text.partition("ENTRY")[0])
     assert all(math.prod(map(int, shape.split(","))) < SIZE // 2 for shape in shapes)
 
 
-@pytest.mark.parametrize("fn", [deadband, partition, heap])
+@pytest.mark.parametrize("fn", [deadband, partition, heap, *WITH_A_GUARDED_LOOP])
 def test_under_vmap(fn):
     batch = floats(2, SIZE)
     assert_close(jax.vmap(autolist.convert(fn))(batch), [fn(np.asarray(xs)) for xs in batch])
 
 
-@pytest.mark.parametrize("fn", DIFFERENTIABLE)
+@pytest.mark.parametrize("fn", [*DIFFERENTIABLE, inner_loop_in_a_branch])
 def test_gradient_is_that_of_the_loop_as_written(fn):
     def slope(optimize):
         converted = autolist.convert(fn, optimize=optimize)
         return jax.jit(jax.grad(lambda xs: (converted(xs) * xs).sum()))(XS)
 
     assert_close(slope(True), slope(False))
+
+
+def test_read_that_clamps_to_a_written_place_sees_the_write():
+    def clamped(xs):
+        values, total = xs * 1, 0.0
+        for i, x in enumerate(xs):
+            if x > 0:
+                values[len(xs) - 1] = x
+                total += values[len(xs) + i]
+        return total
+
+    assert_same(clamped, XS, oracle=lambda xs: xs[xs > 0].sum(), strict=True)
 
 
 def test_reads_are_ordered_only_where_they_go_elsewhere():
