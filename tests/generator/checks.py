@@ -93,10 +93,10 @@ def judge(want, got, traced):
 class Trial:
     """The modes, which share Python's outcomes. Each raises a `Verdict` unless it holds."""
 
-    def __init__(self, source, seed):
+    def __init__(self, source, seed, samples):
         self.fn = define(source, jnp=jnp, np=np)
         size = LONG if seed % 10 else SHORT
-        self.seeds = [(3 * seed % 300 + k, size) for k in range(3)]
+        self.seeds = [(3 * seed % 300 + k, size) for k in range(samples)]
         self.python = functools.cache(self._python)
 
     def _python(self, seed):
@@ -120,7 +120,7 @@ class Trial:
 
     def jit(self, **options):
         compiled = jax.jit(self.traceable(**options))
-        for seed in self.seeds[:2]:
+        for seed in self.seeds:
             judge(self.python(seed)[0], outcome(compiled, data(seed)), traced=True)
 
     def unoptimized(self):
@@ -203,9 +203,9 @@ MODES = ("direct", "jit", "rolled", "grad", "vmap", "unoptimized", "gpu", "check
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 
 
-def check(source, seed, modes):
+def check(source, seed, modes, samples=3):
     """The worst that happens to the program in any of `modes`, on the data of `seed`."""
-    trial, results = Trial(source, seed), [Result("staged")]
+    trial, results = Trial(source, seed, samples), [Result("staged")]
     for mode in modes:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", autolist.StagingWarning)

@@ -12,10 +12,12 @@ import sys
 
 import jax
 
+from tests.generator import splices, writer
 from tests.generator.checks import FAULTS, MODES, Result, check
 from tests.generator.shrink import shrink
-from tests.generator.writer import write
 
+#: Each kind of program, and how many inputs it is tried on.
+WRITERS = {"loops": (writer.write, 3), "splices": (splices.write, 10)}
 #: JAX keeps every executable, and a process may only map so many.
 _PROGRAMS_BETWEEN_CLEARINGS = 400
 #: Compiling takes most of the time, and these programs are too small to need a fast result.
@@ -29,6 +31,7 @@ class OutOfPatience(BaseException):
 def parse():
     parser = argparse.ArgumentParser(description="Compare generated programs with Python.")
     parser.add_argument("--programs", type=int, default=200)
+    parser.add_argument("--writer", choices=WRITERS, default="loops", help="the kind of program")
     parser.add_argument("--seed", type=int, default=0, help="that of the first program")
     parser.add_argument("--size", type=int, default=4, help="about how many statements at most")
     parser.add_argument("--patience", type=float, default=20, help="CPU seconds for one program")
@@ -42,26 +45,26 @@ def parse():
     return options
 
 
-def patiently(source, seed, modes, seconds):
+def patiently(source, seed, modes, options):
     def give_up(*_):
         raise OutOfPatience
 
     signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, options.patience)
     try:
-        return check(source, seed, modes)
+        return check(source, seed, modes, samples=WRITERS[options.writer][1])
     except OutOfPatience:
         return Result("slow")
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def shrunk(source, seed, result, seconds):
+def shrunk(source, seed, result, options):
     def gist(result):
         return result.kind, re.sub(r"[\d.-]+", "", result.detail)[:40] * (result.kind != "wrong")
 
     def again(text):
-        return patiently(text, seed, [result.mode], seconds)
+        return patiently(text, seed, [result.mode], options)
 
     source = shrink(source, lambda text: gist(again(text)) == gist(result))
     return source, again(source)
@@ -75,12 +78,12 @@ def main():
     # JAX logs a traceback for each error that a program is meant to raise.
     logging.getLogger("jax").setLevel(logging.CRITICAL)
     for seed in range(options.seed, options.seed + options.programs):
-        source = write(random.Random(seed), options.size)
-        result = patiently(source, seed, options.modes, options.patience)
+        source = WRITERS[options.writer][0](random.Random(seed), options.size)
+        result = patiently(source, seed, options.modes, options)
         counts[result.kind] += 1
         if result.kind in options.show:
             if options.shrink and result.mode:
-                source, result = shrunk(source, seed, result, options.patience)
+                source, result = shrunk(source, seed, result, options)
             print(f"--- seed {seed}: {result.kind} ({result.mode}) {result.detail}\n{source}")
         if counts.total() % _PROGRAMS_BETWEEN_CLEARINGS == 0:
             jax.clear_caches()

@@ -45,12 +45,6 @@ def item(value: Any, key: Any, *more: Any) -> Any:
     return item(result, *more) if more else result
 
 
-def _is_symbolic(key: Any) -> bool:
-    if type(key) is slice:
-        return any(map(indexing.is_symbolic, (key.start, key.stop, key.step)))
-    return any(map(_is_symbolic, key)) if type(key) is tuple else indexing.is_symbolic(key)
-
-
 def _item(value: Any, key: Any) -> Any:
     kind = type(value)
     if kind is Choice or type(key) is Choice:
@@ -65,14 +59,14 @@ def _item(value: Any, key: Any) -> Any:
         return value._read(key.weak() if type(key) is Number else key)
     method = getattr(kind, "__getitem__", None)
     if method in (list.__getitem__, tuple.__getitem__, deque.__getitem__, str.__getitem__) and (
-        containers.has_runs(value) or _is_symbolic(key)
+        containers.has_runs(value) or indexing.has_symbolic(key)
     ):
         if type(key) is not slice:
             return rope.get(value, key)
         return rope.sliced(value, key) if kind in (list, Parts) else value[key]
-    if kind is Number or (kind is np.ndarray and _is_symbolic(key)):
+    if kind is Number or (kind is np.ndarray and indexing.has_symbolic(key)):
         parts = key if type(key) is tuple else (key,)
-        if any(type(part) is slice and _is_symbolic(part) for part in parts):
+        if any(type(part) is slice and indexing.has_symbolic(part) for part in parts):
             return _numpy_window(value, parts)
         return sources.numpy_item(value, parts)
     if kind is sources.Range or (kind is range and indexing.is_symbolic(key)):

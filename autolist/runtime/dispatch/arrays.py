@@ -43,9 +43,7 @@ def _as_vector(indices: list[Any]) -> Any:
 
 
 def _is_moving(part: Any) -> bool:
-    return type(part) is slice and any(
-        map(indexing.is_symbolic, (part.start, part.stop, part.step))
-    )
+    return type(part) is slice and indexing.has_symbolic(part)
 
 
 def _window(part: slice, size: int) -> tuple[Any, int]:

@@ -207,10 +207,19 @@ def _assign_in_list(target: Any, key: Any, value: Any) -> None:
     if type(key) is slice and key == slice(None) and type(target) is list:
         containers.install(target, [] if value is _DELETE else comprehensions.list_(value))
         return
+    if type(key) is slice and key.step is None and type(target) is list:
+        if indexing.has_symbolic(key) or _has_traced_length(target) or _has_traced_length(value):
+            rope.splice(target, key, [] if value is _DELETE else comprehensions.list_(value))
+            return
     if containers.has_runs(target):
         rope.realize(target)
     journal.touch(target)
     _python_set_item(target, key, comprehensions.iterate(value) if type(key) is slice else value)
+
+
+def _has_traced_length(value: Any) -> bool:
+    parts = containers.contents(value)
+    return containers.has_runs(parts) and type(containers.length(parts)) is not int
 
 
 def _assign_in_array(step: _Step, key: Any, value: Any) -> None:

@@ -278,6 +278,26 @@ def _clamped(index: Any, size: Any) -> Any:
     return where(index < 0, maximum(index + size, 0), minimum(index, size))
 
 
+def _bounds(key: slice, size: Any) -> tuple[Any, Any]:
+    start = 0 if key.start is None else _clamped(indexing.as_index(key.start), size)
+    return start, size if key.stop is None else _clamped(indexing.as_index(key.stop), size)
+
+
+def splice(container: Any, key: slice, new: Sequence[Any]) -> None:
+    """`container[key] = new`, for a slice with no step."""
+    sharing.look_for_holders(container)
+    contents = containers.settled(container)
+    size = length_of(contents)
+    start, stop = _bounds(key, size)
+    stop = stop if key.stop is None else maximum(start, stop)
+    if found := _between(contents, start, stop) if contents else ([], [], []):
+        front, _, back = found
+    else:
+        whole = coalesced(contents)
+        front, back = [whole.part(0, start)], [whole.part(stop, size - stop)]
+    install(container, [*front, *new, *back])
+
+
 def sliced(container: Any, key: slice) -> list[Any]:
     sharing.note_rows(container)
     contents, step = (
@@ -287,15 +307,14 @@ def sliced(container: Any, key: slice) -> list[Any]:
     size = length_of(contents)
     if step == -1 and key.start is None and key.stop is None:
         return new_list(backwards(contents))
-    if step > 1 and type(size) is not int:
+    if step > 1 and (type(size) is not int or indexing.has_symbolic(key)):
         every = sliced(container, slice(key.start, key.stop))
         count = (length_of(every) + step - 1) // step
         return every and new_list([coalesced(every).picked(lambda i: i * step, count)])
     if step != 1:
         return expanded(container)[key]
-    start = 0 if key.start is None else _clamped(indexing.as_index(key.start), size)
-    stop = size if key.stop is None else _clamped(indexing.as_index(key.stop), size)
-    count = maximum(stop - start, 0)
+    start, stop = _bounds(key, size)
+    count = maximum(stop - start, 0) if contents else 0
     if key.stop is None and type(key.start) is int and key.start < 0:
         count = numbers.limited(count, Span(0, -key.start))
     if type(count) is int and count <= _SHORT:

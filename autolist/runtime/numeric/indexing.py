@@ -22,6 +22,13 @@ def is_symbolic(index: Any) -> bool:
     return isinstance(index, Number | jax.core.Tracer)
 
 
+def has_symbolic(key: Any) -> bool:
+    """Whether any part of a subscript is symbolic."""
+    if type(key) is slice:
+        return any(map(is_symbolic, (key.start, key.stop, key.step)))
+    return any(map(has_symbolic, key)) if type(key) is tuple else is_symbolic(key)
+
+
 def is_integer(part: Any) -> bool:
     if type(part) is Number:
         return part.kind is int or (

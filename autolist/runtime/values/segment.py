@@ -156,19 +156,20 @@ class Segment(Symbolic):
             data.append(provenance.share(array, held))
         return dataclasses.replace(self, data=tuple(data), opened={})
 
-    def _laid(self, row: Any, blocks: Sequence[Any]) -> Segment:
+    def _laid(self, row: Any, blocks: Sequence[Any], enabled: Any = None) -> Segment:
         at = numbers.array_of(row, np.int32)
         data = []
         for array, block in zip(self.data, blocks, strict=True):
             starts = [at, *[np.int32(0)] * (array.ndim - 1)]
-            written = updates.perform(updates.Write(array, block, starts))
+            written = updates.perform(updates.Write(array, block, starts, enabled))
             data.append(
                 provenance.share(written, provenance.memory(array) | provenance.memory(block))
             )
         return dataclasses.replace(self, data=tuple(data), opened={})
 
-    def with_chunk(self, index: Any, chunk: Segment, spare: Any) -> Segment:
-        """Lay `chunk` over the elements from `index` on. Element `spare` may be spoilt."""
+    def with_chunk(self, index: Any, chunk: Segment, total: Any) -> Segment:
+        """Lay `chunk` over the elements from `index` on. Those after it may be spoilt, as may the
+        row after all `total` of them."""
         most = min(span_of(chunk.length).hi, self.rows)
         blocks = chunk.window(most)
         if type(chunk.length) is int and span_of(self.start + index + most) <= Span(
@@ -176,11 +177,15 @@ class Segment(Symbolic):
         ):
             return self._laid(self.start + index, blocks)
         if most <= _FEW_ROWS:
-            result = self
+            result, has_spare = self, span_of(total).hi != self.rows
             for j in range(most):
-                # A row past the chunk's end lands on a free place, and so needs no condition.
-                at = index + j if j == 0 or type(chunk.length) is int else minimum(index + j, spare)
-                result = result._laid(self.position(at), [_cut(block, j, 1) for block in blocks])
+                is_real = j < chunk.length
+                at = index + j if j == 0 or is_real is True else minimum(index + j, total)
+                # A row past the chunk's end needs a condition only if there may be no free place.
+                is_safe = is_real is True or span_of(at).hi < self.rows or has_spare
+                enabled = None if is_safe else numbers.array_of(is_real, np.bool_)
+                row = [_cut(block, j, 1) for block in blocks]
+                result = result._laid(self.position(at), row, enabled)
             return result
         first = numbers.array_of(self.start + index, np.int32)
         at = jnp.where(
@@ -303,7 +308,7 @@ def _repeated(array: Any, count: int) -> Any:
 def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
     """All of `parts` as one segment of `rows` rows, in place where one of them has that size.
 
-    Unless the length is known, there must be a row to spare.
+    If the span of their length goes past `rows`, the caller must see that a row is left to spare.
     """
     reveal(parts)
     chunks = []
@@ -335,7 +340,7 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
     offset = 0
     for position, chunk in enumerate(chunks):
         if position != anchor:
-            result = result.with_chunk(offset, chunk, spare=total)
+            result = result.with_chunk(offset, chunk, total)
         offset = offset + chunk.length
     return result
 
