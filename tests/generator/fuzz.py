@@ -3,6 +3,7 @@
 import argparse
 import collections
 import faulthandler
+import functools
 import logging
 import os
 import random
@@ -17,7 +18,11 @@ from tests.generator.checks import FAULTS, MODES, Result, check
 from tests.generator.shrink import shrink
 
 #: Each kind of program, and how many inputs it is tried on.
-WRITERS = {"loops": (writer.write, 3), "splices": (splices.write, 10)}
+WRITERS = {
+    "loops": (writer.write, 3),
+    "splices": (splices.write, 10),
+    "rows": (functools.partial(splices.write, elements="rows"), 10),
+}
 #: JAX keeps every executable, and a process may only map so many.
 _PROGRAMS_BETWEEN_CLEARINGS = 400
 #: Compiling takes most of the time, and these programs are too small to need a fast result.

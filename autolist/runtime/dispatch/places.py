@@ -208,7 +208,7 @@ def _assign_in_list(target: Any, key: Any, value: Any) -> None:
         containers.install(target, [] if value is _DELETE else comprehensions.list_(value))
         return
     if type(key) is slice and key.step is None and type(target) is list:
-        if indexing.has_symbolic(key) or _has_traced_length(target) or _has_traced_length(value):
+        if indexing.has_symbolic(key) or _must_stay_staged(target) or _must_stay_staged(value):
             rope.splice(target, key, [] if value is _DELETE else comprehensions.list_(value))
             return
     if containers.has_runs(target):
@@ -217,9 +217,11 @@ def _assign_in_list(target: Any, key: Any, value: Any) -> None:
     _python_set_item(target, key, comprehensions.iterate(value) if type(key) is slice else value)
 
 
-def _has_traced_length(value: Any) -> bool:
+def _must_stay_staged(value: Any) -> bool:
     parts = containers.contents(value)
-    return containers.has_runs(parts) and type(containers.length(parts)) is not int
+    return containers.has_runs(parts) and (
+        context.is_staging() or type(containers.length(parts)) is not int
+    )
 
 
 def _assign_in_array(step: _Step, key: Any, value: Any) -> None:

@@ -19,7 +19,7 @@ from autolist.runtime.numeric.indexing import checked_index
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY, Span
 from autolist.runtime.values import containers, segment, sharing, unify
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Constant, Either
 from autolist.runtime.values.containers import Parts, has_runs, install, new_list
 from autolist.runtime.values.forms import Form, Policy
@@ -120,7 +120,10 @@ def _form_for_reading(values: list[Any], index: Number) -> Form:
 
 def borrowed(value: Any) -> Any:
     """Mark a copy of an element, so that changing it is refused and not lost."""
-    if (found := nodes.split(value)) is not None:
+    if type(value) is Choice:
+        for _, option in alternatives(value):
+            borrowed(option)
+    elif (found := nodes.split(value)) is not None:
         if not nodes.is_immutable(value):
             journal.entangle(value)
         for child in found[1]:
@@ -325,7 +328,11 @@ def sliced(container: Any, key: slice) -> list[Any]:
         and (found := _between(contents, start, stop))
     ):
         return new_list(found[1])
-    return new_list([coalesced(contents).part(start, count)])
+    run = coalesced(contents).part(start, count)
+    if not run.is_known:
+        # Which of the rows it shares is not known, so none of them may become a real object.
+        sharing.note_rows([run], are_copies=True)
+    return new_list([run])
 
 
 def backwards(contents: Sequence[Any]) -> list[Any]:
@@ -340,8 +347,11 @@ def backwards(contents: Sequence[Any]) -> list[Any]:
 
 def expanded(container: Any) -> list[Any]:
     """The real elements, which needs a length that is known."""
-    result = []
-    for part in containers.settled(container):
+    result, contents = [], containers.settled(container)
+    is_uneven = any(type(part) is Segment and type(part.length) is not int for part in contents)
+    if is_uneven and type(length_of(contents)) is int:
+        return list(map(borrowed, coalesced(contents).elements()))
+    for part in contents:
         if type(part) not in RUNS:
             result.append(part)
         elif type(part) is Hidden or type(part.length) is not int:

@@ -29,7 +29,7 @@ def settled(parts: Iterable[Any]) -> list[Any]:
     """The parts, with every element that a segment has handed out standing in its own place."""
     result = []
     for part in parts:
-        if type(part) is not Segment or not part.opened:
+        if type(part) is not Segment or not any(map(part.may_cover, part.opened)):
             result.append(part)
             continue
         if not part.is_known:

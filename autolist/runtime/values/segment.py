@@ -75,6 +75,12 @@ class Segment(Symbolic):
     def part(self, offset: Any, length: Any) -> Segment:
         return dataclasses.replace(self, start=self.start + offset, length=length)
 
+    def may_cover(self, row: int) -> bool:
+        """False only if `row` surely holds none of the elements."""
+        stop = self.start + self.length
+        wraps = (self.start >= 0) is not True or (stop <= self.rows) is not True
+        return wraps or ((row < self.start) is not True and (row >= stop) is not True)
+
     def position(self, index: Any) -> Any:
         """The row that holds element `index`."""
         row = self.start + index

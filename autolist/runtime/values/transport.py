@@ -13,6 +13,7 @@ from autolist.runtime.core import nodes
 from autolist.runtime.core.journal import Items, Mapping, Slot, Variable
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.composites import Constant
 from autolist.runtime.values.segment import Segment
 
 
@@ -41,6 +42,9 @@ class Substitution:
             data, value.data = value.data, tuple(map(self.replace, value.data))
             value.last = value.last if all(map(operator.is_, data, value.data)) else None
             self(value.start), self(value.length)
+            for part in value.form.walk():
+                if isinstance(part, Constant):  # An element that is kept by identity.
+                    self(part.value)
         elif type(value) is Choice:
             self(value._tag)
             value._options = [self(option) for option in value._options]
