@@ -1,10 +1,13 @@
 """A short run of the generator, and proof that its checks can fail."""
 
+from random import Random
+
 import pytest
 from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import autolist
+from tests.generator import splices
 from tests.generator.checks import FAULTS, MODES, check
 from tests.generator.shrink import shrink
 from tests.generator.writer import write
@@ -42,6 +45,13 @@ def test_generated_programs_match_python(modes, count):
 
     run()
     assert kinds.count("staged") >= 2 / 3 * len(kinds), kinds
+
+
+@pytest.mark.parametrize("elements", splices.ELEMENTS)
+def test_lists_that_are_cut_and_joined_match_python(elements):
+    sources = [splices.write(Random(seed), 3, elements) for seed in range(8)]
+    kinds = [check(source, 0, ["jit"], samples=8).kind for source in sources]
+    assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 5, kinds
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "rolled"])

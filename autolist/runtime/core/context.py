@@ -151,6 +151,8 @@ class Region:
 
     def __exit__(self, *exception: object) -> None:
         here.region = self.parent
+        # An iterator refers back to its region. The cycle would pass for a list's second holder.
+        self.iterators, self.records = {}, []
 
 
 class _Here(threading.local):

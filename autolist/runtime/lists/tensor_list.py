@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 from typing import Any, Self
@@ -283,8 +284,13 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
         return Tensor(shape, declared.dtype or jax.dtypes.canonicalize_dtype(float))
 
     def _element_form(self) -> Form:
-        parts = containers.settled(self._parts)
-        return unify.element_form(parts, unify.as_private) if parts else self._blank_form()
+        forms = [
+            unify.by_value(
+                unify.element_form(group if type(group) is list else [group], unify.as_private)
+            )
+            for group in segment.grouped(containers.settled(self._parts))
+        ]
+        return functools.reduce(unify.join, forms) if forms else self._blank_form()
 
     def _packed(self) -> Segment:
         """The whole list in one buffer, starting at its first row."""

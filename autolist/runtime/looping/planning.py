@@ -123,7 +123,7 @@ class Planner:
         for attempt in range(_MOST_TRACES):
             self.setting.bound, self.setting.needs_capacity = self.bound, False
             self.changed = []
-            writes, shared = context.session().array_writes, len(context.session().shared_rows)
+            writes = context.session().array_writes
             try:
                 self._trace_once(is_first=attempt == 0)
             except Retrace as retrace:
@@ -131,9 +131,6 @@ class Planner:
                     raise
                 self.changed.append(retrace.state.slot.label)
             self._replace_states()
-            if len(context.session().shared_rows) > shared:
-                # From the second iteration on, they are shared from the start of the body.
-                self.changed.append("a list's elements")
             if not self.changed:
                 self._count_statically()
             if self._has_found_its_bound():
