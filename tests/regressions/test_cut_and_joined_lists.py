@@ -147,17 +147,14 @@ def test_a_change_to_a_row_is_seen_or_refused(fn, jit):
 
 def test_every_row_of_a_returned_list_is_among_its_leaves():
     @autolist.convert
-    def rotated(xs):
-        rows = [[x] for x in xs if x > 0]
-        rows.append([xs[0] - 5])
-        rows.pop(0)
+    def capped(xs):
+        rows, top = [], [xs[0] - 5]
         for x in xs:
-            if x > 8:
-                rows.append(rows.pop(0))
+            rows.append([x] if x < 8 else top)
         return rows
 
-    doubled = jax.tree.map(lambda leaf: 2 * leaf, rotated(jnp.arange(10.0)))
-    assert [row[0] for row in doubled] == [*range(6, 20, 2), -10, 4]
+    doubled = jax.tree.map(lambda leaf: 2 * leaf, capped(jnp.arange(10.0)))
+    assert [row[0] for row in doubled] == [*range(0, 16, 2), -10, -10]
 
 
 def test_a_list_rebuilt_on_a_branch_does_not_wait_for_the_garbage_collector():
