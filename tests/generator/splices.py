@@ -44,8 +44,11 @@ ELEMENTS = {
         [
             *["if $s:\n    $s[$I % len($s)][0] += $N", "if $s:\n    $s[0][1] = xs[2] + $N"],
             *["if $s:\n    $s[-1][0] += $N", "row = $s[0]\ndel $s[$I:$I]\nrow[0] += $N"],
-        ]
-        * 2,
+            *["for row in $l:\n    row[1] += $N", "$l.sort(key=lambda row: -row[0])"],
+            "if $s:\n    row = $s[$I % len($s)]\n    $s[0][0] += $N\n    $o.append(list(row))",
+            "if $s:\n    row = $s.pop()\n    $o.append(row)\n    $o[-1][0] += $N",
+            "if $s:\n    row = max($s, key=lambda row: row[0])\n    row[1] += 1",
+        ],
     ),
 }
 RESULTS = ["a, b, c", "a + b + c,", "c + b, a", "a[::-1] + b, c", "a + [$V] + c, b[-3:]"]

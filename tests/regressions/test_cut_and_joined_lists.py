@@ -112,6 +112,50 @@ def rows_read_after_a_traced_slice(xs, ks):
     return rows[::-1] + front
 
 
+@exact
+def new_rows_stored_at_traced_places(xs, ks):
+    rows = [[x, 1.0] for x in xs]
+    for k in ks:
+        rows[k] = [2 * xs[k], 2.0]
+        rows.insert(k + 1, [xs[k], 3.0])
+        rows.pop()
+    return rows
+
+
+@copied
+def row_read_before_its_cell_changes(xs, ks):
+    rows = [[x, 1.0] for x in xs]
+    row = rows[ks[1]]
+    rows[0][0] += 5
+    return row
+
+
+@copied
+def row_given_to_another_list_on_a_branch(xs, ks):
+    other, rows = [[x, 1.0] for x in xs if x > 0], [[x, 1.0] for x in xs]
+    if xs[0] > 0:
+        other.append(rows[0])
+    rows[ks[1]][0] += 5
+    return other
+
+
+@copied
+def rows_that_another_list_has_copied(xs, ks):
+    other, rows = [[x, 1.0] for x in xs if x > 0], [[xs[0], 1.0], [xs[1], 1.0]]
+    other += rows
+    other.pop(ks[0])
+    rows[ks[1]][0] += 5
+    return other
+
+
+@copied
+def row_changed_through_a_second_list(xs):
+    rows, other = [[x, 1.0] for x in xs if x > 0], [[x, 2.0] for x in xs if x > 0]
+    other.append(rows[-1])
+    other[-1][0] += 5
+    return rows
+
+
 @copied
 def cell_of_a_queue_that_holds_a_real_row(xs, ks):
     rows = [[x, 1.0] for x in xs if x > 0]

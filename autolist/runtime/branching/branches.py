@@ -313,6 +313,7 @@ def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Po
         if any(type(part) is Segment and part.form.is_mutable for part in (*x, *y)):
             # Rows that only this list holds can join those that are copies already.
             own = journal.held_only_by(slot.owner, x, y) - _repeated(x) - _repeated(y)
+            own -= journal.copies()
             of_x, of_y = (unify.copying_all(policy, own) for policy in (of_x, of_y))
         return _merge_lists(test, x, y, of_x, of_y)
     if list(x) != list(y):

@@ -131,7 +131,7 @@ class Region:
         #: For each `try` that is open here, a function that gives the types it catches.
         self.handlers: list[Callable[[], Any]] = []
         #: Containers that exist as several copies where Python would have one object.
-        self.entangled: dict[int, Any] = {}
+        self.entangled: dict[Any, Any] = {}
         #: Arrays made here by writing into another array.
         self.writes: dict[int, Any] = {}
         #: Arrays that a loop or a branch here made from another, in place.

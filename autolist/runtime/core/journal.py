@@ -252,9 +252,19 @@ def watch(fn: Any) -> None:
         here.region.journal.watch(fn)
 
 
-def entangle(container: Any) -> None:
+def entangle(container: Any, is_copy: bool = False) -> None:
+    """Refuse changes to a container that has a copy, or that is one."""
     if here.region is not None:
         here.region.entangled[id(container)] = container
+        if is_copy:
+            here.region.entangled["copy", id(container)] = container
+
+
+def copies() -> set[int]:
+    """The identities of the copies that have been made, some of which nothing may hold any more."""
+    return {
+        key[1] for region in context.regions() for key in region.entangled if type(key) is tuple
+    }
 
 
 def is_entangled(container: Any) -> bool:

@@ -93,7 +93,10 @@ def _are_buckets(values: list[Any]) -> bool:
 
 def _may_hand_out(run: Segment) -> bool:
     """Whether a mutable element can become a real object, which then stands in for its row."""
-    return run.is_known and not context.is_staging() and not sharing.has_copies(run.form)
+    if not run.is_known or context.is_staging() or sharing.has_copies(run.form):
+        return False
+    copies = journal.copies()
+    return not copies or journal.held_only_by() >= copies
 
 
 def _look_up(values: list[Any], index: Number) -> Number | None:
@@ -125,7 +128,7 @@ def borrowed(value: Any) -> Any:
             borrowed(option)
     elif (found := nodes.split(value)) is not None:
         if not nodes.is_immutable(value):
-            journal.entangle(value)
+            journal.entangle(value, is_copy=True)
         for child in found[1]:
             borrowed(child)
     return value
@@ -211,9 +214,9 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
     sharing.look_for_holders(table)
     private = journal.held_only_by(table) | {id(row)}
     copies = [
-        key
+        id(value)
         for region in context.regions()
-        for key, value in region.entangled.items()
+        for value in region.entangled.values()
         if type(value) is type(row)
     ]
     rows = [id(part) for part in table if type(part) is not Segment]
@@ -224,7 +227,7 @@ def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], N
         and type(form.value) is type(row)
         for form in forms
     )
-    is_shared = is_shared or sharing.is_shared(row)
+    is_shared = is_shared or sharing.is_shared(row) or not journal.copies().isdisjoint(rows)
     if is_shared or len(set(rows)) < len(rows) or not private.issuperset([*copies, *rows]):
         return False
     changed = new_list(row) if type(row) is list else nodes.copy_of(row)

@@ -95,7 +95,7 @@ class Node(Form):
                 require_uninspected(self.layout.kind, name, child)
         value = self.layout.build(children)
         if self.aliased:
-            journal.entangle(value)
+            journal.entangle(value, is_copy=True)
         return value.resolved() if isinstance(value, Symbolic) else value
 
 
@@ -188,7 +188,7 @@ class Run(Form):
     def build(self, leaves: Iterator[Any]) -> Any:
         value = self.layout.build([self.content.build(leaves)])
         if self.aliased:
-            journal.entangle(value)
+            journal.entangle(value, is_copy=True)
         return value
 
 

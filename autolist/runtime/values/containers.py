@@ -17,11 +17,14 @@ _ALWAYS_SCANNED = 32
 
 
 def announced(segment: Segment) -> Segment:
-    """Tell the session that a plain list may now hold `segment`."""
+    """Tell the session that a plain list may now hold `segment`, and any copies in it."""
     if (session := here.session) is not None:
         if session.segments is None:
             session.segments = weakref.WeakValueDictionary()
         session.segments[id(segment)] = segment
+        for part in segment.form.walk() if type(segment) is Segment else ():
+            if getattr(part, "aliased", False):
+                session.shared_rows[part.layout] = True  # type: ignore[attr-defined]
     return segment
 
 

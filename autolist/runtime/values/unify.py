@@ -61,19 +61,29 @@ def copying_all(policy: Policy, private: set[int]) -> Policy:
     return lambda container: False if id(container) in private else policy(container)
 
 
-def by_value(form: Form) -> Form:
+def by_value(form: Form, policy: Policy = as_private) -> Form:
     """The form with copies in place of the containers that it keeps by identity."""
+    inner = functools.partial(by_value, policy=policy)
     if isinstance(form, Constant):
-        return describe(form.value, as_private)
+        return describe(form.value, policy)
     if isinstance(form, Either):
-        return functools.reduce(join, map(by_value, form.options))
+        return functools.reduce(join, map(inner, form.options))
     if isinstance(form, Node):
-        return dataclasses.replace(form, children=tuple(map(by_value, form.children)))
+        return dataclasses.replace(form, children=tuple(map(inner, form.children)))
     if isinstance(form, Run):
         return dataclasses.replace(
-            form, content=dataclasses.replace(form.content, element=by_value(form.content.element))
+            form, content=dataclasses.replace(form.content, element=inner(form.content.element))
         )
     return form
+
+
+def _outlasting(form: Form, policy: Policy) -> Form:
+    """A segment may keep a container by identity that the block made, and that ends with it."""
+    kept = [part.value for part in form.walk() if isinstance(part, Constant)]
+    if policy in (as_copies, as_private) or all(policy(value) is None for value in kept):
+        return form
+    # Any number of rows may be that one container.
+    return by_value(form, lambda container: None if policy(container) is None else True)
 
 
 def as_one_array(forms: Sequence[Form]) -> Tensor | None:
@@ -113,7 +123,7 @@ def describe(value: Any, policy: Policy) -> Form:
         value.reach(None)
     if type(value) is Segment:
         return Rows(
-            value.form,
+            _outlasting(value.form, policy),
             value.rows,
             value.capped,
             (value.start, value.length) if value.is_known else None,
