@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autolist.runtime.branching import conditions
 from autolist.runtime.branching.conditions import (
     and_,
+    assert_,
     both,
     decide,
     either,
@@ -25,7 +25,7 @@ from autolist.runtime.core.refusal import Abandon
 # These register themselves with the gate.
 from autolist.runtime.dispatch import array_overloads, methods, progress  # noqa: F401
 from autolist.runtime.dispatch.access import attr, bound, item, whole
-from autolist.runtime.dispatch.calls import call, outlined
+from autolist.runtime.dispatch.calls import call
 from autolist.runtime.dispatch.comparisons import compare
 from autolist.runtime.dispatch.comprehensions import Each as each
 from autolist.runtime.dispatch.comprehensions import iterate, list_, star, unpack
@@ -50,7 +50,3 @@ index = np.s_
 def result(jump: Jump | None) -> Any:
     """What a function returns, once every path through it has."""
     return None if jump is None else jump.value
-
-
-def assert_(test: Any, message: Any = None) -> None:
-    conditions.assert_(test, None if message is None else lambda: outlined(message()))

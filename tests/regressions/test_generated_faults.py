@@ -235,3 +235,14 @@ def test_pops_that_could_only_go_on_past_an_error():
     with pytest.raises(Exception, match="IndexError at .*test_generated_faults.py"):
         jax.jit(autolist.convert(emptied))(jnp.arange(12.0))
         jax.effects_barrier()
+
+
+def test_a_result_that_is_a_python_float_or_a_numpy_int_beside_a_none_that_was_ruled_out():
+    def chosen(xs, ks):
+        best = None
+        for i, x in enumerate(xs):
+            if x > 2:
+                best = np.arange(12)[ks[i]]
+        return 9.0 if best is None else best
+
+    assert_like_python(chosen, jit=True)

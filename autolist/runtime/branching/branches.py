@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import dis
 from collections import Counter, deque
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from autolist import facts
 from autolist.facts import Exit
-from autolist.runtime.branching import jumps
+from autolist.runtime.branching import jumps, raising
 from autolist.runtime.branching.jumps import Jump
 from autolist.runtime.branching.sides import Side, refill_private_containers
 from autolist.runtime.core import context, faults, journal, provenance, updates
@@ -24,11 +22,7 @@ from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Entry, Items, Journal, Mapping, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import (
-    TRACING_ERRORS,
     Refusal,
-    because_of,
-    raised_at,
-    user_location,
 )
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.lowering import cells, forwarding, guarded
@@ -42,14 +36,6 @@ from autolist.runtime.values.segment import RUNS, Segment
 from autolist.runtime.values.transport import Substitution
 
 Block = Callable[[], Any]
-#: Errors that tracing does not cause, so that Python would raise them too.
-_GENUINE = (
-    IndexError,
-    ZeroDivisionError,
-    UnboundLocalError,
-    AssertionError,
-    faults.CapacityExceeded,
-)
 
 
 class Liveness:
@@ -152,7 +138,7 @@ def _side(
         try:
             return block()
         except Exception as error:
-            side.error = _stage_error(error, tolerant)
+            side.error = raising.stage(error, tolerant)
         return None
 
     def trace() -> list[Any]:
@@ -245,37 +231,6 @@ class _Crossing:
             redone = updates.perform(jax.tree.map(self.move, self.region.writes[id(array)][1]))
             self.moved[id(array)] = provenance.inherit(redone, array)
         return self.moved.get(id(array), array)
-
-
-def _stage_error(error: Exception, tolerant: bool) -> Exception:
-    """Turn an exception into a fault that only counts if this side runs."""
-    in_loop = context.level() is not None
-    genuine = tolerant or not in_loop or is_genuine(error)
-    if isinstance(error, (*TRACING_ERRORS, RecursionError)) or not genuine:
-        raise because_of(error)
-    if isinstance(error, ArithmeticError):
-        context.note_exception()
-    where = getattr(error, "_autolist_where", None) or raised_at(error) or user_location()
-    message = str(error).replace("{", "{{").replace("}", "}}")
-    code = faults.code_of(faults.Fault(type(error), message, where))
-    if faults.checks_enabled():
-        faults.record((jnp.int32(code),))
-    error._autolist_where = where  # type: ignore[attr-defined]
-    # The frames would keep this side's objects alive, and so hide that they are new.
-    error.__context__ = error.__cause__ = None
-    return error.with_traceback(None)
-
-
-def is_genuine(error: BaseException | None) -> bool:
-    """Whether Python would raise this too, as opposed to tracing having caused it."""
-    if error is None or isinstance(error, _GENUINE):
-        return error is not None and not isinstance(error, TRACING_ERRORS)
-    traceback = error.__traceback__
-    while traceback is not None and traceback.tb_next is not None:
-        traceback = traceback.tb_next
-    if traceback is None or facts.lookup(code := traceback.tb_frame.f_code) is None:
-        return hasattr(error, "_autolist_where")
-    return dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
 
 
 def _merge_results(test: Number, a: Side, b: Side) -> Any:

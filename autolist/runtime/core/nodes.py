@@ -8,7 +8,7 @@ import functools
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 
@@ -48,6 +48,8 @@ class Layout(NamedTuple):
             return kind(*factory, zip(keys, children, strict=True))
         if family == "pytree":
             return detail.unflatten(children)
+        if family == "exception":
+            return refill(BaseException.__new__(cast(Any, kind)), self, children)
         instance = kind() if kind is SimpleNamespace else object.__new__(kind)
         vars(instance).update(zip(detail, children, strict=True))
         return instance
@@ -74,6 +76,8 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
         roots = iter([False])
         children, tree = jax.tree.flatten(value, is_leaf=lambda _: next(roots, True))
         return Layout("pytree", kind, tree), children
+    if isinstance(value, BaseException) and _is_plain_exception(kind):
+        return Layout("exception", kind, tuple(vars(value))), [value.args, *vars(value).values()]
     if kind is SimpleNamespace or _is_plain_class(kind):
         return Layout("object", kind, tuple(vars(value))), list(vars(value).values())
     return None
@@ -91,6 +95,16 @@ def _is_plain_class(kind: type) -> bool:
     except TypeError:  # It has a part written in C.
         return False
     return True
+
+
+def _is_plain_exception(kind: type) -> bool:
+    """Whether an instance is nothing but its `args` and its `__dict__`, unlike an `OSError`."""
+    return all(
+        not vars(base).get("__slots__") and "__new__" not in vars(base)
+        if base.__flags__ & HEAP_TYPE
+        else base.__basicsize__ <= BaseException.__basicsize__
+        for base in kind.__mro__
+    )
 
 
 def is_immutable(value: Any) -> bool:
@@ -111,6 +125,9 @@ def refill(container: Any, layout: Layout, children: Sequence[Any]) -> Any:
         container.update(zip(layout.detail[0], children, strict=True))
     elif layout.family == "object" and not is_immutable(container):
         vars(container).update(zip(layout.detail, children, strict=True))
+    elif layout.family == "exception":
+        object.__setattr__(container, "args", children[0])
+        vars(container).update(zip(layout.detail, children[1:], strict=True))
     else:
         return layout.build(children)
     return container

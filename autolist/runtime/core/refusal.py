@@ -13,6 +13,7 @@ import jax
 from autolist import facts
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime.core.context import here
+from autolist.runtime.core.messages import message_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -90,7 +91,7 @@ def raised_at(error: BaseException) -> Location | None:
 
 def because_of(error: Exception) -> Refusal:
     """The refusal for an exception that tracing may have caused."""
-    summary = str(error).strip().split("\n")[0].rstrip(".")
+    summary = message_of(error).strip().split("\n")[0].rstrip(".")
     remedy = "Keep shapes and other values that Python must know independent of traced data"
     if isinstance(error, jax.errors.TracerArrayConversionError):
         remedy = "Use the matching function of `jax.numpy` in place of NumPy's"

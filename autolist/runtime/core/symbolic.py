@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+TRACED = "<traced>"
+
 
 class Symbolic:
     """Base of every stand-in. None may reach code that is not converted."""
@@ -13,6 +15,10 @@ class Symbolic:
     def plain(self) -> Any:
         """The ordinary Python value, or a refusal if that is not known."""
         raise NotImplementedError
+
+    def outline(self) -> str:
+        """What stands for it in the message of an exception."""
+        return TRACED
 
     def resolved(self) -> Any:
         """The ordinary value if all that it waited for is known by now, and otherwise itself."""

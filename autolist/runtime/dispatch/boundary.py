@@ -7,15 +7,21 @@ from types import FunctionType
 from typing import Any
 
 from autolist import facts
-from autolist.errors import Location
+from autolist.errors import ConversionError, Location
+from autolist.runtime.branching.raising import is_genuine, origin_of
 from autolist.runtime.core import context, faults
 from autolist.runtime.core.context import Options, Region, Session, here
 from autolist.runtime.core.journal import Journal
-from autolist.runtime.core.refusal import TRACING_ERRORS, Refusal, because_of
+from autolist.runtime.core.messages import message_of
+from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Refusal, because_of
 from autolist.runtime.dispatch import departure, tracebacks
 from autolist.runtime.looping import report
 
 Resolver = Callable[[], Callable[..., Any]]
+#: What ends a call where Python would have gone on.
+_ABANDONED = (Abandon, ConversionError, KeyboardInterrupt)
+#: Run-time errors that stand for nothing that Python would raise.
+_OUR_LIMITS = (ConversionError, OverflowError)
 
 
 def is_generated(fn: FunctionType) -> bool:
@@ -70,10 +76,8 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
     try:
         try:
             with session.forgetting_on_failure():
-                result = _call(resolve, args, kwargs, journal)
+                result = _undone_if_abandoned(resolve, args, kwargs, journal)
         except Refusal as refusal:
-            if journal is not None:
-                journal.undo()
             staged = session.has_staged or session.segments is not None
             if (
                 journal is None
@@ -85,9 +89,7 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
                 raise
             # Plain `jit` may well handle this function, and what it does must not be lost.
             session.unroll_because = Refusal(refusal.reason, refusal.remedy, where=refusal.where)
-            result = _call(resolve, args, kwargs, journal := Journal())
-        if journal is not None:
-            journal.entries.clear()
+            result = _undone_if_abandoned(resolve, args, kwargs, Journal())
     finally:
         session.arrays.clear()
         departure.refill_strays(session)
@@ -95,29 +97,83 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
     return result
 
 
+def _undone_if_abandoned(resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None) -> Any:
+    if journal is None:
+        return _call(resolve, args, kwargs, None)
+    try:
+        return _call(resolve, args, kwargs, journal)
+    except _ABANDONED:
+        journal.undo()
+        raise
+    finally:
+        journal.entries.clear()
+
+
 def _call(
     resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None, is_callback: bool = False
 ) -> Any:
-    with Region(journal, staged=context.is_staging(), is_call=True) as region:
-        try:
-            held = [_located(resolve())(*args, **kwargs)]
-            if journal is not None or context.session().segments:
-                departure.Departure(region, held, is_callback).finish()
-        except (*TRACING_ERRORS, TypeError) as error:
-            if not isinstance(error, TRACING_ERRORS) and (
-                journal is None or "Tracer" not in str(error)
-            ):
-                raise
+    region = Region(journal, staged=context.is_staging(), is_call=True)
+    try:
+        with region:
+            return _without_stand_ins(region, resolve, args, kwargs, is_callback)
+    except _ABANDONED:
+        region.fault = ()
+        raise
+    finally:
+        _hand_on_fault(region)
+
+
+def _without_stand_ins(
+    region: Region, resolve: Resolver, args: Any, kwargs: Any, is_callback: bool
+) -> Any:
+    is_traced = region.journal is not None
+    try:
+        held = [_located(resolve())(*args, **kwargs)]
+        if is_traced or context.session().segments:
+            departure.Departure(region, held, is_callback).finish()
+    except _ABANDONED:
+        raise
+    except BaseException as error:
+        if isinstance(error, TRACING_ERRORS) or (
+            isinstance(error, TypeError) and is_traced and "Tracer" in message_of(error)
+        ):
             raise because_of(error).with_traceback(error.__traceback__) from error
-    if region.fault and region.parent is not None and context.is_current(region.parent):
+        if region.parent is None and region.fault:
+            _require_one_ending(error)
+        # The caller may catch it and go on, so this is a way out like any other.
+        if is_traced or context.session().segments:
+            departure.with_exception(region, error)
+        raise
+    return held[0]
+
+
+def _require_one_ending(error: BaseException) -> None:
+    """Refuse to pass `error` off as Python's, if the data may raise another kind before it."""
+    if not is_genuine(error):
+        return
+    for fault in context.session().faults:
+        if fault.kind is not type(error) and not issubclass(fault.kind, _OUR_LIMITS):
+            text = f"{type(error).__name__}: {message_of(error)}".split("\n")[0].rstrip(": ")
+            raise Refusal(
+                f"every traced path raises: here {text}, unless the data raises "
+                f"{fault.kind.__name__} at {fault.where} first",
+                "Fix this error, or put it under the condition that it is meant for",
+                where=origin_of(error),
+            ) from error
+
+
+def _hand_on_fault(region: Region) -> None:
+    """Give a call's run-time error to the converted code around it, or else check it now."""
+    if not region.fault:
+        return
+    if region.parent is not None and context.is_current(region.parent):
         faults.record(region.fault)
-    elif region.fault:
+    else:
         code, *values = region.fault
         reached = faults.reached()
         faults.check(
             (code if reached is None else code * reached, *values), list(context.session().faults)
         )
-    return held[0]
 
 
 def _located(fn: Any) -> Any:

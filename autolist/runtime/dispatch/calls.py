@@ -12,11 +12,10 @@ from typing import Any
 
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, hooks, journal, trust
+from autolist.runtime.core import hooks, journal, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.dispatch import boundary, escape, foreign
+from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
-from autolist.runtime.dispatch.text import Text
 from autolist.runtime.values.choice import Choice, require_uninspected
 
 Function = Callable[..., Any]
@@ -149,7 +148,7 @@ def _constructor(cls: Any) -> Function:
 
         return construct
     if issubclass(cls, BaseException) and type(init) is not FunctionType:
-        return lambda *args, **kwargs: cls(*map(outlined, args), **kwargs)
+        return cls
     is_record = (
         issubclass(cls, tuple)
         and type(new) is FunctionType
@@ -158,16 +157,6 @@ def _constructor(cls: Any) -> Function:
     if is_ordinary and (is_record or (init is object.__init__ and new is object.__new__)):
         return cls
     return foreign.wrapped(cls)
-
-
-def outlined(value: Any) -> Any:
-    """A value for the message of an exception that is being staged."""
-    if escape.is_calm() or not escape.is_unknown(value):
-        return value
-    if context.is_direct():
-        escape.expose(value)
-        return value
-    return value.outline() if type(value) is Text else "<traced>"
 
 
 hooks.call = call

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections import deque
+from collections.abc import Sequence
 from types import CellType, FunctionType
 from typing import Any
 
@@ -17,6 +18,8 @@ from autolist.runtime.core.context import Region, Session
 from autolist.runtime.core.journal import Items, Mapping, Variable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.dispatch import tracebacks
+from autolist.runtime.dispatch.text import Text
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
@@ -33,8 +36,11 @@ _LONGEST_FOR_LIBRARY = 1024
 class Departure:
     """Replaces the stand-ins in a call's result, and in whatever else the call leaves behind."""
 
-    def __init__(self, region: Region, held: list[Any], is_callback: bool) -> None:
-        self.is_callback = is_callback
+    def __init__(
+        self, region: Region, held: list[Any], is_callback: bool, ending: Sequence[Any] = ()
+    ) -> None:
+        """`held` has the result. What only it and those in `ending` hold is the call's own."""
+        self.is_callback, self.ending = is_callback, ending
         self.region, self.held, self.done = region, held, {}  # type: ignore[var-annotated]
         self.entries = {} if region.journal is None else region.journal.entries
         context.session().plain_lists.clear()
@@ -49,7 +55,7 @@ class Departure:
     def _ownership(self) -> set[int]:
         region = self.region
         return ownership.exclusive(
-            self.held, region.homes, region.entangled, region.iterators, self.entries
+            self.held, region.homes, region.entangled, region.iterators, self.entries, *self.ending
         )
 
     def finish(self) -> None:
@@ -151,7 +157,8 @@ class Departure:
             distribute.refuse(choice)
         result = choice._options[main]
         for tag, option in options:
-            if tag != main and isinstance(unify.join(forms[main], forms[tag]), Either):
+            pair = forms[main], forms[tag]
+            if isinstance(unify.join(*pair), Either) and unify.as_one_array(pair) is None:
                 message = (
                     f"for this data a result is {unify.summary(forms[tag])}, but a traced "
                     f"function must always return {unify.summary(forms[main])}. Give it the same "
@@ -168,6 +175,19 @@ class Departure:
                 )
         self.own.update(id(part) for part in _containers(result))
         return result
+
+
+def with_exception(region: Region, error: BaseException) -> None:
+    """Leave a call by `error`, whose arguments and attributes take the place of a result."""
+    object.__setattr__(error, "args", tuple(map(_readable, error.args)))
+    held = [(error.args, vars(error))]
+    Departure(region, held, True, [error, *tracebacks.frames_kept_by(error)]).finish()
+    object.__setattr__(error, "args", held[0][0])
+
+
+def _readable(argument: Any) -> Any:
+    """A message that is formatted from unknown values must not get in its exception's way."""
+    return argument.outline() if type(argument) is Text else argument
 
 
 def _containers(value: Any) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
+from autolist.runtime.core.messages import message_of
 from autolist.runtime.core.refusal import TRACING_ERRORS, Refusal, because_of
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, escape
@@ -36,7 +37,7 @@ class catching:
         # While a loop is traced, a stand-in may be what made a library raise.
         in_loop = context.level() is not None
         is_suspect = isinstance(error, TypeError | ValueError | AttributeError) and (
-            in_loop or "Tracer" in str(error)
+            in_loop or "Tracer" in message_of(error)
         )
         if is_suspect and not context.is_direct():
             assert isinstance(error, Exception)

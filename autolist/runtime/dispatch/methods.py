@@ -12,7 +12,7 @@ import jax
 from jax import lax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, journal, trust
+from autolist.runtime.core import context, journal, nodes, trust
 from autolist.runtime.dispatch import calls, comparisons, comprehensions, escape, text
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.dispatch.overloads import converted, python_number, sorted_
@@ -142,4 +142,18 @@ def _set_plainly(owner: Any, method: Any, name: str, value: Any) -> None:
     method(name, value)
 
 
-calls.METHODS += [_list_method, _table_method, _immutable_method]
+def _exception_method(method: Any, owner: Any) -> Function | None:
+    """`super().__init__(message)`, in an exception of the user's."""
+    if type(method) is not types.MethodWrapperType or method.__name__ != "__init__":
+        return None
+    if not isinstance(owner, BaseException) or nodes.split(owner) is None:
+        return None
+
+    def initialise(*args: Any, **options: Any) -> None:
+        journal.before_change(journal.Attribute(owner, "args"))
+        method(*args, **options)
+
+    return initialise
+
+
+calls.METHODS += [_list_method, _table_method, _immutable_method, _exception_method]

@@ -18,7 +18,7 @@ from jax import lax
 from autolist.runtime.core import buffer, context, faults, nodes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.core.symbolic import TRACED, Symbolic
 from autolist.runtime.dispatch import escape
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
@@ -55,9 +55,7 @@ class Text(Symbolic):
         """The text with a mark for each traced value, for the message of an exception."""
         if self.render is _joined:
             return "".join(arg.outline() if type(arg) is Text else arg for arg in self.args)
-        return (
-            self.args[0] if self.render is not _field and type(self.args[0]) is str else "<traced>"
-        )
+        return self.args[0] if self.render is not _field and type(self.args[0]) is str else TRACED
 
     def _refuse(self, *args: Any) -> NoReturn:
         raise Refusal(

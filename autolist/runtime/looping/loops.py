@@ -13,9 +13,10 @@ import jax
 from autolist.errors import FinalError
 from autolist.facts import Exit
 from autolist.runtime.branching import distribute, jumps
-from autolist.runtime.branching.branches import Block, Just, branch, is_genuine
+from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.jumps import CONTINUE, Jump
+from autolist.runtime.branching.raising import is_genuine
 from autolist.runtime.core import context, hooks, journal
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, Refusal, because_of, user_location
