@@ -23,7 +23,7 @@ from autolist.runtime.branching.jumps import BREAK, CONTINUE, Jump, return_
 from autolist.runtime.core.refusal import Abandon
 
 # These register themselves with the gate.
-from autolist.runtime.dispatch import array_overloads, methods, progress  # noqa: F401
+from autolist.runtime.dispatch import array_overloads, copying, methods, progress  # noqa: F401
 from autolist.runtime.dispatch.access import attr, bound, item, whole
 from autolist.runtime.dispatch.calls import call
 from autolist.runtime.dispatch.comparisons import compare

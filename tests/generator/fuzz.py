@@ -13,7 +13,7 @@ import sys
 
 import jax
 
-from tests.generator import splices, writer
+from tests.generator import nests, splices, topics, writer
 from tests.generator.checks import FAULTS, MODES, Result, check
 from tests.generator.shrink import shrink
 
@@ -22,6 +22,10 @@ WRITERS = {
     "loops": (writer.write, 3),
     "splices": (splices.write, 10),
     "rows": (functools.partial(splices.write, elements="rows"), 10),
+    **{
+        name: (functools.partial(nests.write, topic=topic), 4)
+        for name, topic in topics.TOPICS.items()
+    },
 }
 #: JAX keeps every executable, and a process may only map so many.
 _PROGRAMS_BETWEEN_CLEARINGS = 400

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import autolist
-from tests.generator import splices
+from tests.generator import nests, splices, topics
 from tests.generator.checks import FAULTS, MODES, check
 from tests.generator.shrink import shrink
 from tests.generator.writer import write
@@ -52,6 +52,13 @@ def test_lists_that_are_cut_and_joined_match_python(elements):
     sources = [splices.write(Random(seed), 3, elements) for seed in range(8)]
     kinds = [check(source, 0, ["jit"], samples=8).kind for source in sources]
     assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 5, kinds
+
+
+@pytest.mark.parametrize("name", topics.TOPICS)
+def test_programs_on_one_topic_match_python(name):
+    sources = [nests.write(Random(seed), 3, topic=topics.TOPICS[name]) for seed in range(6)]
+    kinds = [check(source, 0, ["direct", "jit"]).kind for source in sources]
+    assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 3, kinds
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "rolled"])

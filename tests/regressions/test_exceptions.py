@@ -1,5 +1,6 @@
 """An exception is a way out of converted code like any other, and keeps its place in line."""
 
+import contextlib
 import traceback
 import types
 
@@ -241,4 +242,39 @@ def test_a_run_time_error_marks_the_traced_parts_of_its_message(make, text):
     jax.jit(f)(XS / 2)
     with pytest.raises(Exception, match=text):
         jax.jit(f)(XS)
+        jax.effects_barrier()
+
+
+class Swallowing:
+    def __init__(self, kind):
+        self.kind, self.exits = kind, 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        self.exits += 1
+        return kind is self.kind
+
+
+def raises_under(manager, x):
+    with manager:
+        if x > 0:
+            raise ValueError("positive")
+    return x
+
+
+@pytest.mark.parametrize("make", [Swallowing, contextlib.suppress])
+def test_a_with_that_would_swallow_a_run_time_error_is_refused(make):
+    with pytest.raises(autolist.ConversionError, match=r"exceptions.py:\d+: .*a `with` around"):
+        jax.jit(lambda x: autolist.convert(raises_under)(make(ValueError), x))(1.0)
+
+
+@pytest.mark.parametrize("make", [Swallowing, contextlib.suppress])
+def test_a_with_that_swallows_other_errors_is_staged(make):
+    manager = make(KeyError)
+    compiled = jax.jit(lambda x: autolist.convert(raises_under)(manager, x))
+    assert compiled(-1.0) == -1.0 and getattr(manager, "exits", 1) == 1
+    with pytest.raises(Exception, match="ValueError at .*positive"):
+        compiled(1.0)
         jax.effects_barrier()

@@ -128,8 +128,9 @@ class Region:
         self.where: Any = None
         #: The first run-time error so far: its code, or 0, and the numbers in its message.
         self.fault: tuple[Any, ...] = ()
-        #: For each `try` that is open here, a function that gives the types it catches.
-        self.handlers: list[Callable[[], Any]] = []
+        #: For each `try` and `with` that is open here, a function that is told of every run-time
+        #: error under it, and refuses those that it would catch.
+        self.handlers: list[Callable[[Any], None]] = []
         #: Containers that exist as several copies where Python would have one object.
         self.entangled: dict[Any, Any] = {}
         #: Arrays made here by writing into another array.

@@ -17,7 +17,7 @@ from jax import lax
 from autolist.errors import ConversionError, Location
 from autolist.runtime.core import avals, buffer, context
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal, user_location
+from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import Numeric
 
 
@@ -71,13 +71,8 @@ def is_unknown(value: Any) -> bool:
 def code_of(fault: Fault) -> int:
     """Number a fault, unless the user means to catch it, which compiled code cannot do."""
     for region in context.regions():
-        if any(issubclass(fault.kind, caught()) for caught in region.handlers):
-            raise Refusal(
-                f"whether this raises {fault.kind.__name__} depends on traced data, "
-                "and an `except` around it would catch that",
-                "Test the condition with `if` instead of catching the exception",
-                where=fault.where,
-            )
+        for handler in region.handlers:
+            handler(fault)
     known = context.session().faults
     return known.setdefault(fault, len(known) + 1)
 

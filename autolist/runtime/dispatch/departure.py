@@ -97,7 +97,12 @@ class Departure:
         if kind is Number:
             return value.weak()
         if kind is Choice:
-            return self.value(self._decided(value))
+            try:
+                decided = self._decided(value)
+            except Refusal as refusal:
+                refusal.where = value._where or refusal.where
+                raise
+            return self.value(decided)
         if kind is Stack:
             return TensorList._of([value.run])
         if kind is Segment:

@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from autolist.runtime.core import context, trust
+from autolist.runtime.branching import conditions
+from autolist.runtime.core import context, hooks, journal, trust
 from autolist.runtime.core.context import here
+from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
-from autolist.runtime.core.refusal import TRACING_ERRORS, Refusal, because_of
+from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Refusal, because_of
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, escape
+from autolist.runtime.lowering.program import Tracing
+
+
+def _caught(fault: Fault, catcher: str) -> Refusal:
+    return Refusal(
+        f"whether this raises {fault.kind.__name__} depends on traced data, "
+        f"and {catcher} around it would catch that",
+        "Test the condition with `if` instead of catching the exception",
+        where=fault.where,
+    )
 
 
 class catching:
@@ -24,7 +37,11 @@ class catching:
 
     def __enter__(self) -> None:
         if self.region is not None:
-            self.region.handlers.append(self.types)
+            self.region.handlers.append(self._screen)
+
+    def _screen(self, fault: Fault) -> None:
+        if issubclass(fault.kind, self.types()):
+            raise _caught(fault, "an `except`")
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if self.region is None:
@@ -46,12 +63,48 @@ class catching:
 
 class _Converted:
     def __init__(self, manager: Any) -> None:
-        self.manager = manager
+        self.manager, self.region = manager, context.region()
+        self.faults: dict[type[BaseException], Fault] = {}
 
     def __enter__(self) -> Any:
-        return calls.call(self.manager.__enter__)()
+        value = calls.call(self.manager.__enter__)()
+        self.region.handlers.append(self._note)
+        return value
+
+    def _note(self, fault: Fault) -> None:
+        self.faults.setdefault(fault.kind, fault)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
+        self.region.handlers.remove(self._note)
+        if not isinstance(error, Abandon):
+            for fault in filter(self._would_swallow, self.faults.values()):
+                refusal = _caught(fault, "a `with`")
+                self._leave(Refusal, refusal, None)
+                raise refusal
+        return self._leave(kind, error, traceback)
+
+    def _would_swallow(self, fault: Fault) -> bool:
+        """Ask the manager in a rehearsal. A library's, or one with effects, cannot be asked."""
+        if type(self.manager) is contextlib.suppress:
+            return bool(self.manager.__exit__(fault.kind, None, None))
+        answers = []
+
+        def ask() -> Any:
+            leave = hooks.user_method(self.manager, "__exit__")
+            return leave is not None and conditions.truth(
+                leave(fault.kind, fault.kind.__new__(fault.kind), None)
+            )
+
+        def trace() -> list[Any]:
+            with context.Region(journal.Journal(), staged=True) as region:
+                answers.append(journal.rehearse(region, ask).result is not False)
+            return []
+
+        with contextlib.suppress(Exception, Refusal), context.session().forgetting_on_failure():
+            Tracing().run(trace)
+        return any(answers)
+
+    def _leave(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
         if kind is not None and not issubclass(kind, Exception) and context.is_staging():
             return False
         suppress = calls.call(self.manager.__exit__)(kind, error, traceback)

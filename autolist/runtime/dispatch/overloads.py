@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import copy
 import dataclasses
 import functools
 import itertools
@@ -350,29 +349,6 @@ def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
         original(target, name, *value)
     else:
         distribute.apply(lambda option: places.set_attribute(option, name, *value), target)
-
-
-@overloads(copy.copy, copy.deepcopy)
-def _copy(original: Any, value: Any, *args: Any, **options: Any) -> Any:
-    if original is copy.copy and type(value) is list:
-        return list_(value)
-    simple = all(
-        isinstance(part, jax.Array | Number)
-        or type(part) in (*numbers.PYTHON_KINDS, str, list, tuple, dict)
-        or part is None
-        for part in escape.everything_in(value)
-    )
-    if escape.is_calm() or not simple or args or options:
-        return foreign.unknown(original)(value, *args, **options)
-    return (
-        original(
-            value, {id(part): part for part in escape.everything_in(value) if type(part) is Number}
-        )
-        if original is copy.deepcopy
-        else value
-        if type(value) is Number
-        else original(value)
-    )
 
 
 @overloads(

@@ -9,7 +9,7 @@ import jax
 
 from autolist.runtime.core import reach
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.numeric.numbers import kind_of, span_of
 
@@ -21,11 +21,13 @@ class Choice(Symbolic):
     provides that, and the operators.
     """
 
-    __slots__ = ("_options", "_tag")
+    __slots__ = ("_options", "_tag", "_where")
     __array_ufunc__ = None
 
     def __init__(self, tag: Any, options: Sequence[Any]) -> None:
         self._tag, self._options = tag, list(options)
+        #: For a refusal that comes after the user's frames have ended.
+        self._where = user_location()
         if here.session is not None:
             here.session.has_choices = True
 

@@ -21,6 +21,8 @@ from autolist.runtime.values.composites import Constant, Either, Node, Rows, Run
 from autolist.runtime.values.forms import Form, Leaf, Policy, Scalar, Tensor, safe_ints
 from autolist.runtime.values.segment import Hidden, Segment
 
+#: The identities of the containers that a value is being described as a part of.
+Around = tuple[int, ...]
 _MOST_OPTIONS = 12
 _MOST_SHAPES = 3
 
@@ -61,11 +63,11 @@ def copying_all(policy: Policy, private: set[int]) -> Policy:
     return lambda container: False if id(container) in private else policy(container)
 
 
-def by_value(form: Form, policy: Policy = as_private) -> Form:
+def by_value(form: Form, policy: Policy = as_private, around: Around = ()) -> Form:
     """The form with copies in place of the containers that it keeps by identity."""
-    inner = functools.partial(by_value, policy=policy)
+    inner = functools.partial(by_value, policy=policy, around=around)
     if isinstance(form, Constant):
-        return describe(form.value, policy)
+        return describe(form.value, policy, around)
     if isinstance(form, Either):
         return functools.reduce(join, map(inner, form.options))
     if isinstance(form, Node):
@@ -77,13 +79,13 @@ def by_value(form: Form, policy: Policy = as_private) -> Form:
     return form
 
 
-def _outlasting(form: Form, policy: Policy) -> Form:
+def _outlasting(form: Form, policy: Policy, around: Around) -> Form:
     """A segment may keep a container by identity that the block made, and that ends with it."""
-    kept = [part.value for part in form.walk() if isinstance(part, Constant)]
+    kept = (part.value for part in form.walk() if isinstance(part, Constant))
     if policy in (as_copies, as_private) or all(policy(value) is None for value in kept):
         return form
     # Any number of rows may be that one container.
-    return by_value(form, lambda container: None if policy(container) is None else True)
+    return by_value(form, lambda container: None if policy(container) is None else True, around)
 
 
 def as_one_array(forms: Sequence[Form]) -> Tensor | None:
@@ -110,20 +112,20 @@ def _example(leaf: Leaf) -> Any:
     return jax.ShapeDtypeStruct((), dtype, weak_type=leaf.stored.weak)
 
 
-def describe(value: Any, policy: Policy) -> Form:
+def describe(value: Any, policy: Policy, around: Around = ()) -> Form:
     if isinstance(value, jax.Array):
         return Tensor.of(value)
     if (kind := numbers.kind_of(value)) is not None:
         return Scalar(kind, numbers.span_of(value), _is_literal(value))
     if type(value) is Choice:
         return functools.reduce(
-            join, (describe(option, policy) for _, option in alternatives(value))
+            join, (describe(option, policy, around) for _, option in alternatives(value))
         )
     if type(value) is Hidden:
         value.reach(None)
     if type(value) is Segment:
         return Rows(
-            _outlasting(value.form, policy),
+            _outlasting(value.form, policy, around),
             value.rows,
             value.capped,
             (value.start, value.length) if value.is_known else None,
@@ -133,7 +135,12 @@ def describe(value: Any, policy: Policy) -> Form:
     aliased = policy(value) if mutable else False
     if found is None or aliased is None:
         return Constant(value)
-    layout, children = found
+    if id(value) in around:
+        raise Refusal(
+            f"staging would have to copy a {type(value).__name__} that refers back to itself",
+            "Link by an index into a list instead",
+        )
+    (layout, children), around = found, (*around, id(value))
     if mutable and layout.family == "sequence" and not segment.RUNS.isdisjoint(map(type, children)):
         parts = containers.settled(children)
         capped = any(type(part) is Segment and part.capped for part in parts)
@@ -143,8 +150,9 @@ def describe(value: Any, policy: Policy) -> Form:
             (part.rows for part in parts if type(part) is Segment and part.capped),
             default=segment.rows_needed(parts),
         )
-        return Run(layout, Rows(element_form(parts, policy), rows, capped, fixed), aliased)
-    return Node(layout, tuple(describe(child, policy) for child in children), mutable, aliased)
+        return Run(layout, Rows(element_form(parts, policy, around), rows, capped, fixed), aliased)
+    forms = tuple(describe(child, policy, around) for child in children)
+    return Node(layout, forms, mutable, aliased)
 
 
 def _is_literal(value: Any) -> bool:
@@ -156,13 +164,13 @@ def _is_literal(value: Any) -> bool:
     return (math.frexp(value)[0] * 256).is_integer()
 
 
-def element_form(parts: Sequence[Any], policy: Policy) -> Form:
+def element_form(parts: Sequence[Any], policy: Policy, around: Around = ()) -> Form:
     """One form for all the elements of a list that is not empty."""
     result = None
     previous: Any = parts
     for part in parts:
         if part is not previous:
-            form = describe(part, policy)
+            form = describe(part, policy, around)
             form = form.element if isinstance(form, Rows) else form
             result = form if result is None else join(result, form)
         previous = part

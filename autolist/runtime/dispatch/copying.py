@@ -1,0 +1,52 @@
+"""`copy.copy` and `copy.deepcopy`, which have no effects unless a class gives them some."""
+
+from __future__ import annotations
+
+import copy
+from types import FunctionType
+from typing import Any
+
+import jax
+import numpy as np
+
+from autolist.runtime.core import nodes, trust
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.dispatch import escape, foreign
+from autolist.runtime.dispatch.comprehensions import list_
+from autolist.runtime.dispatch.overloads import overloads
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers
+
+_HOOKS = """__copy__ __deepcopy__ __reduce__ __reduce_ex__ __getstate__ __setstate__ __getnewargs__
+__getnewargs_ex__ __getattr__""".split()
+_LEAVES = (*numbers.PYTHON_KINDS, str, type(None), FunctionType, np.ndarray, Number)
+
+
+def _is_plain(part: Any) -> bool:
+    """Whether copying this one object runs none of the user's code, and takes no stand-in apart."""
+    if type(part) in _LEAVES or isinstance(part, jax.Array | np.generic):
+        return True
+    hooks = [getattr(type(part), name, None) for name in _HOOKS]
+    return not (
+        isinstance(part, Symbolic)
+        or containers.has_runs(containers.contents(part))
+        or nodes.split(part) is None
+        or any(type(hook) is FunctionType and trust.is_user_code(hook) for hook in hooks)
+    )
+
+
+@overloads(copy.copy)
+def _copy(original: Any, x: Any) -> Any:
+    if type(x) is list:
+        return list_(x)
+    if escape.is_calm() or not _is_plain(x):
+        return foreign.unknown(original)(x)
+    return x if type(x) is Number else original(x)
+
+
+@overloads(copy.deepcopy)
+def _deepcopy(original: Any, x: Any, *args: Any, **options: Any) -> Any:
+    if escape.is_calm() or args or options or not all(map(_is_plain, escape.everything_in(x))):
+        return foreign.unknown(original)(x, *args, **options)
+    return original(x, {id(part): part for part in escape.everything_in(x) if type(part) is Number})

@@ -1,0 +1,117 @@
+"""The topics that `nests` writes programs on."""
+
+from tests.generator.nests import Topic
+
+#: Every way out of a block, through handlers, context managers, closures and `match`.
+EXITS = Topic(
+    helpers={
+        "Stop": "class Stop(Exception):\n    pass",
+        "Scope": """
+class Scope:
+    def __init__(self, out, tag, swallows=False):
+        self.out, self.tag, self.swallows = out, tag, swallows
+    def __enter__(self):
+        self.out.append(self.tag)
+        return self.tag
+    def __exit__(self, kind, error, traceback):
+        self.out.append(-self.tag - 0.5 * (kind is not None))
+        return self.swallows and kind is Stop""",
+        "scoped": """
+import contextlib
+@contextlib.contextmanager
+def scoped(out, tag):
+    out.append(tag)
+    try:
+        yield tag
+    finally:
+        out.append(-tag)""",
+        "fails": """
+def fails(out, values, when):
+    for value in values:
+        out.append(value)
+    if when:
+        raise Stop(out[-1])
+    return out[0]""",
+        "shielded": """
+import autolist
+@autolist.do_not_convert
+def shielded(fn, *args):
+    try:
+        return fn(*args)
+    except Stop as error:
+        return error.args[0]""",
+    },
+    start="t, n, out = x, 0, []",
+    result="(t, n, out)",
+    holes={"M": ["t = (3 * t + $N) % 101", "out.append(x + $N)", "n += $N"]},
+    simple=[
+        *["$M"] * 8,
+        *[
+            "print($N, i, n)",
+            "if $S:\n    raise Stop(x)",
+            "if $D and x > 3:\n    raise KeyError($N)",
+        ],
+        *["t += fails(out, xs[:2], $S)", "assert x > -3 or $C", "t += 12 // (i - 7)"],
+        "try:\n    t += fails(out, xs[:9], $S)\nexcept Stop as error:\n    t += error.args[0]",
+        "def step():\n    nonlocal t, n\n    if $C:\n        return $N\n    $M\n    return 0\n"
+        "n = step() + n",
+        "t += shielded(autolist.convert(fails), out, xs[:9], len(xs) > 3)",
+        "t += (m := n % 3 + 1) if $C else (m := 2)\nn += m",
+        "try:\n    t += (1.0, 2.0, 3.0)[i]\nexcept IndexError:\n    $M",
+    ],
+    compound=[
+        "try:\n    $B\nfinally:\n    $M",
+        "try:\n    $B\n    if $S:\n        raise Stop(t)\n    $M\nexcept Stop as error:\n"
+        "    t += error.args[0]\n    $B",
+        "try:\n    $B\nexcept Stop:\n    $M\nelse:\n    $B\nfinally:\n    $M",
+        "try:\n    $B\nexcept Stop:\n    $M\n    raise",
+        "with Scope(out, $N.0):\n    $B",
+        "with Scope(out, $N.0, True) as tag:\n    $B\n    if $S:\n        raise Stop(t)\n"
+        "    t += tag",
+        "with scoped(out, $N.0):\n    $B",
+        "match int(ks[i % 12]):\n    case 0 | 1:\n        $B\n    case 2 if $C:\n        $B\n"
+        "    case _:\n        $M",
+        "match (i % 2, x):\n    case (0, value):\n        t += value\n        $B",
+    ],
+)
+
+#: Objects that point to each other and share their lists and dicts.
+OBJECTS = Topic(
+    helpers={
+        "Cell": """
+import copy
+class Cell:
+    def __init__(self, v):
+        self.v, self.items, self.table, self.link = v, [v], {"v": v}, None
+    def add(self, amount):
+        self.v += amount
+        return self
+    def state(self):
+        link = self.v if self.link is None else self.link.v
+        return self.v, list(self.items), self.table["v"], link""",
+        "adder": "def adder(cell):\n    return lambda amount: cell.add(amount)",
+    },
+    start="p = Cell(x)\nq = $NEW\nr = $NEW\ncells, t, add = [p, Cell(xs[2])], x, adder(q)",
+    result="(t, p.state(), q.state(), r.state(), cells[0].v, cells[-1].v)",
+    holes={
+        "NEW": ["Cell(x + $N)", "Cell(x + $N)", "p"],
+        "o": ["p", "q", "r"],
+        "O": ["$o", "$o", "$o", "cells[0]", "cells[-1]", "($o if $C else $o)", "cells[i % 2]"],
+    },
+    simple=[
+        *["$O.v += $N", "$O.v += $N", "$O.v = x + $N", "$O.add(x)", "t += $O.v", "add($N)"],
+        *["$o = $O", "$o = $O", "p, q = q, p", "$o = Cell(x + $N)", "$o = copy.copy($o)"],
+        *["$O.items.append(x + $N)", "$O.items[0] += $N", "$o.items = $o.items"],
+        *["$o.items = [x]", "$o.items = list($o.items)", "t += len($O.items)"],
+        *["$O.table['v'] += $N", "$o.table = $o.table", "$o.table = {'v': x + $N}"],
+        *["$o.table = dict($o.table)", "$o.table.update(v=x + $N)", "$o.link = $o"],
+        *["if p.link is not None:\n    p.link.v += $N", "$o.link = None", "t += $o is $o"],
+        *["cells[-1] = $o", "cells.reverse()", "cells.append($o)", "cells[0] = Cell(x + $N)"],
+        *["for cell in cells:\n    cell.v += $N", "add = adder($o)", "t += $o.items is $o.items"],
+        *["$o = max(p, q, key=lambda cell: cell.v)", "setattr($o, 'v', x + $N)"],
+        "new = Cell(x + $N)\n$o = new\nnew.v += $N",
+    ],
+    compound=[],
+)
+
+TOPICS = {"exits": EXITS, "objects": OBJECTS}
