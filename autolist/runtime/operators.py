@@ -19,7 +19,6 @@ from autolist.runtime.branching.conditions import (
     or_,
     unless,
 )
-from autolist.runtime.branching.jumps import BREAK, CONTINUE, Jump, return_
 from autolist.runtime.core.refusal import Abandon
 
 # These register themselves with the gate.
@@ -35,6 +34,7 @@ from autolist.runtime.dispatch.overloads import unzip
 from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
 from autolist.runtime.dispatch.text import field, join, percent
 from autolist.runtime.looping.loops import for_, while_
+from autolist.runtime.values.jumps import BREAK, CONTINUE, Jump, return_
 
 __all__ = [
     "BREAK", "CONTINUE", "Abandon", "and_", "assert_", "at", "attr", "both", "bound", "call",

@@ -23,6 +23,8 @@ CAPACITY = 512
 #: Python gives up after this many lines, as a loop over a list that it extends never ends.
 MOST_LINES = 1000
 FAULTS = ("wrong", "crash")
+#: These depend on the data, so under `jit` they arrive inside an error of JAX's.
+RUN_TIME_REFUSAL = re.compile("CapacityExceeded|holds this array or a view of it")
 #: Generated programs never raise these, so a refusal that quotes one hides a crash.
 HIDDEN_CRASH = re.compile(
     r"tracing raised (Name|Attribute|Key|Type|Recursion|UnexpectedTracer)Error"
@@ -67,7 +69,7 @@ def line_limit(filename):
 
 def raise_if_refused(error):
     message = str(error)
-    is_refusal = isinstance(error, autolist.ConversionError) or "CapacityExceeded" in message
+    is_refusal = isinstance(error, autolist.ConversionError) or RUN_TIME_REFUSAL.search(message)
     if is_refusal and re.search(r"<cell \d+>:\d+", message):
         raise Verdict("refused", describe(error))
 
@@ -94,14 +96,15 @@ class Trial:
     """The modes, which share Python's outcomes. Each raises a `Verdict` unless it holds."""
 
     def __init__(self, source, seed, samples):
-        self.fn = define(source, jnp=jnp, np=np)
+        self.fn = define(source, jnp=jnp, np=np, xp=jnp)
         size = LONG if seed % 10 else SHORT
         self.seeds = [(3 * seed % 300 + k, size) for k in range(samples)]
         self.python = functools.cache(self._python)
 
     def _python(self, seed):
         log = [1.0]
-        with line_limit(self.fn.__code__.co_filename):
+        # JAX's arrays cannot be assigned into, so Python gets NumPy's for those that are.
+        with mock.patch.dict(self.fn.__globals__, xp=np), line_limit(self.fn.__code__.co_filename):
             return outcome(self.fn, (*data(seed), log)), log
 
     def traceable(self, **options):

@@ -59,7 +59,8 @@ def patiently(source, seed, modes, options):
         raise OutOfPatience
 
     signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, options.patience)
+    # It repeats, as Python drops an exception that lands in a callback of the garbage collector.
+    signal.setitimer(signal.ITIMER_PROF, options.patience, 1)
     try:
         return check(source, seed, modes, samples=WRITERS[options.writer][1])
     except OutOfPatience:

@@ -45,8 +45,11 @@ def _variants(source, position):
 
 
 def shrink(source, still_fails):
-    source, position = ast.unparse(ast.parse(source)), 0
+    """Only `f` is cut. The helpers before it might no longer load."""
+    start = source.index("def f(")
+    helpers, source, position = source[:start], ast.unparse(ast.parse(source[start:])), 0
     while position < len(list(ast.walk(ast.parse(source)))):
-        smaller = next(filter(still_fails, _variants(source, position)), None)
+        variants = _variants(source, position)
+        smaller = next((text for text in variants if still_fails(helpers + text)), None)
         source, position = (smaller, position) if smaller else (source, position + 1)
-    return source
+    return helpers + source

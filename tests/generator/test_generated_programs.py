@@ -56,7 +56,7 @@ def test_lists_that_are_cut_and_joined_match_python(elements):
 
 @pytest.mark.parametrize("name", topics.TOPICS)
 def test_programs_on_one_topic_match_python(name):
-    sources = [nests.write(Random(seed), 3, topic=topics.TOPICS[name]) for seed in range(6)]
+    sources = [nests.write(Random(seed), 3, topic=topics.TOPICS[name]) for seed in range(10)]
     kinds = [check(source, 0, ["direct", "jit"]).kind for source in sources]
     assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 3, kinds
 

@@ -114,4 +114,47 @@ class Cell:
     compound=[],
 )
 
-TOPICS = {"exits": EXITS, "objects": OBJECTS}
+#: Assignments into arrays that may have aliases and views. `xp` is NumPy for Python, and else JAX.
+ARRAYS = Topic(
+    helpers={
+        "Holder": """
+class Holder:
+    def __init__(self, v):
+        self.v = v
+    def put(self, place, value):
+        self.v[place] = value""",
+        "bump": "def bump(v, place):\n    v[place] += 1\n    return v",
+    },
+    start="t, a, b, m = x, xp.array(xs[:6]), xp.array(xs[6:12]), xp.ones((3, 6))\n"
+    "h, d, saved = Holder(a * 2), {'v': b * 2}, [a * 3]",
+    result="(t, a, b, m, h.v, d['v'], saved[0], saved[-1])",
+    holes={
+        "v": ["a", "a", "b", "b", "h.v", "d['v']", "saved[-1]"],
+        "I": ["0", "-1", "i % 6", "int(ks[i % 12])", "int(ks[i % 12])", "-1 - int(ks[2])"],
+        "R": ["0", "i % 3", "int(ks[i % 12]) % 3"],
+        "E": ["x + $N", "x + $N", "$v[$I]", "m[$R, $I]", "($v[$I] + $N) % 17"],
+    },
+    simple=[
+        *["$v[$I] = $E"] * 4,
+        *["$v[$I] += $E", "$v[$I] += $N", "t += $v[$I]", "t += $v.sum()", "$v[1:4] = $v[2:5]"],
+        *["$v[$I], $v[$I] = $v[$I], $v[$I]", "$v[::2] = $E", "$v[:] = $v[::-1]", "h.put($I, $E)"],
+        *[
+            "m[$R, $I] = $E",
+            "m[$R][$I] += $E",
+            "m[$R] = $v",
+            "m[:, $I] = $E",
+            "m[[0, 2]] = m[[2, 0]]",
+        ],
+        *["$v = $v", "$v = $v.copy()", "$v = $v + 1", "a, b = b, a", "$v = m[$R].copy()"],
+        *["$v = m[$R]", "$v = $v[::-1]", "$v = $v if $C else $v", "$v = $v.reshape(6)"],
+        *["saved.append($v)", "saved.append($v.copy())", "bump($v, $I)", "$v = bump($v, $I)"],
+        *["$v[$v > 1] = $N", "$v[i % 4 : i % 4 + 2] = $E", "$v[int(ks[i % 12]) + 1] = $E"],
+        "old = $v\n$v[$I] = $E\nt += old.sum()",
+        "old = $v[$I]\n$v[$I] = $E\nt += old",
+        "for row in m:\n    row[$I] = $E",
+        "for j, value in enumerate($v):\n    $v[(j + 1) % 6] = value + 1",
+    ],
+    compound=[],
+)
+
+TOPICS = {"exits": EXITS, "objects": OBJECTS, "arrays": ARRAYS}

@@ -448,6 +448,23 @@ def test_power_of_the_counter_bounds_a_differentiated_loop():
     np.testing.assert_allclose(slope, jax.grad(doubling)(1.0), rtol=1e-5)
 
 
+@pytest.mark.parametrize("limit", [-1.0, 5.0, 99.0])
+def test_array_that_may_have_been_returned_can_be_assigned_into(limit):
+    def running_sums(a, limit):
+        a = a.copy()
+        if limit < 0:
+            return a
+        for i in range(1, len(a)):
+            a[i] += a[i - 1]
+            if a[i] > limit:
+                return a
+        a[0] = -1
+        return a
+
+    got = jax.jit(autolist.convert(running_sums, strict=True))(jnp.ones(12), limit)
+    np.testing.assert_array_equal(got, running_sums(np.ones(12), limit))
+
+
 @cases(STAGED)
 def test_is_staged_and_gives_pythons_answer(fn, jit):
     assert_like_python(fn, jit, strict=True)

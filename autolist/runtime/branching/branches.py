@@ -14,8 +14,7 @@ from jax import lax
 
 from autolist import facts
 from autolist.facts import Exit
-from autolist.runtime.branching import jumps, raising
-from autolist.runtime.branching.jumps import Jump
+from autolist.runtime.branching import raising
 from autolist.runtime.branching.sides import Side, refill_private_containers
 from autolist.runtime.core import context, faults, journal, provenance, updates
 from autolist.runtime.core.context import Region, here
@@ -29,9 +28,10 @@ from autolist.runtime.lowering import cells, forwarding, guarded
 from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, forms, sharing, unify
+from autolist.runtime.values import containers, forms, jumps, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives, require_uninspected
 from autolist.runtime.values.forms import Policy
+from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import RUNS, Segment
 from autolist.runtime.values.transport import Substitution
 

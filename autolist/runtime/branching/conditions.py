@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 
 from autolist.facts import Exit
-from autolist.runtime.branching import distribute, jumps
+from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
-from autolist.runtime.branching.jumps import Jump
 from autolist.runtime.core import context, faults, hooks, journal, nodes
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, jumps
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
+from autolist.runtime.values.jumps import Jump
 
 _NOTHING = Just(None)
 

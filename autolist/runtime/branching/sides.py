@@ -6,13 +6,12 @@ import dataclasses
 from typing import Any
 
 from autolist.facts import Exit
-from autolist.runtime.branching import jumps
-from autolist.runtime.branching.jumps import Jump
 from autolist.runtime.core import journal
 from autolist.runtime.core.journal import Slot
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.values import unify
+from autolist.runtime.values import jumps, unify
 from autolist.runtime.values.forms import Policy
+from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.transport import Substitution
 
 

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from autolist.facts import Exit
-from autolist.runtime.branching import conditions, distribute, jumps
+from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import branch, merge
 from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core import buffer, context, journal
@@ -22,7 +22,7 @@ from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, jumps
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.segment import RUNS, Segment

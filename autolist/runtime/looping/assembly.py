@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from autolist.facts import Exit
-from autolist.runtime.branching import jumps
 from autolist.runtime.branching.branches import store
 from autolist.runtime.core import avals, buffer, context, provenance
 from autolist.runtime.core.context import here
@@ -23,7 +22,7 @@ from autolist.runtime.lowering.loop import Inputs, Loop, Outputs, Results, Strid
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.values import segment
+from autolist.runtime.values import jumps, segment
 
 BOUND_IT = "Pass `capacity=N` to `convert`, or loop over a fixed `range` and `break`"
 #: No machine holds a buffer of this many bytes, and XLA is slow to say so.

@@ -12,10 +12,9 @@ import jax
 
 from autolist.errors import FinalError
 from autolist.facts import Exit
-from autolist.runtime.branching import distribute, jumps
+from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
-from autolist.runtime.branching.jumps import CONTINUE, Jump
 from autolist.runtime.branching.raising import is_genuine
 from autolist.runtime.core import context, hooks, journal
 from autolist.runtime.core.context import here
@@ -27,9 +26,10 @@ from autolist.runtime.looping.request import ChangesItsList, PlainPython, Reques
 from autolist.runtime.looping.state import Peel
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, jumps
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
+from autolist.runtime.values.jumps import CONTINUE, Jump
 
 SHORT = 8
 #: Short loops unroll only until their nested trip counts multiply to this.

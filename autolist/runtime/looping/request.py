@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from autolist.errors import Location
 from autolist.facts import Exit
-from autolist.runtime.branching import conditions, jumps
+from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import journal
 from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.looping.sources import Lazy
+from autolist.runtime.values import jumps
 
 
 class PlainPython(Abandon):

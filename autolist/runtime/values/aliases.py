@@ -14,6 +14,7 @@ from autolist import facts
 from autolist.runtime.core import ownership, provenance, reach
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.refusal import variables_of
+from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
 
 
@@ -34,7 +35,8 @@ def _live_variables(at_entry_of: Any) -> Iterator[tuple[str, Any]]:
                 yield from [
                     (name, value)
                     for name, value in variables.items()
-                    if name in live or name not in known.variables
+                    # Code that follows a jump runs only where that was not taken.
+                    if name in live or (name not in known.variables and type(value) is not Jump)
                 ]
                 scope = frame.f_globals
                 outer = [name for name in live - known.variables if name not in variables]
