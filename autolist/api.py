@@ -245,3 +245,7 @@ def do_not_convert(fn: F) -> F:
 def pure(fn: F) -> F:
     """Vouch that a callable has no effects, so that loops can stage it. It runs unconverted."""
     return _marked(fn, trust.PURE)
+
+
+# Decorating has no effects, so a staged block may define functions with these.
+calls.FUNCTIONS.update({id(fn): fn for fn in (convert, _converted, do_not_convert, pure)})

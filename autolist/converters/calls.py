@@ -48,6 +48,16 @@ class Calls(Pass):
             node.value = self.expression("al.star(X)", node, X=node.value)
         return node
 
+    def visit_List(self, node: Node) -> Node:
+        for index, element in enumerate(node.elts):
+            if isinstance(element, gast.Starred) and isinstance(element.ctx, gast.Load):
+                element.value = self.expression(
+                    "al.splice(X)", element, X=self.visit(element.value)
+                )
+            else:
+                node.elts[index] = self.visit(element)
+        return node
+
     def visit_FunctionDef(self, node: Node) -> Node:
         self.descend(node)
         # Applying a decorator is a call too, and may have effects.

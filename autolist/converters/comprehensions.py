@@ -41,6 +41,13 @@ class Comprehensions(Pass):
             ]
         return self.descend(node)
 
+    def visit_List(self, node: Node) -> Node:
+        for element in node.elts:
+            inner = element.value if isinstance(element, gast.Starred) else None
+            if isinstance(inner, gast.GeneratorExp) and self._fits(inner):
+                element.value = self._each(inner)
+        return self.descend(node)
+
     def visit_ListComp(self, node: Node) -> Node:
         if not self._fits(node):
             return self.visit_SetComp(node)

@@ -82,12 +82,9 @@ class Logic(Pass):
         self.descend(node)
         second, *others = node.comparators
         symbols = [_SYMBOLS[type(op)] for op in node.ops]
-        if not others:
-            with_literal = _is_literal(node.left) or _is_literal(second)
-            if symbols[0] in ("<", "<=", ">", ">=") or (
-                symbols[0] in ("==", "!=") and with_literal
-            ):
-                return node
+        with_literal = _is_literal(node.left) or _is_literal(second)
+        if with_literal and not others and symbols[0] in ("<", "<=", ">", ">=", "==", "!="):
+            return node
         if not self._can_defer(others):
             return node
         arguments = [node.left]

@@ -17,6 +17,7 @@ class Topic(NamedTuple):
     helpers: dict[str, str]
     start: str
     result: str
+    #: Deep in an expression only the first option is taken, so it must lead to an end.
     holes: dict[str, list[str]]
     simple: list[str]
     compound: list[str]
@@ -44,12 +45,13 @@ class Writer:
         # A few kinds of statement, used again and again, meet each other more often.
         self.simple = random.sample(topic.simple, 6)
 
-    def fill(self, text):
+    def fill(self, text, depth=0):
         def filled(match):
             if match[1] == "N":
                 return str(next(self.tags))
-            options = self.holes.get(match[1])
-            return self.fill(self.random.choice(options)) if options else match[0]
+            if (options := self.holes.get(match[1])) is None:
+                return match[0]
+            return self.fill(self.random.choice(options) if depth < 4 else options[0], depth + 1)
 
         return HOLE.sub(filled, text)
 

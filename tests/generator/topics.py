@@ -157,4 +157,137 @@ class Holder:
     compound=[],
 )
 
-TOPICS = {"exits": EXITS, "objects": OBJECTS, "arrays": ARRAYS}
+#: Python's ints, floats and bools, which may or may not depend on the data. `n` is a hash of them.
+NUMBERS = Topic(
+    helpers={"math": "import math"},
+    start="n, p, q, u, flag = 1, 3, -4, 0.1, True",
+    result="(n, p % 1009, q % 1009, u, flag)",
+    holes={
+        "i": ["i", "i", "p", "q", "int(ks[i % 12])", "int(x)", "-7", "3", "flag", "2**31"],
+        "I": [
+            *["$i"] * 12,
+            *["($I + $I)", "($I - $I)", "($I * $i)", "(-$I)", "abs($I)", "($I // $Z)", "($I % $Z)"],
+            *["($I >> $K)", "($i << $K)", "($I & $I)", "($I | $I)", "($I ^ $I)", "(~($I + 0))"],
+            *["(($I % 9 - 4) ** $K)", "min($I, $I)", "max($I, $I, $i)", "divmod($I, $Z)[$K % 2]"],
+            *["int($F)", "round($F)", "math.floor($F)", "math.ceil($F)", "($I if $T else $I)"],
+            *["($I or $I)", "($I and $I)", "($T + $T)", "pow($I, 3, 11)", "math.gcd($I, $I)"],
+            *["($I + 0).bit_length()", "math.isqrt(abs($I))", "len(range($K, $I % 9, 2))"],
+            *["(5, -6, 7)[$I % 6 - 3]", "sum(range($K))"],
+        ],
+        "K": ["(i % 4)", "int(ks[i % 12])", "2", "($I % 5)"],
+        "Z": ["3", "-4", "(2 * $I + 1)", "(1 + $K)", "(-1 - $K)"],
+        "f": ["u", "u", "float(x)", "0.5", "-2.25", "(i / 2)"],
+        "F": [
+            *["$f"] * 7,
+            *["($F + $f)", "($F - $i)", "($f * 2)", "($I % 99 / 4)", "($F // 0.5)", "($F % -1.5)"],
+            *["abs($F)", "min($F, $f)", "($F if $T else $f)", "math.copysign(2.5, $F + 0.3)"],
+            *["math.fmod($F, 2)", "float($I % 99)", "2.0 ** -$K"],
+        ],
+        "T": [
+            *["($I < $I)", "($I == $I)", "($I >= $F)", "($F != $F)", "(not $I)", "bool($F)"],
+            *["($I < $i <= $I)", "($I in range(-3, 9, 2))", "($I in (0, 3, 2.0))", "bool($D)"],
+        ],
+    },
+    simple=[
+        *["n = (31 * n + $I) % 1000003"] * 5,
+        *["p = $I % 2**20", "q = $I % -1000", "p += $K", "q -= 1", "p, q = q, p", "p = -p"],
+        *["u += 0.1", "u = $F % 8", "flag = $T", "flag ^= $T", "print($I, $T)"],
+        *["if $T:\n    n += $N", "print(f'{$I:+05d} {$F + 0.0:.2f}')"],
+    ],
+    compound=[],
+)
+
+#: Everything that reads a list whose length depends on the data, and must not see its padding.
+READS = Topic(
+    helpers={},
+    start="t, a, b = x, [e for e in xs if $P], [e + 1 for e in xs[:10] if $P]",
+    result="(t, a, b)",
+    holes={
+        "P": ["e > 0", "e < 0", "e > 3", "e != 1", "e < x"],
+        "l": ["a", "b"],
+        "K": ["1", "2", "-1", "-3", "i", "int(ks[i % 12])", "-int(ks[1])", "len($l)"],
+        "L": [
+            *["$l"] * 10,
+            *[
+                "$L[$K:]",
+                "$L[:$K]",
+                "$L[$K:$K]",
+                "$L[::-1]",
+                "$L[$K::2]",
+                "$L[$K:$K:-1]",
+                "$L[$K::-2]",
+                "($l * 2)",
+            ],
+            *["($l + $l)", "sorted($L)", "sorted($l, key=abs, reverse=True)", "([x] + $l)"],
+            *["list(reversed($L))", "[e for e in $L if $P]", "[d - e for d, e in zip($L, $L)]"],
+            *["[j * e for j, e in enumerate($L, 1)]", "list(map(abs, $L))", "[*$l, x, *$l]"],
+            *["list(filter(None, $L))", "$l.copy()"],
+        ],
+        "A": ["jnp.array($l + [x])", "jnp.stack([x] + $L)", "($A * 2 - 1)", "abs($A)", "$A[::-1]"],
+        "E": [
+            *["sum($L)", "len($L)", "max($L, default=-9)", "min($L, default=9, key=abs)"],
+            *["$L.count(x)", "($l + [x]).index(x)", "(x in $L)", "(0 in $L)", "($L == $L)"],
+            *["($L < $L)", "any($L)", "all($L)", "(not $L)", "($L or [x])[-1]", "($l + [x])[0]"],
+            *["next((e for e in $L if $P), 7)", "sum(1 for e in $L if $P)"],
+            *["$A.sum()", "$A.max()", "$A.min()", "$A.argmax()", "$A.argmin()", "$A[-1]", "$A[$K]"],
+            *["len($A)", "$A.size", "($A > 0).all()", "($A == 0).any()", "jnp.sign($A).prod()"],
+            *["jnp.count_nonzero($A - 1)", "jnp.median($A)", "jnp.where($A < 1, 1, 0).sum()"],
+            *["jnp.ptp($A)", "($A.mean() > 0.123)", "($A.var() > 2.123)"],
+        ],
+    },
+    simple=[
+        *["t = (3 * t + $E) % 101"] * 12,
+        *["$l = $L[:12]", "$l.append(x)", "del $l[$K:]", "$l.reverse()", "$l.sort(key=abs)"],
+        "if len($l) > 1:\n    first, *rest, last = $l\n    t += first - last + len(rest)",
+        *["first, *$l = $l + [x]", "*$l, last = [x] + $L[:12]\nt += last"],
+    ],
+    compound=[],
+)
+
+#: Variables that closures, comprehensions, defaults and `del` bind, capture and unbind.
+SCOPES = Topic(
+    helpers={"G": "G = 0", "apply": "def apply(fn, value):\n    return fn(value)"},
+    start="global G\nG, t, v, w = 1, x, x + 1, 2\nget, fns = (lambda: v), [lambda: w]\n"
+    "def put(value):\n    nonlocal v\n    v = value\n    return w",
+    result="(t, v, w, G, get(), fns[-1]())",
+    holes={
+        "v": ["v", "w", "G"],
+        "E": [
+            "$v",
+            "$v",
+            "x + $N",
+            "i + $N",
+            "get()",
+            "fns[0]()",
+            "fns[-1]()",
+            "put($E)",
+            "$E + $E",
+        ],
+    },
+    simple=[
+        *["t = (3 * t + $E) % 101"] * 5,
+        *["$v = ($E) % 17", "$v = ($E) % 17", "$v += put(x)", "put(x + $N)", "v, w = w, v"],
+        *["get = lambda: $v", "get = lambda kept=$v: kept", "fns.append(lambda: i)"],
+        *["fns[0] = lambda i=i: i", "t += sum(v for v in xs)", "t += sum([(w := e) for e in xs])"],
+        *["t += apply(lambda v: v + w, x)", "t += [f() for f in [lambda: j for j in range(3)]][0]"],
+        *["t += (v := x + $N) + v", "if $C and (w := i + $N) > 3:\n    t += w"],
+        "lazy = (e + $v for e in xs[:3])\n$v = x + $N\nt += sum(lazy)",
+        "del w\nw = x + $N",
+        "if $C:\n    maybe = x\nt += maybe",
+        "for v in xs[:9]:\n    t += get()",
+        "for w in range(int(ks[i % 12])):\n    pass",
+        "class Local:\n    v = w + 1\nt += Local.v",
+        "def pair():\n    yield v\n    yield w\nt += sum(pair())",
+        "def count(k):\n    return v if k == 0 else count(k - 1) + put(x)\nt += count(2)",
+    ],
+    compound=["def block():\n    global G\n    nonlocal t, v, w\n    $v = x + $N\nblock()\n$B"],
+)
+
+TOPICS = {
+    "exits": EXITS,
+    "objects": OBJECTS,
+    "arrays": ARRAYS,
+    "numbers": NUMBERS,
+    "reads": READS,
+    "scopes": SCOPES,
+}

@@ -105,10 +105,18 @@ def test_mixed_layers(xs, fixed):
     return total
 
 
+class StartsBelow:
+    def __init__(self, limit):
+        self.limit = limit
+
+    def __matmul__(self, items):
+        return items[0] < self.limit
+
+
 @refused("not converted looked inside a list.*`jnp.stack")
 def test_list_in_unconverted_code(xs, fixed):
     items = positives(xs)
-    return jnp.stack(items)[0] < xs[4] if fixed else items < [xs[4]]
+    return StartsBelow(xs[4]) @ (jnp.stack(items)[0, None] if fixed else items)
 
 
 class History(list):

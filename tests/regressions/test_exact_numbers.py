@@ -27,6 +27,17 @@ def numpy_clock_in_a_loop_that_the_data_can_end(xs):
 
 
 @staged
+def number_theory_on_the_data(ks):
+    rows = []
+    for i, k in enumerate(ks):
+        n = int(k) - 2
+        roots = math.isqrt(k), math.isqrt((3037000499 - int(k)) ** 2 - i % 2) % 1000
+        powers = pow(n, 65537, 1009), pow(i, i, -7), pow(n, 0, 1)
+        rows.append((math.gcd(k, 12), math.gcd(n, -i, 6), math.fmod(n, 1.5), *roots, *powers))
+    return rows
+
+
+@staged
 def numpy_int_past_32_bits(xs):
     product = np.int64(1)
     for x in xs:

@@ -180,16 +180,17 @@ def attributes_keep_their_values(xs):
     return total
 
 
-# As text, because pytest rewrites the assertions of this file.
-caught_inside(
-    define("""
-def f(xs):
-    try:
-        assert len(xs) < 3, xs.sum()
-    except AssertionError as error:
-        return error.args[0]
-""")
-)
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_caught_assertion_holds_its_traced_message(jit):
+    # As text, because pytest rewrites the assertions of this file.
+    fn = define("""
+    def f(xs):
+        try:
+            assert len(xs) < 3, xs.sum()
+        except AssertionError as error:
+            return error.args[0]
+    """)
+    assert_like_python(fn, jit, strict=True)
 
 
 @caught_inside

@@ -30,6 +30,20 @@ def list_started_afresh_on_a_condition(xs):
 
 
 @staged
+def decorates_functions_in_the_body(xs):
+    total = 0.0
+    for x in xs:
+
+        @autolist.convert(strict=True)
+        def clipped(value, limit=x):
+            return limit if value > limit else value
+
+        if x > 0:
+            total += clipped(total) + autolist.pure(abs)(x) + autolist.convert(lambda v: 2 * v)(x)
+    return total
+
+
+@staged
 def sorted_by_a_traced_key(xs):
     points, order = [xs[0], xs[1], xs[2]], [0, 1, 2]
     for x in xs:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import buffer, context, faults, journal, nodes, provenance, reach, trust
+from autolist.runtime.core import buffer, context, faults, journal, nodes, provenance, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -141,9 +141,7 @@ def attr(value: Any, name: str) -> Any:
     if kind.__flags__ & nodes.HEAP_TYPE and here.session is not None and here.session.segments:
         before_unconverted_read(value, name)
     result = getattr(value, name)
-    if type(result) is list and here.session is not None and name in reach.read_by_operators(kind):
-        here.session.kept_real[id(result)] = result
-        escape.expose(result)
+    escape.keep_real_for_operators(kind, name, result)
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -131,6 +132,31 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
 def _reduce(original: Any, *args: Any, **options: Any) -> Any:
     if args and type(args[0]) is Stack:
         return args[0].reduce(original.__name__, *args[1:], **options)
+    return foreign.wrapped(original)(*args, **options)
+
+
+def _median(stack: Stack, axis: Any, keepdims: bool) -> Any:
+    has_nan = stacking.elementwise(jnp.isnan, stack).any(axis, keepdims=keepdims)
+    middle = jnp.nanmedian(stack.padded_with(jnp.nan), axis, keepdims=keepdims)
+    return jnp.where(has_nan, jnp.nan, middle)
+
+
+#: Reductions over the first axis that JAX gives no `where`.
+_COMPOSED: dict[Any, Callable[[Stack, Any, bool], Any]] = {
+    jnp.count_nonzero: lambda stack, axis, keep: stack.astype(bool).sum(axis, keepdims=keep),
+    jnp.ptp: lambda stack, axis, keep: (
+        stack.max(axis, keepdims=keep) - stack.min(axis, keepdims=keep)
+    ),
+    jnp.median: _median,
+}
+
+
+@overloads(*_COMPOSED)
+def _composed(original: Any, *args: Any, **options: Any) -> Any:
+    axis = args[1] if args[1:] else options.get("axis")
+    is_plain = len(args) in (1, 2) and options.keys() <= {"axis", "keepdims"} and axis in (None, 0)
+    if is_plain and type(args[0]) is Stack:
+        return _COMPOSED[original](args[0], axis, options.get("keepdims", False))
     return foreign.wrapped(original)(*args, **options)
 
 

@@ -14,9 +14,9 @@ from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import hooks, journal, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.dispatch import boundary, foreign
+from autolist.runtime.dispatch import boundary, escape, foreign
 from autolist.runtime.dispatch.callbacks import Converted
-from autolist.runtime.values.choice import Choice, require_uninspected
+from autolist.runtime.values.choice import Choice
 
 Function = Callable[..., Any]
 
@@ -109,7 +109,7 @@ def _generated_by_dataclass(fn: FunctionType) -> Function:
     def run(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
         for name, value in getattr(instance, "__dict__", {}).items():
-            require_uninspected(type(instance), name, value)
+            escape.before_storing(type(instance), name, value)
         return result
 
     return run
@@ -154,9 +154,18 @@ def _constructor(cls: Any) -> Function:
         and type(new) is FunctionType
         and new.__code__.co_filename == "<string>"
     )
-    if is_ordinary and (is_record or (init is object.__init__ and new is object.__new__)):
+    if is_ordinary and is_record:
+        return functools.partial(_record, cls)
+    if is_ordinary and init is object.__init__ and new is object.__new__:
         return cls
     return foreign.wrapped(cls)
+
+
+def _record(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    record = cls(*args, **kwargs)
+    for name, value in zip(getattr(cls, "_fields", ()), record, strict=False):
+        escape.before_storing(cls, name, value)
+    return record
 
 
 hooks.call = call

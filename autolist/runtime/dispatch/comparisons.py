@@ -1,7 +1,8 @@
-"""`==`, `in`, `is` and chains of comparisons."""
+"""`==`, `<`, `in`, `is` and chains of comparisons."""
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections import deque
 from collections.abc import Callable
@@ -101,6 +102,31 @@ def _unequal(a: Any, b: Any) -> Any:
     return a != b
 
 
+def _is_lexicographic(value: Any) -> bool:
+    kind = type(value)
+    base = tuple if isinstance(value, tuple) else list
+    names = ("__lt__", "__le__", "__gt__", "__ge__")
+    return kind is TensorList or all(getattr(kind, name) is getattr(base, name) for name in names)
+
+
+def ordered(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """`op(a, b)` for one of `<`, `<=`, `>` and `>=`."""
+    if not all(isinstance(value, list | tuple | deque | TensorList) for value in (a, b)):
+        return op(a, b)
+    x, y = contents(a), contents(b)
+    is_plain = _is_lexicographic(a) and _is_lexicographic(b)
+    is_mixed = isinstance(a, tuple) != isinstance(b, tuple)
+    if not is_plain or is_mixed or not escape.compares_unknown((x, y)):
+        escape.expose(a, b)
+        return op(a, b)
+    differences = Each(
+        sources.Zip(sources.Listed(x), sources.Listed(y)),
+        lambda pair: truth(distribute.apply(ordered, op, *pair)),
+        lambda pair: arithmetic.negate(_same_item(*pair)),
+    )
+    return reductions.first(differences, op(containers.length(x), containers.length(y)))
+
+
 def _within(item: Any, container: Any) -> Any:
     container = contents(container)
     if type(container) is range and indexing.is_symbolic(item):
@@ -151,7 +177,8 @@ _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
     "is": operator.is_, "is not": operator.is_not,
     "in": lambda a, b: a in b, "not in": lambda a, b: a not in b,
 }  # fmt: skip
-_STAGED = _PYTHON | {
+_STAGED: dict[str, Callable[[Any, Any], Any]] = {
+    **{symbol: functools.partial(ordered, _PYTHON[symbol]) for symbol in ("<", "<=", ">", ">=")},
     "==": _equal,
     "!=": _unequal,
     "is": _identical,

@@ -39,6 +39,24 @@ def _is_flat(pattern: tuple[Any, ...]) -> bool:
     return tuple not in map(type, pattern)
 
 
+def _has_unknown_length(value: Any) -> bool:
+    return here.session is not None and (
+        containers.has_runs(inner := contents(value)) and type(containers.length(inner)) is not int
+    )
+
+
+def _around_star(parts: Any, pattern: tuple[Any, ...]) -> list[Any]:
+    """Real elements for the plain targets, and between them the segments for the starred one."""
+    before, plain = pattern.index(...), len(pattern) - 1
+    message = f"not enough values to unpack (expected at least {plain})"
+    faults.require(containers.length(parts) >= plain, ValueError, message)
+    return [
+        *(rope.get(parts, i) for i in range(before)),
+        *rope.sliced(parts, slice(before, before - plain or None)),
+        *(rope.get(parts, i) for i in range(before - plain, 0)),
+    ]
+
+
 def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
     """What to assign to a tuple of targets. In `pattern`, None is a target and `...` a starred
     one."""
@@ -53,7 +71,8 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
             f"expected {len(pattern)} values to unpack",
         )
         value = [rope.get(inner, i) for i in range(len(pattern))]
-    value = iterate(value)
+    is_starred = ... in pattern and _has_unknown_length(value)
+    value = _around_star(inner, pattern) if is_starred else iterate(value)
     if _is_flat(pattern) or here.session is None or not isinstance(value, tuple | list):
         return value
     star = pattern.index(...) if ... in pattern else len(pattern)
@@ -66,7 +85,8 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
 
 
 def _checked(value: Any, pattern: tuple[Any, ...]) -> tuple[Any, ...]:
-    items = tuple(unpack(value, pattern))
+    # A tuple cannot hold segments.
+    items = tuple(unpack(iterate(value) if ... in pattern else value, pattern))
     if ... not in pattern and len(items) != len(pattern):
         raise ValueError(f"expected {len(pattern)} values to unpack, got {len(items)}")
     return items
@@ -249,6 +269,12 @@ def list_(iterable: Any) -> list[Any]:
 
 def star(value: Any) -> Any:
     return iterate(list_(value) if type(value) is Each else value)
+
+
+def splice(value: Any) -> Any:
+    """`*value` in a list display, which can take segments as they are."""
+    value = list_(value) if type(value) is Each else value
+    return list_(value) if _has_unknown_length(value) else iterate(value)
 
 
 def extend(container: Any, iterable: Any) -> None:

@@ -168,7 +168,7 @@ def _on_host(fn: Any) -> Function:
     def apply(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_math:
             args = tuple(
-                numbers.from_array(arg.reshape(()), float)
+                numbers.from_array(arg.reshape(()), int if np.can_cast(arg.dtype, int) else float)
                 if isinstance(arg, jax.core.Tracer) and arg.size == 1
                 else arg
                 for arg in args

@@ -24,6 +24,7 @@ from autolist.runtime.dispatch import (
     calls,
     comprehensions,
     escape,
+    extremes,
     foreign,
     places,
     reductions,
@@ -165,6 +166,8 @@ def _next(_: Any, iterator: Any, /, *default: Any) -> Any:
 
 @overloads(map, filter)
 def _map(original: Any, fn: Any, /, *iterables: Any, **options: Any) -> Any:
+    if fn is None and original is filter and not escape.is_calm():
+        fn = bool
     if escape.is_calm() or fn is None or options or len(iterables) != 1:
         return _iterator(
             functools.partial(
@@ -246,7 +249,7 @@ def _sum(_: Any, *args: Any, **options: Any) -> Any:
 def _extreme(original: Any, *args: Any, **options: Any) -> Any:
     if options.get("key") is not None:
         options["key"] = converted(options["key"])
-    return reductions.extreme(original, *args, **options)
+    return extremes.extreme(original, *args, **options)
 
 
 @overloads(sorted)
@@ -355,7 +358,6 @@ def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
     abs,
     round,
     divmod,
-    pow,
     hasattr,
     issubclass,
     callable,
@@ -384,6 +386,15 @@ def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
     if original in (hasattr, callable) and type(args[0] if args else None) in (Choice, Number):
         return distribute.apply(lambda value: original(numbers.sample(value), *args[1:]), args[0])
     return original(*args, **options)
+
+
+@overloads(pow)
+def _pow(original: Any, base: Any, exp: Any, mod: Any = None) -> Any:
+    args = base, exp, mod
+    if mod is None or Number not in map(type, args):
+        return original(*args)
+    original(*map(numbers.sample, args))  # Python's own error, if they are not all ints.
+    return arithmetic.modular_power(*args)
 
 
 @overloads(dataclasses.replace)

@@ -23,7 +23,7 @@ from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing, numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
-from autolist.runtime.values.choice import Choice, require_uninspected
+from autolist.runtime.values.choice import Choice
 
 _OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
@@ -264,7 +264,7 @@ def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
     builtin: Any = delattr if value is _DELETE else setattr
     hook = kind.__delattr__ if value is _DELETE else kind.__setattr__
     descriptor = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
-    require_uninspected(kind, name, value)
+    escape.before_storing(kind, name, value)
     if here.session is None:
         builtin(target, *arguments)
     elif type(hook) is FunctionType:

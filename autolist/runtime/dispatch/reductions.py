@@ -1,4 +1,4 @@
-"""`sum`, `min`, `max`, `any` and `all` as loops, so that ties, NaN and order are Python's."""
+"""`sum`, `any`, `all` and `next` as loops, so that order and rounding are Python's."""
 
 from __future__ import annotations
 
@@ -14,11 +14,10 @@ import jax.numpy as jnp
 
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.branching.branches import branch, merge
+from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core import buffer, context, journal
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
@@ -27,11 +26,10 @@ from autolist.runtime.values.containers import contents
 from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.segment import RUNS, Segment
 
-_NOTHING_YET = Marker("no value yet")
 _FOUND = jumps.return_(None)
 
 
-def _fold(iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
+def fold(iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
     state = journal.Variable(CellType(start), "the running result")
     for_each(iterable, lambda item: journal.assign(state, step(state.read(), item)))
     return state.read()
@@ -53,8 +51,8 @@ def sum_(*args: Any, **options: Any) -> Any:
     if is_plain or not could_stage(iterable):
         return sum(iterate(iterable), start)
     if sys.version_info < (3, 12):
-        return _fold(iterable, start, operator.add)
-    state = _fold(iterable, (start, 0.0), lambda state, item: distribute.apply(_plus, *state, item))
+        return fold(iterable, start, operator.add)
+    state = fold(iterable, (start, 0.0), lambda state, item: distribute.apply(_plus, *state, item))
     return distribute.apply(_corrected, *state)
 
 
@@ -101,51 +99,6 @@ def _plus_segment(total: Any, run: Segment) -> Any:
         return total + buffer.cast(jnp.sum(data, 0, like.dtype), like.dtype, like.weak_type)
 
     return merge(run.length > 0, distribute.apply(added, total), total)
-
-
-def _precedes(a: Any, b: Any, op: Callable[[Any, Any], Any]) -> Any:
-    """The truth of `op(a, b)`, with tuples compared item by item."""
-    if not (isinstance(a, tuple) and isinstance(b, tuple)):
-        return truth(op(a, b))
-    if not a or not b:
-        return op(len(a), len(b))
-    return branch(
-        truth(a[0] == b[0]), lambda: _precedes(a[1:], b[1:], op), lambda: _precedes(a[0], b[0], op)
-    )
-
-
-def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """`min` or `max`, whose `key` is converted already."""
-    key = options.get("key")
-    iterable = args[0] if len(args) == 1 else args
-    if (
-        not could_stage(iterable, key)
-        or not args
-        or options.keys() - {"key", "default"}
-        or (args[1:] and "default" in options)
-    ):
-        return builtin(*([iterate(iterable)] if len(args) == 1 else args), **options)
-    op = operator.lt if builtin is min else operator.gt
-
-    def step(best: Any, item: Any) -> Any:
-        candidate = (item,) if key is None else (key(item), item)
-        return distribute.apply(_better, best, candidate, op)
-
-    def result(best: Any) -> Any:
-        if best is not _NOTHING_YET:
-            return best[-1]
-        return builtin((), **options)
-
-    return distribute.apply(result, _fold(iterable, _NOTHING_YET, step))
-
-
-def _better(best: Any, candidate: Any, op: Callable[[Any, Any], Any]) -> Any:
-    if best is _NOTHING_YET:
-        return candidate
-    a, b = candidate[0], best[0]
-    if len(best) == 1 and all(numbers.kind_of(value) is int for value in (a, b)):
-        return ((arithmetic.minimum if op is operator.lt else arithmetic.maximum)(b, a),)
-    return merge(distribute.apply(_precedes, a, b, op), candidate, best)
 
 
 def first(iterable: Any, *default: Any) -> Any:

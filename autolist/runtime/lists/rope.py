@@ -313,7 +313,11 @@ def sliced(container: Any, key: slice) -> list[Any]:
     size = length_of(contents)
     if step == -1 and key.start is None and key.stop is None:
         return new_list(backwards(contents))
-    if step > 1 and (type(size) is not int or indexing.has_symbolic(key)):
+    is_unknown = type(size) is not int or indexing.has_symbolic(key)
+    if step < 0 and is_unknown:
+        start, stop = (i if i is None else -1 - indexing.as_index(i) for i in (key.start, key.stop))
+        return sliced(new_list(backwards(contents)), slice(start, stop, -step))
+    if step > 1 and is_unknown:
         every = sliced(container, slice(key.start, key.stop))
         count = (length_of(every) + step - 1) // step
         return every and new_list([coalesced(every).picked(lambda i: i * step, count)])

@@ -228,6 +228,10 @@ class Stack(Symbolic):
         mask = self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
         return jnp.where(mask, data, jax.lax.stop_gradient(data[:1]))
 
+    def padded_with(self, filler: float) -> Any:
+        (data,) = self.run.window(self.run.rows)
+        return jnp.where(self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1)), data, filler)
+
     def item_at(self, key: Any) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
         if type(first) is slice:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Iterable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from typing import Any, Self
 
 import jax
@@ -227,6 +227,16 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
         if not isinstance(other, TensorList | list):
             return NotImplemented
         return len(self) == len(other) and all(map(element_rules.equal, self, other))
+
+    def _ordered(self, op: Callable[[Any, Any], Any], other: Any) -> Any:
+        return (
+            op(list(self), list(other)) if isinstance(other, TensorList | list) else NotImplemented
+        )
+
+    __lt__ = functools.partialmethod(_ordered, operator.lt)
+    __le__ = functools.partialmethod(_ordered, operator.le)
+    __gt__ = functools.partialmethod(_ordered, operator.gt)
+    __ge__ = functools.partialmethod(_ordered, operator.ge)
 
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, TensorList | list):

@@ -14,7 +14,7 @@ import jax
 from autolist.runtime.core import context, hooks, reach, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.values import vetting
@@ -90,9 +90,9 @@ def before_consuming(value: Any) -> None:
     if not context.is_staging():
         context.session().irreversible |= not is_finite(value)
     elif id(value) not in context.region().iterators:
+        kind = "generator" if isinstance(value, Aware) else type(value).__name__
         raise Refusal(
-            f"{named(value, f'a {type(value).__name__}')} is advanced, which must happen once for "
-            "each iteration",
+            f"{named(value, f'a {kind}')} is advanced, which must happen once for each iteration",
             "Put its items in a list or an array beforehand",
             effect=True,
         )

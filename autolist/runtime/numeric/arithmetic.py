@@ -328,6 +328,23 @@ def _whole_power(base: Any, exponent: Any) -> Any:
     return result
 
 
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+    """`pow` with three ints."""
+    if all(map(numbers.is_static, (base, exponent, modulus))):
+        return numbers.on_host(pow, (base, exponent, modulus))
+    if type(exponent) is Number or exponent < 0:
+        raise Refusal(
+            "`pow` with a modulus needs a constant exponent of 0 or more to take traced data",
+            "Square and multiply in a loop",
+        )
+    faults.require(modulus != 0, ValueError, "pow() 3rd argument cannot be 0")
+    result, base = 1 % modulus, base % modulus
+    for bit in f"{exponent:b}":
+        result = result * result % modulus
+        result = result * base % modulus if bit == "1" else result
+    return result
+
+
 def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number, Any], Any]:
     def method(self: Number, other: Any) -> Any:
         if isinstance(other, jax.Array):

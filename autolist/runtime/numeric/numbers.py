@@ -221,7 +221,10 @@ def require_fit(ints: Any, dtype: Any, where: Any = True) -> None:
 
 def _verify(condition: bool) -> bool:
     if not condition:
-        raise ValueError("a check fails")
+        raise Refusal(
+            "an index, a division or an assertion on Python numbers fails in some iteration",
+            "Guard it with `if`",
+        )
     return condition
 
 

@@ -6,6 +6,7 @@ Python would raise, it reports a fault.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -60,6 +61,20 @@ def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return convert
 
 
+def _gcd(*values: Any) -> Any:
+    result = functools.reduce(jnp.gcd, values, jnp.zeros_like(values[0]))
+    faults.require(result >= 0, OverflowError, _TOO_LARGE)
+    return result
+
+
+def _integer_root(value: Any) -> Any:
+    faults.require(value >= 0, ValueError, "isqrt() argument must be nonnegative")
+    # In doubles it may be off by one either way. Squaring the one above could overflow.
+    root = jnp.sqrt(jnp.maximum(value, 0).astype(float)).astype(np.int64)
+    root -= root * root > value
+    return root + (root + 1 <= value // (root + 1))
+
+
 def _real(fn: Callable[..., Any], infinite: type[Exception]) -> Callable[..., Any]:
     """A `math` function, which raises where JAX's gives NaN or infinity."""
 
@@ -105,6 +120,9 @@ PARTIAL: dict[Any, Callable[..., Any]] = {
     operator.pow: _power,
     operator.lshift: _shift_left,
     operator.rshift: _shift_right,
+    math.gcd: _gcd,
+    math.isqrt: _integer_root,
+    math.fmod: _real(jnp.fmod, ValueError),
     **{op: _to_integer(rounding) for op, rounding in ROUNDINGS.items()},
     **{
         getattr(math, name): _real(getattr(jnp, name), OverflowError)

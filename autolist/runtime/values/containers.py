@@ -55,6 +55,13 @@ class Parts(list[Any]):
     may_hold_runs = True
 
 
+def read_by_operator() -> Refusal:
+    return Refusal(
+        "an operator method, which runs unconverted, reads this list",
+        "Do that work in an ordinary method",
+    )
+
+
 def install(container: Any, parts: Iterable[Any]) -> None:
     """Make `parts` the contents of a list or deque."""
     parts = [
@@ -67,10 +74,7 @@ def install(container: Any, parts: Iterable[Any]) -> None:
             "Use a plain list",
         )
     if runs and here.session is not None and id(container) in here.session.kept_real:
-        raise Refusal(
-            "an operator method, which runs unconverted, reads this list",
-            "Do that work in an ordinary method",
-        )
+        raise read_by_operator()
     journal.assign(journal.Items(container), parts)
     if type(container) is Parts:
         container.may_hold_runs = bool(runs)

@@ -65,6 +65,13 @@ def test_it_is_a_mutable_sequence():
     assert isinstance(TensorList(), MutableSequence)
 
 
+def test_it_is_ordered_like_a_list():
+    items = TensorList((), jnp.int32) + [1, 2]
+    assert [1] < items < [1, 3] and items <= items and items >= [0, 9] and not items > [1, 2]
+    with pytest.raises(TypeError):
+        assert items < (1, 3)
+
+
 def test_count_is_the_length_or_the_number_of_matches():
     items = tensor_list(1, 2, 1)
     assert (items.count(), items.count(1), items.index(2)) == (3, 2, 1)

@@ -1,0 +1,52 @@
+"""`min` and `max` as loops, so that ties and NaN are Python's."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from autolist.runtime.branching import distribute
+from autolist.runtime.branching.branches import merge
+from autolist.runtime.branching.conditions import truth
+from autolist.runtime.core.symbolic import Marker
+from autolist.runtime.dispatch import reductions
+from autolist.runtime.dispatch.comparisons import ordered
+from autolist.runtime.dispatch.comprehensions import could_stage, iterate
+from autolist.runtime.numeric import arithmetic, numbers
+
+_NOTHING_YET = Marker("no value yet")
+
+
+def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """`min` or `max`, whose `key` is converted already."""
+    key = options.get("key")
+    iterable = args[0] if len(args) == 1 else args
+    if (
+        not could_stage(iterable, key)
+        or not args
+        or options.keys() - {"key", "default"}
+        or (args[1:] and "default" in options)
+    ):
+        return builtin(*([iterate(iterable)] if len(args) == 1 else args), **options)
+    op = operator.lt if builtin is min else operator.gt
+
+    def step(best: Any, item: Any) -> Any:
+        candidate = (item,) if key is None else (key(item), item)
+        return distribute.apply(_better, best, candidate, op)
+
+    def result(best: Any) -> Any:
+        if best is not _NOTHING_YET:
+            return best[-1]
+        return builtin((), **options)
+
+    return distribute.apply(result, reductions.fold(iterable, _NOTHING_YET, step))
+
+
+def _better(best: Any, candidate: Any, op: Callable[[Any, Any], Any]) -> Any:
+    if best is _NOTHING_YET:
+        return candidate
+    a, b = candidate[0], best[0]
+    if len(best) == 1 and all(numbers.kind_of(value) is int for value in (a, b)):
+        return ((arithmetic.minimum if op is operator.lt else arithmetic.maximum)(b, a),)
+    return merge(distribute.apply(lambda a, b: truth(ordered(op, a, b)), a, b), candidate, best)
