@@ -393,7 +393,8 @@ def _pow(original: Any, base: Any, exp: Any, mod: Any = None) -> Any:
     args = base, exp, mod
     if mod is None or Number not in map(type, args):
         return original(*args)
-    original(*map(numbers.sample, args))  # Python's own error, if they are not all ints.
+    if not all(numbers.kind_of(arg) in (bool, int) for arg in args):
+        original(*map(numbers.sample, args))  # For Python's own error.
     return arithmetic.modular_power(*args)
 
 
