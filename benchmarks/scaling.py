@@ -107,11 +107,14 @@ def long_source(count):
 
 def conversion(folder):
     timing.heading("lines", "conversion, ms", "a line, over the first row")
-    base = None
-    for count in 200, 600, 2000:
-        functions = [defined(long_source(count), folder) for _ in range(3)]
+    base, times = None, {200: [], 600: [], 2000: []}
+    # The sizes take turns, so that a slow spell of the machine falls on all of them.
+    for count in [*times] * 7:
+        f = autolist.convert(defined(long_source(count), folder))
         # With nothing to loop over, a call is all conversion.
-        cost = statistics.median(seconds(partial(autolist.convert(f), [])) for f in functions)
+        times[count].append(seconds(partial(f, [])))
+    for count in times:
+        cost = statistics.median(times[count])
         base = base or cost / count
         timing.row(count, 1e3 * cost, cost / count / base)
 
