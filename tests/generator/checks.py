@@ -55,7 +55,8 @@ def line_limit(filename):
     lines = iter(range(MOST_LINES))
 
     def count(frame, event, arg):
-        if next(lines, None) is None:
+        # Python drops what is raised while it closes a generator, and that runs no line.
+        if next(lines, None) is None and event == "line":
             raise TooLong
         return count
 

@@ -7,8 +7,9 @@ from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import autolist
+from tests.converters.helpers import body, define
 from tests.generator import nests, splices, topics
-from tests.generator.checks import FAULTS, MODES, check
+from tests.generator.checks import FAULTS, MODES, TooLong, check, line_limit
 from tests.generator.shrink import shrink
 from tests.generator.writer import write
 
@@ -76,3 +77,10 @@ def test_a_loop_that_unrolls_is_counted():
 def test_shrinking_keeps_only_what_fails():
     smallest = shrink(POSITIVES, lambda text: "x * x" in text)
     assert "x * x" in smallest and "for" not in smallest and "if" not in smallest
+
+
+@pytest.mark.parametrize("padding", range(10))
+def test_the_line_limit_holds_wherever_it_is_reached(padding):
+    f = define(body("pass\n" * padding + "for _ in range(1000):\n    any(x for x in xs)", "xs"))
+    with pytest.raises(TooLong), line_limit(f.__code__.co_filename):
+        f([1, 1])
