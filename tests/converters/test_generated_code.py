@@ -30,6 +30,7 @@ FORMS = {
     "not (xs or n)": "al.not_(al.either(xs, lambda: n))",
     "1 if xs and n else 2": "al.if_exp(al.both(xs, lambda: n), lambda: 1, lambda: 2)",
     "n == -1, n < 2, n < xs": "(n == -1, n < 2, al.compare(n, '<', xs))",
+    "n != xs": "al.compare(n, '!=', xs)",
     "0 < n < 2": "al.compare(0, '<', n, '<', lambda: 2)",
     "f'a{n}{n!r}{n:.2f}'": "al.join('a', al.field(n), al.field(n, 'r'), al.field(n, '', '.2f'))",
     "'%d' % n": "al.percent('%d', n)",
