@@ -88,6 +88,11 @@ def as_array(value: Any) -> Any:
     return value
 
 
+def _real_rows(run: Segment, data: Any) -> Any:
+    """Which rows of `data`, a window of `run`, are elements. It broadcasts against `data`."""
+    return run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
+
+
 def _rows(group: Any, count: int, weak: bool = True) -> Any:
     if type(group) is list:
         arrays = [x if isinstance(x, jax.Array) else jnp.asarray(as_array(x)) for x in group]
@@ -102,7 +107,7 @@ def _rows(group: Any, count: int, weak: bool = True) -> Any:
     kind = run.form.kind
     dtype = jax.dtypes.canonicalize_dtype(getattr(kind, "dtype", kind))
     if dtype.kind in "iu" and dtype != data[0].dtype and run.form.is_wide:
-        numbers.require_fit(data[0], dtype, run.mask(count).reshape(-1, *[1] * (data[0].ndim - 1)))
+        numbers.require_fit(data[0], dtype, _real_rows(run, data[0]))
     return buffer.cast(data[0], dtype, weak=weak and kind in (int, float))
 
 
@@ -225,12 +230,12 @@ class Stack(Symbolic):
     def _filled(self, rows: int) -> Any:
         """The data, padded with copies of a real row, on which no operation can go wrong."""
         (data,) = self.run.window(rows)
-        mask = self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
+        mask = _real_rows(self.run, data)
         return jnp.where(mask, data, jax.lax.stop_gradient(data[:1]))
 
     def padded_with(self, filler: float) -> Any:
         (data,) = self.run.window(self.run.rows)
-        return jnp.where(self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1)), data, filler)
+        return jnp.where(_real_rows(self.run, data), data, filler)
 
     def item_at(self, key: Any) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
@@ -258,7 +263,7 @@ class Stack(Symbolic):
             return Stack.of(getattr(jnp, name)(data, axis=axis, **options), self.run.length)
         if options.keys() & {"where", "initial", "out"}:
             self.refuse()
-        mask = self.run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
+        mask = _real_rows(self.run, data)
         if name in ("min", "max", "argmin", "argmax"):
             faults.require(self.run.length > 0, ValueError, f"{name} of an empty list")
             # Copies of the first row change no extreme, and come too late to be its place.

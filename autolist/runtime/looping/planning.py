@@ -13,12 +13,12 @@ from jax import lax
 
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import Liveness
-from autolist.runtime.core import avals, buffer, context, faults, journal, provenance
+from autolist.runtime.core import avals, buffer, context, faults, journal
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.looping import limits, sources
+from autolist.runtime.looping import limits, shared_arrays, sources
 from autolist.runtime.looping.carry import Carried, Iteration, index_dtype
 from autolist.runtime.looping.list_state import Buffer, state_for
 from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request
@@ -30,7 +30,7 @@ from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import MOST_STEPS, Level, Replay
 from autolist.runtime.numeric.replay import Carried as Replayed
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.values import aliases, sharing, unify
+from autolist.runtime.values import sharing, unify
 from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.transport import Substitution
 
@@ -445,36 +445,12 @@ class Planner:
                     self.changed.append(state.slot.label)
 
     def _find_sharing(self) -> None:
-        """The body assigns to items of arrays, so it matters which carried arrays have a second
-        holder."""
-        staying = [
-            item
-            for state in self.states.values()
-            if state.slot is not self.returned
-            for item in state.carried
-        ]
-        arrays = [
-            item
-            for item in staying
-            if item.placeholder is not None and provenance.memory(item.after)
-        ]
+        """The body assigns to items of arrays, so it matters which of them are shared."""
         assert self.trace.traced is not None
         outside = [
             *self.trace.traced.captured.values(),
             *(array for array, _, _ in self.trace.rows),
         ]
-        emitted = [array for state in self.states.values() for array in state.emitted]
-        for item in arrays:
-            others = [*outside, *emitted, *(other.after for other in staying if other is not item)]
-            memory = provenance.memory(item.after)
-            shared = provenance.SHARED in memory or any(
-                memory & provenance.memory(other) for other in others
-            )
-            if not item.plan.shared and (shared or self._starts_shared(item)):
-                item.plan.shared = True
-                self.changed.append("an array")
-
-    def _starts_shared(self, item: Carried) -> bool:
-        return isinstance(item.initial, jax.Array) and bool(
-            aliases.holders(item.initial, self.spec.body)[1:]
-        )
+        for item in shared_arrays.find(self.states.values(), self.returned, outside, self.spec):
+            item.plan.shared = True
+            self.changed.append("an array")
