@@ -7,9 +7,13 @@ import ast
 import contextlib
 import copy
 import functools
+import importlib.util
 import linecache
+import os
 import sys
 import warnings
+import zipimport
+import zlib
 from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import Any, NamedTuple
@@ -25,6 +29,9 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 
 # A lambda's code knows only its line, so one of several on a line is told apart by moving it.
 _FAR = 10_000_000
+
+#: A file or archive that Python once imported may have become anything since.
+_UNREADABLE = (OSError, EOFError, ImportError, zlib.error, SyntaxError, LookupError, ValueError)
 
 #: The files that came with pickled functions, each as its name and text.
 received: set[tuple[str, str]] = set()
@@ -63,7 +70,19 @@ def definition_of(code: CodeType, namespace: Mapping[str, Any]) -> Definition:
 
 
 def text_of(filename: str, namespace: Mapping[str, Any]) -> str:
-    return "".join(linecache.getlines(filename, dict(namespace)))
+    """The text of a file of the module with this namespace, or "" if it cannot be read."""
+    spec = namespace.get("__spec__")
+    loader, origin = getattr(spec, "loader", None), getattr(spec, "origin", "")
+    try:
+        if isinstance(loader, zipimport.zipimporter) and not filename.startswith("<"):
+            # `linecache` would take it for UTF-8, and end a line at a form feed.
+            path = f"{os.path.splitext(origin)[0]}.py"
+            text = importlib.util.decode_source(loader.get_data(path))
+            _keep_for_tracebacks(filename, text)
+            return text
+        return "".join(linecache.getlines(filename, dict(namespace)))
+    except _UNREADABLE:
+        return ""
 
 
 def _versions(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
@@ -77,8 +96,12 @@ def _versions(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
 def receive(filename: str, text: str) -> None:
     """Keep the text of a file that came with a pickled function, from another process."""
     received.add((filename, text))
-    if not linecache.getlines(filename):  # For tracebacks.
-        linecache.cache[filename] = len(text), None, [f"{x}\n" for x in text.split("\n")], filename
+    if not text_of(filename, {}):
+        _keep_for_tracebacks(filename, text)
+
+
+def _keep_for_tracebacks(filename: str, text: str) -> None:
+    linecache.cache[filename] = len(text), None, [f"{x}\n" for x in text.split("\n")], filename
 
 
 @contextlib.contextmanager

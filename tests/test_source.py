@@ -5,6 +5,9 @@ import functools
 import importlib.util
 import linecache
 import os
+import py_compile
+import zipfile
+import zipimport
 
 import pytest
 
@@ -53,6 +56,60 @@ def test_files_as_people_save_them(path, form):
     f = load(path, SAVED[form]).f
     assert convert(f) is not f
     assert convert(f)(None, 1.5) == ("é\nunder-indented", 1)
+
+
+def load_zipped(archive, files):
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as bundle:
+        for name, data in files.items():
+            bundle.writestr(name, data)
+    spec = zipimport.zipimporter(str(archive)).find_spec("m")
+    module = importlib.util.module_from_spec(spec)
+    exec(spec.loader.get_code("m"), vars(module))
+    return module
+
+
+@pytest.mark.parametrize("name", ["m.py", "m/__init__.py"])
+@pytest.mark.parametrize("form", SAVED)
+def test_the_same_files_in_a_zip_archive(tmp_path, form, name):
+    f = load_zipped(tmp_path / "bundle.zip", {name: SAVED[form]}).f
+    assert convert(f) is not f
+    assert convert(f)(None, 1.5) == ("é\nunder-indented", 1)
+    line = linecache.getline(f.__code__.co_filename, f.__code__.co_firstlineno)
+    assert line.strip() == "def f(self, größe):"
+
+
+def test_a_zip_archive_with_bytecode(tmp_path, path):
+    path.write_bytes(SAVED["coding line"])
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(path, tmp_path / "m.pyc", "elsewhere/m.py", invalidation_mode=unchecked)
+    files = {"m.pyc": (tmp_path / "m.pyc").read_bytes()}
+    with pytest.raises(ConversionError, match="Python kept no source for `f`"):
+        convert(load_zipped(tmp_path / "bare.zip", files).f)
+    f = load_zipped(tmp_path / "both.zip", files | {"m.py": path.read_bytes()}).f
+    assert convert(f)(None, 1.5) == ("é\nunder-indented", 1)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:50], lambda data: data[:34] + b"\xff" * len(data), None],
+    ids=["emptied", "cut", "overwritten", "removed"],
+)
+def test_a_zip_archive_that_was_damaged_since(tmp_path, damage):
+    archive = tmp_path / "bundle.zip"
+    f = load_zipped(archive, {"m.py": TEXT}).f
+    archive.write_bytes(damage(archive.read_bytes())) if damage else archive.unlink()
+    with pytest.raises(ConversionError, match=r"m\.py:3: .*`f`"):
+        convert(f)
+
+
+@pytest.mark.parametrize(
+    "data", [b"# coding: hex\n", b"# coding: undefined\n", b"# coding: no\n", b"\n\n\xff"]
+)
+def test_a_file_that_is_no_longer_text_is_refused(path, data):
+    f = load(path, "def f(): return 1\n").f
+    path.write_bytes(data)
+    with pytest.raises(ConversionError, match=r"module\.py:1: .*`f`"):
+        convert(f)
 
 
 @pytest.mark.parametrize("edit", ["x + 1.0", "x + True", "x - 1", "y + 1", "x +", "x + 1\n\0"])
