@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 import ast
+import contextlib
 import difflib
 import functools
 import importlib.machinery
+import importlib.util
+import os
+import signal
 import sys
-import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -53,20 +56,52 @@ def main(argv: Sequence[str] | None = None) -> int:
     view.add_argument("--tree", action="store_true", help="show the generated syntax tree")
     arguments = parser.parse_args(argv)
     try:
-        print(_show(arguments.target, arguments.diff, arguments.tree))
+        _write(_show(arguments.target, arguments.diff, arguments.tree))
     except (_CommandError, ConversionError) as error:
-        print(f"autolist: {error}", file=sys.stderr)
+        _complain(str(error))
+        return 1
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        return 128 + signal.SIGINT
+    except Exception as error:
+        # Python compiles some files that it cannot print again, such as one with a huge integer.
+        _complain(f"cannot show {arguments.target}: {type(error).__name__}: {error}")
         return 1
     return 0
 
 
+def _write(text: str) -> None:
+    if sys.stdout is None:
+        raise _CommandError("cannot write the output: it is closed")
+    try:
+        print(text, flush=True)
+    except UnicodeEncodeError as error:
+        # Escapes are no way out: in a name, they are not valid Python.
+        raise _CommandError(
+            f"the output's encoding, {sys.stdout.encoding}, has no {error.object[error.start]!a}. "
+            "Set PYTHONIOENCODING=utf-8"
+        ) from None
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # Or Python would try the rest again as it exits, and say so.
+        raise _CommandError(f"cannot write the output: {error.strerror}") from None
+
+
+def _complain(message: str) -> None:
+    """Print one line, even if a file's name holds a line break or a terminal's escape code."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+    print(f"autolist: {line}", file=sys.stderr)
+
+
 def _show(target: str, diff: bool, tree: bool) -> str:
     path, colon, name = target.rpartition(":")
-    if not colon or Path(target).exists() or "/" in name or "\\" in name:
+    if not colon or os.path.exists(target) or "/" in name or "\\" in name:
         path, name = target, ""
     module = _parse(path)
     views = []
-    for found in _select(list(_definitions(module)), name, path):
+    with conversion.depth_checked(Location(path, 1)):
+        functions = list(_definitions(module))
+    for found in _select(functions, name, path):
         with conversion.depth_checked(Location(path, found.node.lineno)):
             function = gast.ast_to_gast(found.node)
             result = pipeline.convert_tree(function, _surroundings(module, found), path)
@@ -86,8 +121,8 @@ def _show(target: str, diff: bool, tree: bool) -> str:
 
 def _parse(path: str) -> ast.Module:
     try:
-        with tokenize.open(path) as file, source.quietly():
-            text = file.read()
+        with source.quietly():
+            text = importlib.util.decode_source(Path(path).read_bytes())
             compile(text, path, "exec", dont_inherit=True)  # Some errors get past the parser.
             return ast.parse(text, path)
     except OSError as error:
@@ -95,7 +130,7 @@ def _parse(path: str) -> ast.Module:
     except SyntaxError as error:
         place = Location(path, error.lineno) if error.lineno else path
         raise _CommandError(f"{place}: this is not valid Python: {error.msg}") from None
-    except (ValueError, RecursionError, MemoryError) as error:
+    except (ValueError, LookupError, RecursionError, MemoryError) as error:
         raise _CommandError(f"{path}: Python cannot read this file: {error}") from None
 
 

@@ -1,6 +1,7 @@
 """`autolist show`."""
 
 import ast
+import os
 import shlex
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def show(tmp_path, capsys):
         status = cli.main(["show", f"{path}{suffix}", *options])
         out, err = capsys.readouterr()
         assert not (out if status else err)
+        assert len(err.splitlines()) == status
         return status, out + err
 
     return run
@@ -85,6 +87,22 @@ def test_tree(show):
         ("", "def f():\n    break", "model.py:2: this is not valid Python"),
         ("", b"\n\n# \xff\n", "model.py"),
         ("", TEXT.encode("utf-16"), "model.py"),
+        ("", "", "defines no functions"),
+        ("", "def f(): pass\0", "null bytes"),
+        ("", "# coding: hex\n" + TEXT, "not a text encoding"),
+        ("", "# coding: rot13\n" + TEXT, "not a text encoding"),
+        ("", "# coding: undefined\n" + TEXT, "cannot read this file"),
+        ("", "# coding: unheard-of\n" + TEXT, "unknown encoding"),
+        ("", "# coding: ascii\n# é\n" + TEXT, "can't decode"),
+        ("", "\ufeff# coding: latin-1\n" + TEXT, "encoding problem"),
+        ("", "# coding: unicode_escape\nx = '\\ud800'", "cannot read this file"),
+        pytest.param("", "x = " + "(" * 500, "not valid Python", id="brackets"),
+        pytest.param("", "x = " + "-" * 50_000 + "1", "model.py", id="deep"),
+        pytest.param("", "def f(): return 0x" + "f" * 5000, "cannot show", id="huge integer"),
+        pytest.param("x" * 5000 + ":f", TEXT, "cannot read", id="long name"),
+        ("\0", TEXT, "model.py\\x00"),
+        ("\nmore", TEXT, "model.py\\nmore"),
+        (":a\u2028b", TEXT, "has no function `a\\u2028b`"),
     ],
 )
 def test_errors(show, suffix, text, message):
@@ -97,3 +115,64 @@ def test_as_a_module(tmp_path):
     (tmp_path / "model.py").write_text(TEXT)
     command = [sys.executable, "-m", "autolist", "show", f"{tmp_path / 'model.py'}:total"]
     assert subprocess.check_output(command, text=True).startswith("def total(xs):")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_files_as_people_save_them(show, encoding, newline):
+    text = f"# coding: {encoding.removesuffix('-sig')}\n\f\ndef f():\n    return 'é'\n"
+    saved = text.replace("\n", newline).encode(encoding)
+    assert show(text=saved) == (0, "# f, line 3\ndef f():\n    return 'é'\n")
+
+
+def test_a_long_elif_chain_outside_the_function(show):
+    text = "def f(): return 1\nif x: pass\n" + "elif x: pass\n" * 1100
+    assert show(":f", text=text) == (0, "def f():\n    return 1\n")
+
+
+def test_a_directory(tmp_path, capsys):
+    assert cli.main(["show", str(tmp_path)]) == 1
+    assert capsys.readouterr().err.startswith(f"autolist: cannot read {tmp_path}: ")
+
+
+def test_ctrl_c(monkeypatch, capsys):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ast, "parse", interrupt)
+    status = cli.main(["show", __file__])
+    monkeypatch.undo()
+    assert (status, capsys.readouterr().err) == (130, "autolist: interrupted\n")
+
+
+def test_no_standard_output(show, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        assert show() == (1, "autolist: cannot write the output: it is closed\n")
+
+
+def complaint(tmp_path, stdout, **environment):
+    """The one line of a whole process that fails, so that what it says as it exits counts too."""
+    (tmp_path / "model.py").write_text("def f(größe): return größe", encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, "-m", "autolist", "show", tmp_path / "model.py"],
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | environment,
+    )
+    assert done.returncode == 1 and not done.stdout
+    (line,) = done.stderr.splitlines()
+    return line
+
+
+def test_a_terminal_without_accents(tmp_path):
+    line = complaint(tmp_path, subprocess.PIPE, PYTHONIOENCODING="ascii")
+    assert "ascii, has no '\\xf6'. Set PYTHONIOENCODING=utf-8" in line
+
+
+def test_a_closed_pipe(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        assert "cannot write the output" in complaint(tmp_path, pipe, PYTHONUNBUFFERED="")
