@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 import sys
 from collections.abc import Callable
 from types import CellType
@@ -28,6 +29,13 @@ from autolist.runtime.values.segment import RUNS, Segment
 
 _FOUND = jumps.return_(None)
 
+#: CPython's `sum` has a loop for each of these types of total, and runs them in this order. From
+#: 3.12 on it compensates for rounding in the one for floats; 3.14 adds the one for complex numbers.
+_TOTALS = (int, float, complex) if sys.version_info >= (3, 14) else (int, float)
+_COMPENSATES_INTS = sys.version_info >= (3, 14)
+#: An int leaves its loop unless it fits a C `long`, or from 3.14 on, a `Py_ssize_t`.
+_C_BITS = 8 * struct.calcsize("n" if sys.version_info >= (3, 14) else "l")
+
 
 def fold(iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
     state = journal.Variable(CellType(start), "the running result")
@@ -36,7 +44,7 @@ def fold(iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
 
 
 def sum_(*args: Any, **options: Any) -> Any:
-    if not 1 <= len(args) <= 2 or options.keys() - {"start"}:
+    if not 1 <= len(args) <= 2 - len(options) or options.keys() - {"start"}:
         return sum(*args, **options)
     iterable, start = contents(args[0]), args[1] if args[1:] else options.get("start", 0)
     has_runs = containers.has_runs(iterable)
@@ -48,27 +56,78 @@ def sum_(*args: Any, **options: Any) -> Any:
     is_plain = (
         type(iterable) in (list, tuple) and not has_runs and Number not in map(type, iterable)
     )
-    if is_plain or not could_stage(iterable):
+    is_text = isinstance(start, str | bytes | bytearray)  # Python refuses these.
+    if is_plain or is_text or not could_stage(iterable):
         return sum(iterate(iterable), start)
     if sys.version_info < (3, 12):
         return fold(iterable, start, operator.add)
-    state = fold(iterable, (start, 0.0), lambda state, item: distribute.apply(_plus, *state, item))
-    return distribute.apply(_corrected, *state)
+    total, lost, _ = fold(
+        iterable,
+        (start, 0.0, _fits(start)),
+        lambda state, item: distribute.apply(_plus, *state, item),
+    )
+    return distribute.apply(_corrected, total, lost)
 
 
-def _plus(total: Any, lost: Any, item: Any) -> tuple[Any, Any]:
-    """From Python 3.12 on, `sum` keeps track of what rounding takes from a total of floats."""
-    kinds = numbers.kind_of(total), numbers.kind_of(item)
-    if kinds[0] is not float or kinds[1] not in numbers.PYTHON_KINDS:
-        return _corrected(total, lost) + item, 0.0
+def _plus(
+    total: Any, lost: Any, in_loop: bool | Number, item: Any
+) -> tuple[Any, Any, bool | Number]:
+    """One step of CPython's `sum`: the total, what rounding took, and whether it still counts that.
+
+    An item that a loop does not take ends it. Only a later loop can follow, never the same again.
+    """
+    kind = _type_of(total)
+    if in_loop is False or kind not in _TOTALS or not _takes(kind, item):
+        result = _corrected(total, lost) + item
+        if isinstance(result, jax.Array) or isinstance(_type_of(result), numbers.NumpyKind):
+            return result, 0.0, in_loop  # It stays an array, so a loop need not carry the flag.
+        later = _TOTALS[_TOTALS.index(kind) + 1 :] if kind in _TOTALS else ()
+        return result, 0.0, _type_of(result) in later and in_loop
+    if kind is int:
+        result = total + item
+        return result, 0.0, _fits(result) and in_loop
+    if kind is complex:
+        real = total.real + float(item.real)
+        real_lost = lost.real + _rounding(total.real, float(item.real), real)
+        imag, imag_lost = total.imag, lost.imag
+        if type(item) is complex:
+            imag += item.imag
+            imag_lost += _rounding(total.imag, item.imag, imag)
+        return complex(real, imag), complex(real_lost, imag_lost), in_loop
+    is_float = _type_of(item) is float
+    item = item if is_float else arithmetic.apply(float, item)
     result = total + item
-    if kinds[1] is not float:
-        return result, lost
-    is_larger = abs(total) >= abs(item)
-    return result, lost + arithmetic.where(is_larger, total - result + item, item - result + total)
+    if is_float or _COMPENSATES_INTS:
+        lost = lost + arithmetic.where(in_loop, _rounding(total, item, result), 0.0)
+    return result, lost, in_loop
+
+
+def _type_of(value: object) -> object:
+    return numbers.kind_of(value) or type(value)
+
+
+def _fits(value: object) -> bool:
+    return not isinstance(value, int) or -(2 ** (_C_BITS - 1)) <= value < 2 ** (_C_BITS - 1)
+
+
+def _takes(kind: object, item: object) -> bool:
+    """Whether the loop for this type of total adds the item itself."""
+    if kind is int:
+        return _type_of(item) in (bool, int) and _fits(item)
+    if kind is complex:
+        return type(item) is complex or isinstance(item, int | float)
+    is_number = _type_of(item) in numbers.PYTHON_KINDS or isinstance(item, int)
+    return is_number and (_COMPENSATES_INTS or _fits(item))
+
+
+def _rounding(a: Any, b: Any, result: Any) -> float | Number:
+    """What `result`, the floating-point sum of `a` and `b`, lacks."""
+    return arithmetic.where(abs(a) >= abs(b), a - result + b, b - result + a)
 
 
 def _corrected(total: Any, lost: Any) -> Any:
+    if type(total) is complex:
+        return complex(_corrected(total.real, lost.real), _corrected(total.imag, lost.imag))
     if numbers.kind_of(total) is not float or numbers.same(lost, 0.0):
         return total
     matters = arithmetic.both(lost != 0, arithmetic.apply(math.isfinite, lost))
