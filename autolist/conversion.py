@@ -161,7 +161,7 @@ def _new_twin(fn: FunctionType, closure_modules: frozenset[str]) -> _Twin:
 def _definition_of(fn: FunctionType) -> source.Definition:
     if nested := _NESTED.get(id(fn.__code__)):
         return nested._replace(tree=tree.clone(nested.tree))
-    return source.definition_of(fn.__code__, fn.__globals__)
+    return source.definition_of(fn)
 
 
 def _convert(

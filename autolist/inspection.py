@@ -40,7 +40,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         generated = conversion.generated_source(original)
     except ConversionError as error:
         return Explanation(original.__qualname__, start, "", "", (Run(_DIRECT, (), str(error)),))
-    lines = source.text_of(start.filename, original.__globals__).split("\n")
+    lines = source.text_of(original).split("\n")
     outline = Outline(tree, start.filename, _bound(fn, args, kwargs))
     runs = [_traced(outline, Session() if only_traced else _Rehearsal(), fn, args, kwargs)]
     if not only_traced:

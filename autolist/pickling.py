@@ -71,12 +71,12 @@ def sources_for(root: Any) -> set[tuple[str, str]]:
             continue
         seen[id(value)] = value
         if type(value) is FunctionType:
-            code, scope = value.__code__, value.__globals__
+            code = value.__code__
             if not trust.is_user_code(value):
                 pending.append(getattr(value, "__wrapped__", None))
                 continue
             if code.co_filename not in texts:
-                texts[code.co_filename] = source.text_of(code.co_filename, scope)
+                texts[code.co_filename] = source.text_of(value)
             pending += reach.from_function(value)
         elif isinstance(value, type):
             pending += [*vars(value).values(), *value.__bases__]

@@ -8,6 +8,7 @@ import contextlib
 import copy
 import functools
 import importlib.util
+import inspect
 import linecache
 import os
 import sys
@@ -15,7 +16,7 @@ import warnings
 import zipimport
 import zlib
 from collections.abc import Iterator, Mapping
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import gast
@@ -50,17 +51,17 @@ class _Candidate(NamedTuple):
     top_level: ast.stmt
 
 
-def definition_of(code: CodeType, namespace: Mapping[str, Any]) -> Definition:
-    """The source of `code`, a function of the module with this namespace, as a fresh tree.
+def definition_of(fn: FunctionType) -> Definition:
+    """The source of `fn`, as a fresh tree.
 
     Not thread-safe: the caller holds a lock.
     """
-    filename = code.co_filename
-    for text in _versions(filename, namespace):
+    code, filename = fn.__code__, fn.__code__.co_filename
+    for text in _versions(fn):
         with contextlib.suppress(SyntaxError, ValueError), quietly():
-            if found := _parsed(text).find(code, namespace):
+            if found := _parsed(text).find(code, fn.__globals__):
                 return Definition(gast.ast_to_gast(found.node), found.class_name)
-    if text_of(filename, namespace) and not filename.startswith("<"):
+    if text_of(fn) and not filename.startswith("<"):
         reason = f"the source of `{code.co_name}` is not the code that Python is running"
         remedy = "If the file was edited after it was imported, reload the module or restart Python"
     else:
@@ -69,7 +70,18 @@ def definition_of(code: CodeType, namespace: Mapping[str, Any]) -> Definition:
     raise ConversionError(describe(Location(filename, code.co_firstlineno), reason, remedy))
 
 
-def text_of(filename: str, namespace: Mapping[str, Any]) -> str:
+def text_of(fn: FunctionType) -> str:
+    """All the text of the file, cell or entry at the prompt that defined `fn`, or ""."""
+    filename = fn.__code__.co_filename
+    text = _read(filename, fn.__globals__)
+    if not text and filename.startswith("<"):
+        # Python 3.14 files what is typed at its prompt by code object, where only `inspect` looks.
+        with contextlib.suppress(OSError):
+            return "".join(inspect.findsource(fn)[0])
+    return text
+
+
+def _read(filename: str, namespace: Mapping[str, Any]) -> str:
     """The text of a file of the module with this namespace, or "" if it cannot be read."""
     spec = namespace.get("__spec__")
     loader, origin = getattr(spec, "loader", None), getattr(spec, "origin", "")
@@ -85,10 +97,11 @@ def text_of(filename: str, namespace: Mapping[str, Any]) -> str:
         return ""
 
 
-def _versions(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
-    yield text_of(filename, namespace)
-    linecache.checkcache(filename)  # After a reload, the cached lines are the stale ones.
-    yield text_of(filename, namespace)
+def _versions(fn: FunctionType) -> Iterator[str]:
+    yield text_of(fn)
+    # After a reload, the cached lines are the stale ones.
+    linecache.checkcache(fn.__code__.co_filename)
+    yield text_of(fn)
     # Any of them may be the one, as cloudpickle can drop a function's file name.
     yield from [text for _, text in list(received)]
 
@@ -96,7 +109,7 @@ def _versions(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
 def receive(filename: str, text: str) -> None:
     """Keep the text of a file that came with a pickled function, from another process."""
     received.add((filename, text))
-    if not text_of(filename, {}):
+    if not _read(filename, {}):
         _keep_for_tracebacks(filename, text)
 
 
