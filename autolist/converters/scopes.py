@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 
 import gast
@@ -101,7 +102,10 @@ def _free_in(nodes: Iterable[Node], class_name: str | None) -> set[str]:
 def _captured_by(scope: Node, class_name: str | None) -> set[str]:
     lazy = _free_in(getattr(scope, "type_params", None) or (), class_name)
     if isinstance(scope, gast.ClassDef):
-        return lazy | _free_in(scope.body, scope.name)
+        annotations = [n.annotation for n in gast.walk(scope) if isinstance(n, gast.AnnAssign)]
+        return lazy | _free_in([*scope.body, *annotations], scope.name)
+    if sys.version_info >= (3, 14):  # Annotations are evaluated when they are first read.
+        lazy |= _free_in(tree.annotations_of(scope), class_name)
     return lazy | (_free_in(tree.body_of(scope), class_name) - local_names(scope, class_name))
 
 

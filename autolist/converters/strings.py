@@ -26,6 +26,14 @@ class Strings(Pass):
             arguments.append(node.format_spec)
         return self.expression("al.field(ARGUMENTS)", node, ARGUMENTS=arguments)
 
+    def visit_Interpolation(self, node: Node) -> Node:
+        """A field of a template string, whose format must stay an f-string to be printed."""
+        node.value = self.visit(node.value)
+        for part in node.format_spec.values if node.format_spec else ():
+            if isinstance(part, gast.FormattedValue):
+                self.visit_Interpolation(part)
+        return node
+
     def visit_BinOp(self, node: Node) -> Node:
         is_text = isinstance(node.left, gast.Constant) and isinstance(node.left.value, str)
         self.descend(node)

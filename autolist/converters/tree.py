@@ -45,14 +45,18 @@ def parameters(function: Node) -> list[Node]:
     return [parameter for parameter in every if parameter is not None]
 
 
+def annotations_of(function: Node) -> list[Node]:
+    """The annotations of a function's parameters and result."""
+    parts = [parameter.annotation for parameter in parameters(function)]
+    return [part for part in (*parts, getattr(function, "returns", None)) if part is not None]
+
+
 def header(scope: Node) -> list[Node]:
     """The parts of a `def`, lambda or class that the enclosing scope evaluates."""
     parts = list(getattr(scope, "decorator_list", ()))
     if isinstance(scope, gast.ClassDef):
         return [*parts, *scope.bases, *scope.keywords]
-    parts += [*scope.args.defaults, *scope.args.kw_defaults]
-    parts += [parameter.annotation for parameter in parameters(scope)]
-    parts.append(getattr(scope, "returns", None))
+    parts += [*scope.args.defaults, *scope.args.kw_defaults, *annotations_of(scope)]
     return [part for part in parts if part is not None]
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import dis
 import functools
 import gc
+import inspect
 import itertools
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -37,6 +39,13 @@ def _with_nested(code: CodeType) -> list[CodeType]:
     return [code, *(part for inner in nested for part in _with_nested(inner))]
 
 
+def _pairs_in(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
+    """Each instruction with the next one, in the code and in all that is nested in it."""
+    for part in _with_nested(code):
+        steps = dis.get_instructions(part)
+        yield from itertools.pairwise(step for step in steps if step.opname != "EXTENDED_ARG")
+
+
 def strings_in(code: CodeType) -> set[str]:
     """The constants that could name an attribute, for `getattr` or as a keyword."""
     constants = [const for part in _with_nested(code) for const in part.co_consts]
@@ -49,8 +58,7 @@ def attributes_read(code: CodeType) -> frozenset[tuple[Any, str]]:
     """Each `name.attribute` in the code."""
     return frozenset(
         (first.argval, second.argval)
-        for part in _with_nested(code)
-        for first, second in itertools.pairwise(dis.get_instructions(part))
+        for first, second in _pairs_in(code)
         if second.opname in ("LOAD_ATTR", "LOAD_METHOD") and type(first.argval) is str
     )
 
@@ -67,6 +75,15 @@ def globals_of(fn: FunctionType) -> list[Any]:
 def closure_of(fn: FunctionType) -> list[Any]:
     """The values in those of its cells that are set."""
     return gc.get_referents(*fn.__closure__ or ())
+
+
+def signature_of(fn: Callable[..., object]) -> inspect.Signature:
+    """Its signature, even if an annotation names what only a type checker imports."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(fn, annotation_format=Format.FORWARDREF)
+    return inspect.signature(fn)
 
 
 def is_library(fn: FunctionType) -> bool:
@@ -94,10 +111,15 @@ _TESTS_OF_IDENTITY = (
 )
 
 
+@functools.lru_cache(maxsize=1024)
 def inspects(code: CodeType) -> bool:
     """Whether the code asks what a value is, which a stand-in cannot answer for it."""
     asks = {"isinstance", "type", "hasattr", "callable"}.intersection(global_names(code))
-    return bool(asks) or has_instruction(code, *_TESTS_OF_IDENTITY)
+    # Python 3.14 adds a test of its own, of whether `any`, `all` or `tuple` is the built-in one.
+    return bool(asks) or any(
+        second.opname in _TESTS_OF_IDENTITY and first.opname != "LOAD_COMMON_CONSTANT"
+        for first, second in _pairs_in(code)
+    )
 
 
 def _methods_from(kind: type, starts: Sequence[str]) -> list[CodeType]:
