@@ -15,7 +15,7 @@ from autolist import api
 from autolist.errors import ConversionError, Location
 from autolist.explanation import Explanation, Run
 from autolist.outline import Decisions, Outline, is_array
-from autolist.runtime.core import context
+from autolist.runtime.core import context, reach
 from autolist.runtime.core.context import Options, Session
 from autolist.runtime.core.refusal import Abandon
 from autolist.runtime.dispatch import boundary
@@ -137,7 +137,7 @@ def _is_fixed(value: Any) -> bool:
 
 def _bound(fn: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     with contextlib.suppress(TypeError, ValueError):
-        bound = inspect.signature(fn).bind(*args, **kwargs)
+        bound = reach.signature_of(fn).bind(*args, **kwargs)
         bound.apply_defaults()
         return bound.arguments
     return {}

@@ -50,7 +50,10 @@ def path_to(converted: Any) -> str | None:
 def renamed(fn: FunctionType, path: str) -> FunctionType:
     copy = FunctionType(fn.__code__, fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__)
     copy.__kwdefaults__, copy.__qualname__, copy.__doc__ = fn.__kwdefaults__, path, fn.__doc__
-    copy.__module__, copy.__annotations__ = fn.__module__, fn.__annotations__
+    copy.__module__ = fn.__module__
+    # From Python 3.14 on, reading `__annotations__` evaluates them, which may fail.
+    annotations = "__annotate__" if getattr(fn, "__annotate__", None) else "__annotations__"
+    setattr(copy, annotations, getattr(fn, annotations))
     vars(copy).update(vars(fn))
     return copy
 

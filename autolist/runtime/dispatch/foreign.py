@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
@@ -15,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import context, provenance, trust
+from autolist.runtime.core import context, provenance, reach, trust
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.dispatch import callbacks, escape
 from autolist.runtime.dispatch.comprehensions import Each
@@ -144,7 +143,7 @@ def _has_output_argument(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     if not any(isinstance(arg, np.ndarray) for arg in args[1:]):
         return False
     try:
-        return inspect.signature(fn).bind_partial(*args).arguments.get("out") is not None
+        return reach.signature_of(fn).bind_partial(*args).arguments.get("out") is not None
     except (TypeError, ValueError):
         is_method = isinstance(getattr(fn, "__self__", None), np.ndarray)
         return fn is not np.where and len(args) + is_method > 2
