@@ -16,7 +16,7 @@ demo: .venv/ready ## fit a Kalman filter to the Nile's flow
 test: .venv-test/ready ## run the tests; ARGS="-k kalman" goes to pytest
 	.venv-test/bin/python $(PYTEST)
 
-test-newest: .venv-newest/ready ## run the tests on the newest JAX, under Python 3.12 or later
+test-newest: .venv-newest/ready ## run the tests on the newest JAX, under Python 3.14 if it can be had
 	.venv-newest/bin/python -m pip install -q --upgrade jax
 	.venv-newest/bin/python $(PYTEST)
 
@@ -108,5 +108,6 @@ endef
 .venv-transformers/ready: pyproject.toml
 	$(call environment,$(PYTHON),".[gpt2]" torch==2.13.0 transformers pytest)
 
-.venv-newest/ready: pyproject.toml
+.venv-newest/ready: pyproject.toml scripts/newest_python.sh
+	rm -rf $(@D) # It may be that of another Python.
 	$(call environment,"$$(sh scripts/newest_python.sh)",".[test]")

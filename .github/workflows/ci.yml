@@ -20,6 +20,6 @@ jobs:
         with:
           # The last is the default `python3`; the other runs the newest JAX.
           python-version: |
-            3.13
+            3.14
             3.11
       - run: bash .ci/run
