@@ -1,11 +1,12 @@
-# Each target creates the virtual environment that it needs, from only Python and make.
+# Each target but `gpu` creates the virtual environment that it needs, from only Python and make.
 
 PYTHON ?= python3
 JOBS ?= 2
+CUDA ?= cuda
 COMMA = ,
 PYTEST = -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
-.PHONY: help demo test test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu lint format clean
+.PHONY: help demo test test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu gpu-on-cpu test-gpu lint format clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
@@ -55,15 +56,21 @@ bench-overheads: .venv-test/ready ## time a progress bar, and the import
 bench-lists: .venv/ready ## time the explicit lists
 	.venv/bin/python benchmarks/lists.py
 
+gpu: ## check and time autolist on a GPU within 8 minutes, offline, with a PYTHON that has JAX
+	$(PYTHON) scripts/gpu_check.py $(ARGS)
+
+gpu-on-cpu: .venv/ready ## run a short form of `make gpu` on the CPU
+	.venv/bin/python scripts/gpu_check.py --cpu --short $(ARGS)
+
 # The tests compare with Python in full precision, and their processes share the device.
-gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
-gpu: ## run the tests and the benchmark on an NVIDIA GPU
-	@nvidia-smi -L 2>/dev/null || { echo "make gpu needs an NVIDIA GPU, and nvidia-smi found none." >&2; exit 1; }
-	$(MAKE) .venv-gpu/ready
-	.venv-gpu/bin/python scripts/require_gpu.py
-	JAX_DEFAULT_MATMUL_PRECISION=highest .venv-gpu/bin/python $(PYTEST)
-	.venv-gpu/bin/python benchmarks/run.py --worst 1.15
-	.venv-gpu/bin/python benchmarks/memory.py
+test-gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+test-gpu: ## install JAX for CUDA, then run all the tests and the benchmark; CUDA=cuda13 for CUDA 13
+	@nvidia-smi -L 2>/dev/null || { echo "make test-gpu needs an NVIDIA GPU, and nvidia-smi found none." >&2; exit 1; }
+	$(MAKE) .venv-$(CUDA)/ready
+	.venv-$(CUDA)/bin/python -c 'import jax; print(jax.devices("gpu"))'
+	JAX_DEFAULT_MATMUL_PRECISION=highest .venv-$(CUDA)/bin/python $(PYTEST)
+	.venv-$(CUDA)/bin/python benchmarks/run.py --worst 1.15
+	.venv-$(CUDA)/bin/python benchmarks/memory.py
 
 lint: .venv-dev/ready ## run ruff and mypy
 	.venv-dev/bin/ruff check .
@@ -75,7 +82,7 @@ format: .venv-dev/ready ## format the code and sort its imports
 	.venv-dev/bin/ruff format .
 
 clean: ## remove the environments and build outputs
-	rm -rf .venv .venv-* .*_cache .hypothesis build dist *.egg-info
+	rm -rf .venv .venv-* .*_cache .hypothesis build dist *.egg-info gpu-check.json
 
 # $(call environment,interpreter,what pip installs)
 define environment
@@ -96,8 +103,8 @@ endef
 .venv-bench/ready: pyproject.toml
 	$(call environment,$(PYTHON),".[bench]")
 
-.venv-gpu/ready: pyproject.toml
-	$(call environment,$(PYTHON),".[cuda$(COMMA)test]")
+.venv-$(CUDA)/ready: pyproject.toml
+	$(call environment,$(PYTHON),".[$(CUDA)$(COMMA)test]")
 
 .venv-tensorflow/ready: pyproject.toml
 	$(call environment,$(PYTHON),".[tensorflow]" pytest)
