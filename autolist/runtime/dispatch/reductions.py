@@ -120,8 +120,8 @@ def _takes(kind: object, item: object) -> bool:
     return is_number and (_COMPENSATES_INTS or _fits(item))
 
 
-def _rounding(a: Any, b: Any, result: Any) -> float | Number:
-    """What `result`, the floating-point sum of `a` and `b`, lacks."""
+def _rounding(a: float, b: float, result: float) -> float:
+    """What `result`, the rounded sum of `a` and `b`, lacks. A `Number` may stand for any float."""
     return arithmetic.where(abs(a) >= abs(b), a - result + b, b - result + a)
 
 
