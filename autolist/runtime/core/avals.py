@@ -3,30 +3,40 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import export, lax
 
 from autolist.runtime.core import buffer
 
 
+#: What a symbolic dimension of `jax.export` is taken to be, where sizes only guide a choice.
+_TYPICAL_DIMENSION = 4096
+
+
 def size(atom: Any) -> int:
-    return math.prod(getattr(atom.aval, "shape", ()))
+    return estimated_size(getattr(atom.aval, "shape", ()))
+
+
+def estimated_size(shape: Sequence[int]) -> int:
+    return math.prod(_TYPICAL_DIMENSION if export.is_symbolic_dim(n) else n for n in shape)
 
 
 def bytes_of(atom: Any) -> int:
     return size(atom) * atom.aval.dtype.itemsize if hasattr(atom.aval, "dtype") else 0
 
 
-def described(atom: Any) -> jax.ShapeDtypeStruct:
+def described(atom: Any) -> jax.core.ShapedArray:
     """What to trace a function with, in place of `atom`."""
-    return jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype, weak_type=atom.aval.weak_type)
+    return atom.aval
 
 
 def is_inexact(aval: Any) -> bool:
-    return hasattr(aval, "dtype") and bool(jnp.issubdtype(aval.dtype, jnp.inexact))
+    """Whether it is an array of real or complex floats, which a Ref to one is not."""
+    return isinstance(aval, jax.core.ShapedArray) and bool(jnp.issubdtype(aval.dtype, jnp.inexact))
 
 
 def is_local(aval: Any) -> bool:
@@ -46,6 +56,13 @@ def typed(value: Any, aval: Any) -> Any:
     if not isinstance(value, jax.Array) or jax.typeof(value).weak_type != aval.weak_type:
         value = buffer.cast(value, aval.dtype, aval.weak_type)
     return varying(value, aval.manual_axis_type.varying)
+
+
+def broadcast_like(value: jax.typing.ArrayLike, other: jax.Array) -> jax.Array:
+    """`value` with the shape of `other`, and its place on the mesh."""
+    aval = jax.typeof(other)
+    spread = jnp.broadcast_to(value, aval.shape, out_sharding=buffer.sharding_of(aval))
+    return varying(spread, aval.manual_axis_type.varying)
 
 
 def varying(value: Any, axes: frozenset[Any]) -> Any:

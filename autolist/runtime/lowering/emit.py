@@ -12,7 +12,7 @@ from jax import lax
 
 from autolist.runtime.core import avals, buffer, updates
 from autolist.runtime.core.avals import blank, typed
-from autolist.runtime.lowering import batch_flags, guarded, masking
+from autolist.runtime.lowering import batch_flags, guarded, masking, motion
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
 from autolist.runtime.lowering.program import Program, variables
 
@@ -143,7 +143,7 @@ def _test_on_carry(loop: Loop) -> Program | None:
     test = Program([*loop.inputs.consts, *carry], eqns, [loop.outputs.go])
     known = {*test.inputs, *(var for eqn in eqns for var in eqn.outvars)}
     is_slight = len(eqns) <= 4 and all(
-        not eqn.effects and avals.size(atom) == 1 for eqn in eqns for atom in eqn.invars
+        motion.is_repeatable(eqn) and avals.size(atom) == 1 for eqn in eqns for atom in eqn.invars
     )
     return test if is_slight and test.used() <= known else None
 

@@ -13,7 +13,7 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import emit, guarded, masking, pacing, primitives, threading
+from autolist.runtime.lowering import emit, guarded, masking, motion, pacing, primitives, threading
 from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results
 from autolist.runtime.lowering.program import Program
 
@@ -96,7 +96,9 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
 
 def _may_repeat(loop: Loop) -> bool:
     """Whether iterations can be recomputed, which would print their lines again."""
-    return all(eqn.params.get("name") == pacing.REPORT for eqn in loop.eqns if eqn.effects)
+    return all(
+        motion.is_repeatable(eqn) or eqn.params.get("name") == pacing.REPORT for eqn in loop.eqns
+    )
 
 
 @dataclasses.dataclass

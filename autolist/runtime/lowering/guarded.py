@@ -6,23 +6,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.extend import core
 
 from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import batch_flags
+from autolist.runtime.lowering import batch_flags, cotangents, motion
 from autolist.runtime.lowering.program import Program, bind, every_equation, read, variables
 
 #: A branch that computes at most this many numbers is cheaper to run always than to jump over.
 _CHEAP = 2048
-_COSTLY = frozenset(
-    ["while", "scan", "cond", "sort", "conv_general_dilated", "ffi_call", "pure_callback"]
-)
-#: Zero cotangents pass through these as zeros, whatever the values.
-_HARMLESS = frozenset([
-    "add", "sub", "neg", "abs", "select_n", "convert_element_type", "broadcast_in_dim", "reshape",
-    "squeeze", "slice", "concatenate", "dynamic_slice", "dynamic_update_slice", "gather", "jit",
-    "stop_gradient", "optimization_barrier", "pvary",
-])  # fmt: skip
+_COSTLY = frozenset(["while", "scan", "cond", "sort", "conv_general_dilated"])
+#: Given operands that are finite, these make no NaN and divide by nothing.
+_TOTAL = frozenset(["add", "sub", "neg", "mul", "max", "min", "square", "reduce_sum"])
 #: An array of this many numbers is worth keeping out of a `cond`, which may copy it.
 LARGE = 256
 
@@ -35,22 +32,16 @@ def is_cheap(program: Program) -> bool:
     work = 0
     for eqn in every_equation(program.eqns):
         name = eqn.primitive.name
-        if eqn.effects or name in _COSTLY:
+        if name in _COSTLY:
             return False
+        if motion.has_our_rule(eqn):
+            continue  # What it wraps comes next.
         reads_little = name in ("dynamic_slice", "slice", "gather", "jit")
         size = max(
             map(avals.size, eqn.outvars if reads_little else [*eqn.invars, *eqn.outvars]), default=0
         )
         work += size * (200 if name.startswith("random_") else 1)
-    return work <= _CHEAP
-
-
-def _is_risky(eqn: Any) -> bool:
-    return any(
-        inner.primitive.name not in _HARMLESS
-        and any(avals.is_inexact(var.aval) for var in inner.outvars)
-        for inner in every_equation([eqn])
-    )
+    return work <= _CHEAP and all(map(motion.is_plain, program.eqns))
 
 
 def gated(flag: Any, value: Any) -> Any:
@@ -62,27 +53,46 @@ def gated(flag: Any, value: Any) -> Any:
 
 
 def always(flag: Any, program: Program, args: Sequence[Any]) -> list[Any]:
-    """Run the program whatever the flag, with a gate before anything that could make a NaN."""
+    """Run the program whatever the flag. If that is clear, its arithmetic is done on ones.
+
+    So `log(x)` under `if x > 0` makes no NaN, for a gradient or for `checkify` to find.
+    """
+    if flag is True:
+        return program(*args)
     values = dict(zip(program.inputs, args, strict=True))
-    behind_gate: dict[Any, Any] = {}
+    #: The values that are finite and have no derivative if the flag is clear.
+    tame: dict[core.Var, jax.Array] = {}
     for eqn in program.eqns:
-        inputs = variables(eqn.invars)
-        if _is_risky(eqn):
-            behind_gate |= {
-                var: gated(flag, values[var]) for var in inputs if var not in behind_gate
-            }
-        is_safe = all(var in behind_gate for var in inputs)
-        results = dict(
-            zip(
-                eqn.outvars,
-                bind(eqn, read(behind_gate if is_safe else values, eqn.invars)),
-                strict=True,
-            )
-        )
-        values |= results
-        if is_safe:
-            behind_gate |= results
+        name, operands = eqn.primitive.name, read(values, eqn.invars)
+        inner = eqn.params.get("jaxpr") if name == "jit" else None
+        if inner is not None and not inner.consts:
+            body = Program(inner.jaxpr.invars, inner.jaxpr.eqns, inner.jaxpr.outvars)
+            results = always(flag, body, operands)
+        elif name in _TOTAL and avals.is_inexact(eqn.outvars[0].aval):
+            for var in variables(eqn.invars):
+                tame[var] = tame[var] if var in tame else _one_unless(flag, values[var])
+            results = bind(eqn, read(tame, eqn.invars))
+            tame[eqn.outvars[0]] = results[0]
+        elif name in ("div", "rem") or _is_nonlinear(eqn):
+            results = bind(eqn, [_one_unless(flag, operand) for operand in operands])
+        else:
+            results = bind(eqn, operands)
+        values.update(zip(eqn.outvars, results, strict=True))
     return read(values, program.outputs)
+
+
+def _is_nonlinear(eqn: core.JaxprEqn) -> bool:
+    makes_floats = any(avals.is_inexact(var.aval) for var in eqn.outvars)
+    return makes_floats and eqn.primitive.name not in cotangents.LINEAR
+
+
+def _one_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
+    aval = jax.typeof(value)
+    is_known = not isinstance(value, jax.Array) and np.all(np.asarray(value) > 0)
+    if is_known or not jnp.issubdtype(aval.dtype, jnp.number):
+        return value
+    with buffer.precision(aval.dtype):
+        return buffer.cast(jnp.where(flag, value, 1), aval.dtype, aval.weak_type)
 
 
 def sometimes(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import guarded
+from autolist.runtime.lowering import guarded, motion
 from autolist.runtime.lowering.loop import Loop, Operands
 from autolist.runtime.lowering.program import Program, every_equation
 
@@ -23,18 +23,17 @@ _FREE = frozenset(
 
 
 def hoisted(loop: Loop, operands: Operands) -> tuple[Loop, Operands] | None:
-    varying = {loop.inputs.counter, loop.inputs.active, *loop.inputs.rows, *loop.inputs.carry}
     # A loop that may not run at all must not start one that may not end.
     stuck = [
         eqn
         for eqn in loop.eqns
-        if eqn.effects
+        if not motion.may_leave(loop, eqn)
         or (
             not loop.is_fixed
             and any(inner.primitive.name == "while" for inner in every_equation([eqn]))
         )
     ]
-    varying |= {var for eqn in stuck for var in eqn.outvars}
+    varying = loop.varying.union(*(eqn.outvars for eqn in stuck))
     moving = set(map(id, [*stuck, *loop.body.fed_by(varying)]))
     work = [
         var

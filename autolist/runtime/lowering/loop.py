@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+from jax.extend import core
 
 from autolist.runtime.lowering.program import Program
 
@@ -94,6 +97,12 @@ class Loop:
     @property
     def body(self) -> Program:
         return Program(self.inputs.flat(), self.eqns, self.outputs.flat())
+
+    @functools.cached_property
+    def varying(self) -> set[core.Var]:
+        """The values that may differ from one iteration to the next."""
+        inputs = set(self.inputs.flat()) - set(self.inputs.consts)
+        return inputs.union(*(eqn.outvars for eqn in self.body.fed_by(inputs)))
 
     def rewired(self, inputs: Inputs, outputs: Outputs, without: Sequence[Any] = ()) -> Loop:
         """The same equations between other ends, less those that are no longer needed."""

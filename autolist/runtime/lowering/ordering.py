@@ -19,13 +19,13 @@ from jax import lax
 from jax.extend import core
 
 from autolist.runtime.core import avals
+from autolist.runtime.lowering import motion
 from autolist.runtime.lowering.guarded import LARGE, is_small_part
 from autolist.runtime.lowering.loop import Loop
-from autolist.runtime.lowering.program import Program, bind, spliced, variables
+from autolist.runtime.lowering.program import Program, bind, every_equation, spliced, variables
 
 _READS = frozenset(["dynamic_slice", "slice", "gather"])
-#: A staged loop is a `custom_jvp_call` if it may be differentiated.
-_CONTROL = frozenset(["while", "scan", "cond", "custom_jvp_call"])
+_CONTROL = frozenset(["while", "scan", "cond"])
 #: What `guarded.gated` puts between an array and a branch.
 _GATE = frozenset(["select_n", "stop_gradient"])
 
@@ -56,10 +56,16 @@ def ordered(loop: Loop) -> Loop | None:
     return dataclasses.replace(loop, eqns=eqns)
 
 
+def _is_control(eqn: core.JaxprEqn) -> bool:
+    # A staged loop is inside a `custom_jvp_call` if it may be differentiated.
+    parts = every_equation([eqn]) if eqn.primitive.name == "custom_jvp_call" else [eqn]
+    return any(part.primitive.name in _CONTROL for part in parts)
+
+
 def _written_by(loop: Loop, eqn: Any) -> set[Any]:
     """The arrays that this equation may update in place."""
     name = eqn.primitive.name
-    if name not in _CONTROL:
+    if not _is_control(eqn):
         is_write = name == "dynamic_update_slice" or name.startswith("scatter")
         return set(variables(eqn.invars[:1])) if is_write else set()
     results = {(var.aval.shape, var.aval.dtype) for var in eqn.outvars}
@@ -94,20 +100,36 @@ def _loose_reads(loop: Loop, position: int, written: set[Any]) -> list[Any]:
         return []
     # What reaches a use through a loop or a branch that the write waits for is in order already.
     awaited = loop.body.feeding(write.invars)
-    fences = {id(eqn) for eqn in awaited if eqn.primitive.name in _CONTROL}
+    fences = {id(eqn) for eqn in awaited if _is_control(eqn)}
     rest = [eqn for eqn in (*before, *after) if id(eqn) not in fences]
     elsewhere = Program([], rest, loop.outputs.flat()).pruned().used()
     return [eqn for eqn in reads if eqn.outvars[0] in elsewhere]
 
 
-def _fenced(read: Any, counter: Any, *operands: Any) -> list[Any]:
-    """A zero, and the read's result."""
+def with_draws_pinned(loop: Loop) -> list[core.JaxprEqn]:
+    """The body's equations, with each draw made to depend on the counter.
+
+    When JAX differentiates a `scan`, it computes just once whatever does not.
+    """
+    eqns = []
+    for eqn in loop.eqns:
+        if motion.draws(eqn):
+            inputs, zero = [loop.inputs.counter, *eqn.invars], core.Var(jax.typeof(np.int32(0)))
+            eqns += spliced(functools.partial(_fenced, eqn), inputs, [zero, *eqn.outvars])
+        else:
+            eqns.append(eqn)
+    return eqns
+
+
+def _fenced(eqn: Any, counter: Any, *operands: Any) -> list[Any]:
+    """A zero, and the equation's results, from a `cond` that is always taken."""
     always = lax.ne(lax.bitwise_or(counter, counter.dtype.type(1)), counter.dtype.type(0))
+    types = [var.aval for var in eqn.outvars]
     return list(
         lax.cond(
             always,
-            lambda: [np.int32(0), avals.typed(bind(read, operands)[0], read.outvars[0].aval)],
-            lambda: [np.int32(1), avals.blank(read.outvars[0].aval)],
+            lambda: [np.int32(0), *map(avals.typed, bind(eqn, operands), types)],
+            lambda: [np.int32(1), *map(avals.blank, types)],
         )
     )
 

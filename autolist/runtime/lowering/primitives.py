@@ -13,7 +13,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
+from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -95,11 +96,8 @@ def _linear(
         if inputs == len(args):
             return primitive.bind(*args, **params), axes
         # It must stay a primitive: the fence cannot be transposed.
-        size = next(x.shape[axis] for x, axis in zip(args, axes) if axis is not None)
-        args = [
-            _batch_first(x, axis, size) if i < inputs or axis is not None else x
-            for i, (x, axis) in enumerate(zip(args, axes))
-        ]
+        moved = _batch_first(args, axes)
+        args = [x if i < inputs or axes[i] is not None else args[i] for i, x in enumerate(moved)]
         starts = tuple(None if axis is None else 0 for axis in axes[inputs:])
         results = primitive.bind(
             *args, **params | {"batches": (*params.get("batches", ()), starts)}
@@ -136,30 +134,64 @@ take: Primitive = _linear("autolist_take", _take, 1, _with_block, lambda *a, **p
 forward_only = _linear("autolist_forward_only", lambda x, message: [x], 1, _same, _no_reverse)
 
 
-def _scale(tangent: Any, slope: Any) -> list[Any]:
+def _scale(tangent: Array, slope: Array, either: bool = False) -> list[Array]:
     with buffer.precision(tangent.dtype):
-        return [lax.select(tangent == 0, tangent, lax.mul(tangent, slope))]
+        is_zero = (tangent == 0) | (slope == 0) if either else tangent == 0
+        return [lax.select(is_zero, jnp.zeros_like(tangent), lax.mul(tangent, slope))]
 
 
-def _scaled_jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
-    (tangent, slope), (of_tangent, of_slope) = primals, map(_solid, tangents)
-    parts = scale.bind(of_tangent, slope)[0], scale.bind(of_slope, tangent)[0]
-    return scale.bind(tangent, slope), [lax.add(*parts)]
+def _scaled_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool) -> Any:
+    (tangent, slope), (of_tangent, of_slope) = primals, tangents
+    parts = [] if type(of_tangent) is ad.Zero else scale.bind(of_tangent, slope, **params)
+    parts += [] if type(of_slope) is ad.Zero else scale.bind(of_slope, tangent, either=True)
+    return scale.bind(tangent, slope, **params), [functools.reduce(lax.add, parts)]
 
 
-def _scaled_batch(args: Sequence[Any], axes: Sequence[Any]) -> Any:
-    size = next(x.shape[axis] for x, axis in zip(args, axes) if axis is not None)
-    return scale.bind(*(_batch_first(x, axis, size) for x, axis in zip(args, axes))), [0]
+def _batch_first(args: Sequence[Array], axes: Sequence[int | None]) -> Sequence[Array]:
+    """All of them with a batch axis in front. `vmap` knows how to shard a new one."""
+    return jax.vmap(lambda *arrays: arrays, tuple(axes))(*args)
 
 
-def _batch_first(array: Any, axis: int | None, size: int) -> Any:
-    return lax.broadcast(array, (size,)) if axis is None else jnp.moveaxis(array, axis, 0)
+def _elementwise(primitive: Primitive) -> Primitive:
+    def batched(args: Sequence[Array], axes: Sequence[int | None], **params: bool) -> Any:
+        results = primitive.bind(*_batch_first(args, axes), **params)
+        return results, [0] * len(results)
+
+    batching.primitive_batchers[primitive] = batched
+    return primitive
 
 
-#: A product of two arrays of one shape, in which zero times infinity is zero.
-scale: Primitive = _linear("autolist_scale", _scale, 1, _same, lambda *a: scale.bind(*a))
+#: A product of two arrays of one shape, in which zero times infinity is zero. The zero must be
+#: the first operand, unless `either` is set.
+scale: Primitive = _elementwise(
+    _linear("autolist_scale", _scale, 1, _same, lambda *a, **p: scale.bind(*a, **p))
+)
 ad.primitive_jvps[scale] = _scaled_jvp
-batching.primitive_batchers[scale] = _scaled_batch
+
+
+def _unless_unused(cotangent: Array, uses: Array) -> list[Array]:
+    # Finite values pass, as a second derivative needs their tangents even where they are zero.
+    with buffer.precision(cotangent.dtype):
+        return [jnp.where((uses == 0) & ~jnp.isfinite(cotangent), 0, cotangent)]
+
+
+def _with_uses(cotangent: Array) -> list[Array]:
+    with buffer.precision(cotangent.dtype):
+        return [cotangent, (cotangent != 0).astype(np.float32)]
+
+
+#: The two ends of a gate, which pass a value on unchanged. `enter` also gives zeros that `leave`
+#: ignores: the way back for a count of the cotangents that reach `leave` and are not zero.
+enter = _elementwise(
+    _linear(
+        "autolist_enter",
+        lambda value: [value, jnp.zeros_like(value, np.float32)],
+        1,
+        lambda value: [value, value.update(dtype=np.dtype(np.float32), weak_type=False)],
+        _unless_unused,
+    )
+)
+leave = _elementwise(_linear("autolist_leave", lambda value, _: [value], 2, _same, _with_uses))
 
 
 def jvp_of_some(fn: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> Any:

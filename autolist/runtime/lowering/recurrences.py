@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend import core
 
 from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import emit, vectorise
+from autolist.runtime.lowering import emit, motion, vectorise
 from autolist.runtime.lowering.loop import Loop, Runner, Stretch
 from autolist.runtime.lowering.program import variables
 from autolist.runtime.lowering.target import Target
@@ -29,7 +30,8 @@ def _own_equations(loop: Loop, position: int) -> list[Any] | None:
     eqns = loop.body.feeding([output])
     inputs = set(variables([output, *(atom for eqn in eqns for atom in eqn.invars)]))
     others = {var for i, var in enumerate(loop.inputs.carry) if i != position}
-    return eqns if inputs.isdisjoint(others) and all(map(vectorise.can_batch, eqns)) else None
+    is_own = inputs.isdisjoint(others) and all(vectorise.can_batch(loop, eqn) for eqn in eqns)
+    return eqns if is_own else None
 
 
 def is_key_chain(loop: Loop, position: int, target: Target) -> bool:
@@ -54,7 +56,20 @@ def _is_linear(loop: Loop, position: int) -> bool:
     is_number = jnp.issubdtype(var.aval.dtype, jnp.number) and var.aval.dtype.itemsize == 4
     if eqns is None or not is_number:
         return False
-    return _linear_results(eqns, {var}, var.aval) is not None
+    is_linear = _linear_results(eqns, {var}, var.aval) is not None
+    return is_linear and not (avals.is_inexact(var.aval) and _may_be_compensated(loop, var, eqns))
+
+
+def _may_be_compensated(loop: Loop, var: core.Var, own: Sequence[core.JaxprEqn]) -> bool:
+    """Whether the rest of the body combines two values that follow from `var`.
+
+    `lost += (total - new_total) + x` measures the rounding of one addition, which a parallel scan
+    would not make.
+    """
+    users = loop.body.fed_by({var})
+    derived = {var}.union(*(eqn.outvars for eqn in users))
+    others = (eqn for eqn in users if not any(eqn is mine for mine in own))
+    return any(len(derived.intersection(variables(eqn.invars))) > 1 for eqn in others)
 
 
 def _linear_results(eqns: Sequence[Any], linear: set[Any], aval: Any) -> set[Any] | None:
@@ -64,8 +79,8 @@ def _linear_results(eqns: Sequence[Any], linear: set[Any], aval: Any) -> set[Any
         if not any(depends):
             continue
         name = eqn.primitive.name
-        if name == "jit":
-            inner = eqn.params["jaxpr"].jaxpr
+        if name == "jit" or motion.has_our_rule(eqn):
+            (inner,) = core.jaxprs_in_params(eqn.params)
             is_linear = (
                 _linear_results(inner.eqns, set(itertools.compress(inner.invars, depends)), aval)
                 is not None

@@ -14,13 +14,13 @@ from jax.extend import core
 from autolist.runtime.core import avals, buffer
 from autolist.runtime.lowering import (
     cells,
+    cotangents,
     emit,
     gradients,
     invariants,
     ordering,
     pacing,
     recurrences,
-    singularities,
     sinking,
     threading,
     unrolling,
@@ -39,7 +39,7 @@ def run(loop: Loop, operands: Operands, target: Target | None, notes: set[str]) 
     if target is not None:
         loop = dataclasses.replace(loop, eqns=cells.read_directly(loop.body).eqns)
     if loop.derivative is not None:
-        loop = dataclasses.replace(loop, eqns=singularities.guarded(loop.body).eqns)
+        loop = dataclasses.replace(loop, eqns=cotangents.guarded(ordering.with_draws_pinned(loop)))
     if target is not None and (changed := invariants.hoisted(loop, operands)):
         notes.add("work that is the same in every iteration is done once")
         loop, operands = changed
@@ -114,7 +114,7 @@ def _optimised(loop: Loop, target: Target, notes: set[str]) -> Runner:
         inner = functools.partial(unrolling.partly, target.unroll, notes)
     has_keys = any(recurrences.is_key_chain(loop, i, target) for i in range(len(loop.inputs.carry)))
     if target.launches_kernels or has_keys or vectorise.is_stateless(loop, target):
-        work = [eqn for eqn in loop.eqns if vectorise.gains(eqn, target) or not loop.inputs.carry]
+        work = [eqn for eqn in loop.eqns if vectorise.gains(loop, eqn, target) or not loop.inputs.carry]
     else:
         work = vectorise.early_work(loop, target, loop.inputs.carry)
         if not (work := work + vectorise.late_work(loop, target)):

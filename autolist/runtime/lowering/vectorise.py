@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,26 +12,15 @@ import numpy as np
 from jax import lax
 
 from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import emit
+from autolist.runtime.lowering import emit, motion
 from autolist.runtime.lowering.loop import Loop, Runner, Stretch
 from autolist.runtime.lowering.program import Program, every_equation, variables
 from autolist.runtime.lowering.target import Target
 
-_SEQUENTIAL = frozenset(
-    [
-        "while",
-        "scan",
-        "cond",
-        "pure_callback",
-        "ffi_call",
-        "custom_vmap_call",
-        "rng_bit_generator",
-        "shard_map",
-    ]
-)
+_SEQUENTIAL = frozenset(["while", "scan", "cond", "rng_bit_generator"])
 
 
-def can_batch(eqn: Any) -> bool:
+def can_batch(loop: Loop, eqn: Any) -> bool:
     for inner in every_equation([eqn]):
         # Only threefry keys give the same numbers under `vmap` as one by one.
         keys = [
@@ -40,18 +28,15 @@ def can_batch(eqn: Any) -> bool:
             for atom in (*inner.invars, *inner.outvars)
             if jnp.issubdtype(getattr(atom.aval, "dtype", bool), jax.dtypes.extended)
         ]
-        if (
-            inner.effects
-            or inner.primitive.name in _SEQUENTIAL
-            or any(str(key) != "key<fry>" for key in keys)
-        ):
+        if inner.primitive.name in _SEQUENTIAL or any(str(key) != "key<fry>" for key in keys):
             return False
-    return True
+    return motion.may_leave(loop, eqn)
 
 
-def gains(eqn: Any, target: Target) -> bool:
+def gains(loop: Loop, eqn: Any, target: Target) -> bool:
     """Whether doing many of these at once is much faster than one after another."""
-    if max(map(avals.bytes_of, eqn.outvars), default=0) > target.largest_row or not can_batch(eqn):
+    is_large = max(map(avals.bytes_of, eqn.outvars), default=0) > target.largest_row
+    if is_large or not can_batch(loop, eqn):
         return False
     if target.launches_kernels:
         return True
@@ -60,7 +45,7 @@ def gains(eqn: Any, target: Target) -> bool:
             return True
         if inner.primitive.name == "dot_general":
             (contracted, _), _ = inner.params["dimension_numbers"]
-            depth = math.prod(inner.invars[0].aval.shape[axis] for axis in contracted)
+            depth = avals.estimated_size([inner.invars[0].aval.shape[k] for k in contracted])
             small, large = sorted(map(avals.size, inner.invars))
             if small <= 8 * depth and large >= 1024:
                 return True
@@ -110,13 +95,13 @@ def early_work(loop: Loop, target: Target, state: Sequence[Any]) -> list[Any]:
     made: set[Any] = set()
     for eqn in loop.eqns:
         inputs = variables(eqn.invars)
-        if not waiting.isdisjoint(inputs) or not can_batch(eqn):
+        if not waiting.isdisjoint(inputs) or not can_batch(loop, eqn):
             waiting.update(eqn.outvars)
             continue
         follows = not made.isdisjoint(inputs) and max(
             map(avals.size, eqn.outvars), default=0
         ) <= max(avals.size(var) for var in inputs if var in made)
-        if follows or gains(eqn, target):
+        if follows or gains(loop, eqn, target):
             made.update(eqn.outvars)
             chosen.append(eqn)
     return chosen
@@ -124,12 +109,12 @@ def early_work(loop: Loop, target: Target, state: Sequence[Any]) -> list[Any]:
 
 def late_work(loop: Loop, target: Target) -> list[Any]:
     """The equations that only feed outputs, from the first that is worth running afterwards."""
-    stuck = [eqn for eqn in loop.eqns if not can_batch(eqn)]
+    stuck = [eqn for eqn in loop.eqns if not can_batch(loop, eqn)]
     needed = loop.body.feeding(
         [*loop.outputs.carry, *(atom for eqn in stuck for atom in eqn.invars)]
     )
     staying = set(map(id, [*stuck, *needed]))
-    seeds = [eqn for eqn in loop.eqns if id(eqn) not in staying and gains(eqn, target)]
+    seeds = [eqn for eqn in loop.eqns if id(eqn) not in staying and gains(loop, eqn, target)]
     chosen = set(
         map(id, [*seeds, *loop.body.fed_by({var for eqn in seeds for var in eqn.outvars})])
     )
@@ -201,4 +186,4 @@ def is_stateless(loop: Loop, target: Target) -> bool:
         max((avals.bytes_of(var) for eqn in loop.eqns for var in eqn.outvars), default=0)
         <= target.largest_row
     )
-    return not loop.inputs.carry and is_small and all(map(can_batch, loop.eqns))
+    return not loop.inputs.carry and is_small and all(can_batch(loop, eqn) for eqn in loop.eqns)

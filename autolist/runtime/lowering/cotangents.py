@@ -1,0 +1,225 @@
+"""Keeping out of a gradient the work whose result goes unused.
+
+    ratio = w / d
+    if d > 0:
+        total += ratio
+
+Python never differentiates the division where `d` is 0. A loop differentiates every iteration,
+the unused ones with a cotangent of zero, and zero times infinity is NaN. So each operation that
+is not linear gets a derivative in which zero stays zero.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+from jax.extend import core
+
+from autolist.runtime.core import avals, buffer
+from autolist.runtime.core.recent import Recent
+from autolist.runtime.lowering import motion, primitives
+from autolist.runtime.lowering.program import bind, spliced, variables
+
+Operation = Callable[..., list[Array]]
+Tangents = Sequence[Array | SymbolicZero]
+#: Gives the results' tangents from the operation, its operands, its results and their tangents.
+Rule = Callable[[Operation, Sequence[Array], Sequence[Array], Tangents], list[Array]]
+
+#: Zero cotangents pass through these as zeros, whatever the values.
+LINEAR = frozenset(
+    """add add_any sub neg abs sign floor ceil round max min clamp select_n convert_element_type
+    reduce_precision real imag complex conj copy broadcast_in_dim reshape squeeze transpose rev pad
+    slice split concatenate stack unstack tile dynamic_slice dynamic_update_slice gather scatter
+    scatter-add sort top_k reduce_sum reduce_window_sum cumsum fft stop_gradient device_put name
+    optimization_barrier sharding_constraint reshard pvary psum psum_invariant""".split()
+)
+_ELEMENTWISE = frozenset(
+    """div rem pow integer_pow square sqrt rsqrt cbrt exp exp2 expm1 log log2 log1p logistic sin cos
+    tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc erf_inv lgamma
+    digamma""".split()
+)
+#: These are differentiated through their bodies, so the guards go inside.
+_CALLS = frozenset("jit closed_call eval_jaxpr remat2 cond scan while shard_map".split())
+
+_calls = Recent(1024)
+_bodies: weakref.WeakKeyDictionary[core.Jaxpr, list[core.JaxprEqn] | None]
+_bodies = weakref.WeakKeyDictionary()
+
+
+def guarded(eqns: Sequence[core.JaxprEqn]) -> list[core.JaxprEqn]:
+    """Equations that compute the same, and in which a cotangent of zero stays zero."""
+    return [new for eqn in eqns for new in _guarded(eqn)]
+
+
+def _guarded(eqn: core.JaxprEqn) -> list[core.JaxprEqn]:
+    name = eqn.primitive.name
+    if name in _CALLS:
+        params = {key: _guarded_body(value) for key, value in eqn.params.items()}
+        is_same = all(params[key] is value for key, value in eqn.params.items())
+        return [eqn if is_same else eqn.replace(params=params)]
+    if (
+        name in LINEAR
+        or name.startswith("autolist_")
+        or motion.has_our_rule(eqn)
+        or not any(avals.is_inexact(var.aval) for var in variables(eqn.invars))
+        or not any(avals.is_inexact(var.aval) for var in eqn.outvars)
+        or (name in ("mul", "div") and any(map(_is_harmless_factor, eqn.invars[name == "div" :])))
+    ):
+        return [eqn]
+    if not motion.is_plain(eqn):
+        # Inside a rule of ours it would be differentiated before `vmap` saw it, which a
+        # `custom_vjp` does not allow.
+        operation = functools.partial(_gated, lambda *args: list(bind(eqn, args)))
+        return spliced(operation, eqn.invars, eqn.outvars)
+    call = _with_our_rule(eqn)
+    return [call.replace(invars=eqn.invars, outvars=eqn.outvars, source_info=eqn.source_info)]
+
+
+def _is_harmless_factor(atom: core.Var | core.Literal) -> bool:
+    return isinstance(atom, core.Literal) and bool(np.all(np.isfinite(atom.val) & (atom.val != 0)))
+
+
+def _guarded_body(param: object) -> object:
+    """A parameter of a call, with guards in any jaxpr that it holds."""
+    if type(param) is tuple:
+        parts = tuple(map(_guarded_body, param))
+        return param if all(new is old for new, old in zip(parts, param)) else parts
+    if not isinstance(param, core.Jaxpr | core.ClosedJaxpr):
+        return param
+    inner = param.jaxpr if isinstance(param, core.ClosedJaxpr) else param
+    if inner not in _bodies:
+        eqns = guarded(inner.eqns)
+        _bodies[inner] = None if list(map(id, eqns)) == list(map(id, inner.eqns)) else eqns
+    if _bodies[inner] is None:
+        return param
+    inner = inner.replace(eqns=_bodies[inner])
+    return param.replace(jaxpr=inner) if isinstance(param, core.ClosedJaxpr) else inner
+
+
+def _with_our_rule(eqn: core.JaxprEqn) -> core.JaxprEqn:
+    """One equation that computes the same, and has our derivative."""
+    name, types = eqn.primitive.name, tuple(atom.aval for atom in eqn.invars)
+    key = eqn.primitive, types, tuple(eqn.params.items()), eqn.ctx
+    if (known := _calls.get(key)) is not None:
+        return known
+    rule: Rule = _as_a_whole
+    if all(jnp.issubdtype(atom.aval.dtype, jnp.floating) for atom in (eqn.invars[0], *eqn.outvars)):
+        if name == "mul" and types[0].dtype == types[1].dtype == eqn.outvars[0].aval.dtype:
+            rule = _of_a_product
+        elif name in ("dot_general", "conv_general_dilated"):
+            rule = _of_a_contraction
+        elif name in _ELEMENTWISE:
+            rule = _by_element
+    operation = _differentiated_by(rule, lambda *args: list(bind(eqn, args)))
+    with _precision(types):
+        (call,) = jax.make_jaxpr(operation)(*map(avals.described, eqn.invars)).eqns
+    _calls.put(key, call)
+    return call
+
+
+def _precision(values: Sequence[Array]) -> contextlib.AbstractContextManager[object]:
+    wide = [value.dtype for value in values if value.dtype in buffer.WIDE_DTYPES]
+    return buffer.precision(wide[0] if wide else None)
+
+
+def _differentiated_by(rule: Rule, operation: Operation) -> Operation:
+    @jax.custom_jvp
+    def run(*args: Array) -> list[Array]:
+        return operation(*args)
+
+    def jvp(args: Sequence[Array], tangents: Tangents) -> tuple[list[Array], list[Array]]:
+        with _precision([jax.typeof(arg) for arg in args]):
+            results = run(*args)
+            return results, rule(operation, args, results, tangents)
+
+    run.defjvp(jvp, symbolic_zeros=True)
+    return run
+
+
+def _moving(tangents: Tangents) -> list[tuple[int, Array]]:
+    return [(i, x) for i, x in enumerate(tangents) if not isinstance(x, SymbolicZero)]
+
+
+def _scaled(tangent: Array, slope: Array, result: Array) -> Array:
+    tangent, slope = avals.broadcast_like(tangent, result), avals.broadcast_like(slope, result)
+    return primitives.scale.bind(tangent, slope)[0]
+
+
+def _of_a_product(
+    operation: Operation, args: Sequence[Array], results: Sequence[Array], tangents: Tangents
+) -> list[Array]:
+    parts = [_scaled(tangent, args[1 - i], results[0]) for i, tangent in _moving(tangents)]
+    return [functools.reduce(lax.add, parts)]
+
+
+def _by_element(
+    operation: Operation, args: Sequence[Array], results: Sequence[Array], tangents: Tangents
+) -> list[Array]:
+    def slope(i: int, *args: Array) -> list[Array]:
+        def along(value: Array) -> list[Array]:
+            return operation(*args[:i], value, *args[i + 1 :])
+
+        return jax.jvp(along, [args[i]], [jnp.ones_like(args[i])])[1]
+
+    # A second derivative differentiates the slopes, so they get this rule too.
+    parts = [
+        _scaled(x, *_differentiated_by(_by_element, functools.partial(slope, i))(*args), *results)
+        for i, x in _moving(tangents)
+    ]
+    return [functools.reduce(lax.add, parts)]
+
+
+def _of_a_contraction(
+    operation: Operation, args: Sequence[Array], results: Sequence[Array], tangents: Tangents
+) -> list[Array]:
+    """Only the smaller operand is inspected, so that a matrix of weights costs nothing more."""
+    parts = []
+    for i, tangent in _moving(tangents):
+        other = args[1 - i]
+        if avals.estimated_size(tangent.shape) < avals.estimated_size(jnp.shape(other)):
+            only = [tangent, SymbolicZero(jax.typeof(other))][:: -1 if i else 1]
+            parts += _as_a_whole(operation, args, results, only)
+            continue
+        is_finite = jnp.isfinite(other)
+        tamed = jnp.where(is_finite, other, 0)
+        (part,) = operation(tamed, tangent) if i else operation(tangent, tamed)
+        # If the result is used after all, its gradient must not pass for finite.
+        parts.append(_scaled(part, jnp.where(is_finite.all(), 1, jnp.nan).astype(part.dtype), part))
+    return [functools.reduce(lax.add, parts)]
+
+
+def _as_a_whole(
+    operation: Operation, args: Sequence[Array], results: Sequence[Array], tangents: Tangents
+) -> list[Array]:
+    places, moving = zip(*_moving(tangents))
+    # True, but batched if the result is, so that `vmap` gives each example a gate of its own.
+    always = jnp.any(results[0] == results[0]) | True
+
+    def linear(*moving: Array) -> list[Array]:
+        given = dict(enumerate(tangents)) | dict(zip(places, moving))
+        return primitives.jvp_of_some(operation, args, list(given.values()))[1]
+
+    return _gated(linear, *(jnp.where(always, x, 0) for x in moving))
+
+
+def _gated(operation: Operation, *args: Array) -> list[Array]:
+    """`operation(*args)`. If every result's cotangent is zero, no operand's is NaN or infinite."""
+    entered, token = list(args), np.float32(0)
+    for i, arg in enumerate(args):
+        if avals.is_inexact(jax.typeof(arg)):
+            entered[i], zeros = primitives.enter.bind(arg)
+            token = token + zeros.sum()
+    return [
+        primitives.leave.bind(x, avals.broadcast_like(token, x))[0]
+        if avals.is_inexact(jax.typeof(x))
+        else x
+        for x in operation(*entered)
+    ]
