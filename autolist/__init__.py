@@ -3,11 +3,12 @@
 import importlib as _importlib
 import typing as _typing
 
-# `jax.export` must know the explicit lists before it reads a program that uses them.
+# `jax.export` must know the lists before it reads a program that uses them.
 from autolist import list_ops
 from autolist.errors import ConversionError, StagingWarning
 from autolist.runtime.explicit.tensor_array import TensorArray
 from autolist.runtime.lists.as_tensor import as_tensor
+from autolist.runtime.lists.tensor_list import TensorList
 
 __all__ = [
     "ConversionError",
@@ -28,12 +29,10 @@ if _typing.TYPE_CHECKING:
     from autolist.api import convert, do_not_convert, pure, to_code
     from autolist.inspection import explain
     from autolist.runtime.dispatch.places import dynamic_list_append
-    from autolist.runtime.lists.tensor_list import TensorList
 else:
     _ELSEWHERE = {
         "explain": "inspection",
         "dynamic_list_append": "runtime.dispatch.places",
-        "TensorList": "runtime.lists.tensor_list",
     }
 
     def __getattr__(name):

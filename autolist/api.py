@@ -15,7 +15,7 @@ from autolist import pickling, source
 from autolist.conversion import convert_function, generated_source
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
-from autolist.runtime.core import hooks, trust
+from autolist.runtime.core import hooks, purity, trust
 from autolist.runtime.core.context import Options
 from autolist.runtime.dispatch import callbacks, calls, foreign, tracebacks
 
@@ -102,7 +102,8 @@ def _unpickled(
 
 def _is_meant(fn: FunctionType) -> bool:
     """False for a library's wrapper around the user's function, such as `jax.grad(f)`."""
-    return not trust.is_functional(fn) and not trust.is_marked(fn, trust.UNCONVERTED)
+    is_librarys = trust.takes_arrays(fn) or purity.is_functional(fn)
+    return not is_librarys and not trust.is_marked(fn, trust.UNCONVERTED)
 
 
 def _checked_capacity(capacity: Any, where: Location | None) -> int | None:

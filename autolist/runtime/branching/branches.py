@@ -16,7 +16,7 @@ from autolist import facts
 from autolist.facts import Exit
 from autolist.runtime.branching import raising
 from autolist.runtime.branching.sides import Side, refill_private_containers
-from autolist.runtime.core import context, faults, journal, provenance, updates
+from autolist.runtime.core import avals, context, faults, journal, provenance, updates
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Entry, Items, Journal, Mapping, Outcome, Slot, Variable
@@ -222,7 +222,7 @@ class _Crossing:
             for k, base in bases.items()
             if here.options.optimize
             and id(base) in outside
-            and base.size >= guarded.LARGE
+            and avals.estimated_size(base.shape) >= guarded.LARGE
             and jax.typeof(base) == jax.typeof(arrays[k])
         }
 

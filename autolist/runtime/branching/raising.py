@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from autolist import facts
 from autolist.errors import Location
-from autolist.runtime.core import context, faults, messages
+from autolist.runtime.core import context, faults, interrupts, messages
 from autolist.runtime.core.refusal import TRACING_ERRORS, because_of, raised_at, user_location
 
 #: Errors that tracing does not cause, so that Python would raise them too.
@@ -23,6 +23,7 @@ _GENUINE = (
 
 def stage(error: Exception, tolerant: bool) -> Exception:
     """Turn an exception into a fault that only counts if this side runs."""
+    interrupts.let_through(error)
     in_loop = context.level() is not None
     genuine = tolerant or not in_loop or is_genuine(error)
     if isinstance(error, (*TRACING_ERRORS, RecursionError)) or not genuine:

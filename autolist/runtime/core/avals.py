@@ -12,7 +12,6 @@ from jax import export, lax
 
 from autolist.runtime.core import buffer
 
-
 #: What a symbolic dimension of `jax.export` is taken to be, where sizes only guide a choice.
 _TYPICAL_DIMENSION = 4096
 
@@ -53,6 +52,8 @@ def blank(aval: Any, rows: int | None = None) -> Any:
 
 def typed(value: Any, aval: Any) -> Any:
     """`value` with the dtype, weakness and mesh variance of `aval`."""
+    if isinstance(value, jax.Ref):
+        return value
     if not isinstance(value, jax.Array) or jax.typeof(value).weak_type != aval.weak_type:
         value = buffer.cast(value, aval.dtype, aval.weak_type)
     return varying(value, aval.manual_axis_type.varying)

@@ -72,7 +72,7 @@ def stack(rows: list[Any]) -> jax.Array:
 
 
 def _on_host(value: Any, dtype: np.dtype[Any]) -> Any:
-    result = np.asarray(value, dtype)
+    result = np.array(value, dtype)  # A copy, as JAX may use it after the user has changed it.
     if (
         dtype.kind in "iu"
         and np.asarray(value).dtype.kind in "iu"

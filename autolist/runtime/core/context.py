@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import sys
 import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import jax
 from jax.extend.core import get_opaque_trace_state
 
 if TYPE_CHECKING:
+    from autolist.errors import Location
     from autolist.runtime.core.journal import Journal
     from autolist.runtime.numeric.numbers import Number
     from autolist.runtime.numeric.replay import Level
@@ -46,7 +48,7 @@ class Options:
 class Session:
     """What lasts for one outermost call of a converted function."""
 
-    def __init__(self) -> None:
+    def __init__(self, warned: set[Location] | None = None) -> None:
         #: Segments that sit in plain lists. While there are none, every list is just a list.
         self.segments: weakref.WeakValueDictionary[int, Any] | None = None
         #: Long lists known to hold no segment, so that each is scanned once.
@@ -92,6 +94,18 @@ class Session:
         self.printed = 0
         self.number: int | None = None
         self.already_printed = 0
+        #: What a compiled loop's `print` raised, until Python gets to the same line.
+        self.print_error: BaseException | None = None
+        #: Whether the compiled loop that is running has got to that line.
+        self.has_lost_lines = False
+        self.stdout = sys.stdout
+        #: By identity: the streams that the call opened, and the others that it prints to.
+        self.own_streams: dict[int, object] = {}
+        self.print_targets: dict[int, tuple[TextIO, Location | None]] = {}
+        #: By identity, the Refs that may have been written, and what they held before.
+        self.refs: dict[int, tuple[jax.Ref, jax.Array]] = {}
+        #: The loops that earlier calls of the same function have warned of.
+        self.warned = set() if warned is None else warned
 
     @contextlib.contextmanager
     def forgetting_on_failure(self) -> Iterator[None]:

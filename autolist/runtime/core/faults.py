@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import ConversionError, Location
-from autolist.runtime.core import avals, buffer, context
+from autolist.runtime.core import avals, buffer, context, exporting
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import Numeric
@@ -112,7 +112,13 @@ def check(fault: tuple[Any, ...], table: Sequence[Fault]) -> None:
         if code:
             raise table[int(code) - 1].error([int(value) for value in values])
 
-    _once_for_a_batch(report)(*fault)
+    code, *values = fault
+    _once_for_a_batch(report)(_for_host(code, table[0]), *values)
+
+
+def _for_host(flag: jax.Array, fault: Fault) -> jax.Array:
+    what = f"the run-time check for {fault.kind.__name__}"
+    return exporting.for_host(flag, fault.where, what, "Pass `checks=False` to `convert`")
 
 
 def checked(values: Any, failed: Any, fault: Fault) -> Any:
@@ -131,7 +137,7 @@ def checked(values: Any, failed: Any, fault: Fault) -> Any:
         answer = jax.ShapeDtypeStruct((), bool)
         return jax.pure_callback(report, answer, failed, vmap_method="expand_dims")
 
-    ok = lax.cond(failed, ask, lambda: jnp.asarray(True))
+    ok = lax.cond(_for_host(failed, fault), ask, lambda: jnp.asarray(True))
 
     def passed(value: Any) -> Any:
         aval = jax.typeof(value)

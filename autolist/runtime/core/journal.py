@@ -11,7 +11,7 @@ from typing import Any
 
 from autolist.runtime.core import context, ownership, reach
 from autolist.runtime.core.context import Region, here
-from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.refusal import Interrupted, Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
 
 #: A whole call stops keeping a journal at this size, and can then no longer be tried again.
@@ -311,6 +311,9 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
     try:
         held.append(fn())
         held.append(journal.undo())
+    except Interrupted as interrupted:
+        journal.undo()
+        raise interrupted.error from None
     except BaseException:
         # Also if an interrupt came in the middle of undoing.
         journal.undo()

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import nodes
+from autolist.runtime.core import interrupts, nodes
 from autolist.runtime.core.symbolic import TRACED, Symbolic
 
 _DEEPEST = 8
@@ -40,9 +40,8 @@ def message_of(error: BaseException) -> str:
     try:
         outline_in_place(error)
         return str(error)
-    except KeyboardInterrupt:
-        raise
-    except BaseException:  # Its own `__str__` needs the values.
+    except BaseException as failure:  # Its own `__str__` needs the values.
+        interrupts.let_through(failure)
         return TRACED
     finally:
         object.__setattr__(error, "args", args)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from traceback import walk_tb
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
@@ -12,6 +13,7 @@ import jax
 
 from autolist import facts
 from autolist.errors import ConversionError, Location, describe
+from autolist.runtime.core import interrupts, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.messages import message_of
 
@@ -22,11 +24,19 @@ TRACING_ERRORS = (
     jax.errors.JAXTypeError,
     jax.errors.JAXIndexError,
     jax.errors.UnexpectedTracerError,
+    jax.errors.InconclusiveDimensionOperation,
 )
 
 
 class Abandon(BaseException):
     """Unwinds the trace in progress. Generated code lets it through every handler."""
+
+
+class Interrupted(Abandon):
+    """Carries an exception that no retry would bring back, past all that would swallow it."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
 
 
 class Refusal(Abandon):
@@ -73,9 +83,13 @@ def named(value: Any, what: str) -> str:
 
 def user_location() -> Location | None:
     frame = user_frame()
-    if frame is None:
-        return None if here.session is None else here.session.where
-    return Location(frame.f_code.co_filename, frame.f_lineno)
+    if frame is None and here.session is not None and here.session.where is not None:
+        return here.session.where
+    if frame is None:  # The caller is not converted, as when it uses a `TensorList`.
+        frame = sys._getframe(1)
+        while frame is not None and not trust.is_user_frame(frame):
+            frame = frame.f_back
+    return None if frame is None else Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 def raised_at(error: BaseException) -> Location | None:
@@ -91,13 +105,18 @@ def raised_at(error: BaseException) -> Location | None:
 
 def because_of(error: Exception) -> Refusal:
     """The refusal for an exception that tracing may have caused."""
+    interrupts.let_through(error)
     summary = message_of(error).strip().split("\n")[0].rstrip(".")
     remedy = "Keep shapes and other values that Python must know independent of traced data"
     if isinstance(error, jax.errors.TracerArrayConversionError):
         remedy = "Use the matching function of `jax.numpy` in place of NumPy's"
-    refusal = Refusal(
-        f"tracing raised {type(error).__name__}: {summary}", remedy, where=raised_at(error)
-    )
+    reason, where = f"tracing raised {type(error).__name__}: {summary}", raised_at(error)
+    users = [entry for entry in walk_tb(error.__traceback__) if trust.is_user_frame(entry[0])]
+    if where is None and users:
+        code, line = users[-1][0].f_code, users[-1][1]
+        where = Location(code.co_filename, line)
+        reason = f"`{code.co_name}` runs unconverted (`autolist.to_code` says why), and {reason}"
+    refusal = Refusal(reason, remedy, where=where)
     refusal.__cause__ = error
     return refusal
 

@@ -1,12 +1,7 @@
-"""Which code is the user's, and which is known to have no effects.
-
-Nothing is trusted wholesale that keeps state in Python: Flax's `make_rng` inside a `scan` would
-repeat its noise.
-"""
+"""Which code is the user's, and which a library's. `purity` says which has no effects."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import os
 import site
@@ -16,7 +11,6 @@ from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, Method
 from typing import Any
 
 import jax
-import numpy as np
 
 #: Attributes that `pure` and `do_not_convert` set, each to the very object that was marked.
 PURE, UNCONVERTED = "__autolist_pure__", "__autolist_unconverted__"
@@ -32,19 +26,10 @@ _INSTALLED = tuple(
         site.getusersitepackages(),
     }
 )
+#: Flax is not one of them: its `make_rng` inside a `scan` would repeat its noise.
 FUNCTIONAL = frozenset(["jax", "jaxlib", "optax", "equinox", "chex", "einops", "ml_dtypes"])
 #: Never converted, wherever they are installed.
 _LIBRARIES = FUNCTIONAL | {"autolist", "numpy", "scipy", "flax"}
-PURE_MODULES = frozenset(
-    ["math", "cmath", "numpy", "_operator", "operator", "scipy.special", "statistics", "fractions"]
-)
-_IMPURE_NAMES = frozenset(
-    """copyto put place putmask put_along_axis fill_diagonal save savez savetxt savez_compressed
-    load loadtxt genfromtxt fromfile seterr set_printoptions at fill sort resize partition tofile
-    itemset setflags setitem delitem call apply_along_axis vectorize fromfunction fromiter iadd
-    isub imul itruediv ifloordiv imod ipow imatmul ilshift irshift iand ior ixor iconcat""".split()
-)
-
 #: Installed packages whose functions were passed to `convert`, and so count as the user's.
 user_packages: set[str] = set()
 
@@ -115,34 +100,8 @@ def is_library_class(kind: type) -> bool:
     return package in _LIBRARIES or (package not in user_packages and _is_installed(file))
 
 
-def is_functional(fn: Any) -> bool:
-    """Whether `fn` comes from a library that takes arrays and leaves Python's state alone."""
-    if package_of(fn) in FUNCTIONAL or (
+def takes_arrays(fn: object) -> bool:
+    """Whether `fn` is from JAX, or from a library that is built on it and meant to be traced."""
+    return package_of(fn) in FUNCTIONAL or (
         isinstance(fn, type) and package_of(type(fn)) in FUNCTIONAL
-    ):
-        return True
-    owner = getattr(fn, "__self__", None)
-    if isinstance(owner, jax.Array) or module_of(fn).startswith("flax.struct"):
-        return True
-    # These two are Flax's functional interface, which makes all its state anew.
-    if module_of(fn).startswith("flax.") and getattr(fn, "__name__", "") in (
-        "apply",
-        "init",
-        "apply_gradients",
-    ):
-        return (
-            type(fn) is MethodType
-            and getattr(owner, "scope", None) is None
-            and dataclasses.is_dataclass(owner)
-        )
-    return False
-
-
-def is_pure_on_host(fn: Any) -> bool:
-    """Whether `fn` is a function of Python or NumPy values with no effect."""
-    module = module_of(fn)
-    if not {module, module.partition(".")[0]} & PURE_MODULES or module.startswith(
-        ("numpy.random", "numpy.testing")
-    ):
-        return False
-    return fn is np.sort or fn is np.resize or getattr(fn, "__name__", "") not in _IMPURE_NAMES
+    )

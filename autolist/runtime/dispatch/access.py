@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict, deque
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -25,6 +26,9 @@ from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import Parts
+
+#: By the name of an attribute that a library changes as a loop runs: what to call before a read.
+MOVING: dict[str, Callable[[object, str], None]] = {}
 
 
 def item(value: Any, key: Any, *more: Any) -> Any:
@@ -51,6 +55,8 @@ def _item(value: Any, key: Any) -> Any:
         return distribute.apply(item, value, key)
     if isinstance(value, jax.Array):
         return arrays.read(value, key)
+    if isinstance(value, jax.Ref):
+        return escape.with_plain_values(key, value.__getitem__)
     if kind is TensorList:
         return value[key] if type(key) is slice else rope.get(value._parts, key)
     if kind is stacking.Stack:
@@ -117,6 +123,8 @@ def _by_key(table: dict[int, Any], key: Number) -> Any:
 def attr(value: Any, name: str) -> Any:
     """`value.name`, with the user's properties converted."""
     kind: Any = type(value)
+    if name in MOVING and here.session is not None:
+        MOVING[name](value, name)
     found = getattr(kind, name, None)
     if (
         type(found) is property

@@ -48,6 +48,7 @@ def _is_moving(part: Any) -> bool:
 
 def _window(part: slice, size: int) -> tuple[Any, int]:
     """The start and width of a slice whose bounds are symbolic."""
+    size = indexing.as_size(size)
     start = 0 if part.start is None else indexing.as_index(part.start)
     stop = size if part.stop is None else indexing.as_index(part.stop)
     width = numbers.difference(stop, start)
@@ -57,7 +58,7 @@ def _window(part: slice, size: int) -> tuple[Any, int]:
     if (
         part.step not in (None, 1)
         or type(width) is not int
-        or not 0 <= width <= size
+        or not 0 <= width <= span_of(size).hi
         or (inside is not True and numbers.is_static(inside))
     ):
         raise Refusal(
@@ -94,7 +95,7 @@ def read(array: Any, key: Any) -> Any:
         any(map(indexing.is_symbolic, parts))
         and all(map(indexing.is_integer, parts))
         and len(parts) <= array.ndim
-        and array.size
+        and 0 not in array.shape
     ):
         indices = [
             first if first is not None else indexing.as_index(parts[0]),
@@ -135,6 +136,7 @@ def read(array: Any, key: Any) -> Any:
 
 def _clamped(index: Any, size: int) -> Any:
     """JAX's rule for a read. XLA does the clamping, once the index fits 32 bits."""
+    size = indexing.as_size(size)
     index = where(index < 0, index + size, index)
     if not span_of(index) <= INT32:
         index = minimum(maximum(index, 0), size)

@@ -9,7 +9,7 @@ from typing import Any
 from autolist import facts
 from autolist.errors import ConversionError, Location
 from autolist.runtime.branching.raising import is_genuine, origin_of
-from autolist.runtime.core import context, faults
+from autolist.runtime.core import context, effects, faults, streams
 from autolist.runtime.core.context import Options, Region, Session, here
 from autolist.runtime.core.journal import Journal
 from autolist.runtime.core.messages import message_of
@@ -93,7 +93,8 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
     finally:
         session.arrays.clear()
         departure.refill_strays(session)
-    report.warn(session.decisions)
+    streams.require_open()
+    report.warn(session)
     return result
 
 
@@ -104,6 +105,7 @@ def _undone_if_abandoned(resolve: Resolver, args: Any, kwargs: Any, journal: Jou
         return _call(resolve, args, kwargs, journal)
     except _ABANDONED:
         journal.undo()
+        effects.restore_refs()
         raise
     finally:
         journal.entries.clear()

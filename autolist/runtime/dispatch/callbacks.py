@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import jax
 
-from autolist.runtime.core import hooks, trust
-from autolist.runtime.core.context import Options
+from autolist.errors import Location
+from autolist.runtime.core import context, hooks, trust
+from autolist.runtime.core.context import Options, Session
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.dispatch import boundary
 from autolist.runtime.dispatch.comprehensions import Each
@@ -27,9 +28,11 @@ class Converted(Aware):
     def __init__(self, fn: Function, options: Options | None) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._options = fn, options
+        #: The loops that a call of it has warned of.
+        self._warned: set[Location] = set()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return boundary.run(self._resolve, self._options, args, kwargs)
+        return boundary.run(self._resolve, self._options, args, kwargs, Session(self._warned))
 
     def _resolve(self) -> Function:
         return hooks.call(self._fn)
@@ -47,11 +50,18 @@ class Converted(Aware):
 
 def converted(fn: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments for a library's function, which is to call the user's back converted."""
-    result = list(map(_as_callback, args))
+    # What `jax.debug.callback` and its like are given runs with the program, and not in its trace.
+    is_gated = context.is_staging() and "callback" not in trust.name_of(fn)
+
+    def prepared(value: object) -> object:
+        is_foreign = is_gated and vetting.is_foreign(value)  # As in `jax.tree.map(log.append, x)`.
+        return Converted(cast(Function, value), None) if is_foreign else _as_callback(value)
+
+    result = list(map(prepared, args))
     # Anywhere else, an object that can be called may be meant as a pytree.
     if args and _is_convertible(type(args[0]).__call__) and _transforms_a_function(fn):
         result[0] = Converted(args[0], None)
-    return tuple(result), {name: _as_callback(value) for name, value in kwargs.items()}
+    return tuple(result), {name: prepared(value) for name, value in kwargs.items()}
 
 
 def _transforms_a_function(fn: Any) -> bool:

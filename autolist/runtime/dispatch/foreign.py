@@ -5,8 +5,8 @@ An unknown callee must run once each time Python would run it, so it ends any at
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
@@ -14,7 +14,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import context, provenance, reach, trust
+from autolist.runtime.core import (
+    context,
+    effects,
+    interrupts,
+    provenance,
+    purity,
+    reach,
+    streams,
+    trust,
+)
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.dispatch import callbacks, escape
 from autolist.runtime.dispatch.comprehensions import Each
@@ -27,6 +36,10 @@ Function = Callable[..., Any]
 _VIEWS = frozenset(
     "reshape ravel transpose squeeze swapaxes moveaxis expand_dims view flip diagonal".split()
 )
+_MAY_WORK_IN_PLACE = (
+    np.nan_to_num, np.median, np.percentile, np.quantile, np.nanmedian, np.nanpercentile,
+    np.nanquantile,
+)  # fmt: skip
 #: These look at their caller's frame, so nothing may stand between.
 _FRAME_READERS = frozenset(
     ["warnings", "_warnings", "logging", "inspect", "traceback", "sys", "typing", "enum", "pdb"]
@@ -43,9 +56,9 @@ def wrapped(fn: Any) -> Function:
         ("autolist.runtime.lists", "autolist.runtime.explicit")
     ):
         return fn if trust.module_of(fn) != "autolist.api" else unknown(fn)
-    if package == "autolist" or trust.is_functional(fn):
+    if package == "autolist" or purity.is_functional(fn):
         return library(fn)
-    if trust.is_pure_on_host(fn):
+    if purity.is_pure_on_host(fn):
         return _on_host(fn)
     if (
         package in _FRAME_READERS or getattr(fn, "__name__", None) == "namedtuple"
@@ -76,14 +89,28 @@ def library(fn: Any) -> Function:
         callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value))]
         if is_pure or not (context.is_staging() or is_jitted):
             _hand_over(*callables)
-        hidden = []
+        hidden = [code for value in callables for code in vetting.user_code_in(value)]
         if context.is_staging():
             for value in args:
                 screening.before_consuming(value)
-            hidden = [code for value in callables for code in vetting.user_code_in(value)]
-        return _with_arrays(fn, args, kwargs, hidden)
+            return _with_arrays(fn, args, kwargs, hidden)
+        if effects.may_be_tried_again():
+            _note_effects(fn, args, kwargs, hidden)
+        return _with_arrays(fn, args, kwargs, [])
 
     return run
+
+
+def _note_effects(
+    fn: Function, args: tuple[object, ...], kwargs: dict[str, object], hidden: list[object]
+) -> None:
+    """Find what a second attempt at the whole call would do twice."""
+    effects.save_refs([getattr(fn, "__self__", None), *args, *kwargs.values()])
+    has_effects = trust.name_of(fn) in effects.STAGED or purity.may_keep_state(fn) is not None
+    if hidden and not has_effects:
+        has_effects = vetting.Survey(*hidden).may_have_effects
+    if has_effects:
+        context.session().irreversible = True
 
 
 def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
@@ -92,12 +119,21 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
     `hidden` is the user's code that it may run unconverted.
     """
 
+    is_pure = trust.is_marked(fn, trust.PURE)
+
     def vetted(args: Any, kwargs: Any) -> Any:
-        if not hidden:
-            return fn(*args, **kwargs)
-        name = getattr(hidden[0], "__qualname__", type(hidden[0]).__name__)
-        what = f"`{name}`, which a library calls unconverted,"
-        return vetting.Survey(*hidden, args, kwargs).run(what, lambda: fn(*args, **kwargs))
+        call = functools.partial(fn, *args, **kwargs)
+        if not context.is_staging():
+            result = call()
+            effects.note_jitted(fn, args, kwargs)
+            return result
+        if hidden:
+            what = f"{_quoted(hidden[0])}, which a library calls unconverted,"
+            return vetting.Survey(*hidden, args, kwargs).run(what, call)
+        # `pure` is the user's word, but a change to an argument is easy to see.
+        watched = list(escape.everything_in((args, kwargs))) if is_pure else []
+        watched += filter(None, map(purity.may_keep_state, (fn, *filter(callable, args))))
+        return vetting.leaving_alone(watched, _quoted(fn), call) if watched else call()
 
     def attempt(numbers: bool) -> Any:
         return escape.with_plain_values(
@@ -109,20 +145,26 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
     if hasattr(fn, "takes_numbers"):
         return attempt(numbers=False)
     # The user's own code would do Python's arithmetic on them, which an array cannot imitate.
-    is_pure = trust.is_marked(fn, trust.PURE)
     has_numbers = any(type(part) is Number for part in escape.everything_in((args, kwargs)))
     if not has_numbers or not (is_pure or callbacks.leads_to_user_code(fn)):
         return attempt(numbers=True)
     try:
         return attempt(numbers=False)
     except (Exception, Refusal) as error:
+        interrupts.let_through(error)
         # If converted code ran, it may have changed things.
         if raised_at(error) is not None or getattr(error, "effect", False):
             raise
     if is_pure and not kwargs and all(numbers.kind_of(x) and numbers.is_static(x) for x in args):
-        with contextlib.suppress(Exception, Refusal):
+        try:
             return numbers.on_host(fn, args)
+        except (Exception, Refusal) as error:
+            interrupts.let_through(error)
     return attempt(numbers=True)
+
+
+def _quoted(fn: object) -> str:
+    return f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
 
 
 def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
@@ -140,6 +182,10 @@ def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
 def _has_output_argument(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     if "out" in kwargs or isinstance(fn, np.ufunc):
         return "out" in kwargs or len(args) > fn.nin
+    if any(fn is known for known in _MAY_WORK_IN_PLACE):
+        given = reach.signature_of(fn).bind(*args, **kwargs).arguments
+        if given.get("overwrite_input") or not given.get("copy", True):
+            return True
     if not any(isinstance(arg, np.ndarray) for arg in args[1:]):
         return False
     try:
@@ -157,10 +203,10 @@ def _on_host(fn: Any) -> Function:
         if escape.is_calm():
             return fn(*args, **kwargs)
         if _has_output_argument(fn, args, kwargs) or any(
-            callable(arg) and not isinstance(arg, type) for arg in args
+            callable(arg) and not isinstance(arg, type) for arg in (*args, *kwargs.values())
         ):
             return unknown(fn)(*args, **kwargs)
-        for value in args:
+        for value in (*args, *kwargs.values()):
             screening.before_consuming(value)
         return escape.with_plain_values((args, kwargs), lambda plain: apply(*plain), numbers=False)
 
@@ -216,16 +262,14 @@ def unknown(fn: Any, what: str | None = None) -> Function:
         if escape.is_calm():
             return fn(*args, **kwargs)
         if context.is_staging():
-            raise vetting.may_have_effects(
-                what or f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
-            )
+            raise vetting.may_have_effects(what or _quoted(fn), fn)
         context.session().irreversible = True
         _hand_over(fn, args, kwargs)
         if context.is_direct():
             return fn(*args, **kwargs)
         # In place, as it may change its arguments or keep them.
         args, kwargs = escape.made_plain((args, kwargs))
-        return fn(*args, **kwargs)
+        return streams.note_opened(fn(*args, **kwargs))
 
     return run
 

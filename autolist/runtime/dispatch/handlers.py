@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from autolist.runtime.branching import conditions
-from autolist.runtime.core import context, hooks, journal, trust
+from autolist.runtime.core import context, hooks, interrupts, journal, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
-from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Refusal, because_of
+from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Interrupted, Refusal, because_of
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, escape
 from autolist.runtime.lowering.program import Tracing
@@ -47,6 +47,8 @@ class catching:
         if self.region is None:
             return
         self.region.handlers.pop()
+        if error is not None and context.is_staging() and interrupts.is_interrupt(error):
+            raise Interrupted(error)  # What a handler did here would be done in every iteration.
         if isinstance(error, ArithmeticError):
             context.note_exception()
         if isinstance(error, TRACING_ERRORS):
@@ -100,13 +102,17 @@ class _Converted:
                 answers.append(journal.rehearse(region, ask).result is not False)
             return []
 
-        with contextlib.suppress(Exception, Refusal), context.session().forgetting_on_failure():
-            Tracing().run(trace)
+        try:
+            with context.session().forgetting_on_failure():
+                Tracing().run(trace)
+        except (Exception, Refusal) as error:
+            interrupts.let_through(error)
         return any(answers)
 
     def _leave(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
-        if kind is not None and not issubclass(kind, Exception) and context.is_staging():
-            return False
+        if kind is not None and context.is_staging():
+            if not issubclass(kind, Exception) or interrupts.is_interrupt(error):
+                return False
         suppress = calls.call(self.manager.__exit__)(kind, error, traceback)
         return False if isinstance(error, (Refusal, *TRACING_ERRORS)) else suppress
 
@@ -126,7 +132,7 @@ def context_(manager: Any) -> Any:
     )
     if package in ("jax", "jaxlib"):
         return manager
-    return _Converted(manager)
+    return _Converted(manager if context.is_staging() else streams.note_opened(manager))
 
 
 def subject(value: Any) -> Any:

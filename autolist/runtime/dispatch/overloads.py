@@ -84,6 +84,7 @@ def _len(_: Any, value: Any, /) -> Any:
 
 @overloads(range)
 def _range(_: Any, *args: Any) -> Any:
+    args = tuple(map(indexing.as_size, args))
     if not any(map(indexing.is_symbolic, args)) or len(args) > 3:
         return range(*args)
     bounds = [indexing.as_index(arg) for arg in args]

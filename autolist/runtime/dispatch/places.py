@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, journal, trust
+from autolist.runtime.core import context, effects, journal, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
@@ -141,6 +141,9 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
         _python_set_item(target, key, value)
     elif isinstance(target, jax.Array) and value is not _DELETE:
         distribute.apply(_assign_in_array, step, key, value)
+    elif isinstance(target, jax.Ref) and value is not _DELETE:
+        effects.save_refs([target])
+        escape.with_plain_values((key, value), lambda plain: target.__setitem__(*plain))
     elif isinstance(target, Growable):
         step.replace(escape.with_plain_values((key, value), lambda plain: target._written(*plain)))
     elif isinstance(target, Symbolic) and kind is not Number and hasattr(target, "refuse"):

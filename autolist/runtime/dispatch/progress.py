@@ -19,9 +19,9 @@ from jax import lax
 from autolist.errors import Location
 from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import user_location
+from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import calls, comprehensions, escape, foreign
+from autolist.runtime.dispatch import access, calls, comprehensions, escape, foreign
 from autolist.runtime.looping import sources
 from autolist.runtime.lowering.pacing import PARTS
 from autolist.runtime.numeric import numbers
@@ -124,9 +124,15 @@ class _Needle(sources.Cursor):
 
     def __init__(self, meter: _Meter, bar: Any) -> None:
         super().__init__(meter)
-        self.bar = bar
+        self.bar, self.is_running = bar, False
+
+    @property
+    def done(self) -> int | Number:
+        """How many items the loop has finished with."""
+        return self.position - self.is_running
 
     def begin(self) -> None:
+        self.is_running = True
         if self.bar is None:
             self.source.send(_open, self.source.total)
         else:
@@ -140,7 +146,8 @@ class _Needle(sources.Cursor):
     def end(self, completed: bool) -> None:
         if self.bar is not None:
             self.begin()  # A recursive call may have taken the site.
-        elif not completed:
+        self.is_running = False
+        if self.bar is None and not completed:
             return
         if completed and type(self.position) is int:
             self.source.send(_move, self.position)
@@ -176,6 +183,8 @@ class _Items:
 
     def __init__(self, iterable: Any, site: _Site | None) -> None:
         self.iterable, self.site = iterable, site
+        #: Under a trace, that of the loop over it.
+        self.needle: _Needle | None = None
 
     def __iter__(self) -> Iterator[Any]:
         return iter(comprehensions.iterate(self.iterable))
@@ -198,7 +207,9 @@ def _source_of(bar: Any) -> sources.Source | None:
     if source is None or not source.is_uniform:
         return None
     if site is not None:
-        return Progress(source, site, None)
+        progress = Progress(source, site, None)
+        bar.iterable.needle = progress.needle
+        return progress
     if bar.disable or not context.is_direct():
         return source
     return Progress(source, _Site(user_location()), bar)
@@ -241,5 +252,23 @@ def _overload(fn: Any) -> Callable[..., Any] | None:
     return None
 
 
+def _before_reading(bar: Any, name: str) -> None:
+    """A staged loop only tells its bar now and then how far it is."""
+    if not _is_bar(type(bar)):
+        return
+    needle = getattr(getattr(bar, "iterable", None), "needle", None)
+    if context.is_staging() or (needle is not None and type(needle.done) is not int):
+        raise Refusal(
+            f"a progress bar's `{name}` is read, which a compiled loop does not keep up to date",
+            "Count with `enumerate`",
+            effect=True,
+        )
+    if needle is not None:
+        bar.n = bar.last_print_n = getattr(bar, "initial", 0) + needle.done
+
+
+access.MOVING |= dict.fromkeys(
+    ["n", "last_print_n", "last_print_t", "format_dict"], _before_reading
+)
 foreign.PACKAGES["tqdm"] = _overload
 sources.ADAPTERS.append(_source_of)

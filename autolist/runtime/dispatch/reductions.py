@@ -145,9 +145,11 @@ def _sums_at_once(part: Any) -> bool:
 
 
 def _plus_segment(total: Any, run: Segment) -> Any:
-    rows = run.length if type(run.length) is int else run.rows
+    # In a direct call the data decides the length, and XLA would compile a sum for each.
+    is_exact = type(run.length) is int and (run.length == run.rows or not context.is_direct())
+    rows = run.length if is_exact else run.rows
     (data,) = run.window(rows)
-    if type(run.length) is not int:
+    if not is_exact:
         data = jnp.where(
             run.mask(rows).reshape(-1, *[1] * (data.ndim - 1)), data, jnp.zeros_like(data)
         )

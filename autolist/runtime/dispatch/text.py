@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import operator
-import sys
-import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -15,13 +12,14 @@ import jax
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, context, faults, nodes
+from autolist.runtime.core import buffer, context, exporting, faults, nodes, streams
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.refusal import Refusal, named, user_location
 from autolist.runtime.core.symbolic import TRACED, Symbolic
-from autolist.runtime.dispatch import escape
+from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.lowering.program import require_unfolded
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Form
 
@@ -139,20 +137,6 @@ def _all_rendered(values: Any) -> Any:
     return escape.rewrite(values, _rendered)
 
 
-#: Direct calls by number, so that a compiled loop can tell which one it prints for.
-_sessions: weakref.WeakValueDictionary[int, context.Session] = weakref.WeakValueDictionary()
-_numbering = itertools.count()
-
-
-def _write(session: context.Session | None, line: str, file: Any, flush: bool) -> None:
-    if session is not None:
-        session.printed += 1
-        if session.already_printed:
-            session.already_printed -= 1
-            return
-    print(line, end="", file=file, flush=flush)
-
-
 def print_(
     *values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False
 ) -> None:
@@ -161,30 +145,32 @@ def print_(
         session.irreversible = True
     if context.is_direct():
         escape.expose(values)
-        if session is None or not session.already_printed:
+        if not streams.is_repeated():
             print(*values, sep=sep, end=end, file=file, flush=flush)
-        else:
-            session.already_printed -= 1
         return
     pieces = [deferred(str, value) for value in values]
     line = join(str_join(" " if sep is None else sep, pieces), "\n" if end is None else end)
-    form = unify.describe(line, unify.as_private)
-    number = -1
-    if session is not None and session.lifted:
-        number = session.number = (
-            next(_numbering) % 2**31 if session.number is None else session.number
+    file = streams.destination(file)
+    if streams.is_own(file):
+        # It is written while the function is traced, as under plain `jax.jit`.
+        foreign.unknown(print, "printing to a stream that the function opens")(
+            line, end="", file=file, flush=flush
         )
-        _sessions[number] = session
+        return
+    if context.is_staging():
+        require_unfolded()
+    form = unify.describe(line, unify.as_private)
     reached = faults.reached()
-    # An array and not a scalar, which would be compiled in.
-    caller = np.array([number], np.int32)
-    arrays = [_narrow(array) for array in form.store(line)]
-    staged_print(
-        _Line(form, None if file is sys.stdout else file, bool(flush)),
-        True if reached is None else reached,
-        caller,
-        *arrays,
+    reached = exporting.for_host(
+        np.True_ if reached is None else reached,
+        user_location(),
+        "`print`",
+        "Return the values instead",
     )
+    # An array and not a scalar, which would be compiled in.
+    caller = np.array([streams.caller()], np.int32)
+    arrays = [_narrow(array) for array in form.store(line)]
+    staged_print(_Line(form, file, bool(flush)), reached, caller, *arrays)
 
 
 def _narrow(array: Any) -> Any:
@@ -214,7 +200,7 @@ class _Line(nodes.Opaque):
                 )
             row.append(array)
         line = escape.rewrite(self.form.load(row), _with_elements)
-        _write(_sessions.get(int(np.asarray(caller)[0])), _rendered(line), self.file, self.flush)
+        streams.write(int(np.asarray(caller)[0]), lambda: _rendered(line), self.file, self.flush)
 
 
 def _with_elements(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -380,13 +381,26 @@ def expanded(container: Any) -> list[Any]:
     return result
 
 
+def one_by_one(container: Parts) -> Iterator[object]:
+    """The same, but each made only when it is asked for, unless it must keep its identity."""
+    contents = containers.settled(container)
+    runs = [part for part in contents if type(part) in RUNS]
+    if not all(type(run) is Segment and run.is_known and not run.form.is_mutable for run in runs):
+        return iter(expanded(container))
+    return itertools.chain.from_iterable(
+        part.one_by_one() if type(part) is Segment else [part] for part in contents
+    )
+
+
 def realize(container: Any) -> None:
     """Replace the segments by their elements, in place."""
     install(container, expanded(container))
 
 
 def iterate(container: Any) -> Iterator[Any]:
-    if type(container) is Parts or context.is_staging():
+    if type(container) is Parts:
+        return one_by_one(container)
+    if context.is_staging():
         return iter(expanded(container))
     realize(container)
     return iter(container)

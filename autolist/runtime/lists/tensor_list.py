@@ -14,7 +14,7 @@ import numpy as np
 
 from autolist.runtime.core import faults, journal, nodes
 from autolist.runtime.core.refusal import Refusal, reported
-from autolist.runtime.lists import element_rules, flattened, rope, stacking
+from autolist.runtime.lists import element_rules, exported, flattened, rope, stacking
 from autolist.runtime.lists.as_tensor import as_tensor
 from autolist.runtime.lists.flattened import Declared
 from autolist.runtime.numeric import indexing, numbers
@@ -218,10 +218,10 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     def __iter__(self) -> Iterator[Any]:
         if not self._parts.may_hold_runs:
             return iter(self._parts)
-        return map(_visible, rope.expanded(self._parts))
+        return map(_visible, rope.one_by_one(self._parts))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        return iter(self[::-1])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorList | list):
@@ -418,3 +418,9 @@ def _unflatten(layout: flattened.Layout, leaves: Sequence[Any]) -> TensorList:
 
 
 jax.tree_util.register_pytree_node(TensorList, _flatten, _unflatten)
+jax.export.register_pytree_node_serialization(
+    TensorList,
+    serialized_name="autolist.TensorList",
+    serialize_auxdata=exported.dump,
+    deserialize_auxdata=exported.load,
+)

@@ -102,7 +102,9 @@ class Assembly:
             if traced.variable(table.placeholder) in used
         ]
         finals = [replay.carried[item.atom] for item in self.replayed if item.atom]
-        columns, self.finals = replay.results(planner.count, planner.most, tables, finals)
+        columns, self.finals = replay.results(
+            planner.count, planner.rounded(planner.most), tables, finals
+        )
         columns = [
             column if isinstance(column, jax.Array) else buffer.cast(column, column.dtype)
             for column in columns
@@ -133,6 +135,8 @@ class Assembly:
         )
         strides = [*(row.stride for row in rows), *[Stride(0, 1)] * len(tables)]
         is_fixed = not stops and type(planner.count) is int and length == planner.count
+        if planner.request.is_general:
+            is_fixed, length = False, length if emitted or planner.count is None else None
         self.loop = Loop(
             inputs,
             body.eqns,
@@ -162,7 +166,9 @@ class Assembly:
 
     def trips(self) -> Any:
         count = self.planner.count
-        if count is None or (type(count) is int and count == self.loop.length):
+        if count is None or (
+            type(count) is int and count == self.loop.length and not self.planner.request.is_general
+        ):
             return None
         return numbers.array_of(count, index_dtype(self.planner.most))
 

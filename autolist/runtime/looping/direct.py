@@ -9,7 +9,7 @@ import dataclasses
 
 import numpy as np
 
-from autolist.runtime.core import context
+from autolist.runtime.core import context, interrupts
 from autolist.runtime.core.context import here
 from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Abandon
@@ -18,6 +18,8 @@ from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import FIRST_CAPACITY, History, Job, Resize
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.request import Request
+
+_MOST_EXACT_LENGTHS = 2
 
 _histories = Recent(1024)
 
@@ -42,6 +44,18 @@ def stage(request: Request) -> Ending:
 
 
 def _prepare(request: Request, history: History) -> Job:
+    """A known trip count makes better code, until it turns out to change between calls."""
+    job = _planned(request, history)
+    arrays = [*job.assembly.consts, *(row.array for row in job.planner.trace.rows)]
+    shapes = tuple(np.shape(array) for array in arrays if np.ndim(array))
+    lengths = history.lengths.get(shapes, frozenset()) | {job.planner.bound}
+    if len(lengths) > _MOST_EXACT_LENGTHS and job.planner.bound is not None:
+        return _planned(request._replace(is_general=True), history)
+    history.lengths.put(shapes, lengths - {None})
+    return job
+
+
+def _planned(request: Request, history: History) -> Job:
     # An old plan saves tracing. It is only trusted if it leads to the very same program.
     for memory, _ in history.plans[:2]:
         planner = Planner(request, is_direct=True)
@@ -53,7 +67,8 @@ def _prepare(request: Request, history: History) -> Job:
                     job.key == key and known.kinds == memory.kinds for known, key in history.plans
                 ):
                     return job
-        except (Abandon, Exception):
+        except (Abandon, Exception) as error:
+            interrupts.let_through(error)
             break
     planner = Planner(request, is_direct=True)
     planner.settle()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import copy
 import dataclasses
 import functools
@@ -15,16 +16,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import journal, reach
+from autolist.runtime.core import journal, reach, trust
 from autolist.runtime.core.journal import Variable
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Request
+from autolist.runtime.lowering import cache
 
 _MOST_VALUES = 300
 _BY_VALUE = frozenset([int, bool, str, bytes, range, type(None)])
 _CONTAINERS = frozenset([list, dict, tuple])
 _LIBRARIES = ("jax", "numpy", "math")
+_PROVIDERS = (*_LIBRARIES, "jaxlib", "builtins")
 _OPERATORS = "autolist.runtime.operators"
 
 
@@ -60,7 +63,18 @@ def _reaches_further(code: CodeType) -> bool:
     return bool(peeks or reach.names_used_by(code, "IMPORT_NAME"))
 
 
+@functools.lru_cache(maxsize=1024)
+def _mentioned(code: CodeType) -> tuple[str, ...]:
+    return (*reach.names_in(code), *sorted(reach.strings_in(code)))
+
+
+def _wraps_users(value: object) -> bool:
+    inner = getattr(value, "__wrapped__", None)
+    return inner is not None and trust.package_of(inner) not in _PROVIDERS
+
+
 def _is_from_library(value: Any) -> bool:
+    """Not so `jax.jit(helper)`, which traces the user's function anew once its cache is cleared."""
     module = str(getattr(value, "__module__", ""))
     found = getattr(sys.modules.get(module), str(getattr(value, "__name__", "")), None)
     return found is value and module.partition(".")[0] in _LIBRARIES
@@ -78,6 +92,9 @@ class Inputs:
         self.arrays: list[Any] = []
         self._stand_in, self._parts = stand_in, [request[1:], request.spec.has_else]
         self._copies: dict[int, tuple[int, Any, Any]] = {}
+        #: The libraries that are in reach, and every name that the code might look up in them.
+        self._modules: list[ModuleType] = []
+        self._names: dict[str, None] = {}
         spec = request.spec
         body, test, source = (
             self._visit(part, True) for part in (spec.body, spec.test, spec.source)
@@ -85,6 +102,7 @@ class Inputs:
         self.request = request._replace(
             spec=dataclasses.replace(spec, body=body, test=test, source=source)
         )
+        self._visit_members()
         # `jit` itself does not notice a change of the default generator.
         generator = jax.config.values["jax_default_prng_impl"]
         self.key = (*self._parts, generator, jax.eval_shape(_traced_once_for_each_setting).shape)
@@ -137,12 +155,11 @@ class Inputs:
             value.__name__.partition(".")[0] in _LIBRARIES or value.__name__ == _OPERATORS
         ):
             self._parts.append(value.__name__)
+            self._modules += [] if value.__name__ == _OPERATORS else [value]
         elif isinstance(value, np.generic):
             self._parts.append((value.dtype, value.tobytes()))
         elif callable(value) and _is_from_library(value):
-            self._parts.append((value.__module__, value.__name__))
-        elif kind is type(_traced_once_for_each_setting):
-            self._parts.append(_Same(value))
+            self._parts.append(cache.Identity(value))
         elif kind is FunctionType and not vars(value) and not _reaches_further(value.__code__):
             return self._function(value, visit)
         elif kind in (sources.Cursor, sources.Zip, sources.Range, sources.Rows, sources.Reversed):
@@ -159,6 +176,19 @@ class Inputs:
             raise TooComplex
         return value
 
+    def _visit_members(self) -> None:
+        """A test may have patched `jnp.sin` or `math.pi`."""
+        for module in self._modules:  # It grows as submodules turn up.
+            members = vars(module)
+            for name in [name for name in self._names if name in members]:
+                self._visit_member(members[name])
+
+    def _visit_member(self, value: object) -> None:
+        if callable(value) and trust.package_of(value) in _PROVIDERS and not _wraps_users(value):
+            self._parts.append(cache.Identity(value))
+        else:
+            self._visit(value, is_local=False)
+
     def _function(self, fn: FunctionType, visit: Callable[[Any], Any]) -> FunctionType:
         self._parts.append(_Same(fn.__code__))
         closure = None if fn.__closure__ is None else tuple(map(visit, fn.__closure__))
@@ -167,5 +197,9 @@ class Inputs:
         )
         twin.__kwdefaults__ = visit(fn.__kwdefaults__)
         for name in reach.global_names(fn.__code__):
-            self._visit(fn.__globals__.get(name, UNDEFINED), is_local=False)
+            if name in fn.__globals__:
+                self._visit(fn.__globals__[name], is_local=False)
+            else:
+                self._visit_member(vars(builtins).get(name, UNDEFINED))
+        self._names |= dict.fromkeys(_mentioned(fn.__code__))
         return twin if closure or fn.__defaults__ or fn.__kwdefaults__ else fn

@@ -9,14 +9,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxprs_in_params
+from jax import lax
+from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 from autolist.errors import FinalError, describe
-from autolist.runtime.core import context, faults, journal
+from autolist.runtime.core import buffer, context, faults, journal, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.recent import Recent
-from autolist.runtime.core.refusal import Abandon, Refusal
-from autolist.runtime.looping import reuse
+from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal
+from autolist.runtime.looping import pausing, reuse
 from autolist.runtime.looping.assembly import Assembly, Ending
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.lowering import cache, run, target
@@ -26,6 +27,8 @@ from autolist.runtime.lowering.program import Tracing
 MEMORY_LIMIT_VARIABLE = "AUTOLIST_MEMORY_LIMIT"
 _DEFAULT_MEMORY_LIMIT = 2**31
 FIRST_CAPACITY = 256
+#: A loop of fixed length is optimised further if it never pauses. It may be this many parts long.
+_LONG_FIXED = 1024
 #: Our own callbacks, which know when a run is being repeated.
 _REPEATABLE = ("staged_print", "staged_progress")
 
@@ -48,6 +51,8 @@ class History:
 
     capacity: int | None = None
     compilations: int = 0
+    #: By the shapes of its arrays, the lengths for which it has been compiled exactly.
+    lengths: Recent = dataclasses.field(default_factory=lambda: Recent(16))
     #: What `shortcuts` knows, by the key of a request's inputs.
     shortcuts: Recent = dataclasses.field(default_factory=lambda: Recent(4))
     #: Plans that worked, newest first, each with the fingerprint of the program that it gave.
@@ -67,7 +72,15 @@ class Job:
     def __init__(self, planner: Planner) -> None:
         self.planner, self.assembly = planner, Assembly(planner)
         assembly, loop = self.assembly, self.assembly.loop
-        if (planner.fault_width or planner.setting.needs_capacity) and _has_foreign_effects(
+        #: The iterations before the first pause, if it may run for long enough to need one.
+        self.pause: int | None = pausing.first_part(loop)
+        if loop.length is not None and loop.length <= self.pause * (
+            _LONG_FIXED if loop.is_fixed else 1
+        ):
+            self.pause = None
+        else:
+            loop = assembly.loop = dataclasses.replace(loop, is_fixed=False)
+        if (planner.fault_width or planner.setting.needs_capacity) and has_foreign_effects(
             loop.eqns
         ):
             raise Refusal(
@@ -110,25 +123,50 @@ class Job:
         return leaves
 
     def _function(self) -> Any:
-        setup, tree, started, loop, chosen = (
-            self.setup,
-            self.tree,
-            self.started,
-            self.assembly.loop,
-            self.target,
-        )
+        setup, tree, started, loop = self.setup, self.tree, self.started, self.assembly.loop
+        chosen, pause, count = self.target, self.pause, len(self.args)
         notes: set[str] = set()
 
         def compiled(*values: Any) -> Any:
-            seeds, consts, arrays, trips = jax.tree.unflatten(tree, values)
+            seeds, consts, arrays, trips = jax.tree.unflatten(tree, values[:count])
             carry, heads, fault, packed = jax.tree.unflatten(started, setup(*seeds))
-            return (
-                run.run(loop, Operands(consts, arrays, carry, heads, trips), chosen, notes),
-                fault,
-                packed,
-            )
+            stop, paused = pause, None
+            if values[count:]:
+                stop, index, *state = values[count:]
+                carry, paused = state[: len(carry)], (index, state[len(carry) :])
+            if stop is not None:
+                stop = buffer.cast(stop, loop.inputs.counter.aval.dtype)
+                with buffer.precision(stop.dtype):
+                    trips = stop if trips is None else lax.min(trips, stop)
+            operands = Operands(consts, arrays, carry, heads, trips, paused=paused)
+            return run.run(loop, operands, chosen, notes), fault, packed
 
         return compiled, notes
+
+    def _resume(self, results: Results, stop: int) -> Results:
+        state = [buffer.cast(stop, results.trips.dtype), results.trips]
+        state += [*results.carry, *results.stacked]
+        types, count = [*self.avals, *map(jax.typeof, state)], len(self.args)
+        key, donated = cache.Fingerprint(self.key, types), range(count + 2, len(types))
+        resumed: Results
+        (resumed, _, _), _ = cache.call(key, self._function, types, [*self.args, *state], donated)
+        return resumed
+
+    def _execute(self) -> tuple[Results, jax.Array | None, list[jax.Array]]:
+        (results, early_fault, packed), notes = cache.call(
+            self.key, self._function, self.avals, self.args
+        )
+        self.assembly.notes |= notes
+        loop = self.assembly.loop
+        if self.pause is not None and (early_fault is None or not np.asarray(early_fault)):
+            most = self.planner.most if loop.length is None else min(self.planner.most, loop.length)
+            results = pausing.finish(results, self.pause, most, self._resume, streams.has_failed)
+        if any(eqn.effects for eqn in loop.eqns):
+            jax.block_until_ready(results)
+            jax.effects_barrier()
+        if streams.has_failed():
+            raise Raises(0)
+        return results, early_fault, packed
 
     def run(self, history: History) -> Ending:
         assembly, session, capacity = self.assembly, context.session(), here.options.capacity or 0
@@ -141,15 +179,12 @@ class Job:
             raise Resize(max(capacity // 8, 1))
         history.compilations += not guessed and not cache.is_compiled(self.key)
         printed, skipping = session.printed, session.already_printed
-        (results, early_fault, packed), notes = cache.call(
-            self.key, self._function, self.avals, self.args
-        )
-        if any(eqn.effects for eqn in assembly.loop.eqns):
-            jax.block_until_ready(results)
-            jax.effects_barrier()
+        session.has_lost_lines = False
         try:
+            results, early_fault, packed = self._execute()
             self._check(results, early_fault, history)
-        except Abandon:
+        except (Abandon, Exception) as error:
+            _require_no_failed_callback(error, assembly.loop.eqns)
             session.already_printed, session.printed = (
                 max(skipping, session.printed - printed),
                 printed,
@@ -157,7 +192,6 @@ class Job:
             raise
         for item, array in zip(self.packed, packed, strict=True):
             item.initial = array
-        assembly.notes |= notes
         context.region().entangled.update(self.entangled)
         return assembly.commit(results, True)
 
@@ -198,10 +232,22 @@ class Job:
         raise Resize(int(capacity * factor))
 
 
-def _has_foreign_effects(eqns: Sequence[Any]) -> bool:
+def _require_no_failed_callback(error: BaseException, eqns: Sequence[JaxprEqn]) -> None:
+    """Running the loop again in Python would swallow an interrupt, or repeat the user's callbacks.
+
+    JAX only keeps the text of what a callback raised.
+    """
+    if isinstance(error, Exception) and "Traceback (most recent call last)" in str(error):
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        if any(eqn.effects for eqn in eqns):
+            raise Interrupted(error)
+
+
+def has_foreign_effects(eqns: Sequence[Any]) -> bool:
     for eqn in eqns:
         if eqn.effects and eqn.params.get("name") not in _REPEATABLE:
             inner = list(jaxprs_in_params(eqn.params))
-            if not inner or any(_has_foreign_effects(jaxpr.eqns) for jaxpr in inner):
+            if not inner or any(has_foreign_effects(jaxpr.eqns) for jaxpr in inner):
                 return True
     return False

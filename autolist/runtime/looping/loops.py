@@ -18,7 +18,8 @@ from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
 from autolist.runtime.core import context, hooks, journal
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Abandon, Refusal, because_of, user_location
+from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal, because_of, user_location
+from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.looping import report, screening, sources, staged_loop
 from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import Raises
@@ -108,6 +109,8 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
     try:
         size = len(items) if type(items) is list else None
         for position, item in enumerate(items):
+            if position == SHORT:
+                _report_unrolled(items, body, item)
             if jump is None:
                 jump = body(item)
                 if jump is None or jump is CONTINUE:
@@ -130,14 +133,25 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
                     functools.partial(_by_index, sources.Listed(items), position + 1, body),
                     like=body,
                 )
-            if jump is not None and not is_container and not screening.is_finite(items):
-                raise Refusal(
-                    "a loop over an iterator is left on a condition that depends on traced data",
-                    "Loop over a `range`, an array or a list",
-                )
+            if jump is not None and not is_container:
+                screening.require_an_end(items)
     finally:
         session.unrolled = outer
     return jump
+
+
+def _report_unrolled(items: object, body: Callable[..., object], item: object) -> None:
+    """Call as a loop that staging cannot even try turns out to be long."""
+    where = user_location()
+    if report.is_decided(where) or _is_jit_disabled() or not screening.reaches_jax(body, item):
+        return
+    kind = "generator" if isinstance(items, Aware) else type(items).__name__
+    refusal = Refusal(
+        f"it runs over {'Python objects' if isinstance(items, sources.Source) else f'a {kind}'}, "
+        "whose items are taken one by one",
+        "Stack the items into arrays, and loop over those or over their indices",
+    )
+    report.unstaged(where, refusal, SHORT + 1)
 
 
 def _iteration(body: Callable[[Any], Any], item: Any) -> Any:
@@ -239,6 +253,8 @@ class _Run:
     def _one(self) -> Any:
         source = self.spec.source
         item = () if source is None else (source.item(0, sources.read_row),)
+        if source is not None and not source.is_uniform and self.index == SHORT:
+            _report_unrolled(source, self.spec.body, item)
         self._advance(1)
         journal.watch(self.spec.body)
         return self.spec.iterate(*item)
@@ -341,6 +357,8 @@ class _Run:
                 ending = staged_loop.stage(request)
         except FinalError:
             raise
+        except Interrupted as interrupted:
+            raise interrupted.error from None
         except Exception as error:
             raise because_of(error) from error
         report.staged(self.spec.where, ending.description, self.peels)

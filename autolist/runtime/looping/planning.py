@@ -103,7 +103,7 @@ class Planner:
     def bound(self) -> int | None:
         """The most iterations, if that is a number to allocate by."""
         if type(self.count) is int and not (self.is_direct and self.is_dynamic):
-            return self.most
+            return self.rounded(self.most)
         capacity = here.options.capacity
         if (
             self.count is None
@@ -112,7 +112,11 @@ class Planner:
             and capacity < self.most
         ):
             return None
-        return self.most if self.most < (2**22 if self.is_direct else 2**30) else None
+        return self.rounded(self.most) if self.most < (2**22 if self.is_direct else 2**30) else None
+
+    def rounded(self, size: int) -> int:
+        """The room to make for `size` iterations or rows."""
+        return 1 << (size - 1).bit_length() if self.request.is_general and size < 2**30 else size
 
     @property
     def carried(self) -> list[Carried]:
@@ -439,9 +443,8 @@ class Planner:
                     and type(self.count) is int
                     and self.trace.iteration.level.depth == 0
                 ):
-                    state.final_length = replay.results(
-                        self.count, self.most, [], [replay.carried[atom]]
-                    )[1][0]
+                    _, (rows,) = replay.results(self.count, self.most, [], [replay.carried[atom]])
+                    state.final_length = self.rounded(rows)
                     self.changed.append(state.slot.label)
 
     def _find_sharing(self) -> None:

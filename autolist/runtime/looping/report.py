@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from typing import Any
 
 from autolist.errors import Location, StagingWarning, describe
 from autolist.runtime.core import context
-from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Refusal
 
 _LONG = 8
-_warned = Recent(4096)
+#: Python's own record, by which its default filter shows a warning once for each place.
+_shown: dict[str | tuple[str, type[Warning], int], int] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,12 +49,19 @@ def plain(where: Location | None) -> None:
 def unstaged(where: Location | None, refusal: Refusal, trips: int) -> None:
     outcome = "Python" if context.is_direct() else "unrolled"
     reason = describe(refusal.where, refusal.reason, refusal.remedy)
-    context.session().decisions[where] = Decision(outcome, reason, trips > _LONG)
+    if trips > _LONG or not is_decided(where):
+        context.session().decisions[where] = Decision(outcome, reason, trips > _LONG)
 
 
-def warn(decisions: dict[Any, Decision]) -> None:
-    for where, decision in decisions.items():
-        if decision.is_worth_warning and where is not None and not _warned.get(where):
-            _warned.put(where, True)
+def is_decided(where: Location | None) -> bool:
+    known = context.session().decisions.get(where)
+    return known is not None and known.is_worth_warning
+
+
+def warn(session: context.Session) -> None:
+    for where, decision in session.decisions.items():
+        if decision.is_worth_warning and where is not None and where not in session.warned:
+            session.warned.add(where)
             what = "runs in Python" if decision.outcome == "Python" else "is unrolled"
-            warnings.warn_explicit(f"this loop {what}. {decision.reason}", StagingWarning, *where)
+            message = f"this loop {what}. {decision.reason}"
+            warnings.warn_explicit(message, StagingWarning, *where, registry=_shown)

@@ -69,3 +69,5 @@ class Request(NamedTuple):
     #: How many were run by themselves to let the state's type settle, and whether more may be.
     peels: int
     may_peel: bool
+    #: Whether one compiled program is to serve other trip counts too.
+    is_general: bool = False

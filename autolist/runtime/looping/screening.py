@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import itertools
+import operator
 from collections import deque
 from collections.abc import Iterator
 from types import FunctionType, GeneratorType, MethodType, ModuleType
@@ -25,14 +26,18 @@ _CALLING = (
     itertools.dropwhile, itertools.groupby,
 )  # fmt: skip
 _MOST_VALUES = 200
+#: Each item after a traced jump is a branch in the program, which takes milliseconds to trace.
+_MOST_BRANCHES = 10_000
 _PLAIN = frozenset([int, float, str, bool, bytes, type(None), range])
 
 
 def may_touch_jax(spec: Spec) -> bool:
     """Whether JAX is within easy reach of the body. A miss only delays staging."""
-    if spec.source is not None and spec.source.is_traced:
-        return True
-    pending: deque[Any] = deque([spec.body, spec.test])
+    return (spec.source is not None and spec.source.is_traced) or reaches_jax(spec.body, spec.test)
+
+
+def reaches_jax(*roots: object) -> bool:
+    pending: deque[Any] = deque(roots)
     seen: set[int] = set()
     while pending and len(seen) < _MOST_VALUES:
         value = pending.popleft()
@@ -88,7 +93,7 @@ def before_consuming(value: Any) -> None:
     if not isinstance(value, Iterator) or isinstance(value, sources.Lazy):
         return
     if not context.is_staging():
-        context.session().irreversible |= not is_finite(value)
+        context.session().irreversible |= not _walks_containers(value)
     elif id(value) not in context.region().iterators:
         kind = "generator" if isinstance(value, Aware) else type(value).__name__
         raise Refusal(
@@ -98,8 +103,22 @@ def before_consuming(value: Any) -> None:
         )
 
 
-def is_finite(iterator: Any) -> bool:
-    """Whether an iterator only walks over containers."""
+def _walks_containers(iterator: object) -> bool:
     if isinstance(iterator, zip | enumerate | reversed):
-        return all(map(is_finite, _drawn_from(iterator)))
+        return all(map(_walks_containers, _drawn_from(iterator)))
     return hasattr(iterator, "__length_hint__")
+
+
+def require_an_end(iterator: object) -> None:
+    """After a traced jump, every item that is left gets traced, as any of them may run."""
+    if not _walks_containers(iterator) or _items_left(iterator) > _MOST_BRANCHES:
+        raise Refusal(
+            "a loop over an iterator is left on a condition that depends on traced data",
+            "Loop over a `range`, an array or a list",
+        )
+
+
+def _items_left(iterator: object) -> int:
+    if isinstance(iterator, zip | enumerate):
+        return min(map(_items_left, _drawn_from(iterator)), default=0)
+    return operator.length_hint(iterator, _MOST_BRANCHES + 1)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import CellType
 from typing import Any
 
-from autolist.runtime.core import context, provenance
+from autolist.runtime.core import context, interrupts, provenance
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Journal, Variable
 from autolist.runtime.core.refusal import Abandon
@@ -67,7 +67,8 @@ def _verified(request: Request, history: History, prepare: Prepare, job: Job) ->
     before = session.array_writes, dict(session.decisions), session.setbacks.copy()
     try:
         tracing.run(again)
-    except (Abandon, Exception):
+    except (Abandon, Exception) as error:
+        interrupts.let_through(error)
         return None
     finally:
         session.decisions, session.setbacks = before[1:]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import math
 import operator
 from collections import deque
@@ -244,6 +245,18 @@ class Pairs(Source):
         return self.source.item(index, read), self.source.item(index + 1, read)
 
 
+class Repeated(Source):
+    """An endless `itertools.repeat`, which is the same however many items are taken."""
+
+    count = None
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def item(self, index: int | Number, read: Reader) -> object:
+        return self.value
+
+
 class Lazy(Source):
     """An ordinary iterator that is also a source, of the items that it has yet to give."""
 
@@ -384,6 +397,8 @@ def of(iterable: Any) -> Source | None:
         return Rows(iterable) if iterable.ndim else None
     if kind is Number and getattr(iterable.kind, "shape", None):
         return Listed([numpy_item(iterable, (i,)) for i in range(iterable.kind.shape[0])])
+    if kind is itertools.repeat and operator.length_hint(iterable, -1) < 0:
+        return Repeated(next(iterable))
     if kind is Stack:
         return Listed(containers.Parts([iterable.run]))
     if isinstance(iterable, Growable):

@@ -9,11 +9,12 @@ import jax
 import numpy as np
 
 from autolist.errors import Location, describe
-from autolist.runtime.core import avals, context, faults, updates
+from autolist.runtime.core import avals, buffer, context, effects, faults, updates
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import user_location
-from autolist.runtime.looping import direct, reuse
+from autolist.runtime.core.refusal import Abandon, user_location
+from autolist.runtime.looping import direct, pausing, reuse
 from autolist.runtime.looping.assembly import BOUND_IT, Assembly, Ending
+from autolist.runtime.looping.job import has_foreign_effects
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.request import Request
 from autolist.runtime.lowering import program, run, target
@@ -32,6 +33,7 @@ def stage(request: Request) -> Ending:
     reuse.settle(planner)
     assembly = Assembly(planner)
     loop, go = assembly.loop, None
+    effects.note(loop.eqns, assembly.consts)
     if not loop.is_fixed:
         # Under `vmap` an untaken branch still runs, and a loop in it might never end.
         go = faults.reached()
@@ -50,11 +52,16 @@ def stage(request: Request) -> Ending:
         assembly.trips(),
         go,
     )
+    patience = _patience(planner, loop)
+    if patience is not None:
+        operands = operands._replace(trips=buffer.cast(patience, loop.inputs.counter.aval.dtype))
     results = run.run(
         loop, operands, target.current() if here.options.optimize else None, assembly.notes
     )
     if planner.fault_width:
         faults.record(assembly.fault(results))
+    if patience is not None:
+        faults.require(~results.go, _Lengthy, "an inner loop has yet to end")
     if planner.bound is None and loop.length is not None:
         has_items = planner.count is None or numbers.from_array(results.trips, int) < planner.count
         unfinished = arithmetic.both(numbers.from_array(results.go, bool), has_items)
@@ -62,6 +69,17 @@ def stage(request: Request) -> Ending:
     for result, first in zip(results.carry, operands.carry, strict=True):
         updates.note(updates.Rework(result, first))
     return assembly.commit(results, request.go)
+
+
+class _Lengthy(Abandon):
+    """Sends the outer loop back to Python, so that the inner one runs by itself and can pause."""
+
+
+def _patience(planner: Planner, loop: Loop) -> int | None:
+    """For an inner loop of a direct call that may never end: how many iterations to wait."""
+    is_endless = planner.count is None and loop.length is None
+    can_restart = loop.derivative is None and not has_foreign_effects(loop.eqns)
+    return pausing.first_part(loop) if is_endless and can_restart else None
 
 
 def _may_check_by_value(loop: Loop) -> bool:

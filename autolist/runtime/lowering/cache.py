@@ -20,13 +20,13 @@ _DERIVATIVE_RULES = frozenset(["jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_t
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Identity:
+class Identity:
     """Compares by identity, and keeps its object alive so that the identity stays its own."""
 
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.value is self.value
+        return isinstance(other, Identity) and other.value is self.value
 
     def __hash__(self) -> int:
         return id(self.value)
@@ -69,6 +69,8 @@ def _structure(inputs: Sequence[Any], eqns: Sequence[Any], outputs: Sequence[Any
 
 
 def _key(value: Any) -> Any:
+    if isinstance(value, Fingerprint):
+        return value
     if isinstance(value, Program):
         return _structure(value.inputs, value.eqns, value.outputs)
     if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
@@ -80,15 +82,15 @@ def _key(value: Any) -> Any:
         return tuple(map(_key, value))
     if isinstance(value, float | complex):
         return type(value), repr(complex(value))
-    if isinstance(value, jax.Array):
-        return _Identity(value)
+    if isinstance(value, jax.Array | jax.Ref):
+        return Identity(value)
     if hasattr(value, "__array__") and not isinstance(value, type):
         array = np.asarray(value)
         return array.dtype, array.shape, array.tobytes()
     try:
         hash(value)
     except TypeError:
-        return _Identity(value)
+        return Identity(value)
     return type(value), value
 
 
@@ -100,23 +102,26 @@ def is_compiled(key: Fingerprint) -> bool:
 
 
 def call(
-    key: Fingerprint, make: Callable[[], Any], avals: Sequence[Any], args: Sequence[Any]
+    key: Fingerprint,
+    make: Callable[[], Any],
+    avals: Sequence[Any],
+    args: Sequence[Any],
+    donated: Sequence[int] = (),
 ) -> tuple[Any, Any]:
     """Run the compiled function for `key`. If there is none, `make` gives a function and its
     notes."""
     if (entry := _compiled.get(key)) is None:
         fn, notes = make()
-        _compiled.put(
-            key, entry := (jax.jit(lambda *values: fn(*map(typed, values, avals))), notes)
-        )
+        compiled = jax.jit(lambda *values: fn(*map(typed, values, avals)), donate_argnums=donated)
+        _compiled.put(key, entry := (compiled, notes))
     return entry[0](*map(_argument, args, avals)), entry[1]
 
 
 def _argument(value: Any, aval: Any) -> Any:
-    if isinstance(value, jax.Array):
+    if isinstance(value, jax.Array | jax.Ref):
         return value
     return (
         buffer.cast(value, aval.dtype)
         if aval.dtype in buffer.WIDE_DTYPES
-        else np.asarray(value, aval.dtype)
+        else np.array(value, aval.dtype)  # The program may outlast the call, so it gets a copy.
     )

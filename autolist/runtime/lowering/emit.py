@@ -155,6 +155,7 @@ def _is_worth_masking(loop: Loop) -> bool:
     return (
         loop.derivative is not None
         and not loop.is_fixed
+        and not motion.uses_refs(loop.eqns)
         and max([*sizes, *map(avals.size, writes)], default=0) >= guarded.LARGE
         and all(avals.is_local(atom.aval) for atom in (*loop.inputs.flat(), *loop.outputs.flat()))
     )
@@ -208,6 +209,8 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
         data = blank(atom.aval, offset + (loop.length or 0))
         stacked.append(data if head is None else buffer.write_rows(data, np.int32(0), head))
     state = (*first_state(loop, operands), stacked)
+    if operands.paused is not None:
+        state = operands.paused[0], *state[1:3], list(operands.paused[1])
     trips, _, carry, stacked = state = (
         state if loop.length == 0 else while_loop(any_running, step, state)
     )

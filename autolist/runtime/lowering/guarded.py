@@ -114,7 +114,7 @@ def sometimes(
 
     def run(flag: Any, *args: Any) -> Any:
         types = [atom.aval for atom in program.outputs]
-        asked, gate = decided_for_all(flag)
+        asked, gate = (flag, None) if motion.uses_refs(program.eqns) else decided_for_all(flag)
         given = args if gate is None else [gated(gate, value) for value in args]
         results = lax.cond(
             asked,

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from jax import Array
 from jax.extend import core
 
 from autolist.runtime.lowering.program import Program
@@ -29,6 +30,8 @@ class Operands(NamedTuple):
     trips: Any = None
     #: Whether to run the first iteration, if that is only known at run time.
     go: Any = None
+    #: For a loop that was paused: the next index, and the stacked outputs so far.
+    paused: tuple[Array, Sequence[Array]] | None = None
 
 
 class Results(NamedTuple):

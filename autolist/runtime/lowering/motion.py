@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jax.extend import core
 from jax.extend.core import primitives
 
 from autolist import facts
-from autolist.runtime.core import avals
+from autolist.runtime.core import avals, effects
 from autolist.runtime.lowering.loop import Loop
 from autolist.runtime.lowering.program import every_equation, variables
 
@@ -35,6 +36,12 @@ _PLAIN = {
 
 def draws(eqn: core.JaxprEqn) -> bool:
     return any(inner.primitive.name in _DRAWS for inner in every_equation([eqn]))
+
+
+def uses_refs(eqns: Sequence[core.JaxprEqn]) -> bool:
+    """JAX cannot put these inside a `custom_jvp`, and only it can mask their writes in a batch."""
+    effectful = every_equation(eqn for eqn in eqns if eqn.effects)
+    return any(eqn.primitive.name in effects.ON_REFS for eqn in effectful)
 
 
 def is_repeatable(eqn: core.JaxprEqn) -> bool:

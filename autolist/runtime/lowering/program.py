@@ -13,6 +13,7 @@ from jax import lax
 from jax.extend import core, source_info_util
 
 from autolist.runtime.core import avals, buffer
+from autolist.runtime.core.refusal import Refusal
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -103,7 +104,9 @@ def spliced(fn: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any
 def opaque(values: Sequence[Any]) -> list[Any]:
     """The values, with lifted literals kept from turning back into constants of nested jaxprs."""
     return [
-        value if isinstance(value, jax.Array) or np.ndim(value) else lax.optimization_barrier(value)
+        value
+        if isinstance(value, jax.Array | jax.Ref) or np.ndim(value)
+        else lax.optimization_barrier(value)
         for value in values
     ]
 
@@ -114,6 +117,15 @@ def every_equation(eqns: Iterable[Any]) -> Iterator[Any]:
         yield eqn
         for inner in core.jaxprs_in_params(eqn.params):
             yield from every_equation(inner.eqns)
+
+
+def require_unfolded() -> None:
+    """JAX may be told to run at once what has no traced operand, and then nothing is staged."""
+    if jax.config.eager_constant_folding:  # type: ignore[attr-defined]
+        raise Refusal(
+            "nothing is staged under `jax.ensure_compile_time_eval`",
+            "Move this out of the `with` block",
+        )
 
 
 class Tracing:
@@ -145,6 +157,7 @@ class Tracing:
 
     def like(self, value: Any) -> Any:
         """A new input of the same type as `value`."""
+        require_unfolded()
         with core.set_current_trace(self._trace):
             self._placeholders.append(lax.optimization_barrier(value))
         return self._placeholders[-1]

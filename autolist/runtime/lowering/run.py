@@ -18,6 +18,7 @@ from autolist.runtime.lowering import (
     emit,
     gradients,
     invariants,
+    motion,
     ordering,
     pacing,
     recurrences,
@@ -99,7 +100,7 @@ def _run(
         if runner is not emit.unrolled and (loop.checkpoint or threading.is_needed(loop)):
             as_scan = None
     has_floats = any(avals.is_inexact(jax.typeof(value)) for value in jax.tree.leaves(operands))
-    if loop.derivative is None or plain is as_scan or not has_floats:
+    if loop.derivative is None or plain is as_scan or not has_floats or motion.uses_refs(loop.eqns):
         return plain(operands)
     return gradients.with_derivative(loop, operands, plain, as_scan)
 
@@ -114,7 +115,9 @@ def _optimised(loop: Loop, target: Target, notes: set[str]) -> Runner:
         inner = functools.partial(unrolling.partly, target.unroll, notes)
     has_keys = any(recurrences.is_key_chain(loop, i, target) for i in range(len(loop.inputs.carry)))
     if target.launches_kernels or has_keys or vectorise.is_stateless(loop, target):
-        work = [eqn for eqn in loop.eqns if vectorise.gains(loop, eqn, target) or not loop.inputs.carry]
+        work = [
+            eqn for eqn in loop.eqns if vectorise.gains(loop, eqn, target) or not loop.inputs.carry
+        ]
     else:
         work = vectorise.early_work(loop, target, loop.inputs.carry)
         if not (work := work + vectorise.late_work(loop, target)):

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import export
 
 from autolist.runtime.core import buffer, faults
 from autolist.runtime.numeric import arithmetic, numbers
@@ -49,15 +50,21 @@ def as_index(value: Any) -> Any:
         if value.kind is not float and value.kind.dtype.kind in "iu" and not value.kind.shape:
             return arithmetic.apply(int, value)
     elif not isinstance(value, jax.core.Tracer):
-        return operator.index(value)
+        return as_size(value) if export.is_symbolic_dim(value) else operator.index(value)
     elif value.ndim == 0 and jnp.issubdtype(value.dtype, jnp.integer):
         return numbers.from_array(value, int)
     raise TypeError("only integers and scalar integer arrays can be used as an index")
 
 
+def as_size(size: int | Number) -> int | Number:
+    """A dimension as an int, which is traced if `jax.export` has left it symbolic."""
+    is_open = type(size) not in (int, Number) and export.is_symbolic_dim(size)
+    return numbers.from_array(jnp.asarray(size), int, Span(lo=0)) if is_open else size
+
+
 def checked_index(index: Any, size: Any, message: str) -> Any:
     """`index` counted from the start, once it is sure to be in range."""
-    index = as_index(index)
+    index, size = as_index(index), as_size(size)
     if type(index) is Number and span_of(size).hi == 0:
         raise IndexError(message)
     position = where(index < 0, index + size, index)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autolist.runtime.core import context
+from autolist.runtime.core import context, interrupts
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import numbers
@@ -230,6 +230,7 @@ def _run(fn: Callable[[], Any]) -> Any:
     try:
         return fn()
     except Exception as error:
+        interrupts.let_through(error)
         raise Refusal(
             f"arithmetic on Python numbers raises {type(error).__name__} in some iteration: "
             f"{error}",

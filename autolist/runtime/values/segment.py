@@ -9,8 +9,8 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 #: A chunk of unknown length up to this size is written row by row, and a longer one scattered.
 _FEW_ROWS = 4
+_BLOCK = 64
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -98,8 +99,22 @@ class Segment(Symbolic):
         )
 
     def elements(self) -> list[Any]:
-        columns = [list(array) for array in self.window(self.length)]
-        return [self.form.load([column[i] for column in columns]) for i in range(self.length)]
+        return list(self.one_by_one())
+
+    def one_by_one(self) -> Iterator[object]:
+        """The elements, made a few at a time: an array takes a kilobyte, however small it is."""
+        if not self.is_known or any(isinstance(array, jax.core.Tracer) for array in self.data):
+            columns = [list(array) for array in self.window(self.length)]
+            yield from (self.form.load([rows[i] for rows in columns]) for i in range(self.length))
+            return
+        # Blocks of one size, so that XLA compiles nothing for another length.
+        size, first, columns = min(self.rows, _BLOCK), self.rows, []
+        for row in map(self.position, range(self.length)):
+            if not first <= row < first + size:
+                first = min(row, self.rows - size)
+                with jax.core.eval_context():
+                    columns = [list(_block(array, first, size)) for array in self.data]
+            yield self.form.load([rows[row - first] for rows in columns])
 
     def window(self, rows: int) -> tuple[Any, ...]:
         """The data from the first element on, as arrays of `rows` rows."""
@@ -241,6 +256,13 @@ def is_on_host(array: Any) -> bool:
     if isinstance(array, jax.core.Tracer) or jnp.issubdtype(array.dtype, jax.dtypes.extended):
         return False
     return not (array.committed or array.weak_type) and array.device.platform == "cpu"
+
+
+def _block(array: jax.Array, start: int, rows: int) -> jax.Array:
+    if rows == len(array) or is_on_host(array):
+        return cast(jax.Array, _cut(array, start, rows))
+    with buffer.precision(array.dtype):
+        return lax.dynamic_slice_in_dim(array, np.int32(start), rows, allow_negative_indices=False)
 
 
 def _cut(array: Any, start: int, rows: int) -> Any:

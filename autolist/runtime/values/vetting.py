@@ -10,14 +10,23 @@ import builtins
 import enum
 import functools
 import inspect
+import sys
 from collections import deque
-from collections.abc import Callable, Collection
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import Callable, Collection, Iterable
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
-from autolist.runtime.core import journal, nodes, ownership, reach, trust
+from autolist.runtime.core import effects, journal, nodes, ownership, purity, reach, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.values import choice
@@ -27,14 +36,11 @@ _MUTATORS = frozenset(
     discard sort reverse""".split()
 )
 _IMPURE_BUILTINS = frozenset("print next open input setattr delattr exec eval breakpoint".split())
-_IMPURE_IN_NUMPY = frozenset("random copyto put save load".split())
 _DESCRIPTIVE = frozenset(["dataclasses", "typing", "inspect"])
 _HELPERS = frozenset(["collections", "_functools"])
-_HARMLESS_PACKAGES = (
-    trust.FUNCTIONAL
-    | trust.PURE_MODULES
-    | {"functools", "itertools", "flax", *_DESCRIPTIVE, *_HELPERS}
-)
+#: Those whose names are judged one by one.
+_KNOWN_PACKAGES = {*trust.FUNCTIONAL, *purity.ON_HOST, "_operator"}
+_HARMLESS_PACKAGES = {"functools", "itertools", "flax", *_DESCRIPTIVE, *_HELPERS}
 _VALUES = (bytes, complex, np.generic, np.dtype, range, frozenset, slice, enum.Enum, Symbolic)
 #: Methods that Python calls without their name appearing in the code.
 _IMPLICIT = ("__call__", "__getitem__", "__iter__", "__next__", "__post_init__", "setup")
@@ -61,8 +67,17 @@ def _is_harmless_library(value: Any) -> bool:
     # Flax's modules keep state, but only within a call of `apply` or `init`.
     if module.startswith(("flax.linen", "flax.core")) or module in _DESCRIPTIVE:
         return True
-    is_pure = callable(value) and (module in _HELPERS or trust.is_pure_on_host(value))
-    return is_pure or trust.is_functional(value)
+    is_pure = callable(value) and (module in _HELPERS or purity.is_pure_on_host(value))
+    return is_pure or purity.is_functional(value)
+
+
+def _is_harmless_member(value: object) -> bool:
+    """For what a module holds. A class may only be there for `isinstance`."""
+    if not isinstance(value, ModuleType):
+        return not callable(value) or value is np.ndarray or _is_harmless_library(value)
+    if trust.package_of(value) in {*trust.FUNCTIONAL, *_HARMLESS_PACKAGES}:
+        return not value.__name__.startswith("flax.nnx")
+    return value.__name__ in purity.ON_HOST or value is builtins
 
 
 def _wrapped(value: Any) -> list[Any]:
@@ -86,12 +101,22 @@ def user_code_in(root: Any) -> list[Any]:
         if id(value) in seen or ownership.is_atomic(value) or _is_checked_elsewhere(value):
             continue
         seen[id(value)] = value
+        inner = getattr(value, "__wrapped__", None) if type(value) is FunctionType else None
         if _is_users_callable(value):
             found.append(value)
+        elif is_foreign(inner) and not trust.takes_arrays(inner):  # `jax.vmap(np.random.rand)`
+            found.append(inner)
         else:
             parts = _wrapped(value)
             pending += [x for x in parts if callable(x) or isinstance(x, tuple | list | dict)]
     return found
+
+
+def is_foreign(value: object) -> bool:
+    """Whether it is a library's function that may have effects."""
+    is_routine = isinstance(value, FunctionType | MethodType | BuiltinFunctionType)
+    is_known = _is_checked_elsewhere(value) or _is_users_callable(value)
+    return is_routine and not is_known and not _is_harmless_library(value)
 
 
 def _is_users_callable(value: Any) -> bool:
@@ -156,6 +181,7 @@ class Survey:
         if kind is MethodType and _is_users(value.__func__) or isinstance(value, functools.partial):
             return _wrapped(value)
         if callable(value) and trust.is_library_class(kind) and _is_harmless_library(value):
+            self._containers += filter(None, [purity.may_keep_state(value)])
             return user_code_in(value)
         found = nodes.split(value)
         if found is not None:
@@ -187,24 +213,33 @@ class Survey:
         self._names.update(reach.names_in(code), reach.strings_in(code))
         closure = {name: journal.Variable(cell).read() for name, cell in journal.cells(fn).items()}
         for name, attribute in reach.attributes_read(code):
-            if closure.get(name, fn.__globals__.get(name)) is np and attribute in _IMPURE_IN_NUMPY:
-                self.suspect = f"it uses `numpy.{attribute}`"
+            self._read_from(closure.get(name, fn.__globals__.get(name)), attribute, code)
         for module in reach.names_used_by(code, "IMPORT_NAME"):
-            if module.partition(".")[0] not in _HARMLESS_PACKAGES - {"numpy"}:
+            if module.partition(".")[0] not in {*_HARMLESS_PACKAGES, *trust.FUNCTIONAL, "math"}:
                 self.suspect = f"it imports `{module}`"
         builtin = _IMPURE_BUILTINS.intersection(reach.global_names(code)) - fn.__globals__.keys()
         outer = set(code.co_freevars).intersection(reach.names_used_by(code, "STORE_DEREF"))
         if names := [*builtin, *outer, *reach.names_used_by(code, "STORE_GLOBAL")]:
             self.suspect = f"`{fn.__qualname__}` uses `{names[0]}`"
 
+    def _read_from(self, module: object, name: str, code: CodeType) -> None:
+        """Judge `module.name`, and what the code goes on to read from it, as `np.linalg.norm`."""
+        if not isinstance(module, ModuleType) or trust.package_of(module) not in _KNOWN_PACKAGES:
+            return
+        value = vars(module).get(name)
+        inner = [second for first, second in reach.attributes_read(code) if first == name]
+        if isinstance(value, ModuleType) and inner:
+            for attribute in inner:
+                self._read_from(value, attribute, code)
+        elif value is None and name not in vars(module) or not _is_harmless_member(value):
+            self.suspect = f"it uses `{module.__name__}.{name}`"
+
     def _judge_names(self) -> None:
         """Modules and NumPy's arrays are harmless or not by what is done with them."""
         stores = any(reach.has_instruction(code, *_ITEM_STORES) for code in self._code)
         for value in self._seen.values():
             if isinstance(value, ModuleType):
-                package = trust.package_of(value)
-                is_impure = value.__name__.startswith(("numpy.random", "flax.nnx"))
-                if is_impure or package not in _HARMLESS_PACKAGES and value is not builtins:
+                if not _is_harmless_member(value):
                     self.suspect = f"it uses `{value.__name__}`"
             elif isinstance(value, np.ndarray) and value.flags.writeable:
                 if value.nbytes <= _LARGEST_COMPARED:
@@ -219,6 +254,12 @@ class Survey:
             reach.has_instruction(code, *stores) for code in self._code
         )
 
+    @property
+    def may_have_effects(self) -> bool:
+        """Also those that JAX stages, which are harmless unless a call is traced twice."""
+        is_staged = not self._names.isdisjoint(effects.STAGED)
+        return self.suspect is not None or self.may_change_things or is_staged
+
     def require_uninspected(self) -> None:
         asking = [code for code in self._code if reach.inspects(code)]
         if asking and any(map(choice.is_of_several_sorts, self._seen.values())):
@@ -230,33 +271,67 @@ class Survey:
             raise may_have_effects(f"{what} ({self.suspect})")
         self.require_uninspected()
         owners = (*self._containers, *self._objects)
-        before = [(slot, slot.read()) for owner in owners for slot in self._slots(owner)]
-        try:
-            result = call()
-        finally:
-            changed = [(slot, old) for slot, old in before if not slot.unchanged(old, slot.read())]
-            for slot, old in changed:
-                slot.write(old)
-        if changed:
-            raise may_have_effects(f"{what} (it changes {changed[0][0].label})")
-        return result
+        return _changing_none([slot for x in owners for slot in self._slots(x)], what, call)
 
     def _slots(self, owner: Any) -> list[journal.Slot]:
-        if isinstance(owner, list | deque | dict):
-            return [journal.slot_of(owner)]
-        if isinstance(owner, np.ndarray):
-            return [_Numbers(owner)]
         if isinstance(owner, type):
             return [journal.Attribute(owner, name) for name in vars(owner) if name in self._names]
-        return [journal.Mapping(vars(owner))] if hasattr(owner, "__dict__") else []
+        return _slots_of(owner)
 
 
-def may_have_effects(what: str) -> Refusal:
+def _slots_of(owner: object) -> list[journal.Slot]:
+    if isinstance(owner, list | deque | dict | set):
+        return [journal.slot_of(owner)]
+    if isinstance(owner, np.ndarray):
+        return [_Numbers(owner)] if owner.nbytes <= _LARGEST_COMPARED else []
+    if purity.may_keep_state(owner) is not None:  # It may add attributes, to cache in.
+        return [journal.Entry(owner, name) for name in vars(owner)]
+    return [journal.Mapping(vars(owner))] if hasattr(owner, "__dict__") else []
+
+
+def leaving_alone(values: Iterable[object], what: str, call: Callable[[], T]) -> T:
+    """`call()`, or a refusal if it changes one of `values`."""
+    owners = (x for x in values if not isinstance(x, jax.Array | Symbolic | type | ModuleType))
+    return _changing_none([slot for owner in owners for slot in _slots_of(owner)], what, call)
+
+
+def _changing_none(slots: list[journal.Slot], what: str, call: Callable[[], T]) -> T:
+    before = [(slot, slot.read()) for slot in slots]
+    try:
+        result = call()
+    finally:
+        changed = [(slot, old) for slot, old in before if not slot.unchanged(old, slot.read())]
+        for slot, old in changed:
+            slot.write(old)
+    if changed:
+        raise may_have_effects(f"{what} (it changes {changed[0][0].label})")
+    return result
+
+
+def may_have_effects(what: str, callee: object = None) -> Refusal:
+    remedy = "Move it out of the loop or branch"
+    if _may_be_pure(callee):
+        remedy += (
+            ". If it only computes a result from its arguments, and changes, prints and draws "
+            "nothing, wrap it in `autolist.pure`"
+        )
     return Refusal(
         f"{what} may have effects, which must happen exactly as often as in Python",
-        "Move it out of the loop or branch, or wrap the function in `autolist.pure` if it has none",
+        remedy,
         effect=True,
     )
+
+
+def _may_be_pure(fn: object) -> bool:
+    """Whether to suggest `pure`, which for `heappush` or `time` would give a wrong answer."""
+    if _is_users(fn):
+        survey = Survey(fn)
+        return survey.suspect is None and not survey.may_change_things
+    # A method is there to use its object's state. And what we know of, we have judged.
+    owner = getattr(fn, "__self__", None)
+    is_function = inspect.isroutine(fn) and (owner is None or isinstance(owner, ModuleType))
+    known = {*sys.stdlib_module_names, *_KNOWN_PACKAGES, "flax", "tqdm", "autolist"}
+    return is_function and trust.package_of(fn) not in known
 
 
 def require_repeatable(iterable: Any) -> None:
