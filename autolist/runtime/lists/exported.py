@@ -114,13 +114,13 @@ def _loaded_container(fields: list[Any]) -> nodes.Layout:
         return nodes.Layout("dict", dict, tuple(map(tuple, detail)))
     if name != "registered":
         return nodes.Layout("sequence", _KINDS[name], detail)
-    tree = jax.export.deserialize(bytearray(base64.b64decode(detail))).out_tree
+    tree: Any = jax.export.deserialize(bytearray(base64.b64decode(detail))).out_tree
     found = nodes.split(tree.unflatten([0] * tree.num_leaves))
     assert found is not None
     return found[0]
 
 
-def _dtype_named(name: str) -> jax.typing.DTypeLike:
+def _dtype_named(name: str) -> object:
     key = jax.random.key_dtype()
     return key if name == str(key) else np.dtype(name)
 

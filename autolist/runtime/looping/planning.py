@@ -141,6 +141,8 @@ class Planner:
                 self.states = {}  # Their lists were planned for a capacity.
             if not self.changed:
                 self._count_rows()
+            if not self.changed:
+                self.changed = [x.slot.label for x in self.states.values() if x.growth.confirm()]
             if not self.changed and context.session().array_writes > writes:
                 self._find_sharing()
             if not self.changed:

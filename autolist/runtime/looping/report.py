@@ -64,4 +64,6 @@ def warn(session: context.Session) -> None:
             session.warned.add(where)
             what = "runs in Python" if decision.outcome == "Python" else "is unrolled"
             message = f"this loop {what}. {decision.reason}"
-            warnings.warn_explicit(message, StagingWarning, *where, registry=_shown)
+            warnings.warn_explicit(
+                message, StagingWarning, where.filename, where.line, registry=_shown
+            )

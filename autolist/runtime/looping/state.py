@@ -20,11 +20,12 @@ from autolist.runtime.core.journal import Items, Mapping, Slot
 from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.looping.carry import Carried, Iteration, Plan
+from autolist.runtime.looping.growth import Growth
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY
 from autolist.runtime.values import sharing, unify
 from autolist.runtime.values.choice import Choice
-from autolist.runtime.values.composites import Constant, Either, Node, Run
+from autolist.runtime.values.composites import Constant, Node, Run
 from autolist.runtime.values.forms import Form, Policy
 from autolist.runtime.values.segment import RUNS
 
@@ -91,8 +92,7 @@ class State:
         self.overwritten = False
         #: Set when a list turns out to need a `Buffer` instead.
         self.gives_way = False
-        #: For each list in it, by its path: how often it was seen to grow, and its rows.
-        self.growths: dict[tuple[int, ...], tuple[int, int]] = {}
+        self.growth = Growth()
         self.ends_promoted = True
 
     def bind(self, slot: Slot, setting: Setting) -> None:
@@ -103,7 +103,7 @@ class State:
         """The plan alone, holding on to nothing of the user's."""
         twin = copy.copy(self)
         twin.slot = twin.initial = None  # type: ignore[assignment]
-        twin.growths = dict(self.growths)
+        twin.growth = Growth()  # What an outer loop's next trace adds is not this loop's doing.
         twin.plans, twin.carried, twin.emitted = [copy.copy(plan) for plan in self.plans], [], ()
         return twin
 
@@ -250,45 +250,16 @@ class State:
                     ),
                 ),
             )
-        return self._learn(form if known is None else self._joined(known, form), new)
+        if known is not None:
+            joined, setting = self._joined(known, form), self.setting
+            form = self.growth.with_room(known, joined, setting.bound, setting.capacity)
+        return self._learn(form, new)
 
     def _joined(self, known: Form, form: Form) -> Form:
         joined = unify.join(known, form)
         is_one_list = isinstance(joined, Run) and not isinstance(self.slot, Items)
         if not is_one_list and joined.variety > form.variety and self.setting.may_peel:
             raise Peel
-        return self._with_rows(known, joined, ())
-
-    def _with_rows(self, known: Form | None, joined: Form, path: tuple[int, ...]) -> Form:
-        """A list that is rebuilt longer each time, as by `xs = xs + [x]`, gets room for every
-        iteration."""
-        if isinstance(joined, Either):
-            options = (self._with_rows(known, option, path) for option in joined.options)
-            return Either(tuple(options))
-        earlier = known.options if isinstance(known, Either) else [known]
-        if isinstance(joined, Node):
-            same = [
-                form for form in earlier if isinstance(form, Node) and form.layout == joined.layout
-            ]
-            before = next(
-                (form.children for form in same if len(form.children) == len(joined.children)), None
-            )
-            if before is None:
-                return joined
-            pairs = enumerate(zip(before, joined.children, strict=True))
-            children = tuple(self._with_rows(*pair, (*path, i)) for i, pair in pairs)
-            return dataclasses.replace(joined, children=children)
-        if not isinstance(joined, Run):
-            return joined
-        rows = joined.content.rows
-        growth = rows - next((form.content.rows for form in earlier if isinstance(form, Run)), rows)
-        times, room = self.growths.get(path, (0, 0))
-        if (times := times + (growth > 0)) >= 2:
-            bound = self.setting.bound
-            room = self.setting.capacity() if bound is None else room or rows + growth * bound
-            content = dataclasses.replace(joined.content, rows=room + 1, fixed=None, capped=True)
-            joined = dataclasses.replace(joined, content=content)
-        self.growths[path] = times, room
         return joined
 
     def _learn(self, form: Form, new: Any) -> bool:
@@ -323,7 +294,7 @@ class State:
     def finish(self, produced: Produced) -> Any:
         """The slot's value after the loop."""
         assert self.form is not None
-        value = self.form.build(iter(produced.leaves))
+        value = self.growth.afterwards(self.form).build(iter(produced.leaves))
         if (
             isinstance(value, jax.core.Tracer)
             and not self.ends_promoted

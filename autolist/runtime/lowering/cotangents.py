@@ -106,13 +106,14 @@ def _guarded_body(param: object) -> object:
 
 def _with_our_rule(eqn: core.JaxprEqn) -> core.JaxprEqn:
     """One equation that computes the same, and has our derivative."""
-    name, types = eqn.primitive.name, tuple(atom.aval for atom in eqn.invars)
+    name, types = eqn.primitive.name, tuple(map(avals.described, eqn.invars))
     key = eqn.primitive, types, tuple(eqn.params.items()), eqn.ctx
     if (known := _calls.get(key)) is not None:
         return known
     rule: Rule = _as_a_whole
-    if all(jnp.issubdtype(atom.aval.dtype, jnp.floating) for atom in (eqn.invars[0], *eqn.outvars)):
-        if name == "mul" and types[0].dtype == types[1].dtype == eqn.outvars[0].aval.dtype:
+    result = avals.described(eqn.outvars[0])
+    if all(jnp.issubdtype(aval.dtype, jnp.floating) for aval in (types[0], result)):
+        if name == "mul" and types[0].dtype == types[1].dtype == result.dtype:
             rule = _of_a_product
         elif name in ("dot_general", "conv_general_dilated"):
             rule = _of_a_contraction
@@ -120,13 +121,13 @@ def _with_our_rule(eqn: core.JaxprEqn) -> core.JaxprEqn:
             rule = _by_element
     operation = _differentiated_by(rule, lambda *args: list(bind(eqn, args)))
     with _precision(types):
-        (call,) = jax.make_jaxpr(operation)(*map(avals.described, eqn.invars)).eqns
+        (call,) = jax.make_jaxpr(operation)(*types).eqns
     _calls.put(key, call)
     return call
 
 
-def _precision(values: Sequence[Array]) -> contextlib.AbstractContextManager[object]:
-    wide = [value.dtype for value in values if value.dtype in buffer.WIDE_DTYPES]
+def _precision(types: Sequence[jax.core.ShapedArray]) -> contextlib.AbstractContextManager[object]:
+    wide = [aval.dtype for aval in types if aval.dtype in buffer.WIDE_DTYPES]
     return buffer.precision(wide[0] if wide else None)
 
 
@@ -185,8 +186,10 @@ def _of_a_contraction(
     for i, tangent in _moving(tangents):
         other = args[1 - i]
         if avals.estimated_size(tangent.shape) < avals.estimated_size(jnp.shape(other)):
-            only = [tangent, SymbolicZero(jax.typeof(other))][:: -1 if i else 1]
-            parts += _as_a_whole(operation, args, results, only)
+            zero = SymbolicZero(jax.typeof(other))
+            parts += _as_a_whole(
+                operation, args, results, (zero, tangent) if i else (tangent, zero)
+            )
             continue
         is_finite = jnp.isfinite(other)
         tamed = jnp.where(is_finite, other, 0)

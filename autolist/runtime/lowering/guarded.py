@@ -62,6 +62,7 @@ def always(flag: Any, program: Program, args: Sequence[Any]) -> list[Any]:
     values = dict(zip(program.inputs, args, strict=True))
     #: The values that are finite and have no derivative if the flag is clear.
     tame: dict[core.Var, jax.Array] = {}
+    results: Sequence[jax.Array]
     for eqn in program.eqns:
         name, operands = eqn.primitive.name, read(values, eqn.invars)
         inner = eqn.params.get("jaxpr") if name == "jit" else None
@@ -124,7 +125,9 @@ def sometimes(
                 for k, aval in enumerate(types)
             ],
         )
-        for k, place in places.items() if gate is not None else ():
+        if gate is None:
+            return results
+        for k, place in places.items():
             with buffer.precision(types[k].dtype):
                 results[k] = lax.select(gate, results[k], args[place])
         return results

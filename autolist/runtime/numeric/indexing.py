@@ -56,7 +56,7 @@ def as_index(value: Any) -> Any:
     raise TypeError("only integers and scalar integer arrays can be used as an index")
 
 
-def as_size(size: int | Number) -> int | Number:
+def as_size(size: Any) -> Any:
     """A dimension as an int, which is traced if `jax.export` has left it symbolic."""
     is_open = type(size) not in (int, Number) and export.is_symbolic_dim(size)
     return numbers.from_array(jnp.asarray(size), int, Span(lo=0)) if is_open else size
