@@ -62,7 +62,7 @@ class Comprehensions(Pass):
         for name in sorted(names & self.in_use):
             self._rename(inside, name, self.context.fresh(name))
         self.in_use |= names
-        return self._native(node)
+        return self.expression("al.unrolled(X)", node, X=self._native(node))
 
     visit_DictComp = visit_SetComp
 

@@ -27,7 +27,7 @@ from autolist.runtime.dispatch.access import attr, bound, item, whole
 from autolist.runtime.dispatch.calls import call
 from autolist.runtime.dispatch.comparisons import compare
 from autolist.runtime.dispatch.comprehensions import Each as each
-from autolist.runtime.dispatch.comprehensions import iterate, list_, splice, star, unpack
+from autolist.runtime.dispatch.comprehensions import iterate, list_, splice, star, unpack, unrolled
 from autolist.runtime.dispatch.handlers import catching, subject
 from autolist.runtime.dispatch.handlers import context_ as context
 from autolist.runtime.dispatch.overloads import unzip
@@ -41,7 +41,7 @@ __all__ = [
     "catching", "compare", "context", "decide", "dynamic_list_append", "each", "either", "field",
     "for_", "if_", "if_exp", "index", "inplace", "item", "iterate", "join", "jump_if", "list_",
     "not_", "on", "or_", "percent", "result", "return_", "splice", "star", "subject", "unless",
-    "unpack", "unzip", "while_", "whole",
+    "unpack", "unrolled", "unzip", "while_", "whole",
 ]  # fmt: skip
 
 index = np.s_

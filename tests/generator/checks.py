@@ -148,21 +148,30 @@ class Trial:
                 raise Verdict("unrolled", f"{small} equations grow to {large}")
 
     def grad(self, **options):
-        def gradient(fn):
-            def loss(xs, ks):
-                return weighted_sum(fn(xs, ks))
+        """Against Python's gradient, and against that of the loops as written."""
 
-            return jax.grad(loss)
+        def gradient(fn):
+            return jax.grad(lambda xs, ks: weighted_sum(fn(xs, ks)))
+
+        def compiled(**more):
+            return outcome(jax.jit(gradient(self.traceable(**options, **more))), args)[:2]
 
         if self.python(self.seeds[0])[0][1] is not None:
             return
         args = data(self.seeds[0])
-        want = outcome(gradient(lambda xs, ks: self.fn(xs, ks, [1.0])), args)[0]
-        # Unconverted, a tracer cannot be formatted. And products can make a gradient so large that
-        # its terms cancel inexactly.
-        if want is not None and np.abs(want).max() < 1e5:
-            got, error, _ = outcome(jax.jit(gradient(self.traceable(**options))), args)
-            judge((want, None, ""), (got, error, ""), traced=True)
+        # Unconverted, a tracer cannot be formatted or assigned into, and there is no gradient.
+        python = outcome(gradient(lambda xs, ks: self.fn(xs, ks, [1.0])), args)[0]
+        as_written, error = compiled(optimize=False)
+        raise_if_refused(error)
+        if error is not None:
+            raise Verdict("crash", describe(error))
+        # Products can make a gradient so large that its terms cancel inexactly.
+        if not np.abs(as_written if python is None else python).max() < 1e5:
+            return
+        got = *compiled(), ""
+        for want in as_written, python:
+            if want is not None:
+                judge((want, None, ""), got, traced=True)
 
     def vmap(self):
         wants = [self.python(seed)[0] for seed in self.seeds]

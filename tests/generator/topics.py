@@ -283,7 +283,35 @@ SCOPES = Topic(
     compound=["def block():\n    global G\n    nonlocal t, v, w\n    $v = x + $N\nblock()\n$B"],
 )
 
+#: Work that is the same in every iteration, or whose result goes unused, under a gradient.
+GRADIENTS = Topic(
+    helpers={
+        "clipped": """
+import jax
+@jax.custom_vjp
+def clipped(x):
+    return x
+clipped.defvjp(lambda x: (x, None), lambda _, g: (jnp.clip(g, -1, 1),))""",
+    },
+    start="w, v, t, out = xs[:3] / 4, xs[3:6], xs[1], []",
+    result="(t, v, out)",
+    holes={
+        "W": ["w", "w * w", "clipped(w)", "clipped(2 * w)", "w.astype(jnp.float16)", "w[::-1]"],
+        "V": ["v", "$W", "$W * x", "($V + $V)", "jnp.abs($V)", "jnp.outer($W, w) @ $W"],
+        "T": ["x", "$V.sum()", "$V.sum()", "$W @ v", "$V.max()", "clipped(x * 2)"],
+    },
+    simple=[
+        *["t += $T", "t = (t + $T) % 8", "t = $T % 4 - t", "out.append($T * 1.0 + x)"] * 2,
+        *["v = ($V + x) % 4", "out.append(x * t)", "t = max(t, $T + x)"],
+        "ratio = $T / x\nif x in (1, 2, 4):\n    t += ratio",
+        "wave = (w / x * v).sum() * v\nif abs(x) == 2:\n    v = wave % 4",
+        "root = jnp.sqrt(x * $W.astype(float)).sum() * t\nif x > 9:\n    t = root",
+    ],
+    compound=[],
+)
+
 TOPICS = {
+    "gradients": GRADIENTS,
     "exits": EXITS,
     "objects": OBJECTS,
     "arrays": ARRAYS,

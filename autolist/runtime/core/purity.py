@@ -1,6 +1,6 @@
 """The library calls that are known to have no effects in Python.
 
-A staged loop calls them once, while it is traced. `tests/faults/test_libraries.py` walks the
+A staged loop calls them once, while it is traced. `tests/faults/test_trusted_names.py` walks the
 public names of these libraries, and checks what is said of each here.
 """
 
@@ -9,12 +9,14 @@ from __future__ import annotations
 import dataclasses
 import operator
 import sys
+from collections.abc import Mapping, Sequence
 from types import BuiltinFunctionType, MethodType, ModuleType
+from typing import Any
 
 import jax
 import numpy as np
 
-from autolist.runtime.core import trust
+from autolist.runtime.core import reach, trust
 
 _POLYNOMIALS = "Polynomial Chebyshev Legendre Laguerre Hermite HermiteE"
 _REAL_AND_COMPLEX = """acos acosh asin asinh atan atanh cos cosh exp isclose isfinite isinf isnan
@@ -88,6 +90,11 @@ METHODS = frozenset(
     cdf inv_cdf overlap pdf quantiles zscore deriv integ roots""".split()
 )
 
+_MAY_WORK_IN_PLACE = (
+    np.nan_to_num, np.median, np.percentile, np.quantile, np.nanmedian, np.nanpercentile,
+    np.nanquantile,
+)  # fmt: skip
+
 #: JAX and the libraries built on it are written to be traced. These parts of them are not: they
 #: print, use files, or read or change the state of the process.
 _HOST_MODULES = frozenset(
@@ -98,7 +105,7 @@ _HOST_MODULES = frozenset(
 _HOST_NAMES = frozenset(
     """load save set_printoptions get_printoptions printoptions clear_cache clear_caches
     clear_backends live_arrays effects_barrier delete_buffer tree_pprint inspect_array_sharding
-    visualize_array_sharding visualize_sharding inspect_dce store_dce set_mesh clear_trace_counter
+    visualize_array_sharding visualize_sharding print_saved_residuals inspect_dce store_dce set_mesh clear_trace_counter
     enable_asserts disable_asserts set_n_cpu_devices""".split()
 )
 
@@ -110,7 +117,11 @@ def is_functional(fn: object) -> bool:
     if isinstance(owner, jax.Array):
         return name != "delete"
     if trust.takes_arrays(fn):
-        acts_on_host = name in _HOST_NAMES or name.startswith("register_") or owner is jax.config
+        acts_on_host = (
+            name in _HOST_NAMES
+            or name.startswith(("register_", "unregister_"))
+            or owner is jax.config
+        )
         return not acts_on_host and _HOST_MODULES.isdisjoint(module.split("."))
     # These are Flax's functional interface, which makes all its state anew.
     if module.startswith("flax.") and name in ("apply", "init", "apply_gradients"):
@@ -141,6 +152,23 @@ def _is_listed(fn: object) -> bool:
         name in names and getattr(sys.modules.get(module), name, None) is fn
         for module, names in ON_HOST.items()
     )
+
+
+def writes_to_an_argument(fn: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+    """For a function that is pure on the host unless it is told otherwise, as by `out=`."""
+    if "out" in kwargs or isinstance(fn, np.ufunc):
+        return "out" in kwargs or len(args) > fn.nin
+    if any(fn is known for known in _MAY_WORK_IN_PLACE):
+        given = dict(zip(reach.signature_of(fn).parameters, args), **kwargs)
+        if given.get("overwrite_input", False) is not False or given.get("copy", True) is not True:
+            return True
+    if not any(isinstance(arg, np.ndarray) for arg in args[1:]):
+        return bool(args) and trust.name_of(fn) in ("conj", "conjugate")  # They take only `out`.
+    try:
+        return reach.signature_of(fn).bind_partial(*args).arguments.get("out") is not None
+    except (TypeError, ValueError):
+        is_method = isinstance(getattr(fn, "__self__", None), np.ndarray)
+        return fn is not np.where and len(args) + is_method > 2
 
 
 def is_pure(fn: object) -> bool:

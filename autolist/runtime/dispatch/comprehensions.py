@@ -5,8 +5,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from types import GeneratorType
+from typing import Any, TypeVar
 
 import jax
 
@@ -14,6 +15,7 @@ from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.core import context, faults, journal
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import Aware, Symbolic
+from autolist.runtime.dispatch import escape
 from autolist.runtime.lists import rope, stacking
 from autolist.runtime.looping import loops, screening, sources
 from autolist.runtime.looping.request import Spec
@@ -21,6 +23,8 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, sharing
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
+
+S = TypeVar("S", bound=Collection[object])
 
 
 def iterate(value: Any) -> Any:
@@ -256,7 +260,8 @@ def list_(iterable: Any) -> list[Any]:
         and (bool(inner.lists()) and inner.is_traced or type(inner.count) is Number)
     )
     if not is_staged:
-        return list(iterate(iterable))
+        items = list(iterate(iterable))
+        return unrolled(items) if type(iterable) is GeneratorType else items
     result: list[Any] = []
 
     def append(value: Any) -> None:
@@ -265,6 +270,20 @@ def list_(iterable: Any) -> list[Any]:
 
     for_each(iterable, append)
     return result
+
+
+def unrolled(built: S) -> S:
+    """Call with what a comprehension or a generator has built, in a loop of Python's own."""
+    if here.session is not None and len(built) > loops.SHORT:
+        if any(isinstance(part, jax.Array) for part in escape.everything_in(_last_of(built))):
+            loops.report_unrolled("it is a generator, or a comprehension that builds no list")
+    return built
+
+
+def _last_of(built: Collection[object]) -> object:
+    if isinstance(built, dict):
+        return next(reversed(built.values()))
+    return built[-1] if isinstance(built, list) else None  # An array cannot be in a set.
 
 
 def star(value: Any) -> Any:

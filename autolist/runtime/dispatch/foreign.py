@@ -20,7 +20,6 @@ from autolist.runtime.core import (
     interrupts,
     provenance,
     purity,
-    reach,
     streams,
     trust,
 )
@@ -36,10 +35,6 @@ Function = Callable[..., Any]
 _VIEWS = frozenset(
     "reshape ravel transpose squeeze swapaxes moveaxis expand_dims view flip diagonal".split()
 )
-_MAY_WORK_IN_PLACE = (
-    np.nan_to_num, np.median, np.percentile, np.quantile, np.nanmedian, np.nanpercentile,
-    np.nanquantile,
-)  # fmt: skip
 #: These look at their caller's frame, so nothing may stand between.
 _FRAME_READERS = frozenset(
     ["warnings", "_warnings", "logging", "inspect", "traceback", "sys", "typing", "enum", "pdb"]
@@ -179,22 +174,6 @@ def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
     return provenance.view(result, base)
 
 
-def _has_output_argument(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    if "out" in kwargs or isinstance(fn, np.ufunc):
-        return "out" in kwargs or len(args) > fn.nin
-    if any(fn is known for known in _MAY_WORK_IN_PLACE):
-        given = reach.signature_of(fn).bind(*args, **kwargs).arguments
-        if given.get("overwrite_input") or not given.get("copy", True):
-            return True
-    if not any(isinstance(arg, np.ndarray) for arg in args[1:]):
-        return False
-    try:
-        return reach.signature_of(fn).bind_partial(*args).arguments.get("out") is not None
-    except (TypeError, ValueError):
-        is_method = isinstance(getattr(fn, "__self__", None), np.ndarray)
-        return fn is not np.where and len(args) + is_method > 2
-
-
 def _on_host(fn: Any) -> Function:
     is_math = trust.module_of(fn) in ("math", "cmath")
     is_operator = trust.module_of(fn).endswith("operator")
@@ -202,7 +181,7 @@ def _on_host(fn: Any) -> Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         if escape.is_calm():
             return fn(*args, **kwargs)
-        if _has_output_argument(fn, args, kwargs) or any(
+        if purity.writes_to_an_argument(fn, args, kwargs) or any(
             callable(arg) and not isinstance(arg, type) for arg in (*args, *kwargs.values())
         ):
             return unknown(fn)(*args, **kwargs)

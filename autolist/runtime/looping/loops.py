@@ -110,7 +110,7 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
         size = len(items) if type(items) is list else None
         for position, item in enumerate(items):
             if position == SHORT:
-                _report_unrolled(items, body, item)
+                _report_items(items, body, item)
             if jump is None:
                 jump = body(item)
                 if jump is None or jump is CONTINUE:
@@ -140,18 +140,18 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
     return jump
 
 
-def _report_unrolled(items: object, body: Callable[..., object], item: object) -> None:
+def _report_items(items: object, body: Callable[..., object], item: object) -> None:
     """Call as a loop that staging cannot even try turns out to be long."""
-    where = user_location()
-    if report.is_decided(where) or _is_jit_disabled() or not screening.reaches_jax(body, item):
-        return
-    kind = "generator" if isinstance(items, Aware) else type(items).__name__
-    refusal = Refusal(
-        f"it runs over {'Python objects' if isinstance(items, sources.Source) else f'a {kind}'}, "
-        "whose items are taken one by one",
-        "Stack the items into arrays, and loop over those or over their indices",
-    )
-    report.unstaged(where, refusal, SHORT + 1)
+    if not report.is_decided(user_location()) and screening.reaches_jax(body, item):
+        kind = "generator" if isinstance(items, Aware) else type(items).__name__
+        what = "Python objects" if isinstance(items, sources.Source) else f"a {kind}"
+        report_unrolled(f"it runs over {what}, whose items are taken one by one")
+
+
+def report_unrolled(reason: str) -> None:
+    if not _is_jit_disabled():
+        remedy = "Stack the items into arrays and loop over those, or use `jax.tree.map`"
+        report.unstaged(user_location(), Refusal(reason, remedy), SHORT + 1)
 
 
 def _iteration(body: Callable[[Any], Any], item: Any) -> Any:
@@ -254,7 +254,7 @@ class _Run:
         source = self.spec.source
         item = () if source is None else (source.item(0, sources.read_row),)
         if source is not None and not source.is_uniform and self.index == SHORT:
-            _report_unrolled(source, self.spec.body, item)
+            _report_items(source, self.spec.body, item)
         self._advance(1)
         journal.watch(self.spec.body)
         return self.spec.iterate(*item)
