@@ -62,7 +62,7 @@ def test_iterating_a_returned_list_needs_little_more_memory_than_an_array(tmp_pa
         def doubled(xs):
             return [2 * x for x in xs]
 
-        xs = jax.numpy.ones(300_000)
+        xs = jax.numpy.ones(100_000)
         growth = []
         for items in (xs, doubled(xs)):
             before = peak()
@@ -73,7 +73,7 @@ def test_iterating_a_returned_list_needs_little_more_memory_than_an_array(tmp_pa
         print(*growth)
     """
     array_mib, list_mib = map(int, run_script(tmp_path, script))
-    assert list_mib < array_mib + 50
+    assert list_mib < array_mib + 20
 
 
 def appending(x, steps):

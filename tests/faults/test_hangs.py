@@ -89,9 +89,9 @@ def with_an_inner_loop(x):
 
 
 def failing_late(x):
-    table = [1.0] * 50
-    for i in range(int(x)):
-        x += table[i]
+    while x > 0:
+        x -= 9
+        assert x > 500
     return x
 
 

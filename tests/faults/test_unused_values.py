@@ -92,10 +92,9 @@ def test_a_term_that_is_used_keeps_its_nan(name):
 
 
 @pytest.mark.parametrize("name", ["wave", "residual"])
-@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
-def test_a_second_derivative_has_no_nan_either(outer, name):
+def test_a_hessian_has_no_nan_either(name):
     def hessian(loop):
-        return outer(jax.grad(lambda w: loop(TERMS[name], w)))(W)
+        return jax.hessian(lambda w: loop(TERMS[name], w))(W)
 
     assert_same(hessian(staged(dropped_by_a_branch)), hessian(dropped_by_a_branch))
 

@@ -15,7 +15,9 @@ from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
 
 #: The names of the functions by which a program gets an effect, besides those of Refs.
-STAGED = frozenset("print callback io_callback breakpoint check debug_check".split())
+STAGED = frozenset(
+    "print debug_print callback debug_callback io_callback breakpoint check debug_check".split()
+)
 
 ON_REFS = frozenset(["get", "swap", "addupdate", "new_ref", "empty_ref", "freeze", "free_ref"])
 

@@ -105,7 +105,8 @@ _HOST_MODULES = frozenset(
 _HOST_NAMES = frozenset(
     """load save set_printoptions get_printoptions printoptions clear_cache clear_caches
     clear_backends live_arrays effects_barrier delete_buffer tree_pprint inspect_array_sharding
-    visualize_array_sharding visualize_sharding print_saved_residuals inspect_dce store_dce set_mesh clear_trace_counter
+    visualize_array_sharding visualize_sharding print_saved_residuals
+    inspect_dce store_dce set_mesh clear_trace_counter
     enable_asserts disable_asserts set_n_cpu_devices""".split()
 )
 

@@ -15,6 +15,7 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -69,6 +70,7 @@ def _guarded(eqn: core.JaxprEqn) -> list[core.JaxprEqn]:
         name in LINEAR
         or name.startswith("autolist_")
         or motion.has_our_rule(eqn)
+        or motion.uses_refs([eqn])
         or not any(avals.is_inexact(var.aval) for var in variables(eqn.invars))
         or not any(avals.is_inexact(var.aval) for var in eqn.outvars)
         or (name in ("mul", "div") and any(map(_is_harmless_factor, eqn.invars[name == "div" :])))
@@ -164,17 +166,13 @@ def _of_a_product(
 def _by_element(
     operation: Operation, args: Sequence[Array], results: Sequence[Array], tangents: Tangents
 ) -> list[Array]:
-    def slope(i: int, *args: Array) -> list[Array]:
-        def along(value: Array) -> list[Array]:
-            return operation(*args[:i], value, *args[i + 1 :])
+    def slope(i: int) -> Array:
+        def along(value: Array) -> Array:
+            return operation(*args[:i], value, *args[i + 1 :])[0]
 
-        return jax.jvp(along, [args[i]], [jnp.ones_like(args[i])])[1]
+        return cast(Array, jax.jvp(along, [args[i]], [jnp.ones_like(args[i])])[1])
 
-    # A second derivative differentiates the slopes, so they get this rule too.
-    parts = [
-        _scaled(x, *_differentiated_by(_by_element, functools.partial(slope, i))(*args), *results)
-        for i, x in _moving(tangents)
-    ]
+    parts = [_scaled(tangent, slope(i), results[0]) for i, tangent in _moving(tangents)]
     return [functools.reduce(lax.add, parts)]
 
 

@@ -233,6 +233,8 @@ class Survey:
                 self._read_from(value, attribute, code)
         elif value is None and name not in vars(module) or not _is_harmless_member(value):
             self.suspect = f"it uses `{module.__name__}.{name}`"
+        elif isinstance(value, type):
+            self._seen[id(value)] = value
 
     def _judge_names(self) -> None:
         """Modules and NumPy's arrays are harmless or not by what is done with them."""
@@ -241,11 +243,22 @@ class Survey:
             if isinstance(value, ModuleType):
                 if not _is_harmless_member(value):
                     self.suspect = f"it uses `{value.__name__}`"
+            elif isinstance(value, type) and self._may_act_through(value):
+                self.suspect = f"it uses `{value.__qualname__}`"
             elif isinstance(value, np.ndarray) and value.flags.writeable:
                 if value.nbytes <= _LARGEST_COMPARED:
                     self._containers.append(value)
                 elif stores or self._names & {"out", "fill", "sort"}:
                     self.suspect = "it may assign to a NumPy array"
+
+    def _may_act_through(self, kind: type) -> bool:
+        """Whether it is a library's class, as `datetime` is, whose methods may have effects."""
+        inert = {*_HARMLESS_PACKAGES, *trust.FUNCTIONAL, "builtins", "abc", "enum", "numbers"}
+        is_array = issubclass(kind, np.ndarray | np.generic)
+        if is_array or not trust.is_library_class(kind) or trust.package_of(kind) in inert:
+            return False
+        named = (name for name in self._names - purity.METHODS if not name.startswith("_"))
+        return any(callable(getattr(kind, name, None)) for name in named)
 
     @property
     def may_change_things(self) -> bool:
