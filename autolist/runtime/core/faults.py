@@ -70,7 +70,8 @@ def is_unknown(value: Any) -> bool:
 
 def code_of(fault: Fault) -> int:
     """Number a fault, unless the user means to catch it, which compiled code cannot do."""
-    for region in context.regions():
+    # A limit of compiled code is nothing that Python would raise, so no handler is meant for it.
+    for region in context.regions() if fault.kind is not ConversionError else ():
         for handler in region.handlers:
             handler(fault)
     known = context.session().faults
