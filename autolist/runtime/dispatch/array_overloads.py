@@ -17,13 +17,15 @@ from autolist.runtime.dispatch.overloads import overloads
 from autolist.runtime.lists import stacking
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric import arithmetic, like_numpy, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.forms import Scalar
 from autolist.runtime.values.segment import Segment
+
+_NUMPY_SCALARS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64"
 
 
 def _is_staged_list(value: Any) -> bool:
@@ -51,6 +53,17 @@ def _whole_scalar(original: Any, *args: Any, **options: Any) -> Any:
     if len(args) != 1 or options:
         return original(*args, **options)
     return _stack(jnp.asarray, args[0], original.dtype)
+
+
+@overloads(*(getattr(np, name) for name in _NUMPY_SCALARS.split()))
+def _numpy_scalar(original: type[np.generic], *args: object, **options: object) -> object:
+    value = args[0] if len(args) == 1 and not options else None
+    if type(value) is not Number or value.is_static or value.kind not in numbers.PYTHON_KINDS:
+        return foreign.wrapped(original)(*args, **options)
+    dtype = np.dtype(original)
+    if dtype.kind != "f" and value.kind is float:
+        value = arithmetic.apply(int, value)
+    return like_numpy.of(like_numpy.as_dtype(value, dtype))
 
 
 @overloads(

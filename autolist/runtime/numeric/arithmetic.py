@@ -17,7 +17,7 @@ from autolist.runtime.core import buffer, faults, hooks
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.numeric import like_numpy, numbers, wide
+from autolist.runtime.numeric import doubles, integers, like_numpy, numbers, wide
 from autolist.runtime.numeric.numbers import Number, derived, kind_of, linear, span_of
 from autolist.runtime.numeric.spans import ANY, INT32, INT64, Span
 
@@ -27,7 +27,6 @@ _PRIMITIVES: dict[Any, Callable[..., Any]] = {
     for name in ("add", "sub", "mul", "lt", "le", "gt", "ge", "eq", "ne")
 }
 _WHOLE = (bool, int)
-_EXACT_IN_DOUBLE = Span(-(2**53), 2**53)
 BINARY = (
     "add",
     "sub",
@@ -50,6 +49,8 @@ def apply(op: Callable[..., Any], *args: Any) -> Any:
     if Number not in map(type, args):
         return op(*args)
     kinds = [kind_of(arg) for arg in args]
+    if op is operator.pos and kinds == [float]:
+        return args[0]
     if all(kind in _WHOLE for kind in kinds):
         result = _on_ints(op, args, kinds)
         if result is not None:
@@ -155,44 +156,41 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
         result = numbers.on_host(op, args)
         return numbers.limited(result, _result_span(op, spans)) if result.kind is int else result
     fn = wide.TOTAL.get(op) or wide.PARTIAL.get(op)
-    if fn is None or (len(args) > 1 and op in (round, int, math.log)):
+    if fn is None or (len(args) > 1 and op in (round, int)):
         raise _unsupported(op)
-    kind = type(op(*(1 if k is int else k(1) for k in kinds)))
+    kind = float if op is math.log else type(op(*(k(1) for k in kinds)))
     if op is operator.pow and span_of(args[1]).hi < 0:
         kind = float
     whole = float not in kinds and kind is not float
-    span = _result_span(op, spans) if whole and kind is int else ANY
-    reach = functools.reduce(operator.or_, spans if kind is bool else [*spans, span])
-    narrow = whole and op in wide.TOTAL and reach <= INT32
-    dtype: Any = np.int32 if narrow else np.int64 if whole else np.float64
-    if op in wide.BITWISE and kind is bool:
-        dtype = bool
     divisor = args[-1]
     can_raise = op in wide.DIVISIONS and (
         0 in span_of(divisor) if type(divisor) is Number else divisor == 0
     )
     if can_raise and not static:
         faults.require(divisor != 0, ZeroDivisionError, "division by zero")
+    if not whole:
+        return doubles.apply(op, args, kind, can_raise)
+    span = _result_span(op, spans) if kind is int else ANY
+    reach = functools.reduce(operator.or_, spans if kind is bool else [*spans, span])
+    dtype: Any = np.int32 if op in wide.TOTAL and reach <= INT32 else np.int64
+    if op in wide.BITWISE and kind is bool:
+        dtype = bool
 
     def on_device(*values: Any) -> Any:
         arrays = [numbers.array_of(value, dtype) for value in values]
         with buffer.precision(np.dtype(dtype)):
-            if whole and op in wide.DIVISIONS and type(values[1]) is Number:
+            if op in wide.DIVISIONS and type(values[1]) is Number:
                 # In code that never runs the divisor may be 0, and XLA dies if it folds that.
                 arrays[1] = lax.select(arrays[1] == 0, lax.full_like(arrays[1], 1), arrays[1])
-            if dtype == np.float64 and kind is float:
-                return wide.as_written(fn, arrays)
-            if op in _PRIMITIVES and (not whole or span <= INT64 or kind is bool):
+            if op in _PRIMITIVES and (span <= INT64 or kind is bool):
                 return _PRIMITIVES[op](*arrays)
-            if whole and op in (operator.mul, operator.floordiv, abs) and not span <= INT64:
-                wide.require_int64(fn(*(array.astype(float) for array in arrays)))
-            if whole and op in (operator.floordiv, operator.mod) and spans[0].lo >= 0 < spans[1].lo:
+            if op in (operator.mul, operator.floordiv, abs) and not span <= INT64:
+                return wide.unwrapped(fn(*arrays), fn(*(array.astype(float) for array in arrays)))
+            if op in (operator.floordiv, operator.mod) and spans[0].lo >= 0 < spans[1].lo:
                 return (lax.rem if op is operator.mod else lax.div)(*arrays)
             return fn(*arrays)
 
-    # A decision on doubles must come from the host: XLA may round them differently.
-    ints_fit = all(k is float or s <= _EXACT_IN_DOUBLE for k, s in zip(kinds, spans, strict=True))
-    exact = reach <= INT64 if whole else kind is float and ints_fit and op not in wide.DIVISIONS[1:]
+    exact = reach <= INT64
     return derived(kind, span, op, args, on_device if exact or not static else None, can_raise)
 
 
@@ -263,9 +261,12 @@ def _select(kind: Any, span: Span, test: Number, a: Any, b: Any) -> Any:
 
     static = all(map(numbers.is_static, (test, a, b)))
     exact = not static or kind is not int or span <= INT64
-    return derived(
+    result = derived(
         kind, span, lambda flag, x, y: x if flag else y, [test, a, b], on_device if exact else None
     )
+    if kind is float:
+        result.atom.least = min(numbers.size_of(a).least, numbers.size_of(b).least)
+    return result
 
 
 def minimum(a: Any, b: Any) -> Any:
@@ -284,10 +285,9 @@ def maximum(a: Any, b: Any) -> Any:
 
 def as_whole(value: Any, dtype: Any) -> Any:
     """A scalar as an array of ints, with no rounding on the way and an error if it does not fit."""
-    whole, limits = value if value.kind is int else apply(int, value), np.iinfo(dtype)
+    whole = value if value.kind is int else apply(int, value)
     if value.kind in numbers.PYTHON_KINDS:
-        fits = both(whole >= int(limits.min), whole <= min(int(limits.max), INT64.hi))
-        faults.require(fits, OverflowError, f"a Python integer is out of bounds for {limits.dtype}")
+        like_numpy.require_within(whole, dtype)
     return buffer.cast(whole.array(), dtype)
 
 
@@ -317,15 +317,10 @@ def assuming(test: Any) -> Iterator[None]:
 
 
 def _whole_power(base: Any, exponent: Any) -> Any:
-    """JAX reads only six bits of a traced exponent of ints, and lets a negative one pass."""
+    """JAX lets a traced exponent of ints be negative."""
     faults.require(exponent >= 0, TypeError, "integers cannot be raised to negative powers")
-    base = base**1
-    result, bits = lax.full_like(base, 1), exponent.array()
-    for bit in range(int(max(min(exponent.span.hi, INT64.hi), 0)).bit_length()):
-        with buffer.precision(bits.dtype):
-            is_set = (bits >> bit) & 1 == 1
-        result, base = lax.select(is_set, result * base, result), base * base
-    return result
+    bits = int(max(min(exponent.span.hi, INT64.hi), 0)).bit_length()
+    return integers.power(base**1, exponent.array(), bits)
 
 
 def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:

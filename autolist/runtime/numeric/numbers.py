@@ -23,8 +23,9 @@ from jax import lax
 from autolist.runtime.core import buffer, context, faults, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Numeric
-from autolist.runtime.numeric import numpy_views, wide
+from autolist.runtime.numeric import numpy_views, subnormals, wide
 from autolist.runtime.numeric.spans import ANY, BIT, INT32, INT64, Span
+from autolist.runtime.numeric.subnormals import Size
 
 if TYPE_CHECKING:
     from autolist.runtime.numeric.replay import Level
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 PYTHON_KINDS = (bool, int, float)
 #: In a longer loop, a check on the device costs less than a proof on the host.
 _MOST_PROOF_STEPS = 10_000
+_LARGEST_TERM = 2**110
 
 
 class NumpyKind(NamedTuple):
@@ -55,7 +57,9 @@ class Recipe(NamedTuple):
 class Atom:
     """One unknown. It is static if it has a `level`: the loop whose replay computes it."""
 
-    __slots__ = ("conjuncts", "implies", "kind", "level", "opposite", "recipe", "span", "value")
+    __slots__ = (
+        "conjuncts", "implies", "kind", "least", "level", "opposite", "recipe", "span", "value"
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -67,6 +71,8 @@ class Atom:
     ) -> None:
         self.kind, self.value, self.level, self.recipe = kind, value, level, recipe
         self.span = BIT if kind is bool else span
+        #: For a float: a lower bound on its magnitude, unless it is zero.
+        self.least = 0.0
         #: For a condition: ints that are not negative where it is false, and where it is true.
         self.implies: tuple[Sequence[Any], Sequence[Any]] = ((), ())
         self.conjuncts: tuple[Number, ...] = ()
@@ -85,7 +91,8 @@ class Atom:
 
     def _compute(self, dtype: Any) -> Any:
         if self.value is not None:
-            return buffer.cast(self.value, dtype)
+            cast = subnormals.cast if dtype == np.float64 else buffer.cast
+            return cast(self.value, dtype)
         assert self.level is not None
         if self.recipe is not None and self.recipe.on_device is not None:
             return buffer.cast(self.recipe.on_device(*self.recipe.args), dtype)
@@ -253,6 +260,23 @@ def span_of(value: Any) -> Span:
     return Span.of(int(value)) if type(value) in (bool, int) else ANY
 
 
+def size_of(value: object) -> Size:
+    """What is known of the magnitude of a number, or of every number in a NumPy array."""
+    if type(value) is not Number:
+        sizes = np.abs(np.asarray(value, float))
+        ordinary = sizes[sizes > 0]
+        least, most = ordinary.min(initial=sys.float_info.max), ordinary.max(initial=1.0)
+        return Size(float(least), float(most), bool(sizes.all()))
+    stored = storage_dtype(value.kind, value.span)
+    if stored.kind != "f":
+        return Size(1.0, float(min(max(value.span.magnitude, 1), sys.float_info.max)))
+    dtype = stored if value.atom.value is None else value.atom.value.dtype
+    is_float = jnp.issubdtype(dtype, jnp.floating)
+    return Size(
+        max(value.atom.least, float(jnp.finfo(dtype).smallest_subnormal) if is_float else 1)
+    )
+
+
 def is_static(value: Any) -> bool:
     return value.is_static if type(value) is Number else not isinstance(value, jax.Array)
 
@@ -263,6 +287,11 @@ def array_of(value: Any, dtype: Any) -> Any:
         return value.array(dtype)
     if dtype == np.int32 and type(value) is int:
         return np.int32(value)
+    if dtype == np.int64 and type(value) is int and value not in INT64:
+        raise Refusal(
+            "an int of more than 64 bits meets one that depends on traced data",
+            "Keep both within 63 bits and a sign, or use `np.uint64` for arithmetic that wraps",
+        )
     return buffer.cast(value, dtype)
 
 
@@ -275,6 +304,9 @@ def from_array(array: Any, kind: Any, span: Span = ANY) -> Any:
         return kind(np.asarray(array).item())
     if kind is int and jnp.issubdtype(array.dtype, jnp.integer):
         limits = jnp.iinfo(array.dtype)
+        if array.dtype == np.uint64:
+            with jax.enable_x64(True):
+                wide.require(array.astype(np.int64) >= 0)
         span &= Span(int(limits.min), int(limits.max)) & INT64
     elif kind is int:
         span &= BIT
@@ -306,9 +338,13 @@ def linear(*weighted: tuple[int, Any]) -> Any:
     result = Number(int, terms, const, limit)
     if result.span <= INT64 or result.is_static:
         return result
-    estimate = result.combined(np.dtype(float))
+    double = np.dtype(float)
     with jax.enable_x64(True):
-        wide.require_int64(estimate)
+        wide.unwrapped(result.combined(np.dtype(np.int64)), result.combined(double))
+        for atom, factor in terms.items():
+            # The rounding of a larger term could hide a wrap, if another term cancels it.
+            if atom.span.scaled(factor).magnitude > _LARGEST_TERM:
+                wide.require(jnp.abs(atom.array(double)) <= _LARGEST_TERM / abs(factor))
     return limited(result, INT64)
 
 

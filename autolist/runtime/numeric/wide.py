@@ -6,7 +6,6 @@ Python would raise, it reports a fault.
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -14,28 +13,44 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
+from autolist.errors import ConversionError
 from autolist.runtime.core import faults
+from autolist.runtime.numeric import accurate, integers
 
 _TOO_LARGE = "a Python int that depends on traced data does not fit in 64 bits"
 
 
-def require_int64(estimate: Any) -> None:
-    """`estimate` is the result in floating point, which does not wrap."""
-    faults.require(jnp.abs(estimate) < 2.0**63, OverflowError, _TOO_LARGE)
+def require(fits: Array) -> None:
+    faults.require(fits, OverflowError, _TOO_LARGE)
+
+
+def unwrapped(result: Array, estimate: Array) -> Array:
+    """An int `result`, once it is sure not to have wrapped around.
+
+    `estimate` is the same in floating point. That is too coarse to hold against the limit itself,
+    but wrapping moves a result by 2**64 or more.
+    """
+    require(jnp.abs(estimate - result.astype(float)) < 2.0**62)
+    return result
 
 
 def _power(base: Any, exponent: Any) -> Any:
+    is_pole = (base == 0) & (exponent < 0) & jnp.isfinite(exponent)
+    faults.require(~is_pole, ZeroDivisionError, "0 to a negative power")
     if jnp.issubdtype(base.dtype, jnp.integer):
         whole = "an int to a negative power that depends on traced data; make the base a float"
-        faults.require(exponent >= 0, ValueError, whole)
-        require_int64(base.astype(float) ** exponent)
-        return base**exponent
-    result = base**exponent
-    faults.require((base != 0) | ~(exponent < 0), ZeroDivisionError, "0.0 to a negative power")
+        faults.require(exponent >= 0, ConversionError, whole)
+        # Past 63 only 0, 1 and -1 have a power that fits, and only the parity matters to it.
+        small = jnp.minimum(exponent, 62 + exponent % 2)
+        return unwrapped(integers.power(base, small, 6), base.astype(float) ** exponent)
+    result = accurate.function("power")(base, exponent)
     complex_result = (base < 0) & jnp.isfinite(base) & (exponent % 1 > 0)
-    faults.require(~complex_result, ValueError, "a negative number to a fractional power")
+    message = (
+        "a negative number to a fractional power is complex; use `jnp.power` of a complex base"
+    )
+    faults.require(~complex_result, ConversionError, message)
     overflowed = jnp.isinf(result) & jnp.isfinite(base) & jnp.isfinite(exponent)
     faults.require(~overflowed, OverflowError, "result too large")
     return result
@@ -43,8 +58,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 def _shift_left(value: Any, count: Any) -> Any:
     faults.require(count >= 0, ValueError, "negative shift count")
-    require_int64(jnp.where(value == 0, 0.0, value * 2.0**count))
-    return value << count
+    return unwrapped(value << count, jnp.where(value == 0, 0.0, value * 2.0**count))
 
 
 def _shift_right(value: Any, count: Any) -> Any:
@@ -55,15 +69,15 @@ def _shift_right(value: Any, count: Any) -> Any:
 def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def convert(value: Any) -> Any:
         faults.require(~jnp.isnan(value), ValueError, "cannot convert float NaN to integer")
-        require_int64(value)
+        require((value >= -(2.0**63)) & (value < 2.0**63))
         return rounding(value).astype(np.int64)
 
     return convert
 
 
 def _gcd(*values: Any) -> Any:
-    result = functools.reduce(jnp.gcd, values, jnp.zeros_like(values[0]))
-    faults.require(result >= 0, OverflowError, _TOO_LARGE)
+    result = integers.gcd(*values)
+    require(result >= 0)
     return result
 
 
@@ -89,6 +103,28 @@ def _real(fn: Callable[..., Any], infinite: type[Exception]) -> Callable[..., An
     return checked
 
 
+def _real_power(base: Array, exponent: Array) -> Array:
+    is_pole = (base == 0) & (exponent < 0) & jnp.isfinite(exponent)
+    faults.require(~is_pole, ValueError, "math domain error")
+    return accurate.function("power")(base, exponent)
+
+
+def _logarithm(value: Array, base: Array | None = None) -> Array:
+    natural = _real(accurate.function("log"), ValueError)
+    if base is None:
+        return natural(value)
+    above, below = natural(value), natural(base)
+    faults.require(below != 0, ZeroDivisionError, "division by zero")
+    return as_written(operator.truediv, [above, below])
+
+
+def on_doubles(op: Callable[..., object]) -> Callable[..., Array]:
+    """The function for `op` where its operands are doubles."""
+    if op is operator.floordiv or op is operator.mod:
+        return accurate.function("remainder" if op is operator.mod else "floor_divide")
+    return TOTAL.get(op) or PARTIAL[op]
+
+
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 BITWISE = (operator.and_, operator.or_, operator.xor)
@@ -109,7 +145,8 @@ TOTAL: dict[Any, Callable[..., Any]] = {
     math.isnan: jnp.isnan,
     math.isinf: jnp.isinf,
     math.isfinite: jnp.isfinite,
-    math.tanh: jnp.tanh,
+    math.tanh: accurate.function("tanh"),
+    math.hypot: accurate.function("hypot"),
     math.atan: jnp.arctan,
     math.atan2: jnp.arctan2,
     math.copysign: jnp.copysign,
@@ -123,14 +160,17 @@ PARTIAL: dict[Any, Callable[..., Any]] = {
     math.gcd: _gcd,
     math.isqrt: _integer_root,
     math.fmod: _real(jnp.fmod, ValueError),
+    math.pow: _real(_real_power, OverflowError),
+    math.log: _logarithm,
+    math.asin: _real(accurate.function("arcsin"), ValueError),
     **{op: _to_integer(rounding) for op, rounding in ROUNDINGS.items()},
     **{
-        getattr(math, name): _real(getattr(jnp, name), OverflowError)
-        for name in ("exp", "expm1", "sinh", "cosh", "hypot", "pow")
+        getattr(math, name): _real(accurate.function(name), OverflowError)
+        for name in ("exp", "exp2", "expm1", "sinh", "cosh")
     },
     **{
-        getattr(math, name): _real(getattr(jnp, name), ValueError)
-        for name in ("sqrt", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos")
+        getattr(math, name): _real(accurate.function(name), ValueError)
+        for name in ("sqrt", "log2", "log10", "log1p", "sin", "cos", "tan", "acos")
     },
 }
 
