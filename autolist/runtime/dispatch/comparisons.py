@@ -20,7 +20,7 @@ from autolist.runtime.dispatch import escape, reductions
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.looping import screening, sources
-from autolist.runtime.numeric import arithmetic, indexing
+from autolist.runtime.numeric import arithmetic, doubles, indexing
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
 from autolist.runtime.values.choice import Choice
@@ -109,9 +109,17 @@ def _is_lexicographic(value: Any) -> bool:
     return kind is TensorList or all(getattr(kind, name) is getattr(base, name) for name in names)
 
 
+def _is_traced_int(value: object) -> bool:
+    return isinstance(value, jax.core.Tracer) and indexing.is_integer(value)
+
+
 def ordered(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """`op(a, b)` for one of `<`, `<=`, `>` and `>=`."""
     if not all(isinstance(value, list | tuple | deque | TensorList) for value in (a, b)):
+        if any(map(doubles.is_infinity, (a, b))) and any(map(_is_traced_int, (a, b))):
+            # The answer is known, so a search that starts at infinity holds only ints afterwards.
+            with jax.core.eval_context():
+                return jax.numpy.asarray(op(*(0 if _is_traced_int(x) else x for x in (a, b))))
         return op(a, b)
     x, y = contents(a), contents(b)
     is_plain = _is_lexicographic(a) and _is_lexicographic(b)
