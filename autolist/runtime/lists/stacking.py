@@ -17,7 +17,7 @@ from autolist.runtime.core import buffer, faults, journal
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.lists import rope
-from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.values import containers, forms, segment, unify
@@ -29,6 +29,11 @@ from autolist.runtime.values.segment import Hidden, Segment
 REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
 _LENGTHS_DIFFER = (
     "these two arrays of traced length differ in length. Index the one that has a single row"
+)
+_ROUNDED = (
+    "a value that is an int for some data and a float for other data must become one array of "
+    "floats here, which would round this int. Start it as an int, such as "
+    "`jnp.iinfo(jnp.int32).max` in place of infinity"
 )
 
 
@@ -52,10 +57,18 @@ def narrowed(run: Segment) -> Segment:
     if len(options) == 1:
         return dataclasses.replace(run, form=form, data=run.data[1:], opened={})
 
+    assert isinstance(form, Tensor)
+
     def promoted(value: Any) -> Any:
         kept = [option if tag in real else ANYTHING for tag, option in enumerate(value._options)]
         return form.store(Choice(value._tag, kept))
 
+    def is_rounded(value: Choice) -> jax.Array:
+        return numbers.array_of(_is_rounded(value, form), np.dtype(bool))
+
+    if any(map(functools.partial(_may_round, form), options)):
+        rounded = run.mapped(is_rounded, run.window(run.rows), run.rows) & run.mask(run.rows)
+        faults.require(~rounded.any(), ConversionError, _ROUNDED)
     return dataclasses.replace(
         run, form=form, data=tuple(run.mapped(promoted, run.data, run.rows)), opened={}
     )
@@ -69,7 +82,35 @@ def as_one_array(choice: Choice) -> Any:
             f"this value is {' or '.join(map(unify.summary, forms))}, depending on traced data",
             "Give it the same type and shape on every path",
         )
+    faults.require(arithmetic.negate(_is_rounded(choice, form)), ConversionError, _ROUNDED)
     return form.pack(choice)[0]
+
+
+def _may_round(form: Tensor, option: Form) -> bool:
+    if not (isinstance(option, forms.Leaf) and jnp.issubdtype(form.dtype, jnp.inexact)):
+        return False
+    if not jnp.issubdtype(option.stored.dtype, jnp.integer):
+        return False
+    most = option.span.magnitude if isinstance(option, forms.Scalar) else np.inf
+    return min(most, jnp.iinfo(option.stored.dtype).max) > 2 ** (jnp.finfo(form.dtype).nmant + 1)
+
+
+def _is_rounded(choice: Choice, form: Tensor) -> Number | bool:
+    """Whether the value is an int that an array of this form cannot hold."""
+    rounded = False
+    for tag, option in alternatives(choice):
+        leaf = unify.describe(option, unify.as_private)
+        if not isinstance(leaf, forms.Leaf) or not _may_round(form, leaf):
+            continue
+        ints = leaf.to_array(option)
+        with jax.enable_x64(True):
+            floats = jax.lax.optimization_barrier(ints.astype(form.dtype)).real
+            # The largest int is rounded up, and then clipped back to itself.
+            is_clipped = ints == jnp.iinfo(ints.dtype).max
+            differs = ((floats.astype(ints.dtype) != ints) | is_clipped).any()
+        is_chosen = arithmetic.both(choice._tag == tag, numbers.from_array(differs, bool))
+        rounded = arithmetic.either(rounded, is_chosen)
+    return rounded
 
 
 def as_array(value: Any) -> Any:

@@ -211,6 +211,7 @@ class Tensor(Leaf):
     def holding(self, other: Leaf) -> Tensor | None:
         """The form of an array that can stand for values of both, if there is one."""
         promoted = self.promoted
+        is_python_int = isinstance(other, Scalar) and other.kind is int
         if isinstance(other, Scalar) and other.kind in numbers.PYTHON_KINDS:
             is_coarse = other.kind is int or self.dtype.itemsize < 4
             if is_coarse and not other.is_literal and _rank(self.dtype) > 0:
@@ -234,6 +235,8 @@ class Tensor(Leaf):
             ]
             if not fits or min(ranks) < 0:
                 return None
+            if min(ranks) == 0 < max(ranks) and not is_python_int:
+                return None  # Floats would round an array of ints, weakly typed or not.
             dtype = min(fits, key=lambda form: form.weak).dtype
         return Tensor(
             self.shape,
