@@ -21,7 +21,7 @@ from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import tracebacks
 from autolist.runtime.dispatch.text import Text
 from autolist.runtime.lists import rope
-from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.lists.stacking import Stack, as_one_array
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, segment, unify
@@ -146,8 +146,8 @@ class Departure:
         """A result has one structure. Others that the data may call for are run-time errors."""
         options = alternatives(choice)
         forms = {tag: unify.describe(option, unify.as_private) for tag, option in options}
-        if (array := unify.as_one_array(list(forms.values()))) is not None:
-            return array.pack(choice)[0]
+        if unify.as_one_array(list(forms.values())) is not None:
+            return as_one_array(choice)
         main = max(
             forms,
             key=lambda tag: sum(

@@ -192,6 +192,11 @@ class Run(Form):
         return value
 
 
+def _would_round(option: Form, value: object) -> bool:
+    is_int = numbers.kind_of(value) is int
+    return is_int and isinstance(option, Tensor) and option.dtype.kind not in "iu"
+
+
 @dataclasses.dataclass(frozen=True)
 class Either(Form):
     """One of several forms that have nothing in common. Its first leaf says which."""
@@ -217,6 +222,7 @@ class Either(Form):
             key=lambda tag: (
                 not isinstance(self.options[tag], Constant),
                 isinstance(self.options[tag], Tensor),
+                _would_round(self.options[tag], value),
             ),
         )
         packs = (
