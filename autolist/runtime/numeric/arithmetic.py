@@ -382,13 +382,7 @@ def _attribute(self: Number, name: str) -> Any:
         return like_numpy.call(operator.attrgetter(name), [self])
     if name == "item" and not self.is_static and not example.ndim:
         return lambda: like_numpy.as_python_number(self)
-
-    def method(*args: Any, **options: Any) -> Any:
-        return like_numpy.call(
-            lambda value, *rest: getattr(value, name)(*rest, **options), [self, *args]
-        )
-
-    return method
+    return lambda *args, **options: like_numpy.call_method(name, [self, *args], options)
 
 
 def _install_operators() -> None:

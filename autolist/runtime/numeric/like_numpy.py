@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -75,6 +75,19 @@ def call(fn: Callable[..., Any], args: Sequence[Any], on_device: Any = None) -> 
     return numbers.from_array(buffer.cast(result, kind.dtype), kind)
 
 
+def call_method(name: str, args: Sequence[object], options: Mapping[str, object]) -> object:
+    """`args[0].name(*args[1:], **options)`."""
+
+    def method(value: object, *rest: object) -> Array:
+        return getattr(value, name)(*rest, **options)
+
+    def on_device(*arrays: object) -> Array:
+        subnormals.check_method(name, arrays, result := method(*arrays))
+        return result
+
+    return call(method, args, on_device)
+
+
 def require_within(whole: Number, dtype: DTypeLike) -> None:
     """NumPy's check of a Python int that is to take this dtype."""
     limits = jnp.iinfo(dtype)
@@ -126,9 +139,10 @@ def _as_in_numpy(ufunc: np.ufunc, args: Sequence[object], *arrays: Array) -> Arr
 
     # Half floats are computed as wider ones. Arrays of 32-bit floats underflow as JAX's own do.
     is_scalar = not any(array.ndim for array in arrays)
-    if ufunc.signature or not (
-        first.dtype == np.float64 or first.dtype == np.float32 and is_scalar
-    ):
+    if ufunc.signature:
+        subnormals.check_method(name, arrays, result := run(*arrays))
+        return result
+    if not (first.dtype == np.float64 or first.dtype == np.float32 and is_scalar):
         return run(*arrays)
     if ufunc in _COMPARISONS and arrays[1].dtype != first.dtype:
         return run(*arrays)

@@ -32,6 +32,7 @@ _REMAINDERS = frozenset(["mod", "remainder", "fmod", "floordiv", "floor_divide"]
 _COPIES = frozenset("float neg negative positive conjugate abs absolute fabs copysign".split())
 #: These give the same for a subnormal operand as for zero.
 _INDIFFERENT = frozenset("isnan isinf isfinite signbit int trunc round rint cos cosh".split())
+_REARRANGEMENTS = frozenset("copy reshape ravel flatten transpose squeeze swapaxes view".split())
 
 
 def _log2(value: Array) -> Array:
@@ -107,6 +108,23 @@ def guarded(
     if (lost_result := _underflow(name, values, lax.stop_gradient(result))) is not None:
         _require_none(lost_result, dtype)
     return result
+
+
+def check_method(name: str, operands: Sequence[object], result: Array) -> None:
+    """For a method of a NumPy array, or a matrix product, which combine many numbers at once."""
+    doubles = [jnp.asarray(x) for x in operands if getattr(x, "dtype", None) == np.float64]
+    for array in map(lax.stop_gradient, doubles if name not in _REARRANGEMENTS else ()):
+        lost = _is_subnormal(array).any()
+        if name in ("sum", "mean", "max", "min"):
+            lost &= jnp.abs(result) < _absorbing(float)
+        elif name == "prod" and result.size == 1:
+            lost |= (result == 0) & (_log2(array).sum() > -1075)
+        _require_none(lost, float)
+
+
+def sort_keys(column: Array) -> list[Array]:
+    """Keys that order these doubles, where a sort would take all subnormals for equal."""
+    return [column, jnp.where(_is_subnormal(column), _lifted(column), 0)]
 
 
 def _require_none(lost: Array, dtype: DTypeLike) -> None:
