@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import comprehensions
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.lists import rope
-from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric import numbers, subnormals
 from autolist.runtime.values import containers, sharing, unify
 from autolist.runtime.values.composites import Node
 from autolist.runtime.values.forms import Leaf
@@ -55,7 +56,8 @@ def _order(keys: Segment, reverse: bool) -> Any:
     columns, is_real = map(lax.stop_gradient, keys.window(keys.rows)), keys.mask(keys.rows)
     places = jnp.arange(keys.rows, dtype=np.int32)
     with jax.enable_x64(True):
-        operands = [~is_real, *columns, -places if reverse else places]
+        split = (subnormals.sort_keys(x) if x.dtype == np.float64 else [x] for x in columns)
+        operands = [~is_real, *itertools.chain(*split), -places if reverse else places]
         has_nan = jnp.stack([(column != column) & is_real for column in operands]).any()
         order = jnp.abs(lax.sort(operands, num_keys=len(operands))[-1])
     faults.require(~has_nan, ConversionError, "a key to sort by is NaN. Filter those out first")
