@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, faults, journal
+from autolist.runtime.core import buffer, context, faults, journal
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.lists import rope
@@ -178,7 +178,12 @@ def is_uniform(container: Any) -> bool:
             options = part.form.options if isinstance(part.form, Either) else [part.form]
             real = [option for option in options if not isinstance(option, Constant)]
             if len(real) != 1:
-                return type(part.length) is not int or unify.as_one_array(real) is not None
+                if type(part.length) is not int:
+                    return True
+                if (form := unify.as_one_array(real)) is None:
+                    return False
+                # In a direct call the elements themselves can say whether they are all ints.
+                return not (context.is_direct() and any(_may_round(form, x) for x in real))
             shapes.add(real[0].shape if isinstance(real[0], Tensor) else None)
         elif isinstance(part, jax.Array):
             shapes.add(part.shape)
