@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -106,8 +106,7 @@ class Assembly:
             planner.count, planner.rounded(planner.most), tables, finals
         )
         columns = [
-            column if isinstance(column, jax.Array) else buffer.cast(column, column.dtype)
-            for column in columns
+            column if isinstance(column, jax.Array) else _on_device(column) for column in columns
         ]
         self.arrays = [*(row.array for row in rows), *columns]
         scanned = [row.placeholder for row in rows] + [table.placeholder for table in tables]
@@ -239,3 +238,10 @@ class Assembly:
                     (kept.slot.name or names.get(key, kept.slot.label), kept.description)
                 )
         return report.Staged(form, tuple(state), tuple(lists), tuple(sorted(self.notes)))
+
+
+def _on_device(table: np.ndarray) -> jax.Array:
+    if not context.is_direct():
+        return cast(jax.Array, buffer.cast(table, table.dtype))
+    with buffer.precision(table.dtype):  # `jnp.asarray` would compile a program for each length.
+        return cast(jax.Array, jax.device_put(table))

@@ -160,6 +160,7 @@ class Listed(Source):
             and not context.is_staging()
             and type(self.count) is int
             and type(self.container) is list
+            and not self._may_yet_be_staged(index)
         ):
             rope.realize(self.container)
             return self.container[index]
@@ -177,6 +178,11 @@ class Listed(Source):
                 )
             )
         return rope.read(parts, index)
+
+    def _may_yet_be_staged(self, index: int) -> bool:
+        """The first few iterations may only be running by themselves to settle the state's type."""
+        runs = [part for part in self.container if type(part) is segment.Segment]
+        return index < 8 < self.count and not any(run.form.is_mutable for run in runs)
 
     def lists(self) -> Sequence[Any]:
         return [self.container]
