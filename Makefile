@@ -6,7 +6,7 @@ CUDA ?= cuda
 COMMA = ,
 PYTEST = -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
-.PHONY: help demo test test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu gpu-on-cpu test-gpu lint format clean
+.PHONY: help demo test test-quick test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu gpu-on-cpu test-gpu lint format clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
@@ -16,6 +16,9 @@ demo: .venv/ready ## fit a Kalman filter to the Nile's flow
 
 test: .venv-test/ready ## run the tests; ARGS="-k kalman" goes to pytest
 	.venv-test/bin/python $(PYTEST)
+
+test-quick: .venv-test/ready ## run a fixed sample of the tests, in about 90 seconds
+	.venv-test/bin/python $(PYTEST) --quick
 
 test-newest: .venv-newest/ready ## run the tests on the newest JAX, under Python 3.14 if it can be had
 	.venv-newest/bin/python -m pip install -q --upgrade jax

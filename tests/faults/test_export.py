@@ -10,6 +10,7 @@ from jax import export
 from autolist import ConversionError, convert
 from tests.corpus.harness import compare
 from tests.faults.support import assert_close, cases, jitted, run_script, staged
+from tests.transforms.conftest import quick_compiles  # noqa: F401
 
 XS = jnp.arange(20.0)
 

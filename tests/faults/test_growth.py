@@ -9,6 +9,7 @@ import pytest
 
 from autolist import convert
 from tests.faults.support import assert_close, assert_same, cases, run_script, staged
+from tests.transforms.conftest import quick_compiles  # noqa: F401
 
 XS = jnp.arange(20.0)
 

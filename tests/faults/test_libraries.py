@@ -19,6 +19,7 @@ import pytest
 import autolist
 from autolist import convert
 from tests.faults.support import assert_same, both_ways, cases, direct, staged
+from tests.transforms.conftest import quick_compiles  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 

@@ -18,6 +18,7 @@ import pytest
 import autolist
 from autolist import ConversionError, StagingWarning, convert
 from tests.faults.support import both_ways, cases, jitted, staged
+from tests.transforms.conftest import quick_compiles  # noqa: F401
 
 XS = jnp.arange(20.0)
 
@@ -93,11 +94,11 @@ def warnings_of(fn, *args):
     into_a_dict,
 )
 def test_a_long_loop_that_is_not_staged_warns_once(make, strict, way):
+    assert warnings_of(way(convert(make(8), strict=strict)), jnp.ones(2)) == []
     converted = convert(make(12), strict=strict)
     (warning,) = warnings_of(way(converted), jnp.ones(2))
     assert warning.filename == __file__
     assert warnings_of(way(converted), jnp.zeros(2)) == []
-    assert warnings_of(way(convert(make(8))), jnp.ones(2)) == []
 
 
 @both_ways

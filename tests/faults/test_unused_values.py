@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import pytest
 
 from tests.faults.support import assert_same, cases, staged
+from tests.transforms.conftest import quick_compiles  # noqa: F401
 
 #: The first row is singular, and the second has missing data.
 ROWS = jnp.linspace(0.5, 2.0, 60).reshape(20, 3).at[0].set(0.0).at[1, 1].set(jnp.nan)

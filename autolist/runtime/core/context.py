@@ -48,7 +48,7 @@ class Options:
 class Session:
     """What lasts for one outermost call of a converted function."""
 
-    def __init__(self, warned: set[Location] | None = None) -> None:
+    def __init__(self) -> None:
         #: Segments that sit in plain lists. While there are none, every list is just a list.
         self.segments: weakref.WeakValueDictionary[int, Any] | None = None
         #: Long lists known to hold no segment, so that each is scanned once.
@@ -104,8 +104,6 @@ class Session:
         self.print_targets: dict[int, tuple[TextIO, Location | None]] = {}
         #: By identity, the Refs that may have been written, and what they held before.
         self.refs: dict[int, tuple[jax.Ref, jax.Array]] = {}
-        #: The loops that earlier calls of the same function have warned of.
-        self.warned = set() if warned is None else warned
 
     @contextlib.contextmanager
     def forgetting_on_failure(self) -> Iterator[None]:

@@ -94,7 +94,7 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
         session.arrays.clear()
         departure.refill_strays(session)
     streams.require_open()
-    report.warn(session)
+    report.warn(session.decisions)
     return result
 
 

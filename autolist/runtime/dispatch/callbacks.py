@@ -9,9 +9,8 @@ from typing import Any, cast
 
 import jax
 
-from autolist.errors import Location
 from autolist.runtime.core import context, hooks, trust
-from autolist.runtime.core.context import Options, Session
+from autolist.runtime.core.context import Options
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.dispatch import boundary
 from autolist.runtime.dispatch.comprehensions import Each
@@ -28,11 +27,9 @@ class Converted(Aware):
     def __init__(self, fn: Function, options: Options | None) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._options = fn, options
-        #: The loops that a call of it has warned of.
-        self._warned: set[Location] = set()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return boundary.run(self._resolve, self._options, args, kwargs, Session(self._warned))
+        return boundary.run(self._resolve, self._options, args, kwargs)
 
     def _resolve(self) -> Function:
         return hooks.call(self._fn)

@@ -378,6 +378,11 @@ class Planner:
             self.changed.append("the loop's condition")
 
     @property
+    def is_sure_to_end(self) -> bool:
+        trace = self.trace
+        return limits.most_iterations(trace.go, trace.index_atom, self.carried) is not None
+
+    @property
     def halts_on_fault(self) -> bool:
         return bool(self.fault_width) and (self.is_dynamic or self.is_direct)
 

@@ -7,11 +7,11 @@ import warnings
 
 from autolist.errors import Location, StagingWarning, describe
 from autolist.runtime.core import context
+from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Refusal
 
 _LONG = 8
-#: Python's own record, by which its default filter shows a warning once for each place.
-_shown: dict[str | tuple[str, type[Warning], int], int] = {}
+_warned = Recent(4096)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +58,10 @@ def is_decided(where: Location | None) -> bool:
     return known is not None and known.is_worth_warning
 
 
-def warn(session: context.Session) -> None:
-    for where, decision in session.decisions.items():
-        if decision.is_worth_warning and where is not None and where not in session.warned:
-            session.warned.add(where)
+def warn(decisions: dict[Location | None, Decision]) -> None:
+    for where, decision in decisions.items():
+        key = where, decision.outcome, context.here.options
+        if decision.is_worth_warning and where is not None and not _warned.get(key):
+            _warned.put(key, True)
             what = "runs in Python" if decision.outcome == "Python" else "is unrolled"
-            message = f"this loop {what}. {decision.reason}"
-            warnings.warn_explicit(
-                message, StagingWarning, where.filename, where.line, registry=_shown
-            )
+            warnings.warn_explicit(f"this loop {what}. {decision.reason}", StagingWarning, *where)

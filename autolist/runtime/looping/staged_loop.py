@@ -77,7 +77,7 @@ class _Lengthy(Abandon):
 
 def _patience(planner: Planner, loop: Loop) -> int | None:
     """For an inner loop of a direct call that may never end: how many iterations to wait."""
-    is_endless = planner.count is None and loop.length is None
+    is_endless = planner.count is None and loop.length is None and not planner.is_sure_to_end
     can_restart = loop.derivative is None and not has_foreign_effects(loop.eqns)
     return pausing.first_part(loop) if is_endless and can_restart else None
 

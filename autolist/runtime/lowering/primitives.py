@@ -136,8 +136,8 @@ forward_only = _linear("autolist_forward_only", lambda x, message: [x], 1, _same
 
 def _scale(tangent: Array, slope: Array, either: bool = False) -> list[Array]:
     with buffer.precision(tangent.dtype):
-        is_zero = (tangent == 0) | (slope == 0) if either else tangent == 0
-        return [lax.select(is_zero, jnp.zeros_like(tangent), lax.mul(tangent, slope))]
+        product = lax.select(tangent == 0, tangent, lax.mul(tangent, slope))
+        return [lax.select(slope == 0, slope, product) if either else product]
 
 
 def _scaled_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool) -> Any:

@@ -75,12 +75,13 @@ def install(container: Any, parts: Iterable[Any]) -> None:
         )
     if runs and here.session is not None and id(container) in here.session.kept_real:
         raise read_by_operator()
+    if type(container) is not Parts:
+        for run in runs:  # First, so that the list is found and filled even after a Ctrl-C.
+            announced(run)
     journal.assign(journal.Items(container), parts)
     if type(container) is Parts:
         container.may_hold_runs = bool(runs)
     elif runs and here.region is not None:
-        for run in runs:
-            announced(run)
         context.session().plain_lists.pop(id(container), None)
         if not here.region.staged:
             here.region.where = user_location() or here.region.where
