@@ -116,6 +116,8 @@ def over_its_length(xs):
     total = 0.0
     for i in range(xs.shape[0]):
         total += xs[i] * xs[-1 - i]
+    for i, x in enumerate(xs):
+        total += i * x / len(xs)
     return total
 
 

@@ -77,6 +77,8 @@ def _len(_: Any, value: Any, /) -> Any:
         return sources.of(value).count  # type: ignore[union-attr]
     if type(value) is Number:
         return len(numbers.sample(value))
+    if isinstance(value, jax.core.Tracer) and value.ndim:
+        return indexing.as_size(value.shape[0])
     if not escape.is_calm() and (method := _user_method(value, "__len__")):
         return method()
     return containers.length(value)

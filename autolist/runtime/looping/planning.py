@@ -258,7 +258,7 @@ class Planner:
         """A row of an array from outside. Scanning over it keeps its gradient linear."""
         trace = self.trace
         is_regular = type(index) is Number and index.terms.keys() == {trace.index_atom}
-        if is_regular:
+        if is_regular and type(array.shape[0]) is int:
             stride = Stride(index.const, index.terms[trace.index_atom])
             last = stride.start + stride.step * (self.most - 1)
             if 0 <= min(stride.start, last) and max(stride.start, last) < len(array):

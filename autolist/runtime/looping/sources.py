@@ -98,10 +98,11 @@ class Rows(Source):
 
     def __init__(self, array: Any) -> None:
         self.array, self.is_traced = array, isinstance(array, jax.Array)
+        self._count = indexing.as_size(array.shape[0])
 
     @property
-    def count(self) -> int:
-        return len(self.array)
+    def count(self) -> Any:
+        return self._count
 
     def item(self, index: Any, read: Reader) -> Any:
         self.current = index
