@@ -56,6 +56,11 @@ class ConvertedFunction(callbacks.Converted):
             else MethodType(self, instance)
         )
 
+    def __getattr__(self, name: str) -> object:
+        if name == "__annotations__":  # From Python 3.14 on they are computed when first read.
+            return self._fn.__annotations__
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
     def __repr__(self) -> str:
         return f"<converted {self._fn!r}>"
 

@@ -247,3 +247,10 @@ print(*sorted(set(sys.modules) - before))
     output = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     packages = {name.partition(".")[0] for name in output} - sys.stdlib_module_names
     assert packages <= {"autolist", "jax"} and not {"autolist.api", "gast"} & set(output)
+
+
+def test_a_converted_function_has_the_annotations_of_the_original():
+    def scaled(x: float) -> float:
+        return 2 * x
+
+    assert autolist.convert(scaled).__annotations__ == {"x": float, "return": float}

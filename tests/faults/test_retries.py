@@ -4,6 +4,7 @@ import contextlib
 import io
 import signal
 
+import equinox.internal
 import jax
 import jax.numpy as jnp
 import pytest
@@ -254,3 +255,21 @@ def test_a_callback_rules_out_the_second_attempt(where):
 
     with pytest.raises(ConversionError, match=r"test_retries.py:\d+"):
         jitted(shaped)(XS)
+
+
+@pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
+def test_what_a_library_changed_is_undone_before_the_second_attempt():
+    def outcome(wrap):
+        log, keys = [], equinox.internal.GetKey(0)
+        slope = jax.grad(lambda x: log.append(1) or jax.nn.relu(x))
+
+        def shaped(xs):
+            sizes, xs = [], xs + slope(1.0) + jax.random.normal(keys())
+            for i, x in enumerate(xs):
+                sizes.append(i)
+                xs += x
+            return xs[0] + jnp.zeros(sizes[3])
+
+        return wrap(shaped)(XS), len(log), keys.call
+
+    assert_same(outcome(jitted), outcome(jax.jit))

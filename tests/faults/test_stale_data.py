@@ -132,3 +132,16 @@ def test_a_progress_bars_count_is_right_after_the_loop(way):
         return x * bar.n
 
     assert way(staged(scaled))(jnp.zeros(())) == 400
+
+
+@both_ways
+def test_a_progress_bar_does_not_count_the_iteration_that_breaks(way):
+    def scaled(x):
+        bar = tqdm(range(20), file=io.StringIO())
+        for i in bar:
+            x += 1
+            if i == 14:
+                break
+        return x * bar.n
+
+    assert way(staged(scaled))(jnp.zeros(())) == scaled(jnp.zeros(()))

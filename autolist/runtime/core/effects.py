@@ -52,6 +52,13 @@ def note(eqns: Sequence[core.JaxprEqn], operands: Iterable[object]) -> None:
         context.session().irreversible = True
 
 
+def note_call(fn: object, args: Iterable[object]) -> None:
+    """Call before a library's callable runs."""
+    save_refs([getattr(fn, "__self__", None), *args])
+    if trust.name_of(fn) in STAGED:
+        context.session().irreversible = True
+
+
 def note_jitted(fn: object, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
     """Call after a library's callable has run. It may be the user's jitted helper."""
     inner = getattr(fn, "__wrapped__", None)

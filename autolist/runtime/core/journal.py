@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import CellType, FunctionType
 from typing import Any
 
@@ -240,6 +240,13 @@ def touch(container: Any) -> None:
     region = here.region
     if region is not None and (region.journal is not None or region.entangled):
         before_change(slot_of(container))
+
+
+def note_all(slots: Iterable[Slot]) -> None:
+    """Call before running code that is not converted, and that may change any of these."""
+    if here.region is not None and here.region.journal is not None:
+        for slot in slots:
+            here.region.journal.note(slot)
 
 
 def assign(slot: Slot, value: Any) -> None:

@@ -84,28 +84,18 @@ def library(fn: Any) -> Function:
         callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value))]
         if is_pure or not (context.is_staging() or is_jitted):
             _hand_over(*callables)
-        hidden = [code for value in callables for code in vetting.user_code_in(value)]
-        if context.is_staging():
+        is_staging, hidden = context.is_staging(), []
+        if is_staging or effects.may_be_tried_again():
+            hidden = [code for value in callables for code in vetting.user_code_in(value)]
+        if is_staging:
             for value in args:
                 screening.before_consuming(value)
-            return _with_arrays(fn, args, kwargs, hidden)
-        if effects.may_be_tried_again():
-            _note_effects(fn, args, kwargs, hidden)
-        return _with_arrays(fn, args, kwargs, [])
+        elif effects.may_be_tried_again():
+            effects.note_call(fn, [*args, *kwargs.values()])
+            vetting.make_undoable(callables, hidden)
+        return _with_arrays(fn, args, kwargs, hidden)
 
     return run
-
-
-def _note_effects(
-    fn: Function, args: tuple[object, ...], kwargs: dict[str, object], hidden: list[object]
-) -> None:
-    """Find what a second attempt at the whole call would do twice."""
-    effects.save_refs([getattr(fn, "__self__", None), *args, *kwargs.values()])
-    has_effects = trust.name_of(fn) in effects.STAGED or purity.may_keep_state(fn) is not None
-    if hidden and not has_effects:
-        has_effects = vetting.Survey(*hidden).may_have_effects
-    if has_effects:
-        context.session().irreversible = True
 
 
 def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:

@@ -17,6 +17,7 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import Location
+from autolist.facts import Exit
 from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
@@ -26,6 +27,7 @@ from autolist.runtime.looping import sources
 from autolist.runtime.lowering.pacing import PARTS
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values.jumps import Jump
 
 _RANGES = frozenset(["trange", "tnrange", "tarange"])
 
@@ -122,17 +124,21 @@ class _Needle(sources.Cursor):
 
     source: _Meter
 
+    minds_jumps = True
+
     def __init__(self, meter: _Meter, bar: Any) -> None:
         super().__init__(meter)
-        self.bar, self.is_running = bar, False
+        self.bar = bar
+        #: Whether the last item that was taken has not had its full iteration.
+        self.is_midway: bool | Number = False
 
     @property
     def done(self) -> int | Number:
-        """How many items the loop has finished with."""
-        return self.position - self.is_running
+        """What tqdm counts."""
+        return numbers.linear((1, self.position), (-1, self.is_midway))
 
     def begin(self) -> None:
-        self.is_running = True
+        self.is_midway = True
         if self.bar is None:
             self.source.send(_open, self.source.total)
         else:
@@ -143,15 +149,18 @@ class _Needle(sources.Cursor):
         if type(count) is Number:  # Only the trace that ran the loop can use its trip count.
             self.source.send(_move, self.position)
 
-    def end(self, completed: bool) -> None:
+    def end(self, completed: bool, jump: Jump | None = None) -> None:
+        is_shown = self.bar is not None and not self.bar.disable
         if self.bar is not None:
             self.begin()  # A recursive call may have taken the site.
-        self.is_running = False
+        self.is_midway = not completed or (jump is not None and jump.kind != int(Exit.NEXT))
         if self.bar is None and not completed:
             return
         if completed and type(self.position) is int:
             self.source.send(_move, self.position)
         self.source.send(_close, 0)
+        if is_shown and completed and type(self.done) is int:
+            self.bar.n = self.bar.initial + self.done
 
 
 class Progress(sources.Zip):

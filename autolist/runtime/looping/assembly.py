@@ -135,7 +135,7 @@ class Assembly:
         strides = [*(row.stride for row in rows), *[Stride(0, 1)] * len(tables)]
         is_fixed = not stops and type(planner.count) is int and length == planner.count
         if planner.request.is_general:
-            is_fixed, length = False, length if emitted or planner.count is None else None
+            is_fixed, length = False, length if self.streams or planner.count is None else None
         self.loop = Loop(
             inputs,
             body.eqns,

@@ -74,15 +74,13 @@ class Job:
         assembly, loop = self.assembly, self.assembly.loop
         #: The iterations before the first pause, if it may run for long enough to need one.
         self.pause: int | None = pausing.first_part(loop)
-        if loop.length is not None and loop.length <= self.pause * (
-            _LONG_FIXED if loop.is_fixed else 1
-        ):
+        longest = self.pause * (_LONG_FIXED if loop.is_fixed else 1)
+        if loop.length is not None and loop.length <= longest:
             self.pause = None
         else:
             loop = assembly.loop = dataclasses.replace(loop, is_fixed=False)
-        if (planner.fault_width or planner.setting.needs_capacity) and has_foreign_effects(
-            loop.eqns
-        ):
+        may_run_again = planner.fault_width or planner.setting.needs_capacity
+        if may_run_again and has_foreign_effects(loop.eqns):
             raise Refusal(
                 "the loop has callbacks of its own, which would repeat if it had to be run again",
                 "Use `print`, or call it under `jax.jit`",

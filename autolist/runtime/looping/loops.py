@@ -205,14 +205,16 @@ class _Run:
             (*session.iterating, *(() if source is None else source.cursors)),
         )
         cursors, completed = () if source is None else source.cursors, False
+        jump = None
         for cursor in cursors:
+            spec.has_else |= cursor.minds_jumps
             cursor.begin()
         try:
             jump, completed = self._from_here(spec.goes_on(None)), True
         finally:
             session.unrolled, session.iterating = outer, iterating
             for cursor in cursors:
-                cursor.end(completed)
+                cursor.end(completed, jump)
         if self.refusal is not None:
             report.unstaged(spec.where, self.refusal, self.index)
         if isinstance(source, sources.Zip) and (

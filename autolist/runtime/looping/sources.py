@@ -27,6 +27,7 @@ from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers, segment
 from autolist.runtime.values.containers import contents
+from autolist.runtime.values.jumps import Jump
 
 #: Gives row `index` of an array. A staged loop passes one that can scan over the array.
 Reader = Callable[[Any, Any], Any]
@@ -295,6 +296,9 @@ class Lazy(Source):
 
 
 class Cursor(Lazy):
+    #: Whether `end` must be told of a `break`.
+    minds_jumps = False
+
     def __init__(self, source: Source) -> None:
         self.source, self.position, self.home = source, 0, here.region
         self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
@@ -317,7 +321,7 @@ class Cursor(Lazy):
     def advance(self, count: Any) -> None:
         self.position += count
 
-    def end(self, completed: bool) -> None:
+    def end(self, completed: bool, jump: Jump | None = None) -> None:
         """Called after a loop over it, which is not `completed` if an exception left it."""
 
     def __next__(self) -> Any:

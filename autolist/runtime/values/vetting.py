@@ -26,7 +26,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from autolist.runtime.core import effects, journal, nodes, ownership, purity, reach, trust
+from autolist.runtime.core import context, effects, journal, nodes, ownership, purity, reach, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.values import choice
@@ -267,11 +267,12 @@ class Survey:
             reach.has_instruction(code, *stores) for code in self._code
         )
 
-    @property
-    def may_have_effects(self) -> bool:
-        """Also those that JAX stages, which are harmless unless a call is traced twice."""
-        is_staged = not self._names.isdisjoint(effects.STAGED)
-        return self.suspect is not None or self.may_change_things or is_staged
+    def make_undoable(self) -> None:
+        """Before the code runs in a traced call that may be tried again."""
+        if self.suspect is not None or not self._names.isdisjoint(effects.STAGED):
+            context.session().irreversible = True
+        effects.save_refs(self._seen.values())
+        journal.note_all(self._slots())
 
     def require_uninspected(self) -> None:
         asking = [code for code in self._code if reach.inspects(code)]
@@ -283,13 +284,16 @@ class Survey:
         if self.suspect is not None:
             raise may_have_effects(f"{what} ({self.suspect})")
         self.require_uninspected()
-        owners = (*self._containers, *self._objects)
-        return _changing_none([slot for x in owners for slot in self._slots(x)], what, call)
+        return _changing_none(self._slots(), what, call)
 
-    def _slots(self, owner: Any) -> list[journal.Slot]:
-        if isinstance(owner, type):
-            return [journal.Attribute(owner, name) for name in vars(owner) if name in self._names]
-        return _slots_of(owner)
+    def _slots(self) -> list[journal.Slot]:
+        slots: list[journal.Slot] = []
+        for owner in (*self._containers, *self._objects):
+            if isinstance(owner, type):
+                slots += [journal.Attribute(owner, x) for x in vars(owner) if x in self._names]
+            else:
+                slots += _slots_of(owner)
+        return slots
 
 
 def _slots_of(owner: object) -> list[journal.Slot]:
@@ -300,6 +304,14 @@ def _slots_of(owner: object) -> list[journal.Slot]:
     if purity.may_keep_state(owner) is not None:  # It may add attributes, to cache in.
         return [journal.Entry(owner, name) for name in vars(owner)]
     return [journal.Mapping(vars(owner))] if hasattr(owner, "__dict__") else []
+
+
+def make_undoable(callables: Iterable[object], hidden: list[object]) -> None:
+    """Before a library runs these, and the user's `hidden` code behind them, outside any loop."""
+    for owner in filter(None, map(purity.may_keep_state, callables)):
+        journal.note_all(_slots_of(owner))
+    if hidden:
+        Survey(*hidden).make_undoable()
 
 
 def leaving_alone(values: Iterable[object], what: str, call: Callable[[], T]) -> T:
