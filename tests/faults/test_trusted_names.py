@@ -121,9 +121,13 @@ VERBS = re.compile(
     r"shutdown|record|visualize|inspect)(_|$)|(print|serialise_leaves)$"
 )
 PLACES = {"file", "filename", "fname", "path_or_file", "log_dir", "directory"}
-#: These look as if they had effects in Python. The first three only last for a `with` block, and
-#: `jax.debug.print` is staged.
-READ = {"enable_checks", "enable_custom_prng", "enable_x64", "print", "stop_gradient"}
+#: These only look as if they had effects in Python.
+READ = {
+    *["enable_checks", "enable_custom_prng", "enable_x64"],  # They last for one `with` block.
+    "print",  # JAX stages it.
+    "stop_gradient",
+    "get_backend",  # It prints only while einops itself is being debugged.
+}
 
 
 def looks_effectful(name, fn):
@@ -164,7 +168,7 @@ def public_modules(package):
 def test_what_is_trusted_to_take_arrays_looks_harmless(name):
     trusted = {
         f"{module.__name__}.{key}": (key, fn)
-        for module in public_modules(pytest.importorskip(name))
+        for module in public_modules(importlib.import_module(name))
         for key, fn in public(module).items()
         if purity.is_functional(fn)
     }
