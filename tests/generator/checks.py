@@ -148,30 +148,30 @@ class Trial:
                 raise Verdict("unrolled", f"{small} equations grow to {large}")
 
     def grad(self, **options):
-        """Against Python's gradient, and against that of the loops as written."""
+        """A loss and its gradient, against Python's and against those of the loops as written."""
 
         def gradient(fn):
-            return jax.grad(lambda xs, ks: weighted_sum(fn(xs, ks)))
+            return jax.value_and_grad(lambda xs, ks: weighted_sum(fn(xs, ks)))
 
         def compiled(**more):
-            return outcome(jax.jit(gradient(self.traceable(**options, **more))), args)[:2]
+            result, error, _ = outcome(jax.jit(gradient(self.traceable(**options, **more))), args)
+            raise_if_refused(error)
+            if error is not None:
+                raise Verdict("crash", describe(error))
+            return result
 
         if self.python(self.seeds[0])[0][1] is not None:
+            self.jit(**options)  # There is no gradient, but the exception must be Python's.
             return
         args = data(self.seeds[0])
         # Unconverted, a tracer cannot be formatted or assigned into, and there is no gradient.
         python = outcome(gradient(lambda xs, ks: self.fn(xs, ks, [1.0])), args)[0]
-        as_written, error = compiled(optimize=False)
-        raise_if_refused(error)
-        if error is not None:
-            raise Verdict("crash", describe(error))
-        # Products can make a gradient so large that its terms cancel inexactly.
-        if not np.abs(as_written if python is None else python).max() < 1e5:
-            return
-        got = *compiled(), ""
-        for want in as_written, python:
-            if want is not None:
-                judge((want, None, ""), got, traced=True)
+        as_written, got = compiled(optimize=False), compiled()
+        for loss, slope in filter(None, (python, as_written)):
+            compare(loss, got[0], 1e-5, "loss")
+            # Products can make a gradient so large that its terms cancel inexactly.
+            if np.abs(slope).max() < 1e5:
+                compare(slope, got[1], 1e-6, "gradient")
 
     def vmap(self):
         wants = [self.python(seed)[0] for seed in self.seeds]
