@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import jax
 
-from autolist.runtime.core import interrupts, nodes
+from autolist.runtime.core import graph, interrupts, nodes
 from autolist.runtime.core.symbolic import TRACED, Symbolic
 
-_DEEPEST = 8
 
-
-def outlined(value: Any, depth: int = _DEEPEST) -> Any:
+def outlined(value: object) -> Any:
     """A copy of `value` with a mark in place of each part that is traced."""
+    return graph.Rewrite(_outline)(value)
+
+
+def _outline(value: object) -> object:
     if isinstance(value, Symbolic):
         return value.outline()
     if isinstance(value, jax.core.Tracer):
         return TRACED
-    if not depth or (found := nodes.split(value)) is None:
-        return value
-    layout, old = found
-    new = [outlined(child, depth - 1) for child in old]
-    if all(map(operator.is_, new, old)):
-        return value
     # A library's pytree may check what it is built from.
-    return TRACED if layout.family == "pytree" else layout.build(new)
+    return nodes.inside(
+        value, lambda layout, new: TRACED if layout.family == "pytree" else layout.build(new)
+    )
 
 
 def outline_in_place(error: BaseException) -> None:

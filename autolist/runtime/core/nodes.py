@@ -5,14 +5,15 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import operator
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
 import jax
 
-from autolist.runtime.core import ownership
+from autolist.runtime.core import graph, ownership
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.symbolic import Marker
 
@@ -81,6 +82,21 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
     if kind is SimpleNamespace or _is_plain_class(kind):
         return Layout("object", kind, tuple(vars(value))), list(vars(value).values())
     return None
+
+
+def children(value: object) -> Sequence[object]:
+    found = split(value)
+    return () if found is None else found[1]
+
+
+def inside(value: object, rebuild: Callable[[Layout, list[object]], object]) -> object:
+    """For a `graph.Rewrite`: rewrite a container's children, and `rebuild` it if any changed."""
+    if (found := split(value)) is None:
+        return value
+    layout, old = found
+    return graph.Inside(
+        old, lambda new: value if all(map(operator.is_, new, old)) else rebuild(layout, new)
+    )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import CellType, FunctionType
 from typing import Any
 
@@ -13,7 +14,7 @@ import jax
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, nodes, ownership
+from autolist.runtime.core import context, faults, graph, nodes, ownership
 from autolist.runtime.core.context import Region, Session
 from autolist.runtime.core.journal import Items, Mapping, Variable
 from autolist.runtime.core.refusal import Refusal
@@ -31,6 +32,8 @@ from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.segment import Segment
 
 _LONGEST_FOR_LIBRARY = 1024
+#: The slots whose value is a copy of a container's contents.
+_COPIED = (Items, Mapping)
 
 
 class Departure:
@@ -41,7 +44,7 @@ class Departure:
     ) -> None:
         """`held` has the result. What only it and those in `ending` hold is the call's own."""
         self.is_callback, self.ending = is_callback, ending
-        self.region, self.held, self.done = region, held, {}  # type: ignore[var-annotated]
+        self.region, self.held = region, held
         self.entries = {} if region.journal is None else region.journal.entries
         context.session().plain_lists.clear()
         self.own = self._ownership()
@@ -59,6 +62,13 @@ class Departure:
         )
 
     def finish(self) -> None:
+        self.value: Callable[[object], Any] = graph.Rewrite(self._visit)
+        try:
+            self._replace_everywhere()
+        finally:
+            del self.value  # It refers back to this object, and holds the user's lists.
+
+    def _replace_everywhere(self) -> None:
         self.held[0] = self.value(self.held[0])
         region = self.region
         for key, home in list(region.homes.items()):
@@ -69,12 +79,14 @@ class Departure:
                 if id(slot.owner) not in self.own and not slot.unchanged(old, new := slot.read()):
                     if type(slot) is Variable and type(new) is Choice:
                         continue  # It refuses by itself, should a closure ever read it.
-                    slot.write(
-                        self._inside(new) if isinstance(slot, Items | Mapping) else self.value(new)
-                    )
+                    slot.write(self._contents(new) if type(slot) in _COPIED else self.value(new))
         region.homes.clear()
         region.entangled.clear()
-        self.done.clear()
+
+    def _contents(self, copy: list[object] | dict[object, object]) -> object:
+        if isinstance(copy, dict):
+            return {key: self.value(item) for key, item in copy.items()}
+        return list(map(self.value, copy))
 
     def _fill(self, container: Any) -> None:
         if type(containers.length(container)) is not int:
@@ -86,13 +98,7 @@ class Departure:
             )
         rope.realize(container)
 
-    def value(self, value: Any) -> Any:
-        if id(value) not in self.done:
-            self.done[id(value)] = value, value
-            self.done[id(value)] = value, self._convert(value)
-        return self.done[id(value)][1]
-
-    def _convert(self, value: Any) -> Any:
+    def _visit(self, value: Any) -> object:
         kind = type(value)
         if kind is Number:
             return value.weak()
@@ -131,16 +137,12 @@ class Departure:
             or nodes.is_immutable(value)
             or kind in (list, dict)
         ):
-            return self._inside(value)
+            return nodes.inside(value, functools.partial(self._refilled, value))
         return value
 
-    def _inside(self, value: Any) -> Any:
-        if (found := nodes.split(value)) is not None:
-            children = [self.value(child) for child in found[1]]
-            if any(new is not old for new, old in zip(children, found[1], strict=True)):
-                self.own.add(id(result := nodes.refill(value, found[0], children)))
-                return result
-        return value
+    def _refilled(self, value: object, layout: nodes.Layout, children: list[object]) -> object:
+        self.own.add(id(result := nodes.refill(value, layout, children)))
+        return result
 
     def _decided(self, choice: Choice) -> Any:
         """A result has one structure. Others that the data may call for are run-time errors."""
@@ -178,7 +180,8 @@ class Departure:
                 result = merge(
                     choice._tag == tag, option, result, unify.as_private, unify.as_private
                 )
-        self.own.update(id(part) for part in _containers(result))
+        parts = graph.reachable([result], nodes.children)
+        self.own.update(id(part) for part in parts if nodes.split(part) is not None)
         return result
 
 
@@ -193,15 +196,6 @@ def with_exception(region: Region, error: BaseException) -> None:
 def _readable(argument: Any) -> Any:
     """A message that is formatted from unknown values must not get in its exception's way."""
     return argument.outline() if type(argument) is Text else argument
-
-
-def _containers(value: Any) -> list[Any]:
-    found = nodes.split(value)
-    return (
-        []
-        if found is None
-        else [value, *(part for child in found[1] for part in _containers(child))]
-    )
 
 
 def _is_quick_to_fill(container: Any) -> bool:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import gc
-import operator
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
 import jax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, journal, nodes, ownership, reach
+from autolist.runtime.core import context, graph, journal, nodes, ownership, reach
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
@@ -35,17 +34,11 @@ def is_calm() -> bool:
 
 def everything_in(value: Any) -> Iterator[Any]:
     """`value` and everything in its containers."""
-    pending, seen = [value], {}
-    while pending:
-        value = pending.pop()
-        yield value
-        if (
-            not isinstance(value, Symbolic | Growable)
-            and id(value) not in seen
-            and (found := nodes.split(value))
-        ):
-            seen[id(value)] = value
-            pending += found[1]
+    return graph.reachable([value], _children)
+
+
+def _children(value: object) -> Sequence[object]:
+    return () if isinstance(value, Symbolic | Growable) else nodes.children(value)
 
 
 def is_unknown(value: Any) -> bool:
@@ -61,25 +54,20 @@ def compares_unknown(value: Any) -> bool:
 
 def rewrite(value: Any, convert: Callable[[Any], Any], in_place: bool = False) -> Any:
     """`value` with `convert` applied at every level. Containers that this changes are copied."""
-    return _rewritten(value, convert, in_place, {})
 
+    def visit(original: object) -> object:
+        part = convert(original)
 
-def _rewritten(
-    value: Any, convert: Callable[[Any], Any], in_place: bool, seen: dict[int, Any]
-) -> Any:
-    if id(value) not in seen:
-        seen[id(value)] = value, value
-        result = convert(value)
-        is_leaf = isinstance(result, Symbolic | Growable | TensorList | Aware)
-        if not is_leaf and (found := nodes.split(result)):
-            layout, old = found
-            new = [_rewritten(child, convert, in_place, seen) for child in old]
-            if not all(map(operator.is_, new, old)):
-                result = nodes.refill(result, layout, new) if in_place else layout.build(new)
-                if result is not value and not nodes.is_immutable(result):
-                    journal.entangle(result)
-        seen[id(value)] = value, result
-    return seen[id(value)][1]
+        def rebuild(layout: nodes.Layout, new: list[object]) -> object:
+            result = nodes.refill(part, layout, new) if in_place else layout.build(new)
+            if result is not original and not nodes.is_immutable(result):
+                journal.entangle(result)
+            return result
+
+        is_leaf = isinstance(part, Symbolic | Growable | TensorList | Aware)
+        return part if is_leaf else nodes.inside(part, rebuild)
+
+    return graph.Rewrite(visit)(value)
 
 
 class _Undecided(BaseException):
@@ -170,22 +158,21 @@ def expose(*roots: Any) -> None:
     session = here.session
     if session is None or not session.segments:
         return
-    pending, seen = list(roots), {}
-    while pending:
-        value = pending.pop()
-        if id(value) in seen or isinstance(value, Symbolic | Aware | TensorList | context.Region):
-            continue
-        seen[id(value)] = value
-        if isinstance(value, type):
-            pending += (item for item in vars(value).values() if type(item) in (list, dict, deque))
-        elif isinstance(value, FunctionType):
-            pending += reach.from_function(value)
-        elif not ownership.is_atomic(value):
-            if containers.has_runs(value):
-                if context.is_staging():
-                    raise Refusal(
-                        "code that is not converted can reach a list that a staged loop built",
-                        "Pass it `jnp.stack(the_list)` instead",
-                    )
-                rope.realize(value)
-            pending += gc.get_referents(value)
+    for value in graph.reachable(roots, _in_reach_of_unconverted_code):
+        if containers.has_runs(value):
+            if context.is_staging():
+                raise Refusal(
+                    "code that is not converted can reach a list that a staged loop built",
+                    "Pass it `jnp.stack(the_list)` instead",
+                )
+            rope.realize(value)
+
+
+def _in_reach_of_unconverted_code(value: object) -> Sequence[object]:
+    if isinstance(value, Symbolic | Aware | TensorList | context.Region):
+        return ()
+    if isinstance(value, type):
+        return [item for item in vars(value).values() if type(item) in (list, dict, deque)]
+    if isinstance(value, FunctionType):
+        return reach.from_function(value)
+    return () if ownership.is_atomic(value) else gc.get_referents(value)

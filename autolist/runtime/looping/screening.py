@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import context, hooks, reach, trust
+from autolist.runtime.core import context, graph, hooks, reach, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Aware, Symbolic
@@ -37,18 +37,14 @@ def may_touch_jax(spec: Spec) -> bool:
 
 
 def reaches_jax(*roots: object) -> bool:
-    pending: deque[Any] = deque(roots)
-    seen: set[int] = set()
-    while pending and len(seen) < _MOST_VALUES:
-        value = pending.popleft()
-        if type(value) in _PLAIN or id(value) in seen:
-            continue
-        seen.add(id(value))
-        is_staged = isinstance(value, jax.Array | Symbolic | Growable)
-        if is_staged or trust.package_of(value) in reach.FRAMEWORKS:
-            return True
-        pending += _neighbours(value)
-    return False
+    nearby = graph.reachable(
+        roots, lambda value: [x for x in _neighbours(value) if type(x) not in _PLAIN]
+    )
+    return any(
+        isinstance(value, jax.Array | Symbolic | Growable)
+        or trust.package_of(value) in reach.FRAMEWORKS
+        for value in itertools.islice(nearby, _MOST_VALUES)
+    )
 
 
 def _neighbours(value: Any) -> list[Any]:

@@ -26,7 +26,17 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from autolist.runtime.core import context, effects, journal, nodes, ownership, purity, reach, trust
+from autolist.runtime.core import (
+    context,
+    effects,
+    graph,
+    journal,
+    nodes,
+    ownership,
+    purity,
+    reach,
+    trust,
+)
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.values import choice
@@ -95,21 +105,27 @@ def _wrapped(value: Any) -> list[Any]:
 
 def user_code_in(root: Any) -> list[Any]:
     """The user's callables that a library's callable may run unconverted."""
-    found, pending, seen = [], [root], {}
-    while pending:
-        value = pending.pop()
-        if id(value) in seen or ownership.is_atomic(value) or _is_checked_elsewhere(value):
-            continue
-        seen[id(value)] = value
-        inner = getattr(value, "__wrapped__", None) if type(value) is FunctionType else None
-        if _is_users_callable(value):
-            found.append(value)
-        elif is_foreign(inner) and not trust.takes_arrays(inner):  # `jax.vmap(np.random.rand)`
-            found.append(inner)
-        else:
-            parts = _wrapped(value)
-            pending += [x for x in parts if callable(x) or isinstance(x, tuple | list | dict)]
-    return found
+    return [code for value in graph.reachable([root], _passed_on_to) for code in _runs(value)]
+
+
+def _is_opaque(value: object) -> bool:
+    return ownership.is_atomic(value) or _is_checked_elsewhere(value)
+
+
+def _runs(value: object) -> list[object]:
+    if _is_opaque(value):
+        return []
+    if _is_users_callable(value):
+        return [value]
+    inner = getattr(value, "__wrapped__", None) if type(value) is FunctionType else None
+    # As in `jax.vmap(np.random.rand)`.
+    return [inner] if is_foreign(inner) and not trust.takes_arrays(inner) else []
+
+
+def _passed_on_to(value: object) -> list[object]:
+    if _is_opaque(value) or _runs(value):
+        return []
+    return [x for x in _wrapped(value) if callable(x) or isinstance(x, tuple | list | dict)]
 
 
 def is_foreign(value: object) -> bool:
