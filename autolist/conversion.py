@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import gast
 
-from autolist import facts, source
+from autolist import facts, line_wrap, source
 from autolist.converters import pipeline, scopes, templates, tree
 from autolist.converters.context import Surroundings
 from autolist.converters.pipeline import Converted, Unchanged
@@ -86,7 +86,7 @@ def to_source(result: Converted | Unchanged) -> str:
     text = ast.unparse(gast.gast_to_ast(result.function))
     if isinstance(result, Unchanged):
         return f"# Runs as written: {result.reason}.\n{text}"
-    return text
+    return line_wrap.wrapped(text)
 
 
 def _start(code: CodeType) -> Location:

@@ -44,7 +44,7 @@ def show(tmp_path, capsys):
 
 
 def test_one_function(show):
-    line = "return (al.item(xs, 0) * jnp.pi, path.sep, al.attr(environ, 'data'))"
+    line = "return (al.mul(al.item(xs, 0), jnp.pi), path.sep, al.attr(environ, 'data'))"
     assert show(":total") == (0, f"def total(xs):\n    {line}\n")
 
 

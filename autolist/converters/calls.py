@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gast
 
-from autolist.converters import templates, tree
+from autolist.converters import tree
 from autolist.converters.context import Pass
 from autolist.converters.tree import Node
 
@@ -28,14 +28,13 @@ class Calls(Pass):
         self.descend(node)
         if self._stays_native(node):
             return node
-        if isinstance(callee, gast.Attribute):
-            gast.copy_location(node, templates.last_name_of(callee, node))
         node.func = self.expression("al.call(F)", node, F=node.func)
         return node
 
     def _stays_native(self, call: Node) -> bool:
         name = getattr(call.func, "id", "")
-        if self.operator_of(call) or name in self.context.blocks:
+        is_ours = self.operator_of(call) or self.operator_of(call.func) == "method"
+        if is_ours or name in self.context.blocks:
             return True
         # These must be called from the user's own frame.
         if name in ("super", "globals", "breakpoint"):

@@ -22,12 +22,6 @@ _SYMBOLS = {
 }
 
 
-def _is_literal(node: Node) -> bool:
-    if isinstance(node, gast.UnaryOp) and isinstance(node.op, (gast.USub, gast.UAdd)):
-        node = node.operand
-    return isinstance(node, gast.Constant) and type(node.value) in (int, float, complex, str)
-
-
 class Logic(Pass):
     _comprehension_depth = 0
 
@@ -82,9 +76,6 @@ class Logic(Pass):
         self.descend(node)
         second, *others = node.comparators
         symbols = [_SYMBOLS[type(op)] for op in node.ops]
-        with_literal = _is_literal(node.left) or _is_literal(second)
-        if with_literal and not others and symbols[0] in ("<", "<=", ">", ">=", "==", "!="):
-            return node
         if not self._can_defer(others):
             return node
         arguments = [node.left]

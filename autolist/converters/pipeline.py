@@ -7,6 +7,7 @@ import dataclasses
 import gast
 
 from autolist.converters import (
+    arithmetic,
     calls,
     comprehensions,
     control_flow,
@@ -43,6 +44,7 @@ _AFTER_CONTROL_FLOW = (
     logic.Logic,
     strings.Strings,
     reads.Reads,
+    arithmetic.Arithmetic,
     calls.Calls,
     unbound.Unbound,
     declarations.Hoisting,

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import gast
 
-from autolist.converters import scopes, templates, tree
+from autolist.converters import calls, scopes, templates, tree
 from autolist.converters.context import Pass
 from autolist.converters.tree import Node
-
-_STATIC_ATTRIBUTES = ("shape", "dtype", "ndim")
 
 
 def _summands(node: Node | None) -> set[str]:
@@ -35,20 +33,25 @@ class Reads(Pass):
         return isinstance(node, gast.Name) and node.id in self.modules
 
     def visit_Call(self, node: Node) -> Node:
-        # A method stays bound to its receiver, for `al.call` to look at.
-        is_method = isinstance(node.func, gast.Attribute)
-        node.func = self.descend(node.func) if is_method else self.visit(node.func)
+        if not isinstance(callee := node.func, gast.Attribute):
+            node.func = self.visit(callee)
+        elif not calls.is_breakpoint(node):
+            if not self.operator_of(node):
+                gast.copy_location(node, templates.last_name_of(callee, node))
+            node.func = self._read(callee, "al.method(X, NAME)")
         node.args, node.keywords = self.visit_all(node.args), self.visit_all(node.keywords)
         return node
 
     def visit_Attribute(self, node: Node) -> Node:
+        return self._read(node, "al.attr(X, NAME)")
+
+    def _read(self, node: Node, snippet: str) -> Node:
         native = self._is_generated_path(node) or self._is_in_module(node)
         self.descend(node)
-        if native or node.attr in _STATIC_ATTRIBUTES:
+        if native:
             return node
         at = templates.last_name_of(node, node)
-        name = templates.constant(node.attr, at)
-        return self.expression("al.attr(X, NAME)", at, X=node.value, NAME=name)
+        return self.expression(snippet, at, X=node.value, NAME=templates.constant(node.attr, at))
 
     def visit_Slice(self, node: Node) -> Node:
         """Mark the `i` of `x[i:i + 4]`, so that the width is plain even if `i` is an array."""

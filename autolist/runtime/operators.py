@@ -23,7 +23,8 @@ from autolist.runtime.core.refusal import Abandon
 
 # These register themselves with the gate.
 from autolist.runtime.dispatch import array_overloads, copying, methods, progress  # noqa: F401
-from autolist.runtime.dispatch.access import attr, bound, item, whole
+from autolist.runtime.dispatch.access import bound, item, whole
+from autolist.runtime.dispatch.attributes import attr, method
 from autolist.runtime.dispatch.calls import call
 from autolist.runtime.dispatch.comparisons import compare
 from autolist.runtime.dispatch.comprehensions import Each as each
@@ -32,6 +33,7 @@ from autolist.runtime.dispatch.handlers import catching, subject
 from autolist.runtime.dispatch.handlers import context_ as context
 from autolist.runtime.dispatch.overloads import unzip
 from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
+from autolist.runtime.dispatch.special import BINARY, UNARY, Chain
 from autolist.runtime.dispatch.text import field, join, percent
 from autolist.runtime.looping.loops import for_, while_
 from autolist.runtime.values.jumps import BREAK, CONTINUE, Jump, return_
@@ -41,10 +43,14 @@ __all__ = [
     "catching", "compare", "context", "decide", "dynamic_list_append", "each", "either", "field",
     "for_", "if_", "if_exp", "index", "inplace", "item", "iterate", "join", "jump_if", "list_",
     "not_", "on", "or_", "percent", "result", "return_", "splice", "star", "subject", "unless",
-    "unpack", "unrolled", "unzip", "while_", "whole",
+    "unpack", "unrolled", "unzip", "while_", "whole", "method", "Chain",
 ]  # fmt: skip
 
 index = np.s_
+add, sub, mul, matmul, power = (BINARY[symbol] for symbol in ("+", "-", "*", "@", "**"))
+truediv, floordiv, mod, lshift, rshift = (BINARY[symbol] for symbol in ("/", "//", "%", "<<", ">>"))
+bit_and, bit_or, bit_xor = (BINARY[symbol] for symbol in "&|^")
+neg, pos, invert = (UNARY[stem] for stem in ("neg", "pos", "invert"))
 
 
 def result(jump: Jump | None) -> Any:

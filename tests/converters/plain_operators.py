@@ -251,3 +251,20 @@ def each(iterable, element, when=None, unpack=None, nested=False):
 
 
 list_ = list
+
+add, sub, mul, matmul = operator.add, operator.sub, operator.mul, operator.matmul
+truediv, floordiv, mod, power = operator.truediv, operator.floordiv, operator.mod, operator.pow
+lshift, rshift, neg, pos = operator.lshift, operator.rshift, operator.neg, operator.pos
+bit_and, bit_or, bit_xor, invert = operator.and_, operator.or_, operator.xor, operator.invert
+
+
+def method(value, name):
+    return call(getattr(value, name))
+
+
+class Chain:
+    def __init__(self, value):
+        self.value = value
+
+    def __add__(self, other):
+        return Chain(self.value + other)

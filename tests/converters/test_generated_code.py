@@ -17,7 +17,7 @@ FORMS = {
     "xs.append(n)": "xs = al.dynamic_list_append(xs, n)",
     "xs.append(lambda: xs)": "al.dynamic_list_append(al.at(lambda: xs), lambda: xs)",
     "xs['k'].append(n)": "al.dynamic_list_append(al.at(lambda: xs)['k'], n)",
-    "g().append(n)": "al.call(al.call(g)().append)(n)",
+    "g().append(n)": "al.method(al.call(g)(), 'append')(n)",
     "a, (b, *c) = xs": "a, (b, *c) = al.unpack(xs, (None, (None, ...)))",
     "xs, n = n, xs": "xs, n = (n, xs)",
     "g(*xs, k=[*n])": "al.call(g)(*al.star(xs), k=[*al.splice(n)])",
@@ -25,11 +25,12 @@ FORMS = {
     "xs[1:, ::2]": "al.item(xs, al.index[1:, ::2])",
     "xs[n][0]": "al.item(xs, n, 0)",
     "xs[n][g()]": "al.item(al.item(xs, n), al.call(g)())",
-    "xs.a.shape, math.pi.real": "(al.attr(xs, 'a').shape, math.pi.real)",
+    "xs.a.shape, math.pi.real": "(al.attr(al.attr(xs, 'a'), 'shape'), math.pi.real)",
     "xs and n or 1": "al.or_(al.and_(xs, lambda: n), lambda: 1)",
     "not (xs or n)": "al.not_(al.either(xs, lambda: n))",
     "1 if xs and n else 2": "al.if_exp(al.both(xs, lambda: n), lambda: 1, lambda: 2)",
-    "n == -1, n < 2, n < xs": "(n == -1, n < 2, al.compare(n, '<', xs))",
+    "n == -1": "al.compare(n, '==', -1)",
+    "-n + 2 ** 3 * xs": "al.add(al.neg(n), al.mul(2 ** 3, xs))",
     "n != xs": "al.compare(n, '!=', xs)",
     "0 < n < 2": "al.compare(0, '<', n, '<', lambda: 2)",
     "f'a{n}{n!r}{n:.2f}'": "al.join('a', al.field(n), al.field(n, 'r'), al.field(n, '', '.2f'))",
@@ -62,6 +63,16 @@ def test_the_contracts_example_is_short():
     lines = generated_source(define(text, jnp=math)).splitlines()
     assert len(lines) <= 15
     assert max(map(len, lines)) <= 100
+
+
+def test_a_long_sum_is_not_nested():
+    assert "(al.Chain(n) + n + n + n" in generated(" + ".join(["n"] * 300))
+
+
+def test_a_long_line_is_broken_between_arguments_only():
+    text = generated(f"g({', '.join(['n', repr('a, b')] * 30)})")
+    assert max(map(len, text.splitlines())) <= 100
+    assert text.count("'a, b'") == 30
 
 
 def test_a_series_of_jumps_stays_flat():

@@ -3,6 +3,7 @@
 import collections
 
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import autolist
@@ -105,18 +106,10 @@ def test_mixed_layers(xs, fixed):
     return total
 
 
-class StartsBelow:
-    def __init__(self, limit):
-        self.limit = limit
-
-    def __matmul__(self, items):
-        return items[0] < self.limit
-
-
 @refused("not converted looked inside a list.*`jnp.stack")
 def test_list_in_unconverted_code(xs, fixed):
     items = positives(xs)
-    return StartsBelow(xs[4]) @ (jnp.stack(items)[0, None] if fixed else items)
+    return (np.ones(1) * (jnp.stack(items)[0, None] if fixed else items))[0]
 
 
 class History(list):
@@ -231,33 +224,6 @@ def test_row_changed_through_a_variable(xs, fixed):
             row = rows[i]
             row[0] = x
     return rows[4][0]
-
-
-class Tally:
-    def __init__(self):
-        self.items = []
-
-    def __neg__(self):
-        return -self.size()
-
-    def size(self):
-        return len(self.items)
-
-
-class PlainTally:
-    def __init__(self):
-        self.items = []
-
-    def negated(self):
-        return -len(self.items)
-
-
-@refused("operator method.*ordinary method")
-def test_list_read_by_an_operator(xs, fixed):
-    tally = PlainTally() if fixed else Tally()
-    for x in xs:
-        tally.items.append(x)
-    return tally.negated() if fixed else -tally
 
 
 @refused("not converted can reach a list.*`jnp.stack")

@@ -1,5 +1,6 @@
 """Refusals about arrays, numbers, effects and control flow."""
 
+import functools
 import json
 import math
 
@@ -397,9 +398,10 @@ class Ceiling:
         return self.top is not None
 
 
+@functools.total_ordering
 class ComparedCeiling(Ceiling):
-    def __gt__(self, other):
-        return self.is_set()
+    def __le__(self, other):
+        return not self.is_set()
 
 
 @refused("runs unconverted, and may apply `is`.*ordinary function or method")

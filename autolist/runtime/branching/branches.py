@@ -19,7 +19,7 @@ from autolist.runtime.branching.sides import Side, refill_private_containers
 from autolist.runtime.core import avals, context, faults, journal, provenance, updates
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.journal import Entry, Items, Journal, Mapping, Outcome, Slot, Variable
+from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import (
     Refusal,
 )
@@ -29,7 +29,7 @@ from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, forms, jumps, sharing, unify
-from autolist.runtime.values.choice import Choice, alternatives, require_uninspected
+from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.forms import Policy
 from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import RUNS, Segment
@@ -115,8 +115,6 @@ def store(slot: Slot, value: Any) -> None:
         raise Refusal(
             f"whether {slot.label} exists depends on traced data", "Give it a value beforehand"
         )
-    if isinstance(slot, Entry):
-        require_uninspected(type(slot.owner), slot.name, value)
     if type(slot) is Items:
         containers.install(slot.owner, value)
     else:

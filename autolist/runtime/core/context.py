@@ -81,8 +81,6 @@ class Session:
         self.iterating: tuple[Any, ...] = ()
         #: The function that was called, for errors that arise as it returns.
         self.where: Any = None
-        #: Lists that an operator method reads unconverted, and that so must hold real elements.
-        self.kept_real: dict[int, Any] = {}
         #: The layouts of mutable elements that two lists share, each True if one has copies.
         self.shared_rows: dict[Any, bool] = {}
         #: NumPy arrays that staged code took views of, and the copies that stand for such views.

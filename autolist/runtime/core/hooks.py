@@ -14,5 +14,3 @@ call: Callable[[Any], Any]
 user_method: Callable[[Any, str], Any]
 #: From `dispatch`: gives real elements to the lists that unconverted code could reach.
 expose: Callable[..., None]
-#: From `lists`: `[x] * n` for a symbolic `n`.
-repeated: Callable[[list[Any], Any], list[Any]]

@@ -8,7 +8,7 @@ import gc
 import inspect
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -96,14 +96,6 @@ def from_function(fn: FunctionType) -> list[Any]:
     return [*closure_of(fn), *([] if is_library(fn) else globals_of(fn)), *defaults]
 
 
-_OPERATOR_METHODS = [
-    f"__{prefix}{stem}__"
-    for prefix in ("", "r")
-    for stem in """add sub mul truediv floordiv mod pow matmul lshift rshift and or xor neg pos abs
-    invert lt le gt ge""".split()
-]
-#: Before these run, lists can be given real elements, but a choice cannot be decided.
-_OTHER_IMPLICIT = ("__contains__", "__getattr__")
 _TESTS_OF_IDENTITY = (
     "IS_OP",
     "MATCH_CLASS",
@@ -120,32 +112,3 @@ def inspects(code: CodeType) -> bool:
         second.opname in _TESTS_OF_IDENTITY and first.opname != "LOAD_COMMON_CONSTANT"
         for first, second in _pairs_in(code)
     )
-
-
-def _methods_from(kind: type, starts: Sequence[str]) -> list[CodeType]:
-    """The code of these methods, and of the class's others that they name."""
-    pending, seen, found = list(starts), set(starts), []
-    while pending:
-        member = getattr(kind, pending.pop(), None)
-        if type(method := getattr(member, "fget", member)) is FunctionType:
-            found.append(method.__code__)
-            pending += (names := set(names_in(method.__code__)) - seen)
-            seen |= names
-    return found
-
-
-@functools.lru_cache(maxsize=1024)
-def read_by_operators(kind: type) -> frozenset[str]:
-    """The attributes that a class's arithmetic mentions, which Python calls unconverted."""
-    return frozenset(
-        name for code in _methods_from(kind, _OPERATOR_METHODS) for name in names_in(code)
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def inspected_by_operators(kind: type) -> frozenset[str]:
-    """The attributes of which a class's unconverted methods may ask what they are."""
-    if trust.is_library_class(kind):
-        return frozenset()
-    methods = _methods_from(kind, [*_OPERATOR_METHODS, *_OTHER_IMPLICIT])
-    return frozenset(name for code in methods if inspects(code) for name in names_in(code))

@@ -1,10 +1,8 @@
-"""Reading items and attributes."""
+"""Reading items and variables."""
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict, deque
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -12,7 +10,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import buffer, context, faults, journal, nodes, provenance, trust
+from autolist.runtime.core import buffer, context, faults, journal, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -26,9 +24,6 @@ from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import Parts
-
-#: By the name of an attribute that a library changes as a loop runs: what to call before a read.
-MOVING: dict[str, Callable[[object, str], None]] = {}
 
 
 def item(value: Any, key: Any, *more: Any) -> Any:
@@ -118,51 +113,6 @@ def _by_key(table: dict[int, Any], key: Number) -> Any:
         sum(i * match for i, match in enumerate(matches)), Span(0, len(table) - 1)
     )
     return rope.read(list(table.values()), position)
-
-
-def attr(value: Any, name: str) -> Any:
-    """`value.name`, with the user's properties converted."""
-    kind: Any = type(value)
-    if name in MOVING and here.session is not None:
-        MOVING[name](value, name)
-    found = getattr(kind, name, None)
-    if (
-        type(found) is property
-        and kind.__getattribute__ is object.__getattribute__
-        and not hasattr(kind, "__getattr__")
-        and here.session is not None
-    ):
-        if type(found.fget) is FunctionType and trust.is_user_code(found.fget):
-            return calls.call(found.fget)(value)
-    if (
-        type(found) is functools.cached_property
-        and context.is_staging()
-        and name not in vars(value)
-    ):
-        journal.assign(journal.Entry(value, name), calls.call(found.func)(value))
-    if kind is Choice and not any(
-        callable(getattr(type(option), name, None)) for option in value._options
-    ):
-        return distribute.over(value, lambda option: attr(option, name))
-    if name in ("T", "mT") and isinstance(value, jax.Array):
-        return provenance.view(getattr(value, name), value)
-    if kind.__flags__ & nodes.HEAP_TYPE and here.session is not None and here.session.segments:
-        before_unconverted_read(value, name)
-    result = getattr(value, name)
-    escape.keep_real_for_operators(kind, name, result)
-    return result
-
-
-def before_unconverted_read(value: Any, name: Any) -> None:
-    """If reading this attribute runs the user's code, that must find real elements in lists."""
-    kind, own = type(value), getattr(value, "__dict__", {})
-    found = getattr(kind, name, None) if type(name) is str else None
-    getters = [kind.__getattribute__, getattr(type(found), "__get__", None)]
-    getters += [getattr(found, "fget", None), getattr(found, "func", None)]
-    if found is None and name not in own:
-        getters.append(getattr(kind, "__getattr__", None))
-    if any(type(getter) is FunctionType and trust.is_user_code(getter) for getter in getters):
-        escape.expose(value)
 
 
 def bound(variable: Any) -> Any:

@@ -14,7 +14,7 @@ from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import hooks, journal, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.dispatch import boundary, escape, foreign
+from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.values.choice import Choice
 
@@ -93,6 +93,16 @@ def _function(fn: FunctionType) -> Function:
     return entered(twin) if twin is not fn else foreign.unknown(fn)
 
 
+def is_convertible(fn: FunctionType | Converted) -> bool:
+    """Whether calling the user's `fn` through the gate runs converted code."""
+    if isinstance(fn, Converted) or boundary.is_generated(fn) or trust.is_marked(fn, trust.PURE):
+        return True
+    try:
+        return not trust.is_marked(fn, trust.UNCONVERTED) and hooks.twin(fn) is not fn
+    except ConversionError:
+        return False
+
+
 def entered(twin: FunctionType) -> FunctionType:
     journal.watch(twin)
     return twin
@@ -107,10 +117,7 @@ def _generated_by_dataclass(fn: FunctionType) -> Function:
     """It has no source, so the factories and the `__post_init__` that it calls are unconverted."""
 
     def run(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
-        for name, value in getattr(instance, "__dict__", {}).items():
-            escape.before_storing(type(instance), name, value)
-        return result
+        return foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
 
     return run
 
@@ -154,18 +161,9 @@ def _constructor(cls: Any) -> Function:
         and type(new) is FunctionType
         and new.__code__.co_filename == "<string>"
     )
-    if is_ordinary and is_record:
-        return functools.partial(_record, cls)
-    if is_ordinary and init is object.__init__ and new is object.__new__:
+    if is_ordinary and (is_record or init is object.__init__ and new is object.__new__):
         return cls
     return foreign.wrapped(cls)
-
-
-def _record(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    record = cls(*args, **kwargs)
-    for name, value in zip(getattr(cls, "_fields", ()), record, strict=False):
-        escape.before_storing(cls, name, value)
-    return record
 
 
 hooks.call = call

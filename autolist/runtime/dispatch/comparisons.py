@@ -16,7 +16,7 @@ from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core import context, faults, journal, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.dispatch import escape, reductions
+from autolist.runtime.dispatch import escape, reductions, special
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.looping import screening, sources
@@ -78,10 +78,20 @@ def _same_item(a: Any, b: Any) -> Any:
     return a is b or truth(distribute.apply(_equal, a, b))
 
 
+def _by_python(symbol: str, a: object, b: object) -> object:
+    """A comparison that staging has no rule of its own for."""
+    op = special.COMPARISONS[symbol]
+    if special.has_methods_for(op, a, b):
+        return special.by_methods(op, a, b)
+    if any(type(x) in special.SCALARS or isinstance(x, Number | jax.Array) for x in (a, b)):
+        return op.native(a, b)
+    escape.expose(a, b)
+    return special.natively(lambda: op.native(a, b), (a, b), special.COMPARING)
+
+
 def _equal(a: Any, b: Any) -> Any:
     if not (_is_sequence(a) and _is_sequence(b)) or not escape.compares_unknown((a, b)):
-        escape.expose(a, b)
-        return a == b
+        return _by_python("==", a, b)
     a, b = contents(a), contents(b)
     if isinstance(a, tuple) != isinstance(b, tuple):
         return False
@@ -98,8 +108,7 @@ def _equal(a: Any, b: Any) -> Any:
 def _unequal(a: Any, b: Any) -> Any:
     if _is_sequence(a) and _is_sequence(b):
         return conditions.not_(_equal(a, b))
-    escape.expose(a, b)
-    return a != b
+    return _by_python("!=", a, b)
 
 
 def _is_lexicographic(value: Any) -> bool:
@@ -113,23 +122,23 @@ def _is_traced_int(value: object) -> bool:
     return isinstance(value, jax.core.Tracer) and indexing.is_integer(value)
 
 
-def ordered(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    """`op(a, b)` for one of `<`, `<=`, `>` and `>=`."""
+def ordered(symbol: str, a: Any, b: Any) -> Any:
+    """One of `a < b`, `a <= b`, `a > b` and `a >= b`."""
+    op = _PYTHON[symbol]
     if not all(isinstance(value, list | tuple | deque | TensorList) for value in (a, b)):
         if any(map(doubles.is_infinity, (a, b))) and any(map(_is_traced_int, (a, b))):
             # The answer is known, so a search that starts at infinity holds only ints afterwards.
             with jax.core.eval_context():
                 return jax.numpy.asarray(op(*(0 if _is_traced_int(x) else x for x in (a, b))))
-        return op(a, b)
+        return _by_python(symbol, a, b)
     x, y = contents(a), contents(b)
     is_plain = _is_lexicographic(a) and _is_lexicographic(b)
     is_mixed = isinstance(a, tuple) != isinstance(b, tuple)
     if not is_plain or is_mixed or not escape.compares_unknown((x, y)):
-        escape.expose(a, b)
-        return op(a, b)
+        return _by_python(symbol, a, b)
     differences = Each(
         sources.Zip(sources.Listed(x), sources.Listed(y)),
-        lambda pair: truth(distribute.apply(ordered, op, *pair)),
+        lambda pair: truth(distribute.apply(ordered, symbol, *pair)),
         lambda pair: arithmetic.negate(_same_item(*pair)),
     )
     return reductions.first(differences, op(containers.length(x), containers.length(y)))
@@ -161,9 +170,13 @@ def _within(item: Any, container: Any) -> Any:
         )
     if isinstance(container, jax.core.Tracer):
         return truth((container == item).any())
+    if (contains := special.user_method(container, "__contains__")) is not None:
+        return truth(contains(item))
     escape.expose(container)
     screening.before_consuming(container)
-    return item in container
+    # A set or a dict only compares the item, and may be large.
+    compared = (item,) if isinstance(container, set | frozenset | dict) else (item, container)
+    return special.natively(lambda: item in container, compared, ("__eq__", "__hash__"))
 
 
 def occurrences(container: Any, item: Any) -> Any:
@@ -180,13 +193,12 @@ def position_of(container: Any, item: Any) -> Any:
 
 
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "==": operator.eq, "!=": operator.ne,
+    **{symbol: op.native for symbol, op in special.COMPARISONS.items()},
     "is": operator.is_, "is not": operator.is_not,
     "in": lambda a, b: a in b, "not in": lambda a, b: a not in b,
 }  # fmt: skip
 _STAGED: dict[str, Callable[[Any, Any], Any]] = {
-    **{symbol: functools.partial(ordered, _PYTHON[symbol]) for symbol in ("<", "<=", ">", ">=")},
+    **{symbol: functools.partial(ordered, symbol) for symbol in ("<", "<=", ">", ">=")},
     "==": _equal,
     "!=": _unequal,
     "is": _identical,
@@ -199,7 +211,8 @@ _STAGED: dict[str, Callable[[Any, Any], Any]] = {
 def compare(left: Any, symbol: str, right: Any, *rest: Any) -> Any:
     """`left <symbol> right`. The rest of a chain follows as symbols and lambdas in turn."""
     is_identity = symbol[:2] == "is" and isinstance(right, jax.Array) and here.session is not None
-    if escape.is_calm() and not is_identity:
+    are_scalars = type(left) in special.SCALARS and type(right) in special.SCALARS
+    if are_scalars or escape.is_calm() and not is_identity:
         result = _PYTHON[symbol](left, right)
     elif type(left) is Choice or type(right) is Choice:
         result = distribute.apply(_STAGED[symbol], left, right)

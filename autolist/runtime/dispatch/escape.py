@@ -21,7 +21,7 @@ from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
-from autolist.runtime.values.choice import Choice, require_uninspected
+from autolist.runtime.values.choice import Choice
 
 
 def is_calm() -> bool:
@@ -124,33 +124,6 @@ def with_plain_values(
             value, then, chosen | {id(choice): option}, numbers=numbers
         ),
     )
-
-
-def keep_real_for_operators(kind: type, name: str, value: Any, is_new: bool = False) -> None:
-    """Call with an attribute of a `kind`, whose operator methods Python may run at any time.
-
-    `is_new` says that it is being stored.
-    """
-    session = here.session
-    if session is None or not kind.__flags__ & nodes.HEAP_TYPE or ownership.is_atomic(value):
-        return
-    if callable(value) or name not in reach.read_by_operators(kind):
-        return
-    try:
-        expose(value)
-    except Refusal:
-        raise containers.read_by_operator() from None
-    # To hold on to what a staged block has just made would make it look old.
-    is_held = not context.is_staging() or (type(value) is list and not is_new)
-    if is_held and id(value) not in session.kept_real and not isinstance(value, Symbolic):
-        lists = (part for part in everything_in(value) if type(part) in (list, deque))
-        session.kept_real |= {id(part): part for part in lists}
-
-
-def before_storing(kind: type, name: str, value: Any) -> None:
-    """Call as `value` becomes an attribute of a `kind`."""
-    require_uninspected(kind, name, value)
-    keep_real_for_operators(kind, name, value, is_new=True)
 
 
 def expose(*roots: Any) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core.symbolic import Marker
-from autolist.runtime.dispatch import reductions
+from autolist.runtime.dispatch import reductions, special
 from autolist.runtime.dispatch.comparisons import ordered
 from autolist.runtime.dispatch.comprehensions import could_stage, iterate
 from autolist.runtime.numeric import arithmetic, numbers
@@ -28,8 +27,9 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
         or options.keys() - {"key", "default"}
         or (args[1:] and "default" in options)
     ):
-        return builtin(*([iterate(iterable)] if len(args) == 1 else args), **options)
-    op = operator.lt if builtin is min else operator.gt
+        items = [iterate(iterable)] if len(args) == 1 else args
+        return special.natively(lambda: builtin(*items, **options), items, special.COMPARING)
+    op = "<" if builtin is min else ">"
 
     def step(best: Any, item: Any) -> Any:
         candidate = (item,) if key is None else (key(item), item)
@@ -43,10 +43,10 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
     return distribute.apply(result, reductions.fold(iterable, _NOTHING_YET, step))
 
 
-def _better(best: Any, candidate: Any, op: Callable[[Any, Any], Any]) -> Any:
+def _better(best: Any, candidate: Any, op: str) -> Any:
     if best is _NOTHING_YET:
         return candidate
     a, b = candidate[0], best[0]
     if len(best) == 1 and all(numbers.kind_of(value) is int for value in (a, b)):
-        return ((arithmetic.minimum if op is operator.lt else arithmetic.maximum)(b, a),)
+        return ((arithmetic.minimum if op == "<" else arithmetic.maximum)(b, a),)
     return merge(distribute.apply(lambda a, b: truth(ordered(op, a, b)), a, b), candidate, best)

@@ -13,7 +13,7 @@ from jax import lax
 
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, journal, nodes, trust
-from autolist.runtime.dispatch import calls, comparisons, comprehensions, escape, text
+from autolist.runtime.dispatch import attributes, calls, comparisons, comprehensions, escape, text
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.dispatch.overloads import converted, python_number, sorted_
 from autolist.runtime.lists import rope
@@ -118,10 +118,12 @@ def _immutable_method(method: Any, owner: Any) -> Function | None:
             else lambda parts: text.str_join(owner, iterate(parts))
         )
     if (
-        name in ("__init__", "__setattr__")
+        name in ("__init__", "__setattr__", "__getattribute__")
         and type(method) is types.MethodWrapperType
         and method.__objclass__ is object
     ):
+        if name == "__getattribute__":
+            return functools.partial(attributes.described, owner)
         return method if name == "__init__" else functools.partial(_set_plainly, owner, method)
     return (
         method

@@ -16,12 +16,14 @@ import jax
 import jax.numpy as jnp
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import context, hooks, provenance, trust
+from autolist.runtime.core import context, hooks, provenance
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.dispatch import (
-    access,
+    attributes,
     calls,
+    comparisons,
     comprehensions,
     escape,
     extremes,
@@ -29,6 +31,7 @@ from autolist.runtime.dispatch import (
     places,
     reductions,
     sorting,
+    special,
     text,
 )
 from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
@@ -61,13 +64,7 @@ def overloads(*originals: Any, choices: bool = True) -> Callable[[Function], Fun
     return register
 
 
-def _user_method(value: Any, name: str) -> Any:
-    method = getattr(type(value), name, None)
-    is_users = type(method) is types.FunctionType and trust.is_user_code(method)
-    return calls.call(types.MethodType(method, value)) if is_users and method else None
-
-
-hooks.user_method, hooks.expose = _user_method, escape.expose
+hooks.user_method, hooks.expose = special.user_method, escape.expose
 
 
 @overloads(len)
@@ -79,7 +76,7 @@ def _len(_: Any, value: Any, /) -> Any:
         return len(numbers.sample(value))
     if isinstance(value, jax.core.Tracer) and value.ndim:
         return indexing.as_size(value.shape[0])
-    if not escape.is_calm() and (method := _user_method(value, "__len__")):
+    if not escape.is_calm() and (method := special.user_method(value, "__len__")):
         return method()
     return containers.length(value)
 
@@ -280,7 +277,7 @@ def python_number(array: Any) -> Any:
 @overloads(int, float)
 def _number(original: Any, *args: Any, **options: Any) -> Any:
     if len(args) != 1 or not indexing.is_symbolic(args[0]):
-        return original(*args, **options)
+        return _by_special_method(original, *args, **options)
     value = args[0] if type(args[0]) is Number else python_number(args[0])
     return value if value.kind is original else arithmetic.apply(original, value)
 
@@ -342,7 +339,7 @@ def _getattr(_: Any, value: Any, name: str, /, *default: Any) -> Any:
     if type(name) is not str or len(default) > 1:
         return getattr(value, name, *default)
     try:
-        return access.attr(value, name)
+        return attributes.attr(value, name)
     except AttributeError:
         if not default:
             raise
@@ -358,18 +355,12 @@ def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
 
 
 @overloads(
-    abs,
-    round,
-    divmod,
-    hasattr,
     issubclass,
     callable,
     slice,
     id,
-    hash,
     ord,
     chr,
-    complex,
     object,
     bin,
     hex,
@@ -382,20 +373,55 @@ def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
     choices=False,
 )
 def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
-    if original is hasattr and len(args) == 2:
-        access.before_unconverted_read(*args)
-        if provenance.is_promoted(args[0]) and hasattr(*args) != hasattr(0.0, args[1]):
-            raise _promoted_type()
-    if original in (hasattr, callable) and type(args[0] if args else None) in (Choice, Number):
-        return distribute.apply(lambda value: original(numbers.sample(value), *args[1:]), args[0])
+    if original is callable and type(args[0] if args else None) in (Choice, Number):
+        return distribute.apply(lambda value: callable(numbers.sample(value)), *args)
     return original(*args, **options)
+
+
+@overloads(hasattr)
+def _hasattr(_: object, value: object, name: str, /) -> bool:
+    if type(value) is Number or type(name) is not str:
+        return hasattr(numbers.sample(value), name)
+    if provenance.is_promoted(value) and hasattr(value, name) != hasattr(0.0, name):
+        raise _promoted_type()
+    return _getattr(getattr, value, name, UNDEFINED) is not UNDEFINED
+
+
+@overloads(object.__getattribute__)
+def _getattribute(_: object, value: object, name: str, /) -> object:
+    return attributes.described(value, name)
+
+
+@overloads(abs, round, divmod, hash, complex)
+def _by_special_method(original: Function, /, *args: object, **options: object) -> object:
+    name = f"__{original.__name__}__"
+    if escape.is_calm() or not any(special.defines(x, name, *special.CALCULATING) for x in args):
+        return original(*args, **options)
+    is_direct = original in (abs, round, int, float) and not options
+    if is_direct and (method := special.user_method(args[0], name)):
+        return method(*args[1:])
+    names = name, f"__r{name[2:]}", "__index__", "__float__"
+    return special.natively(lambda: original(*args, **options), args, names)
+
+
+def _comparison(symbol: str) -> Function:
+    return lambda a, b, /: comparisons.compare(a, symbol, b)
+
+
+calls.FUNCTIONS |= {
+    **{id(op.native): special.BINARY[symbol] for symbol, op in special.ARITHMETIC.items()},
+    **{id(op.native): _comparison(symbol) for symbol, op in special.COMPARISONS.items()},
+    **{id(getattr(operator, stem)): apply for stem, apply in special.UNARY.items()},
+}
 
 
 @overloads(pow)
 def _pow(original: Any, base: Any, exp: Any, mod: Any = None) -> Any:
     args = base, exp, mod
-    if mod is None or Number not in map(type, args):
-        return original(*args)
+    if mod is None:
+        return special.BINARY["**"](base, exp)
+    if Number not in map(type, args):
+        return _by_special_method(original, *args)
     if not all(numbers.kind_of(arg) in (bool, int) for arg in args):
         original(*map(numbers.sample, args))  # For Python's own error.
     return arithmetic.modular_power(*args)

@@ -17,7 +17,16 @@ from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import access, arrays, calls, comprehensions, escape, foreign
+from autolist.runtime.dispatch import (
+    access,
+    arrays,
+    attributes,
+    calls,
+    comprehensions,
+    escape,
+    foreign,
+    special,
+)
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing, numbers, numpy_views
@@ -25,11 +34,9 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
 from autolist.runtime.values.choice import Choice
 
-_OPERATORS = {
-    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
-    "@": "matmul", "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
-}  # fmt: skip
-_IN_PLACE = {symbol: getattr(operator, f"i{name}") for symbol, name in _OPERATORS.items()}
+#: By symbol, the name of the method that works in place, and the function that calls it.
+_IN_PLACE_METHODS = {symbol: f"__i{op.method[2:]}" for symbol, op in special.ARITHMETIC.items()}
+_IN_PLACE = {symbol: getattr(operator, name) for symbol, name in _IN_PLACE_METHODS.items()}
 _IMMUTABLE = frozenset([int, float, bool, str, tuple, complex, bytes, Number])
 _DELETE: Any = object()
 _FEW_KEYS = 32
@@ -72,7 +79,7 @@ class Place:
 
     def __getattribute__(self, name: str) -> Place:
         step = _step(self)
-        return _place(_Step(access.attr(step.value, name), step, name))
+        return _place(_Step(attributes.attr(step.value, name), step, name))
 
     def __getitem__(self, key: Any) -> Place:
         step = _step(self)
@@ -105,8 +112,8 @@ def _augmented(symbol: str) -> Callable[[Place, Any], Any]:
     return lambda place, operand: inplace(_step(place).value, symbol, operand)
 
 
-for _symbol, _name in _OPERATORS.items():
-    setattr(Place, f"__i{_name}__", _augmented(_symbol))
+for _symbol, _name in _IN_PLACE_METHODS.items():
+    setattr(Place, _name, _augmented(_symbol))
 
 
 def at(variable: Any) -> Place:
@@ -267,13 +274,12 @@ def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
     builtin: Any = delattr if value is _DELETE else setattr
     hook = kind.__delattr__ if value is _DELETE else kind.__setattr__
     descriptor = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
-    escape.before_storing(kind, name, value)
     if here.session is None:
         builtin(target, *arguments)
     elif type(hook) is FunctionType:
         calls.call(hook)(target, *arguments)
-    elif type(descriptor) is property and descriptor.fset is not None and value is not _DELETE:
-        calls.call(descriptor.fset)(target, value)
+    elif (setter := _setter(descriptor, value is _DELETE)) is not None:
+        setter(target, *arguments[1:])
     elif type(descriptor) is MemberDescriptorType or (
         isinstance(target, type) and not hasattr(descriptor, "__set__")
     ):
@@ -290,6 +296,13 @@ def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
         builtin(target, *arguments)
 
 
+def _setter(descriptor: object, deletes: bool) -> Callable[..., object] | None:
+    if type(descriptor) is property:
+        fn = descriptor.fdel if deletes else descriptor.fset
+        return fn and calls.call(fn)
+    return special.user_method(descriptor, "__delete__" if deletes else "__set__")
+
+
 _PLAIN_HOOKS = [
     getattr(kind, name)
     for kind in (object, SimpleNamespace, list, dict, BaseException)
@@ -302,13 +315,16 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
     kind = type(target)
     if kind is np.ndarray or kind is Number and np.ndim(numbers.sample(target)):
         _before_numpy_change(target)
-    if kind in _IMMUTABLE or isinstance(target, jax.Array | np.generic) or here.session is None:
+    if here.session is None:
         return _IN_PLACE[symbol](target, operand)
     if kind is Choice:
         return distribute.over(target, lambda option: inplace(option, symbol, operand))
-    method = getattr(kind, f"__i{_OPERATORS[symbol]}__", None)
-    if method is None:
-        return _IN_PLACE[symbol](target, operand)
+    method = None if kind in _IMMUTABLE else getattr(kind, _IN_PLACE_METHODS[symbol], None)
+    if method is None or isinstance(target, jax.Array):
+        return special.BINARY[symbol](target, operand)
+    if symbol == "*" and kind is list and type(operand) is Number:
+        containers.install(target, rope.repeated(target, operand))
+        return target
     if symbol == "+" and (
         kind is TensorList
         or (
@@ -324,11 +340,7 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
         return target
     if type(method) is FunctionType and trust.is_user_code(method):
         result = calls.call(method)(target, operand)
-        return (
-            getattr(operator, f"__{_OPERATORS[symbol]}__")(target, operand)
-            if result is NotImplemented
-            else result
-        )
+        return special.BINARY[symbol](target, operand) if result is NotImplemented else result
     if isinstance(target, list | deque | dict | set):
         journal.touch(target)
         return _IN_PLACE[symbol](target, operand)

@@ -22,7 +22,7 @@ from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import access, calls, comprehensions, escape, foreign
+from autolist.runtime.dispatch import attributes, calls, comprehensions, escape, foreign
 from autolist.runtime.looping import sources
 from autolist.runtime.lowering.pacing import PARTS
 from autolist.runtime.numeric import numbers
@@ -276,7 +276,7 @@ def _before_reading(bar: Any, name: str) -> None:
         bar.n = bar.last_print_n = getattr(bar, "initial", 0) + needle.done
 
 
-access.MOVING |= dict.fromkeys(
+attributes.MOVING |= dict.fromkeys(
     ["n", "last_print_n", "last_print_t", "format_dict"], _before_reading
 )
 foreign.PACKAGES["tqdm"] = _overload

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-import operator
 import struct
 import sys
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core import buffer, context, journal
 from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.dispatch import escape, special
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
@@ -27,6 +28,7 @@ from autolist.runtime.values.containers import contents
 from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.segment import RUNS, Segment
 
+_add: Callable[[Any, Any], Any] = special.BINARY["+"]
 _FOUND = jumps.return_(None)
 
 #: CPython's `sum` has a loop for each of these types of total, and runs them in this order. From
@@ -56,11 +58,14 @@ def sum_(*args: Any, **options: Any) -> Any:
     is_plain = (
         type(iterable) in (list, tuple) and not has_runs and Number not in map(type, iterable)
     )
+    if is_plain and not escape.is_calm():
+        if any(special.defines(x, "__add__", "__radd__") for x in (start, *iterable)):
+            return functools.reduce(_add, iterable, start)
     is_text = isinstance(start, str | bytes | bytearray)  # Python refuses these.
     if is_plain or is_text or not could_stage(iterable):
         return sum(iterate(iterable), start)
     if sys.version_info < (3, 12):
-        return fold(iterable, start, operator.add)
+        return fold(iterable, start, _add)
     total, lost, _ = fold(
         iterable,
         (start, 0.0, _fits(start)),
@@ -78,7 +83,7 @@ def _plus(
     """
     kind = _type_of(total)
     if in_loop is False or kind not in _TOTALS or not _takes(kind, item):
-        result = _corrected(total, lost) + item
+        result = _add(_corrected(total, lost), item)
         if isinstance(result, jax.Array) or isinstance(_type_of(result), numbers.NumpyKind):
             return result, 0.0, in_loop  # It stays an array, so a loop need not carry the flag.
         later = _TOTALS[_TOTALS.index(kind) + 1 :] if kind in _TOTALS else ()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import functools
 import itertools
 from typing import Any
 
@@ -15,7 +15,7 @@ from jax import lax
 from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.dispatch import comprehensions
+from autolist.runtime.dispatch import comprehensions, special
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers, subnormals
@@ -28,13 +28,21 @@ from autolist.runtime.values.segment import Segment
 def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
     """`sorted`, whose `key` is converted already."""
     if context.is_direct():
-        return sorted(comprehensions.iterate(iterable), key=key, reverse=reverse)
+        real = list(comprehensions.iterate(iterable))
+        return special.natively(
+            lambda: sorted(real, key=key, reverse=reverse), real, special.COMPARING
+        )
     items = comprehensions.list_(iterable)
     keys = items if key is None else comprehensions.list_(Each(items, key))
     if not containers.has_runs(keys):
         # What is known may settle it, as the names do in pairs of a name and an array.
-        with contextlib.suppress(Refusal, jax.errors.TracerBoolConversionError):
-            places = sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
+        by_key = functools.partial(sorted, range(len(keys)), key=keys.__getitem__, reverse=reverse)
+        try:
+            places = special.natively(by_key, keys, special.COMPARING)
+        except (Refusal, jax.errors.TracerBoolConversionError) as error:
+            if getattr(error, "effect", False):
+                raise
+        else:
             return list(map(rope.expanded(items).__getitem__, places))
     order = _order(rope.coalesced(containers.settled(keys)), bool(reverse))
     whole = rope.coalesced(containers.settled(items))

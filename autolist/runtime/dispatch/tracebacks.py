@@ -7,11 +7,14 @@ from traceback import walk_tb
 from types import FrameType, TracebackType
 
 import jax
+from jax.extend import source_info_util
 
 from autolist import facts
 
 TRACEBACK_VARIABLE = "AUTOLIST_TRACEBACK"
 _PACKAGE = os.path.join(os.path.dirname(facts.__file__), "")
+# JAX names the line that made an operation in its errors and profiles. That must be the user's.
+source_info_util.register_exclusion(_PACKAGE)
 _JAX = os.path.join(os.path.dirname(jax.__file__), "")
 
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, hooks, journal, nodes
+from autolist.runtime.core import context, faults, journal, nodes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.numeric import indexing, numbers
@@ -406,7 +406,8 @@ def iterate(container: Any) -> Iterator[Any]:
     return iter(container)
 
 
-def _repeated(elements: list[Any], times: Number) -> list[Any]:
+def repeated(elements: list[Any], times: Number) -> list[Any]:
+    """`elements * times`."""
     count = maximum(indexing.as_index(times), 0)
     rows = span_of(count).hi
     if rows >= 2**30:
@@ -419,6 +420,3 @@ def _repeated(elements: list[Any], times: Number) -> list[Any]:
         return elements * operator.index(times)
     form = unify.describe(elements[0], unify.by_identity)
     return new_list([segment.from_elements(elements * (rows + 1), form).part(0, count)])
-
-
-hooks.repeated = _repeated

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, faults, hooks
+from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
@@ -350,8 +350,6 @@ def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number,
             return op(other, mine) if reflected else op(mine, other)
         if kind_of(other) is not None:
             return apply(op, other, self) if reflected else apply(op, self, other)
-        if type(other) is list and op is operator.mul:
-            return hooks.repeated(other, self)
         if isinstance(other, Symbolic) or other is None:
             return NotImplemented
         if isinstance(other, complex):

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import reach
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
@@ -54,9 +53,3 @@ def inspected(what: str) -> Refusal:
         "depends on traced data",
         "Do that test in an ordinary function or method, or keep a flag beside the value",
     )
-
-
-def require_uninspected(kind: type, name: str, value: Any) -> None:
-    """Call before `value` becomes an attribute of a `kind`."""
-    if is_of_several_sorts(value) and name in reach.inspected_by_operators(kind):
-        raise inspected(f"an operator method of {kind.__name__} that reads `{name}`")

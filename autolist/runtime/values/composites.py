@@ -15,7 +15,7 @@ from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers, segment
-from autolist.runtime.values.choice import Choice, require_uninspected
+from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.forms import Form, Leaf, Scalar, Tensor
 from autolist.runtime.values.segment import Segment
 
@@ -90,9 +90,6 @@ class Node(Form):
 
     def build(self, leaves: Iterator[Any]) -> Any:
         children = [child.build(leaves) for child in self.children]
-        if self.layout.family == "object":
-            for name, child in zip(self.layout.detail, children, strict=True):
-                require_uninspected(self.layout.kind, name, child)
         value = self.layout.build(children)
         if self.aliased:
             journal.entangle(value, is_copy=True)

@@ -55,13 +55,6 @@ class Parts(list[Any]):
     may_hold_runs = True
 
 
-def read_by_operator() -> Refusal:
-    return Refusal(
-        "an operator method, which runs unconverted, reads this list",
-        "Do that work in an ordinary method",
-    )
-
-
 def install(container: Any, parts: Iterable[Any]) -> None:
     """Make `parts` the contents of a list or deque."""
     parts = [
@@ -73,8 +66,6 @@ def install(container: Any, parts: Iterable[Any]) -> None:
             f"{named(container, f'a {type(container).__name__}')} cannot grow in a staged loop",
             "Use a plain list",
         )
-    if runs and here.session is not None and id(container) in here.session.kept_real:
-        raise read_by_operator()
     if type(container) is not Parts:
         for run in runs:  # First, so that the list is found and filled even after a Ctrl-C.
             announced(run)

@@ -77,6 +77,8 @@ def _is_harmless_library(value: Any) -> bool:
     # Flax's modules keep state, but only within a call of `apply` or `init`.
     if module.startswith(("flax.linen", "flax.core")) or module in _DESCRIPTIVE:
         return True
+    if module == "functools" and "_from_" in getattr(value, "__qualname__", ""):
+        return True  # What `total_ordering` adds to a class only calls its other comparisons.
     is_pure = callable(value) and (module in _HELPERS or purity.is_pure_on_host(value))
     return is_pure or purity.is_functional(value)
 
@@ -160,10 +162,11 @@ class _Numbers(journal.Slot):
 class Survey:
     """Everything that some unconverted code can reach."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: Any, implicit: Iterable[str] = ()) -> None:
+        """`implicit` has further methods that may be called without being named."""
         #: Why it may have effects that cannot be seen afterwards, if it may.
         self.suspect: str | None = None
-        self._names: set[str] = set(_IMPLICIT)
+        self._names: set[str] = {*_IMPLICIT, *implicit}
         self._code: list[CodeType] = []
         self._seen: dict[int, Any] = {}
         self._objects: list[Any] = []

@@ -1,0 +1,117 @@
+"""Reading attributes, with the user's properties, descriptors and `__getattr__` converted."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
+from typing import cast
+
+import jax
+
+from autolist.runtime.branching import distribute
+from autolist.runtime.core import journal, nodes, provenance, trust
+from autolist.runtime.core.context import here
+from autolist.runtime.dispatch import calls, special
+from autolist.runtime.values.choice import Choice
+
+#: By the name of an attribute that a library changes as a loop runs: what to call before a read.
+MOVING: dict[str, Callable[[object, str], None]] = {}
+
+
+def method(value: object, name: str) -> object:
+    """What to call in place of `value.name`."""
+    return calls.call(attr(value, name))
+
+
+def attr(value: object, name: str) -> object:
+    """`value.name`."""
+    if here.session is None:
+        return getattr(value, name)
+    if name in MOVING:
+        MOVING[name](value, name)
+    kind = type(value)
+    if type(value) is Choice:
+        if any(callable(getattr(type(option), name, None)) for option in value._options):
+            return distribute.Method(value, name)
+        return distribute.over(value, lambda option: attr(option, name))
+    if issubclass(kind, type):
+        return _of_class(cast(type, value), name)
+    if type(value) is super:
+        return _of_parent(value, name)
+    if not kind.__flags__ & nodes.HEAP_TYPE:
+        return getattr(value, name)
+    if name in ("T", "mT") and isinstance(value, jax.Array):
+        return provenance.view(getattr(value, name), value)
+    if (fallback := special.user_method(value, "__getattr__")) is None:
+        return _by_getattribute(value, name, getattr)
+    with contextlib.suppress(AttributeError):
+        return _by_getattribute(value, name, kind.__getattribute__)
+    return fallback(name)
+
+
+def _by_getattribute(value: object, name: str, native: Callable[[object, str], object]) -> object:
+    if (own := special.user_method(value, "__getattribute__")) is not None:
+        return own(name)
+    return described(value, name, native)
+
+
+def described(
+    value: object, name: str, native: Callable[[object, str], object] = object.__getattribute__
+) -> object:
+    """`native(value, name)`, unless a descriptor of the user's gives that."""
+    kind = type(value)
+    found = special.lookup(kind, name)
+    getter = _getter(found, value, name)
+    if getter is None or name in _own(value) and not hasattr(type(found), "__set__"):
+        return native(value, name)
+    # Equinox only binds methods in its own way. Any other library may have a say in the result.
+    hook = kind.__getattribute__
+    if hook is not object.__getattribute__ and not special.is_users(hook):
+        if trust.package_of(hook) not in ("builtins", "equinox"):
+            return special.natively(lambda: native(value, name), (value,), (name,))
+    try:
+        return getter()
+    except AttributeError:
+        if native is not getattr or (fallback := getattr(kind, "__getattr__", None)) is None:
+            raise
+    return fallback(value, name)
+
+
+def _own(value: object) -> Mapping[str, object]:
+    has_dict = type(value).__dictoffset__ != 0
+    return object.__getattribute__(value, "__dict__") if has_dict else {}
+
+
+def _getter(descriptor: object, value: object, name: str) -> Callable[[], object] | None:
+    """What runs the user's code behind a descriptor, if there is any."""
+    if (get := special.user_method(descriptor, "__get__")) is not None:
+        return lambda: get(value, type(value))
+    if issubclass(type(descriptor), property) and special.is_users(fn := descriptor.fget):  # type: ignore[attr-defined]
+        is_plain = type(descriptor).__get__ is property.__get__  # type: ignore[attr-defined]
+        return (lambda: calls.call(fn)(value)) if is_plain else None
+    if type(descriptor) is functools.cached_property and special.is_users(descriptor.func):
+        return functools.partial(_cached, descriptor.func, value, descriptor.attrname or name)
+    return None
+
+
+def _cached(compute: Callable[[object], object], value: object, name: str) -> object:
+    journal.assign(journal.Entry(value, name), result := calls.call(compute)(value))
+    return result
+
+
+def _of_class(cls: type, name: str) -> object:
+    get = special.user_method(special.lookup(cls, name), "__get__")
+    is_overruled = hasattr(type(special.lookup(type(cls), name)), "__set__")
+    if get is not None and not is_overruled:
+        return get(None, cls)
+    return described(cls, name, getattr) if is_overruled else getattr(cls, name)
+
+
+def _of_parent(proxy: super, name: str) -> object:
+    value, start = proxy.__self__, proxy.__thisclass__  # type: ignore[attr-defined]
+    bases = type(value).__mro__
+    later = bases[bases.index(start) + 1 :] if start in bases else ()
+    found = next((vars(base)[name] for base in later if name in vars(base)), None)
+    getter = _getter(found, value, name) if name not in _own(value) else None
+    return getattr(proxy, name) if getter is None else getter()

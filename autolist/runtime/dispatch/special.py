@@ -1,0 +1,232 @@
+"""Python's operators, with the user's special methods converted like any other call.
+
+def __add__(self, other):
+    self.uses += 1    # Staged as state. Run unconverted, it would happen once for a whole loop.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections import deque
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
+from typing import NamedTuple, TypeVar
+
+import jax
+
+from autolist.runtime.branching import conditions, distribute
+from autolist.runtime.core import context, effects, nodes, trust
+from autolist.runtime.core.context import here
+from autolist.runtime.dispatch import calls, escape
+from autolist.runtime.dispatch.callbacks import Converted
+from autolist.runtime.lists import rope
+from autolist.runtime.numeric.numbers import PYTHON_KINDS, Number
+from autolist.runtime.values import vetting
+from autolist.runtime.values.choice import Choice
+
+T = TypeVar("T")
+Unary = Callable[[object], object]
+Binary = Callable[[object, object], object]
+
+
+class Operator(NamedTuple):
+    symbol: str
+    native: Binary
+    #: The methods of the left operand and of the right one.
+    method: str
+    reflected: str
+
+
+def _arithmetic(symbol: str, stem: str) -> Operator:
+    return Operator(symbol, getattr(operator, f"__{stem}__"), f"__{stem}__", f"__r{stem}__")
+
+
+def _comparison(symbol: str, stem: str, mirrored: str) -> Operator:
+    return Operator(symbol, getattr(operator, stem), f"__{stem}__", f"__{mirrored}__")
+
+
+_STEMS = {
+    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
+    "@": "matmul", "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
+}  # fmt: skip
+ARITHMETIC = {symbol: _arithmetic(symbol, stem) for symbol, stem in _STEMS.items()}
+COMPARISONS = {
+    symbol: _comparison(symbol, *stems)
+    for symbol, stems in {
+        "==": ("eq", "eq"), "!=": ("ne", "ne"), "<": ("lt", "gt"), "<=": ("le", "ge"),
+        ">": ("gt", "lt"), ">=": ("ge", "le"),
+    }.items()
+}  # fmt: skip
+COMPARING = tuple(op.method for op in COMPARISONS.values())
+CALCULATING = (
+    *(name for op in ARITHMETIC.values() for name in (op.method, op.reflected)),
+    *(f"__{stem}__" for stem in "neg pos abs invert divmod rdivmod round floor ceil trunc".split()),
+    *("__int__", "__float__", "__complex__", "__index__", *COMPARING),
+)
+SCALARS = frozenset([int, float, bool, complex, str, bytes, type(None)])
+#: Their `+` and `*` only get a turn after the other operand's.
+_SEQUENCE_METHODS = frozenset(
+    getattr(kind, name)
+    for kind in (list, tuple, str, bytes, bytearray, deque)
+    for name in ("__add__", "__mul__", "__rmul__")
+)
+
+
+def lookup(kind: type, name: str) -> object:
+    """What a class or its bases hold under `name`, with no descriptor applied."""
+    for base in kind.__mro__:
+        if name in vars(base):
+            return vars(base)[name]
+    return None
+
+
+def is_users(method: object) -> bool:
+    if type(method) is FunctionType:
+        return trust.is_user_code(method)
+    return issubclass(type(method), Converted)
+
+
+def defines(value: object, *names: str) -> bool:
+    """Whether the user wrote one of these methods of `value`."""
+    kind = type(value)
+    return bool(kind.__flags__ & nodes.HEAP_TYPE) and any(
+        is_users(method := lookup(kind, name)) and not _is_made_by_dataclass(kind, method)
+        for name in names
+    )
+
+
+def _is_made_by_dataclass(kind: type, method: object) -> bool:
+    inner = getattr(method, "__wrapped__", method)
+    return (
+        dataclasses.is_dataclass(kind)
+        and type(inner) is FunctionType
+        and inner.__code__.co_filename == "<string>"
+    )
+
+
+def user_method(value: object, name: str) -> Callable[..., object] | None:
+    """What to call in place of a special method of `value`, if the user wrote it."""
+    return _bound(value, name) if defines(value, name) else None
+
+
+def _bound(value: object, name: str) -> Callable[..., object]:
+    method = getattr(type(value), name)
+    if is_users(method) and calls.is_convertible(method):
+        converted: Callable[..., object] = calls.call(MethodType(method, value))
+        return converted
+    # It may call on, as the methods do that `functools.total_ordering` adds.
+    return lambda *args: natively(lambda: method(value, *args), (value, *args), (name, *COMPARING))
+
+
+def natively(call: Callable[[], T], operands: Sequence[object], names: Sequence[str]) -> T:
+    """`call()`, in which Python or a library may run these special methods unconverted."""
+    if escape.is_calm():
+        return call()
+    owners = [x for x in escape.everything_in(operands) if defines(x, *names)]
+    if not owners:
+        return call()
+    escape.expose(operands)
+    survey = vetting.Survey(*owners, implicit=names)
+    if context.is_staging():
+        return survey.run(f"a special method of {type(owners[0]).__name__}", call)
+    survey.require_uninspected()
+    if effects.may_be_tried_again():
+        survey.make_undoable()
+    return call()
+
+
+def has_methods_for(op: Operator, a: object, b: object) -> bool:
+    names = COMPARING if op.symbol in COMPARISONS else (op.method, op.reflected)
+    return defines(a, *names) or defines(b, *names)
+
+
+def by_methods(op: Operator, a: object, b: object) -> object:
+    """Ask each operand in turn, as the language reference says under "Emulating numeric types"."""
+    left, right = type(a), type(b)
+    is_comparison = op.symbol in COMPARISONS
+    turns = [(a, op.method, b)]
+    if is_comparison or left is not right:
+        overrides = is_comparison or lookup(right, op.reflected) is not lookup(left, op.reflected)
+        goes_first = left is not right and issubclass(right, left) and overrides
+        turns.insert(0 if goes_first else 1, (b, op.reflected, a))
+    turns.sort(key=lambda turn: lookup(type(turn[0]), turn[1]) in _SEQUENCE_METHODS)
+    for owner, name, other in turns:
+        if (result := _ask(owner, name, other)) is not NotImplemented:
+            return result
+    if op.symbol in ("==", "!="):
+        return (a is b) == (op.symbol == "==")
+    kinds = " and ".join(repr(_name_of_type(value)) for value in (a, b))
+    if is_comparison:
+        raise TypeError(f"{op.symbol!r} not supported between instances of {kinds}")
+    symbol = "** or pow()" if op.symbol == "**" else op.symbol
+    raise TypeError(f"unsupported operand type(s) for {symbol}: {kinds}")
+
+
+def _name_of_type(value: object) -> str:
+    kind = value.kind if type(value) is Number and value.kind in PYTHON_KINDS else type(value)
+    return str(kind.__name__)
+
+
+def _ask(owner: object, name: str, other: object) -> object:
+    method = lookup(type(owner), name)
+    if method is None or type(owner) is Number and not isinstance(other, int | float | complex):
+        return NotImplemented
+    if method is object.__ne__:
+        equal = _ask(owner, "__eq__", other)
+        return equal if equal is NotImplemented else conditions.not_(equal)
+    if type(owner) in SCALARS or isinstance(owner, jax.Array) or method is lookup(object, name):
+        return getattr(type(owner), name)(owner, other)
+    return _bound(owner, name)(other)
+
+
+def _binary(op: Operator) -> Binary:
+    native = op.native
+
+    def apply(a: object, b: object) -> object:
+        left, right = type(a), type(b)
+        if left in SCALARS and right in SCALARS or here.session is None:
+            return native(a, b)
+        if left is Choice or right is Choice:
+            return distribute.apply(apply, a, b)
+        if has_methods_for(op, a, b):
+            return by_methods(op, a, b)
+        for items, times in ((a, b), (b, a)) if op.symbol == "*" else ():
+            if type(items) is list and type(times) is Number:
+                return rope.repeated(items, times)
+        return native(a, b)
+
+    return apply
+
+
+def _unary(native: Unary, name: str) -> Unary:
+    def apply(value: object) -> object:
+        if type(value) in SCALARS or here.session is None:
+            return native(value)
+        if type(value) is Choice:
+            return distribute.over(value, apply)
+        method = user_method(value, name)
+        return native(value) if method is None else method()
+
+    return apply
+
+
+BINARY = {symbol: _binary(op) for symbol, op in ARITHMETIC.items()}
+UNARY = {
+    stem: _unary(getattr(operator, stem), f"__{stem}__") for stem in ("neg", "pos", "invert", "abs")
+}
+
+
+class Chain:
+    """The first operand of a long sum: `(Chain(a) + b + c).value` is `add(add(a, b), c)`."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def _then(self, apply: Binary, operand: object) -> Chain:
+        return Chain(apply(self.value, operand))
+
+
+for _op in ARITHMETIC.values():
+    setattr(Chain, _op.method, functools.partialmethod(Chain._then, BINARY[_op.symbol]))
