@@ -230,6 +230,7 @@ class _Linker:
         function.name = "<converted>"
         function.args.defaults = []
         function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
+        self._expose_cells(function)
         names = [*original.co_freevars, self.converted.operators]
         at = templates.start_of(function)
         module = templates.fill("def wrapper(): BODY", at, {"BODY": [function]})
@@ -245,6 +246,24 @@ class _Linker:
             compiled = compile(whole, original.co_filename, "exec", flags, dont_inherit=True)
         code = next(c for c in source.nested_code(compiled) if c.co_name == function.name)
         return self._generated(code, original.co_qualname, self.converted.facts)
+
+    def _expose_cells(self, function: tree.Node) -> None:
+        """Let the runtime rebind any variable, as when a helper assigns into its caller's array."""
+        silent = gast.Global | gast.Nonlocal | gast.AnnAssign
+        start = next(
+            (
+                position
+                for position, statement in enumerate(function.body)
+                if not (isinstance(statement, silent) or tree.is_docstring(statement))
+            ),
+            None,
+        )
+        names = sorted({*self.converted.facts.variables, *self.original.co_freevars})
+        if start is not None and names:
+            at = templates.start_of(function.body[start])
+            reads = [templates.fill("X", at, {"X": name})[0].value for name in names]
+            parts = {"CELLS": facts.CELLS, "READS": reads}
+            function.body[start:start] = templates.fill("CELLS = lambda: [READS]", at, parts)
 
     @contextlib.contextmanager
     def _tagged(self, function: Any) -> Iterator[None]:

@@ -8,6 +8,9 @@ import weakref
 from collections.abc import Mapping
 from types import CodeType
 
+#: A variable of each converted function: a lambda whose closure has the cells of all its others.
+CELLS = "<cells>"
+
 
 class Exit(enum.IntEnum):
     """The ways in which control leaves a block."""

@@ -6,7 +6,7 @@ import dataclasses
 from collections import Counter, deque
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -15,17 +15,17 @@ from jax import lax
 from autolist import facts
 from autolist.facts import Exit
 from autolist.runtime.branching import raising
+from autolist.runtime.branching.crossing import Crossing
 from autolist.runtime.branching.sides import Side, refill_private_containers
-from autolist.runtime.core import avals, context, faults, journal, provenance, updates
-from autolist.runtime.core.context import Region, here
+from autolist.runtime.core import context, faults, journal, storage
+from autolist.runtime.core.context import Region
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import (
     Refusal,
 )
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
-from autolist.runtime.lowering import cells, forwarding, guarded
-from autolist.runtime.lowering.program import Program, Traced, Tracing, opaque
+from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, forms, jumps, sharing, unify
@@ -89,6 +89,8 @@ def branch(
     b = _side(test, orelse, liveness, tolerant, a)
     if a.error is not None and b.error is not None:
         raise b.error
+    if a.roots or b.roots:
+        _merge_storages(test, a, b)
     refill_private_containers(a, b)
     refill_private_containers(b, a)
     sharing.note_leaving(*(Outcome(side.result, side.changes, side.fresh) for side in (a, b)))
@@ -128,7 +130,7 @@ def _side(
     if isinstance(block, Just):
         return Side(block.result)
     side = Side(None)
-    crossing = _Crossing(test, when=first is None)
+    crossing = Crossing(test, when=first is None)
     test = test if first is None else arithmetic.negate(test)
 
     def attempt() -> Any:
@@ -154,12 +156,15 @@ def _side(
         survey = Substitution(crossing.export, outcome.fresh)
         side.substitute(survey)
         survey(region.fault)
+        for reader in context.session().readers:
+            crossing.keep(storage.link(reader.array).storage)
         side.policy = unify.owned(outcome.fresh, survey.repeated)
-        return list(crossing.exported.values())
+        return crossing.outputs()
 
     crossing.run(test, Tracing().run(trace))
     region, move = crossing.region, Substitution(crossing.move, side.fresh)
     side.substitute(move)
+    side.roots, side.storages = crossing.roots(), frozenset(cast(Journal, region.journal).versions)
     context.region().entangled.update(region.entangled)
     if region.fault:
         code, *values = move(region.fault)
@@ -167,68 +172,14 @@ def _side(
     return side
 
 
-class _Crossing:
-    """Takes arrays from a side's trace into the enclosing one."""
-
-    region: Region
-
-    def __init__(self, test: Number, when: bool) -> None:
-        self.test, self.when = test, when
-        self.exported: dict[int, Any] = {}
-        self.moved: dict[int, Any] = {}
-
-    def export(self, array: Any) -> Any:
-        if id(array) in self.region.writes:
-            # The write is redone outside, where it can be made conditional in place.
-            jax.tree.map(self.export, self.region.writes[id(array)][1])
-        elif isinstance(array, jax.core.Tracer):
-            self.exported[id(array)] = array
-        return array
-
-    def run(self, test: Number, traced: Traced) -> None:
-        if here.options.optimize:
-            lighter = forwarding.reads_forwarded(cells.read_directly(traced.program))
-            traced = dataclasses.replace(traced, program=lighter)
-        inline = here.options.optimize and guarded.is_cheap(traced.program)
-        program, args = traced.closed([], () if inline else context.session().lifted)
-        pairs = zip(self.exported.values(), program.outputs, strict=True)
-        outside = {id(value) for value in traced.captured.values()}
-        inner = [(array, atom) for array, atom in pairs if id(array) not in outside]
-        if not inner and not program.eqns:
-            return
-        program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
-        bases = {}
-        if inline or not program.eqns:
-            results = guarded.always(test.array(), program, opaque(args))
-        else:
-            bases = self._bases([array for array, _ in inner], outside)
-            results = guarded.sometimes(test.array(), program, opaque(args), bases)
-        if inline and program.eqns:
-            context.note("cheap branches run without a jump")
-        for k, ((array, _), result) in enumerate(zip(inner, results, strict=True)):
-            result = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
-            self.moved[id(array)] = result
-            if k in bases:
-                updates.note(updates.Rework(result, bases[k], self.test.array(), self.when))
-
-    def _bases(self, arrays: list[Any], outside: set[int]) -> dict[int, Any]:
-        """By position, what the large results were made from. Giving that back if the side does
-        not run saves selecting between two whole arrays."""
-        bases = {k: updates.origin(array, self.region) for k, array in enumerate(arrays)}
-        return {
-            k: base
-            for k, base in bases.items()
-            if here.options.optimize
-            and id(base) in outside
-            and avals.estimated_size(base.shape) >= guarded.LARGE
-            and jax.typeof(base) == jax.typeof(arrays[k])
-        }
-
-    def move(self, array: Any) -> Any:
-        if id(array) in self.region.writes and id(array) not in self.moved:
-            redone = updates.perform(jax.tree.map(self.move, self.region.writes[id(array)][1]))
-            self.moved[id(array)] = provenance.inherit(redone, array)
-        return self.moved.get(id(array), array)
+def _merge_storages(test: Number, a: Side, b: Side) -> None:
+    """Merge what the sides assigned into arrays once, however many holders those have."""
+    for own, (before, after) in (a.roots | b.roots).items():
+        merged = merge(test, a.root_of(own, before), b.root_of(own, before))
+        storage.publish(own, merged, after if before is ANYTHING else cast(jax.Array, before))
+    for side in (a, b):
+        if side.roots:
+            side.substitute(Substitution(storage.latest, side.fresh))
 
 
 def _merge_results(test: Number, a: Side, b: Side) -> Any:

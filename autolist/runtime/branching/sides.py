@@ -5,9 +5,12 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+import jax
+
 from autolist.facts import Exit
 from autolist.runtime.core import journal
 from autolist.runtime.core.journal import Slot
+from autolist.runtime.core.storage import Storage
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.values import jumps, unify
 from autolist.runtime.values.forms import Policy
@@ -24,6 +27,9 @@ class Side:
     fresh: set[int] = dataclasses.field(default_factory=set)
     #: The exception, if this side cannot get to its end.
     error: Exception | None = None
+    #: The storages that it wrote to. Those that are still held have their root before and after.
+    storages: frozenset[object] = frozenset()
+    roots: dict[Storage, tuple[object, jax.Array]] = dataclasses.field(default_factory=dict)
 
     @property
     def exits(self) -> frozenset[Exit]:
@@ -33,6 +39,11 @@ class Side:
         if self.error is not None:
             return ANYTHING
         return self.changes[slot.key][1] if slot.key in self.changes else slot.read()
+
+    def root_of(self, storage: Storage, before: object) -> object:
+        if storage in self.roots:
+            return self.roots[storage][1]
+        return ANYTHING if self.error is not None or storage in self.storages else before
 
     def keeps(self, slot: Slot, key: Any) -> bool:
         """Whether this entry of the slot still refers to the same object afterwards."""

@@ -8,11 +8,13 @@ import sys
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 import jax
 from jax.extend.core import get_opaque_trace_state
+
+from autolist.runtime.core.recent import Recent
 
 if TYPE_CHECKING:
     from autolist.errors import Location
@@ -43,6 +45,12 @@ class Options:
             self.checkpoint or outer.checkpoint,
             self.optimize and outer.optimize,
         )
+
+
+class Reader(Protocol):
+    array: jax.Array
+    #: The `storage.Step` to the row that the loop is at.
+    step: object
 
 
 class Session:
@@ -77,8 +85,12 @@ class Session:
         self.lifted: tuple[Any, ...] = ()
         #: Whether the loop being run directly, or one inside it, has a list with no bound.
         self.guessed_capacity = False
-        #: The cursors of the `for` loops in progress.
-        self.iterating: tuple[Any, ...] = ()
+        #: What the `for` loops in progress take the rows of arrays from.
+        self.readers: tuple[Reader, ...] = ()
+        #: Keeps alive what an operand may have to catch up with, as in `return a, step(a)`.
+        self.last_written = Recent(4)
+        #: Whether NumPy may have laid some array out in another order than C's.
+        self.has_transposed = False
         #: The function that was called, for errors that arise as it returns.
         self.where: Any = None
         #: The layouts of mutable elements that two lists share, each True if one has copies.
@@ -134,6 +146,10 @@ class Region:
         self.predicate = predicate
         self.level = level
         self.is_call = is_call
+        #: For a call: the callee and its arguments, which its caller holds too.
+        self.arguments: tuple[object, Iterable[object], Iterable[object]] | None = None
+        #: For a call in a trace that a library opened: the identity of the frame that made it.
+        self.first_frame: int | None = None
         #: Where the last list was given a segment here.
         self.where: Any = None
         #: The first run-time error so far: its code, or 0, and the numbers in its message.
@@ -163,7 +179,7 @@ class Region:
     def __exit__(self, *exception: object) -> None:
         here.region = self.parent
         # An iterator refers back to its region. The cycle would pass for a list's second holder.
-        self.iterators, self.records = {}, []
+        self.iterators, self.records, self.arguments = {}, [], None
 
 
 class _Here(threading.local):

@@ -187,6 +187,8 @@ def cells(fn: Any) -> dict[str, CellType]:
 class Journal:
     def __init__(self) -> None:
         self.entries: dict[Any, tuple[Slot, Any]] = {}
+        #: The `storage.Version` of each array's storage that has been written to.
+        self.versions: dict[object, object] = {}
 
     def note(self, slot: Slot) -> None:
         if slot.key not in self.entries:

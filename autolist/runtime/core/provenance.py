@@ -23,12 +23,14 @@ class Provenance:
     watcher: Any
     #: The blocks of memory that it might be, or be part of, under NumPy's rules.
     memory: frozenset[int]
-    #: For `base[i]`: the memory of `base`, and `i`.
-    row: tuple[frozenset[int], Any] | None = None
+    #: Where it surely is: a `storage.Link`.
+    link: object = None
     #: Whether on some paths Python has a plain number here.
     promoted: bool = False
     #: Whether Python may have here an array that also exists elsewhere, as the same object.
     copied: bool = False
+    #: Whether it has been given out as the stack of a list, which NumPy would make anew each time.
+    is_stack: bool = False
 
 
 def of(array: Any, blocks: Iterable[int] = ()) -> Provenance:
@@ -65,12 +67,9 @@ def share(array: Any, blocks: Iterable[int]) -> Any:
     return array
 
 
-def view(array: Any, base: Any, row: Any = None) -> Any:
-    """Note that NumPy would make `array` a view of `base`."""
-    if array is not base and isinstance(array, jax.Array) and array.ndim:
-        share(array, memory(base))
-        of(array).row = None if row is None else (memory(base), row)
-    return array
+def view(array: Any, base: Any) -> Any:
+    """Note that `array` may be a view of `base`, in a way that cannot be followed."""
+    return array if array is base else share(array, memory(base))
 
 
 def inherit(array: Any, original: Any) -> Any:

@@ -100,6 +100,13 @@ def is_library_class(kind: type) -> bool:
     return package in _LIBRARIES or (package not in user_packages and _is_installed(file))
 
 
+def is_library_module(module: ModuleType) -> bool:
+    package, file = package_of(module), vars(module).get("__file__")
+    if file is None:
+        return package != "__main__"
+    return package in _LIBRARIES or (package not in user_packages and _is_installed(file))
+
+
 def takes_arrays(fn: object) -> bool:
     """Whether `fn` is from JAX, or from a library that is built on it and meant to be traced."""
     return package_of(fn) in FUNCTIONAL or (

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import faults
+from autolist.runtime.core import faults, provenance
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import Each, list_
 from autolist.runtime.dispatch.overloads import overloads
@@ -108,7 +108,7 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
         return otherwise(*args, **options)
     if original not in (jnp.array, jnp.asarray, np.array, np.asarray):
         faults.require(containers.length(parts) > 0, ValueError, "need at least one array to stack")
-    data = stacking.stack(parts, weak=original not in (jnp.array, jnp.asarray))
+    data = _anew(stacking.stack(parts, weak=original not in (jnp.array, jnp.asarray)))
     if original in (jnp.array, jnp.asarray):
         data = data.astype(data.dtype if dtype is None else dtype)
         return (
@@ -139,6 +139,15 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
         if original is jnp.stack and not rest and not options
         else original(data, *rest, **options)
     )
+
+
+def _anew(stack: Any) -> Any:
+    """A list's rows may be at hand as one array, but two stacks of it must not be one object."""
+    if not isinstance(stack, jax.Array):
+        return stack
+    known = provenance.of(stack)
+    was_given, known.is_stack = known.is_stack or known.link is not None, True
+    return stack.copy() if was_given else stack
 
 
 @overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))

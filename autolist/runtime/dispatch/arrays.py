@@ -1,7 +1,9 @@
-"""Reading from arrays at symbolic indices, and `a[i] = x`."""
+"""Reading from arrays at symbolic indices, and the array that `a[i] = x` leaves."""
 
 from __future__ import annotations
 
+import functools
+import itertools
 from typing import Any
 
 import jax
@@ -10,16 +12,14 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, context, faults, provenance, updates
+from autolist.runtime.core import buffer, context, faults, storage, updates
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.dispatch import escape
+from autolist.runtime.dispatch import escape, views
 from autolist.runtime.lists import masked, stacking
-from autolist.runtime.looping import sources
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.arithmetic import both, maximum, minimum, where
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import INT32
-from autolist.runtime.values import aliases
 
 
 def is_basic(key: Any) -> bool:
@@ -78,6 +78,32 @@ def _weak(key: Any) -> Any:
 
 
 def read(array: Any, key: Any) -> Any:
+    array, parts = storage.latest(array), _parts(key)
+    result = _read(key, array)
+    if not isinstance(result, jax.Array) or not result.ndim:
+        return result
+    if not is_basic(parts):
+        context.session().has_transposed |= len(parts) > 1  # As in NumPy's `a[:, order]`.
+        return views.distinct(result, array)
+    made = storage.now() if indexing.has_symbolic(parts) else 0
+    step = storage.Step(functools.partial(_read, key), None, parts, _is_contiguous(parts), made)
+    return storage.view(result, array, step)
+
+
+def _is_contiguous(parts: tuple[object, ...]) -> bool:
+    """Whether the index takes one block of memory, as `a[i, 2:5, :]` does."""
+    first, *rest = [*itertools.dropwhile(indexing.is_integer, parts), None]
+    is_block = type(first) is not slice or first.step is None
+    return is_block and all(
+        part is None or part is ... or type(part) is slice and _is_everything(part) for part in rest
+    )
+
+
+def _is_everything(part: slice) -> bool:
+    return part.start is None and part.stop is None and part.step is None
+
+
+def _read(key: Any, array: Any) -> Any:
     parts = _parts(key)
     if parts and masked.is_mask(parts[0]) and is_basic(parts[1:]):
         # The other indices apply to the axes that the mask leaves.
@@ -127,11 +153,7 @@ def read(array: Any, key: Any) -> Any:
         result = (
             result[key] if escape.is_calm() else escape.with_plain_values(key, result.__getitem__)
         )
-    return (
-        provenance.view(result, array, first)
-        if getattr(result, "ndim", 0) and is_basic(parts)
-        else result
-    )
+    return result
 
 
 def _clamped(index: Any, size: int) -> Any:
@@ -176,15 +198,15 @@ def _write_block(
 _write_block_at_once = jax.jit(_write_block, static_argnums=(3, 4))
 
 
-def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
-    """A copy of `array` after `array[key] = value`, and the row written if it is just one."""
+def written(array: Any, key: Any, value: Any) -> Any:
+    """A copy of `array` after `array[key] = value`."""
     parts = _parts(key)
     is_masked = len(parts) == 1 and masked.is_mask(parts[0])
     if is_masked and type(value) is stacking.Stack:
-        return masked.assigned(array, parts[0], value), None
+        return masked.assigned(array, parts[0], value)
     value = _as_content(value, array.dtype)
     if is_masked and np.ndim(value) <= array.ndim - parts[0].ndim:
-        return masked.assigned(array, parts[0], value), None
+        return masked.assigned(array, parts[0], value)
     axes = indexing.axes_of(array, parts)
     if all(
         indexing.is_integer(part) or part is ... or (type(part) is slice and part.step in (None, 1))
@@ -206,46 +228,7 @@ def written(array: Any, key: Any, value: Any) -> tuple[Any, Any]:
                 dropped.append(axis)
         write = _write_block_at_once if context.is_direct() else _write_block
         at = [numbers.array_of(start, np.int32) for start in starts]
-        result = write(array, value, at, tuple(widths), tuple(dropped))
-        return result, starts[0] if 0 in dropped else None
+        return write(array, value, at, tuple(widths), tuple(dropped))
     parts = _weak(parts)
     indexing.require_within(array, parts)
-    return array.at[parts].set(value), None
-
-
-def require_sole_holder(old: Any, new: Any, row: Any, in_list: bool) -> None:
-    """After `old` was rebound to `new`: refuse if NumPy would have shown the change to someone
-    else."""
-    context.session().array_writes += 1
-    remedy = (
-        "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and "
-        "return it"
-    )
-    if provenance.SHARED in provenance.memory(old):
-        raise Refusal(
-            "this array was stored or aliased by an earlier iteration, and assigning to it "
-            "in place would change that too",
-            remedy,
-        )
-    for name, other in aliases.holders(old, skip_lists=in_list):
-        if other is new:
-            continue
-        message = (
-            f"`{name}` holds this array or a view of it, and is used later, so assigning in place "
-            "would change it too"
-        )
-        theirs = provenance.of(other).row
-        if (
-            other is old
-            or row is None
-            or theirs is None
-            or provenance.of(old).row is not None
-            or other.ndim >= old.ndim
-        ):
-            raise Refusal(message, remedy)
-        apart = where(theirs[1] < 0, theirs[1] + len(old), theirs[1]) != row
-        if apart is False:
-            raise Refusal(message, remedy)
-        faults.require(apart, ConversionError, f"{message}. {remedy}")
-    provenance.share(new, provenance.memory(old))
-    sources.follow_write(old, new, row)
+    return views.distinct(array.at[parts].set(value), array, value)

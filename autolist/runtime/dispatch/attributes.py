@@ -10,9 +10,9 @@ from typing import cast
 import jax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import journal, nodes, provenance, trust
+from autolist.runtime.core import journal, nodes, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.dispatch import calls, special
+from autolist.runtime.dispatch import calls, special, views
 from autolist.runtime.values.choice import Choice
 
 #: By the name of an attribute that a library changes as a loop runs: what to call before a read.
@@ -41,8 +41,8 @@ def attr(value: object, name: str) -> object:
         return _of_parent(value, name)
     if not kind.__flags__ & nodes.HEAP_TYPE:
         return getattr(value, name)
-    if name in ("T", "mT") and isinstance(value, jax.Array):
-        return provenance.view(getattr(value, name), value)
+    if issubclass(kind, jax.core.Tracer | jax.Array) and isinstance(value, jax.Array):
+        return views.of_attribute(value, name)
     if (fallback := special.user_method(value, "__getattr__")) is None:
         return _by_getattribute(value, name, getattr)
     with contextlib.suppress(AttributeError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -14,7 +15,7 @@ from autolist.runtime.core.context import Options, Region, Session, here
 from autolist.runtime.core.journal import Journal
 from autolist.runtime.core.messages import message_of
 from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Refusal, because_of
-from autolist.runtime.dispatch import departure, tracebacks
+from autolist.runtime.dispatch import assignment, departure, tracebacks
 from autolist.runtime.looping import report
 
 Resolver = Callable[[], Callable[..., Any]]
@@ -115,6 +116,8 @@ def _call(
     resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None, is_callback: bool = False
 ) -> Any:
     region = Region(journal, staged=context.is_staging(), is_call=True)
+    if region.parent is not None and not context.is_current(region.parent):
+        region.first_frame = id(sys._getframe())
     try:
         with region:
             return _without_stand_ins(region, resolve, args, kwargs, is_callback)
@@ -130,8 +133,12 @@ def _without_stand_ins(
 ) -> Any:
     is_traced = region.journal is not None
     try:
-        held = [_located(resolve())(*args, **kwargs)]
-        if is_traced or context.session().segments:
+        region.arguments = (fn := _located(resolve())), args, kwargs.values()
+        held = [fn(*args, **kwargs)]
+        has_written = context.session().array_writes
+        if has_written and held[0] is None and region.parent is None:
+            assignment.warn_if_lost([*args, *kwargs.values()])
+        if is_traced or has_written or context.session().segments:
             departure.Departure(region, held, is_callback).finish()
     except _ABANDONED:
         raise

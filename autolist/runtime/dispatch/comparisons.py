@@ -13,7 +13,7 @@ import jax
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import context, faults, journal, provenance
+from autolist.runtime.core import context, faults, journal, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, reductions, special
@@ -28,7 +28,7 @@ from autolist.runtime.values.containers import contents
 
 
 def _identical(a: Any, b: Any) -> Any:
-    if a is b:
+    if a is b or storage.is_same_view(a, b):
         return True
     for one, other in (a, b), (b, a):
         if type(one) is Number and type(other) is one.kind is bool:
@@ -210,6 +210,7 @@ _STAGED: dict[str, Callable[[Any, Any], Any]] = {
 
 def compare(left: Any, symbol: str, right: Any, *rest: Any) -> Any:
     """`left <symbol> right`. The rest of a chain follows as symbols and lambdas in turn."""
+    left, right = storage.latest(left), storage.latest(right)
     is_identity = symbol[:2] == "is" and isinstance(right, jax.Array) and here.session is not None
     are_scalars = type(left) in special.SCALARS and type(right) in special.SCALARS
     if are_scalars or escape.is_calm() and not is_identity:

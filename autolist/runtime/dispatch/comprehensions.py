@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import jax
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import context, faults, journal
+from autolist.runtime.core import context, faults, journal, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.dispatch import escape
@@ -35,6 +35,8 @@ def iterate(value: Any) -> Any:
         return rope.iterate(inner)
     if type(value) is Number and (source := sources.of(value)):
         return sources.Cursor(source)
+    if isinstance(value, jax.Array) and (value := storage.latest(value)).ndim > 1:
+        return [sources.row_view(row, value, index) for index, row in enumerate(value)]
     screening.before_consuming(value)
     return value
 

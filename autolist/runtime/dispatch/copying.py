@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import nodes, trust
+from autolist.runtime.core import nodes, storage, trust
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import list_
@@ -40,6 +40,8 @@ def _is_plain(part: Any) -> bool:
 def _copy(original: Any, x: Any) -> Any:
     if type(x) is list:
         return list_(x)
+    if isinstance(x, jax.Array):
+        return storage.latest(x).copy()
     if escape.is_calm() or not _is_plain(x):
         return foreign.unknown(original)(x)
     return x if type(x) is Number else original(x)

@@ -14,7 +14,7 @@ import jax
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, graph, nodes, ownership
+from autolist.runtime.core import context, faults, graph, nodes, ownership, storage
 from autolist.runtime.core.context import Region, Session
 from autolist.runtime.core.journal import Items, Mapping, Variable
 from autolist.runtime.core.refusal import Refusal
@@ -100,6 +100,8 @@ class Departure:
 
     def _visit(self, value: Any) -> object:
         kind = type(value)
+        if isinstance(value, jax.Array):
+            return storage.latest(value)
         if kind is Number:
             return value.weak()
         if kind is Choice:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from types import MethodType
 from typing import Any
 
 import jax
@@ -18,13 +17,12 @@ from autolist.runtime.core import (
     context,
     effects,
     interrupts,
-    provenance,
     purity,
     streams,
     trust,
 )
 from autolist.runtime.core.refusal import Refusal, raised_at
-from autolist.runtime.dispatch import callbacks, escape
+from autolist.runtime.dispatch import callbacks, escape, views
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.looping import screening
 from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
@@ -32,9 +30,6 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import vetting
 
 Function = Callable[..., Any]
-_VIEWS = frozenset(
-    "reshape ravel transpose squeeze swapaxes moveaxis expand_dims view flip diagonal".split()
-)
 #: These look at their caller's frame, so nothing may stand between.
 _FRAME_READERS = frozenset(
     ["warnings", "_warnings", "logging", "inspect", "traceback", "sys", "typing", "enum", "pdb"]
@@ -77,10 +72,11 @@ def library(fn: Any) -> Function:
     )
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        args = views.up_to_date(args)
         if takes_callbacks:
             args, kwargs = callbacks.converted(fn, args, kwargs)
         if escape.is_calm():
-            return _noting_views(fn, args, fn(*args, **kwargs))
+            return views.of_call(fn, args, kwargs, fn(*args, **kwargs))
         callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value))]
         if is_pure or not (context.is_staging() or is_jitted):
             _hand_over(*callables)
@@ -123,7 +119,7 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
     def attempt(numbers: bool) -> Any:
         return escape.with_plain_values(
             (args, kwargs),
-            lambda plain: _noting_views(fn, plain[0], vetted(*plain)),
+            lambda plain: views.of_call(fn, plain[0], plain[1], vetted(*plain)),
             numbers=numbers,
         )
 
@@ -152,23 +148,12 @@ def _quoted(fn: object) -> str:
     return f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
 
 
-def _noting_views(fn: Any, args: tuple[Any, ...], result: Any) -> Any:
-    name = trust.name_of(fn)
-    if name not in _VIEWS and name != "astype":
-        return result
-    base = getattr(fn, "__self__", None) if type(fn) is MethodType or not args else args[0]
-    if not isinstance(base, jax.Array):
-        return result
-    if name == "astype":  # NumPy's always copies.
-        return base.copy() if result is base and base.ndim else result
-    return provenance.view(result, base)
-
-
 def _on_host(fn: Any) -> Function:
     is_math = trust.module_of(fn) in ("math", "cmath")
     is_operator = trust.module_of(fn).endswith("operator")
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        args = views.up_to_date(args)
         if escape.is_calm():
             return fn(*args, **kwargs)
         if purity.writes_to_an_argument(fn, args, kwargs) or any(
@@ -226,6 +211,7 @@ def unknown(fn: Any, what: str | None = None) -> Function:
     """A callee that may do anything."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        args = views.up_to_date(args)
         if Each in map(type, args):
             args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
         if escape.is_calm():

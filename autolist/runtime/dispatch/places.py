@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, effects, journal, trust
+from autolist.runtime.core import context, effects, journal, provenance, storage, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
@@ -20,6 +20,7 @@ from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import (
     access,
     arrays,
+    assignment,
     attributes,
     calls,
     comprehensions,
@@ -32,6 +33,7 @@ from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing, numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
+from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.choice import Choice
 
 #: By symbol, the name of the method that works in place, and the function that calls it.
@@ -51,25 +53,40 @@ class _Step:
         #: With no parent, `key` is the lambda that reads the variable, or None for a temporary.
         self.value, self.parent, self.key, self.is_item = value, parent, key, is_item
 
+    @property
+    def variable(self) -> journal.Slot:
+        if self.key.__closure__:
+            return journal.Variable(self.key.__closure__[0], self.key.__code__.co_freevars[0])
+        return journal.Entry(self.key.__globals__, self.key.__code__.co_names[0])
+
     def replace(self, value: Any) -> None:
         if self.parent is not None:
             (_set_item if self.is_item else _set_attribute)(self.parent, self.key, value)
         elif self.key is None:
-            raise Refusal(
-                "this changes an array or list that no variable holds, so the change would be lost",
-                "Assign it to a variable first",
-            )
-        elif self.key.__closure__:
-            journal.assign(
-                journal.Variable(self.key.__closure__[0], self.key.__code__.co_freevars[0]), value
-            )
+            raise _unheld()
         else:
-            journal.assign(
-                journal.Entry(self.key.__globals__, self.key.__code__.co_names[0]), value
-            )
+            journal.assign(self.variable, value)
+
+    def references(self) -> list[Reference]:
+        """The ways to this value, which count as live even if nothing reads them again."""
+        if self.parent is not None:
+            *outer, nearest = self.parent.references()
+            return [*outer, nearest, Reference(self.parent.value, nearest.name, is_live=False)]
+        if self.key is None:
+            return [Reference(self.value, "a result", is_live=False)]
+        slot = self.variable
+        # A container may have other ways to the array, which nothing is going to use.
+        return [Reference(slot.read(), slot.name, slot, isinstance(self.value, jax.Array))]
 
     def holding(self, value: Any) -> _Step:
         return _Step(value, self.parent, self.key, self.is_item)
+
+
+def _unheld() -> Refusal:
+    return Refusal(
+        "this changes an array or list that no variable holds, so the change would be lost",
+        "Assign it to a variable first",
+    )
 
 
 class Place:
@@ -235,29 +252,51 @@ def _must_stay_staged(value: Any) -> bool:
 
 
 def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
-    old, parent = step.value, step.parent
-    new, row = arrays.written(old, key, value)
-    if parent is not None and isinstance(parent.value, jax.Array):
-        if not (step.is_item and arrays.is_basic(step.key)):
+    array, parent = storage.latest(step.value), step.parent
+    if parent is not None and isinstance(parent.value, jax.Array) and step.is_item:
+        if not arrays.is_basic(step.key):
             raise Refusal(
-                "this assigns into a copy or a transformed view of an array",
+                "this assigns into a copy of a part of an array",
                 "Use one index, as in `a[i, j] = x`",
             )
-        step.replace(new)
-        return
-    if parent is not None and isinstance(parent.value, tuple):
-        raise Refusal(
-            "this assigns to an item of an array inside a tuple, which cannot be rebound",
-            "Keep the array in a variable, a list or a dict",
-        )
-    step.replace(new)
+        if assignment.are_whole_numbers(step.key) and arrays.is_basic(key):
+            parts = (*assignment.as_tuple(step.key), *assignment.as_tuple(key))
+            _assign_in_array(parent, parts, value)
+        else:
+            step.replace(arrays.written(array, key, storage.latest(value)))
+    elif parent is not None and _gives_copies(parent.value, step.key):
+        _assign_in_copy(step, array, key, value)
+    else:
+        holders = assignment.holders_of(array, step.references(), skip_lists=False)
+        if not holders:
+            raise _unheld()
+        assignment.assign(array, key, value, holders)
+
+
+def _gives_copies(container: object, key: object) -> bool:
+    """Whether what is read from it has to be put back, as the container holds another object."""
+    if isinstance(container, list | deque):
+        return containers.has_runs(container) or indexing.is_symbolic(key)
+    if isinstance(container, dict):
+        return indexing.is_symbolic(key)
+    is_searched = isinstance(container, tuple | jax.Array | SimpleNamespace | ModuleType | type)
+    return not is_searched and trust.is_library_class(type(container))
+
+
+def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -> None:
+    assert step.parent is not None
+    step.replace(new := arrays.written(array, key, storage.latest(value)))
     try:
-        arrays.require_sole_holder(
-            old, new, row, in_list=parent is not None and containers.has_runs(parent.value)
-        )
+        in_list = containers.has_runs(containers.contents(step.parent.value))
+        holders = assignment.holders_of(array, (), skip_lists=in_list)
     except Refusal:
-        step.replace(old)
+        step.replace(array)
         raise
+    provenance.share(new, provenance.memory(array))
+    if holders:
+        assignment.assign(array, key, value, holders)
+        step.replace(storage.latest(array))
+    context.session().array_writes += 1
 
 
 def _set_attribute(step: _Step, name: str, value: Any) -> None:

@@ -17,9 +17,9 @@ from typing import NamedTuple, TypeVar
 import jax
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import context, effects, nodes, trust
+from autolist.runtime.core import context, effects, nodes, storage, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.dispatch import calls, escape
+from autolist.runtime.dispatch import calls, escape, views
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric.numbers import PYTHON_KINDS, Number
@@ -195,7 +195,8 @@ def _binary(op: Operator) -> Binary:
         for items, times in ((a, b), (b, a)) if op.symbol == "*" else ():
             if type(items) is list and type(times) is Number:
                 return rope.repeated(items, times)
-        return native(a, b)
+        a, b = storage.latest(a), storage.latest(b)
+        return views.distinct(native(a, b), a, b)
 
     return apply
 
@@ -206,8 +207,10 @@ def _unary(native: Unary, name: str) -> Unary:
             return native(value)
         if type(value) is Choice:
             return distribute.over(value, apply)
-        method = user_method(value, name)
-        return native(value) if method is None else method()
+        if (method := user_method(value, name)) is not None:
+            return method()
+        value = storage.latest(value)
+        return views.distinct(native(value), value)
 
     return apply
 

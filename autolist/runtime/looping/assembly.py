@@ -10,7 +10,7 @@ import numpy as np
 
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import store
-from autolist.runtime.core import avals, buffer, context, provenance
+from autolist.runtime.core import avals, buffer, context, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.looping import report, reuse
@@ -196,7 +196,7 @@ class Assembly:
         stacked, last, values = iter(results.stacked), iter(results.last), []
         for state in planner.states.values():
             leaves = [
-                self._with_provenance(item, item.final(finals.get(id(item)), trips))
+                item.final(self._with_provenance(item, finals.get(id(item))), trips)
                 for item in state.carried
             ]
             arrays = [
@@ -222,6 +222,8 @@ class Assembly:
     def _with_provenance(self, item: Carried, value: Any) -> Any:
         if item.placeholder is None or not provenance.memory(value):
             return value
+        if storage.known_link(value) and not item.is_in_place:
+            value = value.copy()  # JAX has passed an operand on, which is another array in Python.
         memory = provenance.memory(item.after) - {provenance.SHARED}
         for other in self.on_device:
             if memory & provenance.memory(other.placeholder):

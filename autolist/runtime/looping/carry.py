@@ -6,11 +6,13 @@ Every plan starts as the most hopeful guess, and is weakened until a trace of th
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
+import jax
 import numpy as np
 
-from autolist.runtime.core import avals, buffer, provenance
+from autolist.runtime.core import avals, buffer, provenance, storage
+from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import numbers
@@ -33,6 +35,8 @@ class Iteration:
     is_dynamic: bool
     #: The mesh axes over which the number of iterations differs, inside `shard_map`.
     varying: frozenset[Any] = frozenset()
+    #: The storages that are carried whole, each for all of its holders.
+    storages: set[storage.Storage] = dataclasses.field(default_factory=set)
 
 
 @dataclasses.dataclass
@@ -45,6 +49,8 @@ class Plan:
     revisions: int = 0
     #: For an array: whether something else may hold its memory.
     shared: bool = False
+    #: For an array: whether it is only assigned into, and so stays the same view of one storage.
+    in_place: bool = False
     #: For an int: what is known of it from elsewhere, as of a list's length.
     limit: Span = ANY
     #: The mesh axes that it comes to vary over, inside `shard_map`.
@@ -61,6 +67,7 @@ class Plan:
                 return False
             after = before
         was = dataclasses.replace(self)
+        self.in_place = (self.in_place or not self.varies) and storage.is_same_view(before, after)
         self.varies = True
         if isinstance(leaf, Scalar):
             self.static &= numbers.is_static(after)
@@ -163,12 +170,14 @@ class Carried:
         plan, iteration = self.plan, self.iteration
         if not plan.varies:
             return self.initial
+        if self.is_in_place:
+            # The first of a storage's holders carries its root, and the others follow.
+            if (own := storage.link(self.initial).storage) not in iteration.storages:
+                iteration.storages.add(own)
+                storage.publish(own, self._array_input(self._root()), self._root())
+            return storage.latest(self.initial)
         if not isinstance(self.leaf, Scalar):
-            self.placeholder = self._like(self.start)
-            return provenance.share(
-                self.placeholder,
-                [*provenance.memory(self.placeholder), *[provenance.SHARED] * plan.shared],
-            )
+            return self._array_input(self.start)
         if self._is_int and plan.counts:
             return self.start + plan.step.lo * iteration.index
         kind, span = self.leaf.kind, self._offset_span(iteration.most - 1)
@@ -178,6 +187,19 @@ class Carried:
         self.dtype = numbers.storage_dtype(kind, self._offset_span(iteration.most))
         self.placeholder = self._like(self._stored(self.start))
         return self._value(numbers.from_array(self.placeholder, kind, span), iteration.most - 1)
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.plan.in_place and isinstance(self.initial, jax.Array)
+
+    def _root(self) -> jax.Array:
+        return storage.root_of(storage.latest(self.initial))
+
+    def _array_input(self, like: jax.Array) -> jax.Array:
+        self.placeholder = array = self._like(like)
+        shared = [provenance.SHARED] * self.plan.shared
+        provenance.share(array, [*provenance.memory(array), *shared])
+        return cast(jax.Array, array)
 
     def _like(self, value: Any) -> Any:
         axes = self.plan.varying | self.iteration.varying
@@ -192,12 +214,16 @@ class Carried:
 
     def output(self) -> Any:
         """The array that the body passes on."""
+        if self.is_in_place:
+            self.after = self._root()
         if self.after is ANYTHING:
             return self.placeholder
         return self._stored(self.after) if isinstance(self.leaf, Scalar) else self.after
 
     def first(self) -> Any:
         """The array that the loop starts from."""
+        if self.is_in_place:
+            return self._root()
         return self._stored(self.start) if isinstance(self.leaf, Scalar) else self.start
 
     def final(self, result: Any, trips: Any) -> Any:
@@ -206,6 +232,14 @@ class Carried:
             return self.initial
         if self._is_int and self.plan.counts:
             return self.start + self.plan.step.lo * trips
+        if self.is_in_place:
+            if self.placeholder is not None:
+                own, root = storage.link(self.initial).storage, self._root()
+                own.written_at = own.written_at or user_location()
+                result = storage.publish(
+                    own, provenance.share(result, provenance.memory(root)), root
+                )
+            return storage.latest(self.initial)
         if not isinstance(self.leaf, Scalar):
             return result
         span = self._offset_span(self.iteration.most)

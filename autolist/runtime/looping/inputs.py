@@ -168,7 +168,7 @@ class Inputs:
                 {
                     name: visit(part)
                     for name, part in vars(value).items()
-                    if name not in ("home", "current")
+                    if name not in ("home", "step")
                 }
             )
             return twin

@@ -27,7 +27,7 @@ from autolist.runtime.looping.request import ChangesItsList, PlainPython, Reques
 from autolist.runtime.looping.state import Peel
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, jumps
+from autolist.runtime.values import aliases, containers, jumps
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import CONTINUE, Jump
@@ -188,6 +188,7 @@ class _Run:
     stop: int | None = None
     refusal: Refusal | None = None
     has_opened_lists: bool = False
+    has_let_aliases_settle: bool = False
 
     def through(self) -> Jump | None:
         spec, session = self.spec, context.session()
@@ -200,10 +201,8 @@ class _Run:
             elif not source.is_uniform:
                 self.next_try = _NEVER
         spec.has_else |= isinstance(source, sources.Zip) and source.strict
-        iterating, session.iterating = (
-            session.iterating,
-            (*session.iterating, *(() if source is None else source.cursors)),
-        )
+        readers = session.readers
+        session.readers += () if source is None else tuple(source.readers())
         cursors, completed = () if source is None else source.cursors, False
         jump = None
         for cursor in cursors:
@@ -212,7 +211,7 @@ class _Run:
         try:
             jump, completed = self._from_here(spec.goes_on(None)), True
         finally:
-            session.unrolled, session.iterating = outer, iterating
+            session.unrolled, session.readers = outer, readers
             for cursor in cursors:
                 cursor.end(completed, jump)
         if self.refusal is not None:
@@ -331,6 +330,10 @@ class _Run:
                 raise
             if must and self.peels < _MOST_PEELS and is_genuine(refusal.__cause__):
                 # By itself and under its condition, the iteration raises only if it runs.
+                self.peels += 1
+            elif type(refusal) is aliases.WritesSharedArray and not self.has_let_aliases_settle:
+                # The first iteration may make or break the alias, for good.
+                self.has_let_aliases_settle, self.next_try = True, self.index + 1
                 self.peels += 1
             elif isinstance(refusal, journal.ChangesACopy) and self._opens_lists():
                 self.next_try = self.index + 1

@@ -13,7 +13,7 @@ from jax import lax
 
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import Liveness
-from autolist.runtime.core import avals, buffer, context, faults, journal
+from autolist.runtime.core import avals, buffer, context, faults, journal, storage
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import Refusal
@@ -258,7 +258,9 @@ class Planner:
         """A row of an array from outside. Scanning over it keeps its gradient linear."""
         trace = self.trace
         is_regular = type(index) is Number and index.terms.keys() == {trace.index_atom}
-        if is_regular and type(array.shape[0]) is int:
+        link = storage.known_link(array)
+        is_carried = link is not None and link.storage in trace.iteration.storages
+        if is_regular and type(array.shape[0]) is int and not is_carried:
             stride = Stride(index.const, index.terms[trace.index_atom])
             last = stride.start + stride.step * (self.most - 1)
             if 0 <= min(stride.start, last) and max(stride.start, last) < len(array):

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import provenance
+from autolist.runtime.core import context, provenance, storage
 from autolist.runtime.core.journal import Slot
 from autolist.runtime.looping.carry import Carried
 from autolist.runtime.looping.request import Spec
@@ -25,16 +25,33 @@ def find(
     ]
     emitted = [array for state in states for array in state.emitted]
     for item in arrays:
-        others = [*outside, *emitted, *(other.after for other in staying if other is not item)]
+        others = [other.after for other in staying if not _is_one_storage(item, other)]
         memory = provenance.memory(item.after)
         shared = provenance.SHARED in memory or any(
-            memory & provenance.memory(other) for other in others
+            memory & provenance.memory(other) for other in (*outside, *emitted, *others)
         )
-        if not item.plan.shared and (shared or _starts_shared(item, spec)):
+        if not item.plan.shared and (shared or _starts_shared(item, staying, spec)):
             yield item
 
 
-def _starts_shared(item: Carried, spec: Spec) -> bool:
-    return isinstance(item.initial, jax.Array) and bool(
-        aliases.holders(item.initial, spec.body)[1:]
+def _is_one_storage(a: Carried, b: Carried) -> bool:
+    if a.is_in_place and b.is_in_place:
+        return storage.link(a.initial).storage is storage.link(b.initial).storage
+    return a is b
+
+
+def _starts_shared(item: Carried, staying: list[Carried], spec: Spec) -> bool:
+    if not isinstance(item.initial, jax.Array):
+        return False
+    memory, own = provenance.memory(item.initial), storage.link(item.initial).storage
+    holders = aliases.holders(item.initial, spec.body)
+    read = [x.array for x in context.session().readers if memory & provenance.memory(x.array)]
+    if not item.is_in_place:
+        return bool(holders[1:] or read)
+    # Those that are carried with it see every write.
+    leaving = [x.initial for x in staying if x.plan.varies and not x.is_in_place]
+    return (
+        any(memory & provenance.memory(array) for array in leaving)
+        or any(storage.link(array).storage is not own for array in read)
+        or not aliases.are_exact(item.initial, holders)
     )

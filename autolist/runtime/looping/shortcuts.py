@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import CellType
 from typing import Any
 
-from autolist.runtime.core import context, interrupts, provenance
+from autolist.runtime.core import context, interrupts, provenance, storage
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Journal, Variable
 from autolist.runtime.core.refusal import Abandon
@@ -141,8 +141,8 @@ class _Shortcut:
         return job
 
     def _may_be_aliased(self, request: Request, arrays: list[Any]) -> bool:
-        own = () if request.spec.source is None else request.spec.source.cursors
-        if len(context.session().iterating) > len(own):
+        own = () if request.spec.source is None else request.spec.source.readers()
+        if len(context.session().readers) > len(own):
             return True
         starts = {id(item.initial) for item in self.template.planner.carried if item.plan.varies}
         carried = [
@@ -150,10 +150,16 @@ class _Shortcut:
             for array, tracer in zip(arrays, self.tracers, strict=True)
             if id(tracer) in starts and array.ndim
         ]
-        return any(aliases.holders(array, request.spec.body)[1:] for array in carried)
+        return any(
+            storage.link(array).steps or aliases.holders(array, request.spec.body)[1:]
+            for array in carried
+        )
 
     def _restore_provenance(self, arrays: list[Any]) -> None:
         """Relate the template's arrays as they were related, in terms of this call's memory."""
+        for array, tracer in zip(arrays, self.tracers, strict=True):
+            link = storage.link(array)
+            provenance.of(tracer).link = None if link.steps else link
         remembered = {id(array): blocks for array, blocks in self.memory}
         renamed = {
             block: provenance.memory(array)

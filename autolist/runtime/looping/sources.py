@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import buffer, context, faults, provenance
+from autolist.runtime.core import buffer, context, faults, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
@@ -39,11 +39,19 @@ def read_row(array: Any, index: Any) -> Any:
     return buffer.read(array, numbers.array_of(index, np.int32))
 
 
+def row_view(row: jax.Array, array: jax.Array, index: int | Number) -> jax.Array:
+    made = 0 if type(index) is int else storage.now()
+    step = storage.Step(lambda base: read_row(base, index), None, (index,), True, made)
+    return storage.view(row, array, step)
+
+
 class Source:
     #: Whether staging is worth trying even when the count is known.
     is_uniform = True
     #: Whether the items are JAX values.
     is_traced = False
+    #: The sources that it takes its items from.
+    parts: Sequence[Source] = ()
 
     @property
     def count(self) -> Any:
@@ -56,6 +64,10 @@ class Source:
     def lists(self) -> Sequence[Any]:
         """The mutable lists that it reads."""
         return ()
+
+    def readers(self) -> Sequence[Rows]:
+        """Its parts that take rows from JAX arrays."""
+        return [rows for part in self.parts for rows in part.readers()]
 
 
 class Range(Source, Symbolic):
@@ -94,8 +106,8 @@ class Range(Source, Symbolic):
 
 
 class Rows(Source):
-    #: The index of the row that the loop is at.
-    current: Any = -1
+    #: The step to the row that the loop is at.
+    step: object = None
 
     def __init__(self, array: Any) -> None:
         self.array, self.is_traced = array, isinstance(array, jax.Array)
@@ -105,10 +117,16 @@ class Rows(Source):
     def count(self) -> Any:
         return self._count
 
+    def readers(self) -> Sequence[Rows]:
+        return [self] if self.is_traced else []
+
     def item(self, index: Any, read: Reader) -> Any:
-        self.current = index
         if self.is_traced:
-            return provenance.view(read(self.array, index), self.array, index)
+            # NumPy's loops see what is written to the rows that they have yet to reach.
+            array = storage.latest(self.array)
+            row = row_view(read(array, index), array, index)
+            self.step = storage.link(row).steps[-1] if row.ndim else None
+            return row
         return self.array[index] if type(index) is int else numpy_item(self.array, (index,), read)
 
 
@@ -210,7 +228,7 @@ def length_of_growable(growable: Growable) -> Any:
 
 class Reversed(Source):
     def __init__(self, source: Source) -> None:
-        self.source, self._count = source, source.count
+        self.source, self.parts, self._count = source, (source,), source.count
         self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
 
     @property
@@ -227,15 +245,15 @@ class Reversed(Source):
 
 class Product(Source):
     def __init__(self, factors: Sequence[Source]) -> None:
-        self.factors, self.is_traced = factors, any(factor.is_traced for factor in factors)
+        self.parts, self.is_traced = factors, any(factor.is_traced for factor in factors)
 
     @property
     def count(self) -> Any:
-        return math.prod(factor.count for factor in self.factors)
+        return math.prod(factor.count for factor in self.parts)
 
     def item(self, index: Any, read: Reader) -> Any:
         items = []
-        for factor in reversed(self.factors):
+        for factor in reversed(self.parts):
             items.append(factor.item(index % factor.count, read_row))
             index = index // factor.count
         return tuple(reversed(items))
@@ -243,7 +261,7 @@ class Product(Source):
 
 class Pairs(Source):
     def __init__(self, source: Source) -> None:
-        self.source, self.is_traced = source, source.is_traced
+        self.source, self.parts, self.is_traced = source, [source], source.is_traced
 
     @property
     def count(self) -> Any:
@@ -300,7 +318,7 @@ class Cursor(Lazy):
     minds_jumps = False
 
     def __init__(self, source: Source) -> None:
-        self.source, self.position, self.home = source, 0, here.region
+        self.source, self.parts, self.position, self.home = source, (source,), 0, here.region
         self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
 
     @property
@@ -333,6 +351,8 @@ class Cursor(Lazy):
 
 
 class Zip(Lazy):
+    parts: Sequence[Lazy]
+
     def __init__(self, *sources: Source, strict: bool = False) -> None:
         self.parts, self.strict = list(map(lazy, sources)), strict
         self.cursors = [cursor for part in self.parts for cursor in part.cursors]
@@ -359,30 +379,6 @@ class Zip(Lazy):
             part.skip(1)  # Python finds out too late that this item is not needed.
         for count in counts if self.strict else ():
             faults.require(count == 0, ValueError, "zip() arguments differ in length")
-
-
-def follow_write(old: Any, new: Any, row: Any) -> None:
-    """NumPy's loops see what is written to the rows that they have yet to reach."""
-    for cursor in context.session().iterating:
-        is_backwards = type(cursor.source) is Reversed
-        rows = cursor.source.source if is_backwards else cursor.source
-        if (
-            type(rows) is Rows
-            and rows.is_traced
-            and rows.array.shape == old.shape
-            and provenance.memory(rows.array) == provenance.memory(old)
-        ):
-            if (
-                row is not None
-                and (row >= rows.current if is_backwards else row <= rows.current) is True
-            ):
-                continue
-            if context.is_staging() and cursor.home is not here.region:
-                raise Refusal(
-                    "this assigns to rows of an array that a loop over it has yet to reach",
-                    "Loop over `range(len(a))` and read `a[i]`",
-                )
-            rows.array = new
 
 
 def lazy(source: Source) -> Lazy:

@@ -1,71 +1,278 @@
-"""Finding who else could see an array change, had NumPy changed it in place."""
+"""Finding who would see an array change, had NumPy changed it in place, and updating them."""
 
 from __future__ import annotations
 
+import functools
 import gc
 import sys
-from collections.abc import Iterator
-from types import FrameType, FunctionType
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import NamedTuple
 
 import jax
 
 from autolist import facts
-from autolist.runtime.core import ownership, provenance, reach
+from autolist.runtime.core import (
+    context,
+    graph,
+    journal,
+    nodes,
+    ownership,
+    provenance,
+    reach,
+    storage,
+    trust,
+)
 from autolist.runtime.core.context import Region
-from autolist.runtime.core.refusal import variables_of
+from autolist.runtime.core.journal import Attribute, Entry, Items, Mapping, Slot, Variable
+from autolist.runtime.core.refusal import Refusal, variables_of
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
 
+REMEDY = (
+    "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it"
+)
+_SCALARS = frozenset([int, float, bool, str, type(None)])
 
-def _live_variables(at_entry_of: Any) -> Iterator[tuple[str, Any]]:
-    """The variables of the converted calls in progress that will be read again."""
+
+class WritesSharedArray(Refusal):
+    def __init__(self) -> None:
+        super().__init__(
+            "this array was stored or aliased by an earlier iteration, and assigning to it "
+            "in place would change that too",
+            REMEDY,
+        )
+
+
+class Reference(NamedTuple):
+    """A value, and how it was reached."""
+
+    value: object
+    #: The variable that it is under.
+    name: str
+    #: The nearest place above it that can be assigned, with only immutable values between.
+    slot: Slot | None = None
+    #: False if converted code will not read it again, though the code around that may.
+    is_live: bool = True
+    #: Whether it is inside something that is not ours to change, such as a library's object.
+    is_sealed: bool = False
+
+
+def _from_frames(at_entry_of: Callable[..., object] | None) -> Iterator[Reference]:
+    """What the converted calls in progress can get at."""
     frame: FrameType | None = sys._getframe()
-    line = None
+    line, is_sealed = None, False
     entered = at_entry_of and facts.lookup(at_entry_of.__code__)
     extra = frozenset() if entered is None else entered.read_on_entry
+    # What a library's own trace makes, as that of `jax.grad` does, must not be left outside it.
+    borders = {region.first_frame for region in context.regions()}
     while frame is not None:
-        known = facts.lookup(frame.f_code)
-        if known is not None:
+        is_sealed |= id(frame) in borders
+        if (known := facts.lookup(frame.f_code)) is not None:
             # Of one call's frames the innermost has the line, and the outermost the variables.
             line = line or frame.f_lineno
             if known.is_function:
                 live = known.live_across.get(line, known.variables) | extra
-                variables = variables_of(frame)
-                yield from [
-                    (name, value)
-                    for name, value in variables.items()
-                    # Code that follows a jump runs only where that was not taken.
-                    if name in live or (name not in known.variables and type(value) is not Jump)
-                ]
-                scope = frame.f_globals
-                outer = [name for name in live - known.variables if name not in variables]
-                yield from [(name, scope[name]) for name in outer if name in scope]
+                yield from _from_frame(frame, known, live, is_sealed)
                 line, extra = None, frozenset()
         frame = frame.f_back
 
 
-def _globals_of(fn: FunctionType) -> list[Any]:
-    """What a helper may read. Its closure is seen through the variables that it captures."""
-    return [] if reach.is_library(fn) or facts.lookup(fn.__code__) else reach.globals_of(fn)
+def _from_frame(
+    frame: FrameType, known: facts.Facts, live: frozenset[str], is_sealed: bool
+) -> Iterator[Reference]:
+    variables = variables_of(frame)
+    cells = journal.cells(variables.pop(facts.CELLS, None))
+    slots: list[Slot] = [Variable(cell, name) for name, cell in cells.items()]
+    scope = frame.f_globals
+    slots += [Entry(scope, name) for name in reach.global_names(frame.f_code) if name in scope]
+    for slot in slots:
+        if slot.name in live or slot.name not in known.variables:
+            place = None if is_sealed else slot
+            yield Reference(slot.read(), slot.name, place, slot.name in live, is_sealed)
+    for name, value in variables.items():
+        # Code that follows a jump runs only where that was not taken.
+        is_ours = type(value) is Jump or type(value) is FunctionType
+        if name not in cells and not is_ours:
+            yield Reference(value, name)
 
 
-def holders(array: Any, at_entry_of: Any = None, skip_lists: bool = False) -> list[tuple[str, Any]]:
-    """Each live reference to an array that may share memory with `array`, and the variable it is
-    under."""
-    memory = provenance.memory(array) or provenance.of(array).memory
-    found, seen = [], set()
-    for name, root in _live_variables(at_entry_of):
-        pending = [root]
-        while pending:
-            value = pending.pop()
-            if isinstance(value, jax.Array):
-                if value is array or memory & provenance.known_memory(value):
-                    found.append((name, value))
-            elif type(value) is Segment:
-                pending += () if skip_lists else value.data
-            elif not (ownership.is_atomic(value) or type(value) is Region or id(value) in seen):
-                seen.add(id(value))
-                is_function = type(value) is FunctionType
-                pending += _globals_of(value) if is_function else gc.get_referents(value)
+def _from_callers() -> Iterator[Reference]:
+    for region in context.regions():
+        if region.arguments:
+            callee, args, named = region.arguments
+            for value in (callee, *args, *named):
+                yield Reference(value, "an argument", is_live=False)
+        if region.first_frame is not None:
+            return
+
+
+def _is_users(kind: type) -> bool:
+    is_heap_type = kind.__flags__ & nodes.HEAP_TYPE
+    return bool(is_heap_type) and (
+        kind.__module__ == "builtins" or not trust.is_library_class(kind)
+    )
+
+
+def _slots_in(value: object) -> list[Slot] | None:
+    """The places in a mutable object that we may assign. None for any other object."""
+    kind = type(value)
+    if type(value) is FunctionType:
+        if facts.lookup(value.__code__) or reach.is_library(value):
+            return []
+        scope, cells = value.__globals__, journal.cells(value)
+        names = (name for name in reach.global_names(value.__code__) if name in scope)
+        return [*map(Variable, cells.values(), cells), *(Entry(scope, name) for name in names)]
+    if issubclass(kind, type | ModuleType):
+        owner = value if issubclass(kind, type) else None
+        names_ = vars(value) if owner is None or _is_users(owner) else {}  # type: ignore[arg-type]
+        place = Entry if owner is None else Attribute
+        if owner is None and trust.is_library_module(value):  # type: ignore[arg-type]
+            return []
+        held = jax.Array | list | dict | tuple
+        return [place(value, name) for name, x in names_.items() if isinstance(x, held)]
+    slots: list[Slot] = []
+    if issubclass(kind, list | deque | dict):
+        slots.append(journal.slot_of(value))
+    elif not (kind is SimpleNamespace or _is_users(kind) and not issubclass(kind, tuple)):
+        return None
+    if kind.__dictoffset__:
+        slots += [Entry(value, name) for name in object.__getattribute__(value, "__dict__")]
+    for base in kind.__mro__ if _is_users(kind) else ():
+        members = (x for x in vars(base).values() if type(x).__name__ == "member_descriptor")
+        slots += [Attribute(value, x.__name__) for x in members if _is_users(base)]
+    return slots
+
+
+def _is_rebuilt(value: object) -> bool:
+    """Whether an updated copy can take its place."""
+    return type(value) is Choice or not isinstance(value, Symbolic) and nodes.is_immutable(value)
+
+
+def _parts(value: object) -> Sequence[object]:
+    return value._options if type(value) is Choice else nodes.children(value)
+
+
+def _contents(slot: Slot) -> Sequence[object]:
+    value = slot.read()
+    return value if type(slot) is Items else [*value.values()] if type(slot) is Mapping else [value]
+
+
+def _beyond(reference: Reference, skip_lists: bool) -> Iterator[Reference]:
+    value, name, slot, is_live, is_sealed = reference
+    if type(value) is Segment:
+        parts, slot = () if skip_lists else value.data, None
+    elif _is_rebuilt(value):
+        parts = _parts(value)  # type: ignore[assignment]
+    elif type(value) is MethodType or type(value) is functools.partial:
+        parts, slot = gc.get_referents(value), None  # type: ignore[assignment]
+    elif (slots := _slots_in(value)) is not None:
+        for inner in slots:
+            is_fixed = is_sealed or journal.is_entangled(value)
+            for part in _contents(inner):
+                if type(part) not in _SCALARS:
+                    yield Reference(part, name, None if is_fixed else inner, is_live, is_sealed)
+        parts, slot = (type(value),), None
+    elif is_live and not ownership.is_atomic(value) and type(value) is not Region:
+        parts, slot, is_sealed = gc.get_referents(value), None, True  # type: ignore[assignment]
+    else:
+        return
+    yield from (Reference(part, name, slot, is_live, is_sealed) for part in parts)
+
+
+def holders(
+    array: jax.Array,
+    at_entry_of: Callable[..., object] | None = None,
+    skip_lists: bool = False,
+    also: Sequence[Reference] = (),
+) -> list[Reference]:
+    """Each reference to an array that shares memory with `array`, or may."""
+    memory, own = provenance.memory(array), storage.link(array).storage
+    roots = [*also, *_from_frames(at_entry_of), *_from_callers()]
+    # An object counts as it is first reached, so the live variables go first.
+    live, dead, sealed = deque[Reference](), deque[Reference](), deque[Reference]()
+    found: list[Reference] = []
+    seen: dict[object, object] = {}
+
+    def put(references: Iterator[Reference] | list[Reference]) -> None:
+        for x in references:
+            (sealed if x.is_sealed else live if x.is_live else dead).append(x)
+
+    put(roots)
+    while pending := live or dead or sealed:
+        value, _, slot, *_ = reference = pending.popleft()
+        if isinstance(value, jax.Array):
+            link = storage.known_link(value)
+            is_related = link and link.storage is own or memory & provenance.known_memory(value)
+            is_again = isinstance(slot, Variable | Entry) and any(
+                x.value is value and x.slot is not None and x.slot.key == slot.key for x in found
+            )
+            if is_related and _counts(reference) and not (is_again and slot.read() is value):  # type: ignore[union-attr]
+                found.append(reference)
+            continue
+        key = (id(value), slot and slot.key) if _is_rebuilt(value) else id(value)
+        if key not in seen:
+            seen[key] = value
+            put(_beyond(reference, skip_lists))
     return found
+
+
+def _counts(reference: Reference) -> bool:
+    """False for an array that only unconverted code holds, and that so cannot change."""
+    value, _, slot, is_live, _ = reference
+    if is_live or slot is None:
+        return is_live
+    # Under `jit`, `a = ZEROS` and `a[0] = x` must not leave a tracer in the global.
+    is_variable = type(slot) is Variable or type(slot) is Entry and type(slot.owner) is dict
+    *_, outermost = context.regions()
+    return not is_variable or outermost.journal is None or isinstance(value, jax.core.Tracer)
+
+
+def _is_exact(array: jax.Array, reference: Reference) -> bool:
+    link = storage.known_link(reference.value)
+    is_sure = link is not None and link.storage is storage.link(array).storage
+    return is_sure and reference.slot is not None
+
+
+def are_exact(array: jax.Array, references: Sequence[Reference]) -> bool:
+    """Whether a write to `array` can be shown to all of these."""
+    return all(_is_exact(array, reference) for reference in references)
+
+
+def require_exact(array: jax.Array, references: Sequence[Reference]) -> None:
+    for reference in references:
+        if not _is_exact(array, reference):
+            name = reference.name if " " in reference.name else f"`{reference.name}`"
+            raise Refusal(
+                f"{name} holds this array or a view of it in a way that staging cannot follow, "
+                "so assigning in place could not change it too",
+                REMEDY,
+            )
+
+
+def refresh(references: Sequence[Reference]) -> None:
+    """Give each holder the latest version of its array."""
+
+    def visit(value: object) -> object:
+        if type(value) is Choice:
+            old = value._options
+            return graph.Inside(old, lambda new: _with_options(value, new))
+        if _is_rebuilt(value):
+            return nodes.inside(value, nodes.Layout.build)
+        return storage.latest(value) if id(value) in stale else value
+
+    stale, rewrite = {id(x.value) for x in references}, graph.Rewrite(visit)
+    for slot in {x.slot.key: x.slot for x in references if x.slot is not None}.values():
+        new = list(map(rewrite, _contents(slot)))
+        if type(slot) is Mapping:
+            journal.assign(slot, dict(zip(slot.read(), new, strict=True)))
+        else:
+            journal.assign(slot, new if type(slot) is Items else new[0])
+
+
+def _with_options(choice: Choice, options: list[object]) -> Choice:
+    is_same = all(x is y for x, y in zip(options, choice._options, strict=True))
+    return choice if is_same else Choice(choice._tag, options)

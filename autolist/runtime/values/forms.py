@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.core import avals, buffer, provenance, updates
+from autolist.runtime.core import avals, buffer, provenance, storage, updates
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number, NumpyKind, kind_of
@@ -94,6 +94,8 @@ def select(test: Any, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
     def choose(x: Any, y: Any) -> Any:
         if x is y or y is ANYTHING or x is ANYTHING:
             return y if x is ANYTHING else x
+        if storage.is_same_view(x, y):
+            return storage.latest(x)
         if isinstance(x, jax.Array):
             return updates.select(test.array(), x, y)
         return arithmetic.where(test, x, y)

@@ -1,0 +1,134 @@
+"""Taking the arrays that one side of a branch made into the trace around it."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, cast
+
+import jax
+
+from autolist.runtime.core import avals, context, provenance, storage, updates
+from autolist.runtime.core.context import Region, here
+from autolist.runtime.core.journal import Journal
+from autolist.runtime.core.storage import Storage, Version
+from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.lowering import cells, forwarding, guarded
+from autolist.runtime.lowering.program import Program, Traced, opaque
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import forms
+
+
+class Crossing:
+    region: Region
+
+    def __init__(self, test: Number, when: bool) -> None:
+        self.test, self.when = test, when
+        self.exported: dict[int, Any] = {}
+        self.moved: dict[int, Any] = {}
+        self.start = storage.now()
+        #: The storages that the side wrote to, and that something holds afterwards.
+        self.written: dict[Storage, Version] = {}
+        #: Arrays that are only followed to see whether they are from outside.
+        self.probes: dict[int, jax.Array] = {}
+        self.outside: set[int] = set()
+        self.taken_anew: dict[int, jax.Array] = {}
+
+    def export(self, array: Any) -> Any:
+        """Note that `array` is needed outside."""
+        link = storage.known_link(array)
+        if link is None or (version := self.keep(link.storage)) is None:
+            return self._export(array)
+        # Outside, it is taken anew from the version that the two sides merge to.
+        is_taken_anew = all(step.made < self.start for step in link.steps)
+        if not is_taken_anew or link.version != version.number:
+            return self._export(array)
+        self.taken_anew[id(array)] = array
+        return array
+
+    def keep(self, own: Storage) -> Version | None:
+        """Note that a storage is needed outside. Gives its last version, if the side wrote one."""
+        version = cast("Version | None", cast(Journal, self.region.journal).versions.get(own))
+        if version is not None and own not in self.written:
+            self.written[own] = version
+            self._export(version.root())
+            self.probes[id(version.entry)] = cast(jax.Array, version.entry)
+        return version
+
+    def _export(self, array: Any) -> Any:
+        if id(array) in self.region.writes:
+            # The write is redone outside, where it can be made conditional in place.
+            jax.tree.map(self._export, self.region.writes[id(array)][1])
+        elif isinstance(array, jax.core.Tracer):
+            self.exported[id(array)] = array
+        return array
+
+    def outputs(self) -> list[jax.Array]:
+        return [*self.exported.values(), *self.probes.values()]
+
+    def roots(self) -> dict[Storage, tuple[object, jax.Array]]:
+        """For each storage that was written: its root before the side, if it had one, and after."""
+        return {
+            own: (entry if self._is_outside(entry) else ANYTHING, self._move(root()))
+            for own, (_, root, entry) in self.written.items()
+        }
+
+    def _is_outside(self, array: object) -> bool:
+        return id(array) in self.outside or not isinstance(array, jax.core.Tracer)
+
+    def run(self, test: Number, traced: Traced) -> None:
+        self.outside = outside = {id(value) for value in traced.captured.values()}
+        needed = traced.program.outputs[: len(self.exported)]
+        traced = dataclasses.replace(
+            traced, program=Program([], traced.program.eqns, needed).pruned()
+        )
+        if here.options.optimize:
+            lighter = forwarding.reads_forwarded(cells.read_directly(traced.program))
+            traced = dataclasses.replace(traced, program=lighter)
+        inline = here.options.optimize and guarded.is_cheap(traced.program)
+        program, args = traced.closed([], () if inline else context.session().lifted)
+        pairs = zip(self.exported.values(), program.outputs, strict=True)
+        inner = [(array, atom) for array, atom in pairs if id(array) not in outside]
+        if not inner and not program.eqns:
+            return
+        program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
+        bases = {}
+        if inline or not program.eqns:
+            results = guarded.always(test.array(), program, opaque(args))
+        else:
+            bases = self._bases([array for array, _ in inner], outside)
+            results = guarded.sometimes(test.array(), program, opaque(args), bases)
+        if inline and program.eqns:
+            context.note("cheap branches run without a jump")
+        taken = set(outside)
+        for k, ((array, _), result) in enumerate(zip(inner, results, strict=True)):
+            if id(result) in taken and result.ndim:
+                result = (
+                    result.copy()
+                )  # The optimiser has made one array of what are two in Python.
+            taken.add(id(result))
+            result = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
+            self.moved[id(array)] = result
+            if k in bases:
+                updates.note(updates.Rework(result, bases[k], self.test.array(), self.when))
+
+    def _bases(self, arrays: list[Any], outside: set[int]) -> dict[int, Any]:
+        """By position, what the large results were made from. Giving that back if the side does
+        not run saves selecting between two whole arrays."""
+        bases = {k: updates.origin(array, self.region) for k, array in enumerate(arrays)}
+        return {
+            k: base
+            for k, base in bases.items()
+            if here.options.optimize
+            and id(base) in outside
+            and avals.estimated_size(base.shape) >= guarded.LARGE
+            and jax.typeof(base) == jax.typeof(arrays[k])
+        }
+
+    def move(self, array: Any) -> Any:
+        return array if id(array) in self.taken_anew else self._move(array)
+
+    def _move(self, array: Any) -> Any:
+        if id(array) in self.region.writes and id(array) not in self.moved:
+            redone = updates.perform(jax.tree.map(self._move, self.region.writes[id(array)][1]))
+            self.moved[id(array)] = provenance.inherit(redone, array)
+        return self.moved.get(id(array), array)

@@ -1,0 +1,99 @@
+"""`a[i] = x` on a JAX array, with NumPy's meaning: every alias and view sees the change."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Sequence
+
+import jax
+
+from autolist.errors import StagingWarning
+from autolist.runtime.core import context, provenance, storage
+from autolist.runtime.core.refusal import Refusal, user_location
+from autolist.runtime.core.storage import Step
+from autolist.runtime.dispatch import arrays
+from autolist.runtime.numeric import indexing
+from autolist.runtime.values import aliases
+from autolist.runtime.values.aliases import Reference
+
+
+def holders_of(array: jax.Array, also: Sequence[Reference], skip_lists: bool) -> list[Reference]:
+    """Those who must see a write to `array`, or a refusal if one of them cannot."""
+    if provenance.SHARED in provenance.memory(array):
+        raise aliases.WritesSharedArray
+    holders = aliases.holders(array, skip_lists=skip_lists, also=also)
+    aliases.require_exact(array, holders)
+    own, memory = storage.link(array).storage, provenance.memory(array)
+    for reader in context.session().readers:
+        if storage.link(reader.array).storage is not own:
+            if memory & provenance.memory(reader.array):
+                raise Refusal(
+                    "this may assign to rows of an array that a loop over it has yet to reach",
+                    "Loop over `range(len(a))` and read `a[i]`",
+                )
+    return holders
+
+
+def assign(array: jax.Array, key: object, value: object, holders: Sequence[Reference]) -> None:
+    """`array[key] = value`, for the latest version of an array."""
+    link = storage.link(array)
+    where = user_location()
+    if link.steps and not _is_worth_following(array, holders):
+        link.storage.written_at = where
+        link = storage.detach(array)
+    root = storage.root_of(array)
+    new = _written(root, link.steps, key, storage.latest(value))
+    link.storage.written_at = where
+    storage.publish(link.storage, provenance.share(new, provenance.memory(root)), root)
+    aliases.refresh(holders)
+
+
+def _is_worth_following(view: jax.Array, holders: Sequence[Reference]) -> bool:
+    """Whether anything can see a write to `view` in the array that it is a view of."""
+    link = storage.link(view)
+    if any(step.write is None and step.key is None for step in link.steps):
+        return False  # NumPy would raise. JAX's users expect `broadcast_to` to make a new array.
+    return any(holder.value is not view for holder in holders) or any(
+        storage.link(reader.array).storage is link.storage and reader.step not in link.steps
+        for reader in context.session().readers
+    )
+
+
+def are_whole_numbers(*keys: object) -> bool:
+    return all(indexing.is_integer(part) for key in keys for part in as_tuple(key))
+
+
+def as_tuple(key: object) -> tuple[object, ...]:
+    return key if type(key) is tuple else (key,)
+
+
+def _written(root: jax.Array, steps: Sequence[Step], key: object, value: object) -> jax.Array:
+    """`root` after `view[key] = value`, where `steps` lead to the view."""
+    steps = list(steps)
+    # `m[i][j]` is `m[i, j]`, which touches one element and not a row.
+    while steps and (last := steps[-1].key) and are_whole_numbers(last) and arrays.is_basic(key):
+        key = (*last, *as_tuple(key))
+        steps.pop()
+    bases = [root]
+    for step in steps:
+        bases.append(step.read(bases[-1]))
+    new: jax.Array = arrays.written(bases.pop(), key, value)
+    for step, base in zip(reversed(steps), reversed(bases), strict=True):
+        new = arrays.written(base, step.key, new) if step.write is None else step.write(base, new)
+    return new
+
+
+def warn_if_lost(arguments: Iterable[object]) -> None:
+    """Call as the outermost function returns None. Its caller's arrays are as they were."""
+    for array in arguments:
+        link = storage.known_link(array)
+        if link is None or (where := link.storage.written_at) is None:
+            continue
+        assert isinstance(array, jax.Array)
+        if not aliases.holders(array):
+            warnings.warn_explicit(
+                "this assigns into an argument, but the caller's JAX array cannot change, and the "
+                "function returns nothing. Return the array",
+                StagingWarning,
+                *where,
+            )
