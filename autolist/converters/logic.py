@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gast
 
-from autolist.converters import templates, tree
+from autolist.converters import chains, templates, tree
 from autolist.converters.context import Pass
 from autolist.converters.tree import Node
 
@@ -44,6 +44,8 @@ class Logic(Pass):
 
     def visit_BoolOp(self, node: Node) -> Node:
         is_test = node in self.context.tests
+        if is_test and len(node.values) > chains.LONGEST_NESTED:
+            node = self.test(chains.grouped(node.op, node.values))
         if is_test:
             self.context.tests.update(node.values)
         first, *others = self.descend(node).values

@@ -9,6 +9,7 @@ import gast
 from autolist.converters import (
     arithmetic,
     calls,
+    chains,
     comprehensions,
     control_flow,
     declarations,
@@ -83,6 +84,7 @@ def convert_tree(
         return Unchanged(function, reason)
     normalize.Normalize(context).run(function)
     matches.Matches(context).run(function)
+    chains.Chains(context).run(function)
     _check_nesting(function, filename)
 
     flow = Flow(context)
@@ -102,9 +104,9 @@ def too_deep(where: Location) -> ConversionError:
     """The refusal of code that is nested past what Python can compile once it is converted."""
     reason = (
         f"this code is nested too deeply to convert (the limit is {MAX_NESTING} levels, "
-        "of which each `elif` is one; 10 of `try`; and about 1,000 within an expression)"
+        "10 of `try`, and about 1,000 within an expression)"
     )
-    remedy = "Move the inner part into a helper function, or replace a long `elif` chain by a dict"
+    remedy = "Move the inner part into a helper function"
     return ConversionError(describe(where, reason, remedy))
 
 

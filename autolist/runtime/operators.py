@@ -34,9 +34,10 @@ from autolist.runtime.dispatch.handlers import context_ as context
 from autolist.runtime.dispatch.overloads import unzip
 from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
 from autolist.runtime.dispatch.special import BINARY, UNARY, Chain
-from autolist.runtime.dispatch.text import field, join, percent
+from autolist.runtime.dispatch.text import field, percent
 from autolist.runtime.looping.loops import for_, while_
 from autolist.runtime.values.jumps import BREAK, CONTINUE, Jump, return_
+from autolist.runtime.values.text import join
 
 __all__ = [
     "BREAK", "CONTINUE", "Abandon", "and_", "assert_", "at", "attr", "both", "bound", "call",

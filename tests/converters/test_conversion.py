@@ -145,9 +145,19 @@ def chain(length):
     )
 
 
+def nest(depth):
+    return body("".join(f"{' ' * i}if n > {i}:\n" for i in range(depth)) + " " * depth + "return n")
+
+
 def test_nesting_up_to_the_limit():
-    f = define(chain(MAX_NESTING - 1))
-    assert convert(f)([], MAX_NESTING - 2) == MAX_NESTING - 2
+    f = define(nest(MAX_NESTING - 2))
+    assert convert(f)([], MAX_NESTING) == MAX_NESTING
+    assert compile(conversion.generated_source(f), "generated", "exec")
+
+
+def test_a_chain_of_elifs_does_not_count_as_nesting():
+    f = define(chain(400))
+    assert [convert(f)([], n) for n in range(-1, 401)] == [None, *range(400), None]
     assert compile(conversion.generated_source(f), "generated", "exec")
 
 
@@ -159,8 +169,8 @@ def test_a_long_formula():
 
 @pytest.mark.parametrize(
     "text",
-    [chain(MAX_NESTING + 1), chain(400), body("return n" + ".a()" * 1400)],
-    ids=["elif", "long elif", "expression"],
+    [nest(MAX_NESTING + 1), body("return n" + ".a()" * 1400)],
+    ids=["if", "expression"],
 )
 def test_nesting_past_the_limit(text):
     with pytest.raises(ConversionError, match=r"<cell \d+>:\d+: .* nested too deeply"):

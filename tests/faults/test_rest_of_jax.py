@@ -180,3 +180,18 @@ def compare_on_a_mesh(fn):
 
 if __name__ == "__main__":
     compare_on_a_mesh(globals()[sys.argv[1]])
+
+
+def test_staging_leaks_no_tracer():
+    def settle(xs):
+        out, a = [], jnp.zeros(2)
+        for x in xs:
+            if x > 2.5:
+                out.append(jnp.cos(x))
+                a[0] += x
+        return sum(out) + a[0]
+
+    xs = jnp.linspace(2.0, 3.0, 20)
+    with jax.checking_leaks():
+        direct, traced = autolist.convert(settle)(xs), jax.jit(autolist.convert(settle))(xs)
+    np.testing.assert_allclose([direct, traced], (jnp.cos(xs) + xs)[10:].sum(), rtol=1e-5)

@@ -85,8 +85,7 @@ def branch(
         return then() if test else orelse()
     context.session().is_data_dependent |= not test.is_static
     liveness = Liveness(like, then, orelse)
-    a = _side(test, then, liveness, tolerant)
-    b = _side(test, orelse, liveness, tolerant, a)
+    a, b = journal.undisturbed(lambda: _sides(test, then, orelse, liveness, tolerant))
     if a.error is not None and b.error is not None:
         raise b.error
     if a.roots or b.roots:
@@ -121,6 +120,18 @@ def store(slot: Slot, value: Any) -> None:
         containers.install(slot.owner, value)
     else:
         journal.assign(slot, value)
+
+
+def _sides(
+    test: Number, then: Block, orelse: Block, liveness: Liveness, tolerant: bool
+) -> tuple[Side, Side]:
+    a = _side(test, then, liveness, tolerant)
+    bases = [(slot, slot.identities()) for slot, _ in a.changes.values()]
+    b = _side(test, orelse, liveness, tolerant, a)
+    for slot, base in bases:
+        if slot.identities() != base:
+            raise journal.Disturbed(slot)
+    return a, b
 
 
 def _side(

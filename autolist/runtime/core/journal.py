@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import operator
-from collections import deque
+import threading
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from autolist.runtime.core import context, ownership, reach
 from autolist.runtime.core.context import Region, here
@@ -16,6 +18,16 @@ from autolist.runtime.core.symbolic import UNDEFINED
 
 #: A whole call stops keeping a journal at this size, and can then no longer be tried again.
 _MOST_ENTRIES = 20_000
+#: Outside staged code, other threads' changes are only looked for in containers up to this size.
+_LARGEST_COMPARED = 1000
+_MOST_DISTURBANCES = 3
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+#: By key or position, the identity of each thing in a container.
+Identities = dict[object, int]
 
 
 class Slot:
@@ -42,6 +54,14 @@ class Slot:
 
     def unchanged(self, old: Any, new: Any) -> bool:
         return old is new
+
+    def identities(self) -> Identities:
+        """For a container: what it holds now, in a form that keeps none of that alive."""
+        return {}
+
+    def rebased(self, ours: Any, base: Identities) -> Any:
+        """`ours`, with the changes that others have made to the container since it held `base`."""
+        return ours
 
     def entries(self, *value: Any) -> dict[Any, Any]:
         """The references that it holds by a name, or would hold if it had this value."""
@@ -124,6 +144,26 @@ class Items(Slot):
     def unchanged(self, old: Any, new: Any) -> bool:
         return len(old) == len(new) and all(map(operator.is_, old, new))
 
+    def identities(self) -> Identities:
+        return dict(enumerate(map(id, self.read())))
+
+    def rebased(self, ours: list[object], base: Identities) -> list[object]:
+        if self.identities() == base:
+            return ours
+        gone, added = Counter(base.values()), []
+        for item in self.read():
+            if gone[id(item)]:
+                gone[id(item)] -= 1
+            else:
+                added.append(item)
+        kept = []
+        for item in ours:
+            if gone[id(item)]:
+                gone[id(item)] -= 1
+            else:
+                kept.append(item)
+        return kept + added
+
     def entries(self, *value: Any) -> dict[Any, Any]:
         return {}
 
@@ -137,9 +177,21 @@ class Mapping(Slot):
         return dict(self.owner.items())
 
     def write(self, value: Any) -> None:
-        self.owner.clear()
+        # Another thread may be reading it, and should find the keys that stay.
+        if list(self.owner)[: len(value)] != list(value)[: len(self.owner)]:
+            self.owner.clear()
+        for key in list(self.owner)[len(value) :]:
+            del self.owner[key]
         for key, item in value.items():
             self.owner[key] = item
+
+    def identities(self) -> Identities:
+        return {key: id(item) for key, item in self.read().items()}
+
+    def rebased(self, ours: dict[object, object], base: Identities) -> dict[object, object]:
+        now = self.read()
+        kept = {key: item for key, item in ours.items() if key in now or key not in base}
+        return kept | {key: item for key, item in now.items() if base.get(key) != id(item)}
 
     def unchanged(self, old: Any, new: Any) -> bool:
         return list(old) == list(new) and all(map(operator.is_, old.values(), new.values()))
@@ -187,6 +239,9 @@ def cells(fn: Any) -> dict[str, CellType]:
 class Journal:
     def __init__(self) -> None:
         self.entries: dict[Any, tuple[Slot, Any]] = {}
+        #: What our last change left in each container. Anything else there is another thread's.
+        self.left: dict[object, Identities] = {}
+        self.disturbed: Slot | None = None
         #: The `storage.Version` of each array's storage that has been written to.
         self.versions: dict[object, object] = {}
 
@@ -194,17 +249,29 @@ class Journal:
         if slot.key not in self.entries:
             self.entries[slot.key] = slot, slot.read()
 
+    def keep_others_changes(self, key: object) -> bool:
+        """Have an undo keep what other threads did to a container. False if that is not known."""
+        if (left := self.left.pop(key, None)) is None:
+            return False
+        slot, old = self.entries[key]
+        if slot.identities() != left:
+            self.entries[key], self.disturbed = (slot, slot.rebased(old, left)), slot
+        return True
+
     def watch(self, fn: Any) -> None:
         """Note every variable that running `fn` could rebind."""
-        for name, cell in cells(fn).items():
-            if id(cell) not in self.entries:
-                self.note(Variable(cell, name))
         if isinstance(fn, FunctionType):
+            stored = reach.names_used_by(fn.__code__, "STORE_DEREF", "DELETE_DEREF")
+            for name, cell in cells(fn).items() if stored else ():
+                if name in stored and id(cell) not in self.entries:
+                    self.note(Variable(cell, name))
             for name in reach.names_used_by(fn.__code__, "STORE_GLOBAL", "DELETE_GLOBAL"):
                 self.note(Entry(fn.__globals__, name))
 
     def undo(self) -> list[tuple[Slot, Any]]:
         """Restore everything, and return the values that were taken back."""
+        for key in list(self.left):
+            self.keep_others_changes(key)
         changes = []
         for slot, old in self.entries.values():
             new = slot.read()
@@ -225,6 +292,23 @@ class ChangesACopy(Refusal):
         )
 
 
+class Disturbed(Refusal):
+    """What was traced rests on contents that a container no longer has. Worth another try."""
+
+    def __init__(self, slot: Slot) -> None:
+        super().__init__(
+            f"another thread keeps changing {named(slot.owner, slot.label)} while this is traced",
+            "Collect the results in a local variable, and hand them over afterwards",
+        )
+
+
+def undisturbed(attempt: Callable[[], T]) -> T:
+    for _ in range(_MOST_DISTURBANCES):
+        with contextlib.suppress(Disturbed):
+            return attempt()
+    return attempt()
+
+
 def before_change(slot: Slot) -> None:
     """Call before changing `slot` in place."""
     if is_entangled(slot.owner):
@@ -237,11 +321,28 @@ def before_change(slot: Slot) -> None:
             context.session().irreversible = True
 
 
-def touch(container: Any) -> None:
-    """Call before changing a list, deque, dict or set."""
+def change(container: object, apply: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """`apply(*args, **kwargs)`, which changes a list, deque, dict or set."""
     region = here.region
-    if region is not None and (region.journal is not None or region.entangled):
-        before_change(slot_of(container))
+    if region is None or (region.journal is None and not region.entangled):
+        return apply(*args, **kwargs)
+    before_change(slot := slot_of(container))
+    journal = region.journal
+    if journal is None or slot.key not in journal.entries:
+        return apply(*args, **kwargs)
+    is_watched = journal.keep_others_changes(slot.key) or threading.active_count() > 1
+    try:
+        return apply(*args, **kwargs)
+    finally:
+        if is_watched and (region.staged or len(slot.owner) <= _LARGEST_COMPARED):
+            journal.left[slot.key] = slot.identities()
+
+
+def changed_unseen(container: object) -> None:
+    """Call after we have changed a container without `change`."""
+    for region in context.regions():
+        if region.journal is not None:
+            region.journal.left.pop(id(container), None)
 
 
 def note_all(slots: Iterable[Slot]) -> None:
@@ -249,11 +350,15 @@ def note_all(slots: Iterable[Slot]) -> None:
     if here.region is not None and here.region.journal is not None:
         for slot in slots:
             here.region.journal.note(slot)
+            changed_unseen(slot.owner)
 
 
 def assign(slot: Slot, value: Any) -> None:
-    before_change(slot)
-    slot.write(value)
+    if type(slot) is Items or type(slot) is Mapping:
+        change(slot.owner, slot.write, value)
+    else:
+        before_change(slot)
+        slot.write(value)
 
 
 def watch(fn: Any) -> None:
@@ -327,6 +432,8 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
         # Also if an interrupt came in the middle of undoing.
         journal.undo()
         raise
+    if (disturbed := journal.disturbed) is not None:
+        raise Disturbed(disturbed)
     context.session().plain_lists.clear()
     fresh = ownership.exclusive(held, journal.entries, region.entangled, region.iterators)
     journal.entries = {}

@@ -87,8 +87,7 @@ def _item(value: Any, key: Any) -> Any:
             return _by_key(value, key)
         if type(value) is defaultdict and key not in value and value.default_factory:
             made = calls.call(value.default_factory)()
-            journal.touch(value)
-            value[key] = made
+            journal.change(value, value.__setitem__, key, made)
         return value[key]
     if type(method) is FunctionType and not isinstance(value, type):
         return (

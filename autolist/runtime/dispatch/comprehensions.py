@@ -267,8 +267,7 @@ def list_(iterable: Any) -> list[Any]:
     result: list[Any] = []
 
     def append(value: Any) -> None:
-        journal.touch(result)
-        result.append(value)
+        journal.change(result, result.append, value)
 
     for_each(iterable, append)
     return result
@@ -300,8 +299,7 @@ def splice(value: Any) -> Any:
 
 def extend(container: Any, iterable: Any) -> None:
     def append(value: Any) -> None:
-        journal.touch(container)
-        container.append(value)
+        journal.change(container, container.append, value)
 
     if type(iterable) is Choice:
         distribute.over(iterable, lambda option: extend(container, option))
@@ -316,5 +314,5 @@ def extend(container: Any, iterable: Any) -> None:
         sharing.note_rows(inner)
         containers.install(container, [*container, *inner])
     else:
-        journal.touch(container)
-        (deque if isinstance(container, deque) else list).extend(container, iterate(iterable))
+        base = deque if isinstance(container, deque) else list
+        journal.change(container, base.extend, container, iterate(iterable))

@@ -14,13 +14,12 @@ import jax
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, graph, nodes, ownership, storage
+from autolist.runtime.core import context, faults, graph, journal, nodes, ownership, storage
 from autolist.runtime.core.context import Region, Session
 from autolist.runtime.core.journal import Items, Mapping, Variable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import tracebacks
-from autolist.runtime.dispatch.text import Text
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack, as_one_array
 from autolist.runtime.lists.tensor_list import TensorList
@@ -30,6 +29,7 @@ from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Either
 from autolist.runtime.values.forms import Tensor
 from autolist.runtime.values.segment import Segment
+from autolist.runtime.values.text import Text
 
 _LONGEST_FOR_LIBRARY = 1024
 #: The slots whose value is a copy of a container's contents.
@@ -144,6 +144,7 @@ class Departure:
 
     def _refilled(self, value: object, layout: nodes.Layout, children: list[object]) -> object:
         self.own.add(id(result := nodes.refill(value, layout, children)))
+        journal.changed_unseen(result)
         return result
 
     def _decided(self, choice: Choice) -> Any:

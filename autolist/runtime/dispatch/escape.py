@@ -60,6 +60,7 @@ def rewrite(value: Any, convert: Callable[[Any], Any], in_place: bool = False) -
 
         def rebuild(layout: nodes.Layout, new: list[object]) -> object:
             result = nodes.refill(part, layout, new) if in_place else layout.build(new)
+            journal.changed_unseen(result)
             if result is not original and not nodes.is_immutable(result):
                 journal.entangle(result)
             return result

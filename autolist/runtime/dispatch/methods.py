@@ -75,9 +75,9 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
         rope.realize(owner)
     if name == "sort" and options.get("key") is not None:
         options["key"] = converted(options["key"])
-    if name not in ("copy", "count", "index"):
-        journal.touch(owner)
-    return method(*args, **options)
+    if name in ("copy", "count", "index"):
+        return method(*args, **options)
+    return journal.change(owner, method, *args, **options)
 
 
 _READING = frozenset(
@@ -91,11 +91,11 @@ def _table_method(method: Any, owner: Any) -> Function | None:
         return None
 
     def run(*args: Any, **options: Any) -> Any:
-        if method.__name__ not in _READING:
-            journal.touch(owner)
         if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
             args = tuple(map(iterate, args))
-        return method(*args, **options)
+        if method.__name__ in _READING:
+            return method(*args, **options)
+        return journal.change(owner, method, *args, **options)
 
     return run
 

@@ -44,6 +44,7 @@ from autolist.runtime.numeric.numbers import Number, NumpyKind
 from autolist.runtime.values import containers
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
+from autolist.runtime.values.text import Text
 
 Function = Callable[..., Any]
 
@@ -302,7 +303,7 @@ def _type_of(value: Any) -> Any:
         return type(numbers.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
     if type(value) is TensorList and value._declared is None:
         return list
-    return {Stack: jax.Array, text.Text: str, sources.Range: range, Each: types.GeneratorType}.get(
+    return {Stack: jax.Array, Text: str, sources.Range: range, Each: types.GeneratorType}.get(
         type(value), type(value)
     )
 

@@ -161,8 +161,7 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     elif kind in (list, dict) and _written_through(step, _set_item, key, value):
         return
     elif kind is dict or (kind is list and type(key) is int and not containers.has_runs(target)):
-        journal.touch(target)
-        _python_set_item(target, key, value)
+        journal.change(target, _python_set_item, target, key, value)
     elif isinstance(target, jax.Array) and value is not _DELETE:
         distribute.apply(_assign_in_array, step, key, value)
     elif isinstance(target, jax.Ref) and value is not _DELETE:
@@ -179,8 +178,7 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     elif isinstance(target, list | deque):
         _assign_in_list(target, key, value)
     elif isinstance(target, dict):
-        journal.touch(target)
-        _python_set_item(target, key, value)
+        journal.change(target, _python_set_item, target, key, value)
     else:
         _before_numpy_change(target, key, value)
         foreign.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
@@ -240,8 +238,8 @@ def _assign_in_list(target: Any, key: Any, value: Any) -> None:
             return
     if containers.has_runs(target):
         rope.realize(target)
-    journal.touch(target)
-    _python_set_item(target, key, comprehensions.iterate(value) if type(key) is slice else value)
+    value = comprehensions.iterate(value) if type(key) is slice else value
+    journal.change(target, _python_set_item, target, key, value)
 
 
 def _must_stay_staged(value: Any) -> bool:
@@ -381,8 +379,7 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
         result = calls.call(method)(target, operand)
         return special.BINARY[symbol](target, operand) if result is NotImplemented else result
     if isinstance(target, list | deque | dict | set):
-        journal.touch(target)
-        return _IN_PLACE[symbol](target, operand)
+        return journal.change(target, _IN_PLACE[symbol], target, operand)
     return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
 
 
@@ -394,8 +391,7 @@ def dynamic_list_append(target: Any, element: Any) -> Any:
     """
     kind = type(target)
     if kind is list:
-        journal.touch(target)
-        target.append(element)
+        journal.change(target, target.append, element)
     elif kind is Place:
         step = _step(target)
         if (result := dynamic_list_append(step.value, element)) is not step.value:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,60 +14,15 @@ from jax import lax
 
 from autolist.runtime.core import buffer, context, exporting, faults, nodes, streams
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal, named, user_location
-from autolist.runtime.core.symbolic import TRACED, Symbolic
+from autolist.runtime.core.refusal import Refusal, user_location
+from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lowering.program import require_unfolded
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Form
-
-_CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Text(Symbolic):
-    """The string `render(*args)`, some of whose arguments are traced."""
-
-    render: Callable[..., str]
-    args: tuple[Any, ...]
-
-    def __add__(self, other: Any) -> Any:
-        return join(self, other) if isinstance(other, str | Text) else NotImplemented
-
-    def __radd__(self, other: Any) -> Any:
-        return join(other, self) if isinstance(other, str) else NotImplemented
-
-    def plain(self) -> str:
-        """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is
-        refused."""
-        if context.is_staging() or any(
-            isinstance(part, Symbolic) and type(part) is not Text
-            for part in escape.everything_in(self.args)
-        ):
-            self._refuse()
-        return self.render(*(arg.plain() if type(arg) is Text else arg for arg in self.args))
-
-    def outline(self) -> str:
-        """The text with a mark for each traced value, for the message of an exception."""
-        if self.render is _joined:
-            return "".join(arg.outline() if type(arg) is Text else arg for arg in self.args)
-        return self.args[0] if self.render is not _field and type(self.args[0]) is str else TRACED
-
-    def _refuse(self, *args: Any) -> NoReturn:
-        raise Refusal(
-            f"Python needs {named(self, 'a string')} that is formatted from values which are not "
-            "known while tracing",
-            "Only `print` it, or keep the values in a list and format them afterwards",
-        )
-
-    __str__ = __repr__ = __format__ = __bool__ = __len__ = __iter__ = __eq__ = __hash__ = _refuse
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(str, name):
-            raise AttributeError(name)
-        return getattr(self.plain(), name)
+from autolist.runtime.values.text import Text, formatted, formatted_field, join
 
 
 def deferred(render: Callable[..., str], *args: Any) -> Any:
@@ -94,32 +49,16 @@ def _snapshot(value: Any) -> Any:
     return value if is_fixed else nodes.copy_of(value)
 
 
-def _field(value: Any, conversion: str, spec: str) -> str:
-    return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
-
-
-def _joined(*parts: str) -> str:
-    return "".join(parts)
-
-
 def field(value: Any, conversion: str = "", spec: Any = "") -> Any:
-    return deferred(_field, value, conversion, spec)
-
-
-def join(*parts: Any) -> Any:
-    return Text(_joined, parts) if Text in map(type, parts) else "".join(parts)
+    return deferred(formatted_field, value, conversion, spec)
 
 
 def percent(template: str, values: Any) -> Any:
     return deferred(operator.mod, template, values)
 
 
-def _formatted(template: str, args: tuple[Any, ...], options: dict[str, Any]) -> str:
-    return template.format(*args, **options)
-
-
 def str_format(template: str, /, *args: Any, **options: Any) -> Any:
-    return deferred(_formatted, template, args, options)
+    return deferred(formatted, template, args, options)
 
 
 def str_join(separator: str, parts: Any) -> Any:

@@ -126,8 +126,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     def append(self, value: Any) -> None:
         value = self._admit(self._like_last(value))
         self._require_room()
-        journal.touch(self._parts)
-        self._parts.append(value)
+        journal.change(self._parts, self._parts.append, value)
 
     @reported
     def extend(self, values: Iterable[Any]) -> None:
@@ -148,8 +147,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     @reported
     def pop(self, index: Any = -1) -> Any:
         if self._is_plain(index):
-            journal.touch(self._parts)
-            return self._parts.pop(index)
+            return journal.change(self._parts, self._parts.pop, index)
         return _visible(rope.pop(self._parts, index))
 
     def clear(self) -> None:

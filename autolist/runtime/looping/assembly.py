@@ -204,10 +204,11 @@ class Assembly:
                 for array in state.emitted
             ]
             newest = [next(last) for _ in state.emitted] if results.last else None
+            produced = Produced(leaves, arrays, newest, trips, self.loop.length)
             values.append(
                 (
                     state.slot,
-                    state.finish(Produced(leaves, arrays, newest, trips, self.loop.length)),
+                    state.slot.rebased(state.finish(produced), state.base),
                 )
             )
         for slot, value in values:

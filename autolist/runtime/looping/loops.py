@@ -359,7 +359,7 @@ class _Run:
         request = Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
         try:
             with context.session().forgetting_on_failure():
-                ending = staged_loop.stage(request)
+                ending = journal.undisturbed(functools.partial(staged_loop.stage, request))
         except FinalError:
             raise
         except Interrupted as interrupted:

@@ -97,12 +97,15 @@ class State:
 
     def bind(self, slot: Slot, setting: Setting) -> None:
         self.slot, self.setting, self.initial = slot, setting, slot.read()
+        #: What its container held at first, to see whether another thread has changed that.
+        self.base = slot.identities()
         self.widenings = 0
 
     def detached(self) -> Self:
         """The plan alone, holding on to nothing of the user's."""
         twin = copy.copy(self)
         twin.slot = twin.initial = None  # type: ignore[assignment]
+        twin.base = {}
         twin.growth = Growth()  # What an outer loop's next trace adds is not this loop's doing.
         twin.plans, twin.carried, twin.emitted = [copy.copy(plan) for plan in self.plans], [], ()
         return twin

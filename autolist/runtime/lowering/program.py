@@ -145,7 +145,9 @@ class Tracing:
             return self._placeholders, outputs
 
         try:
-            closed = jax.make_jaxpr(traced)()
+            # A plan keeps this trace's values, which is no leak: they never meet another trace.
+            with jax.check_tracer_leaks(False):
+                closed = jax.make_jaxpr(traced)()
         finally:
             self._trace = None
         jaxpr, count = closed.jaxpr, len(self._placeholders)

@@ -1,0 +1,162 @@
+"""A string that is formatted from values which are not known yet."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+from autolist.runtime.core import context, graph, nodes
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.symbolic import TRACED, Symbolic
+
+#: These make a string of a string, which can wait until it is printed.
+_LATER = frozenset(
+    """capitalize casefold center expandtabs ljust lower lstrip removeprefix removesuffix replace
+    rjust rstrip strip swapcase title upper zfill""".split()
+)
+_QUESTIONS = re.compile("is.*|count|r?find|r?index")
+_CONVERSIONS: dict[str, Callable[[object], str]] = {"r": repr, "s": str, "a": ascii}
+
+
+def formatted_field(value: object, conversion: str, spec: str) -> str:
+    return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
+
+
+def formatted(template: str, args: tuple[object, ...], options: dict[str, object]) -> str:
+    return template.format(*args, **options)
+
+
+def _joined(*parts: str) -> str:
+    return "".join(parts)
+
+
+def _method(text: str, name: str, *args: object) -> str:
+    return str(getattr(text, name)(*args))
+
+
+def join(*parts: str | Text) -> str | Text:
+    return Text(_joined, parts) if Text in map(type, parts) else "".join(map(str, parts))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Text(Symbolic):
+    """The string `render(*args)`, some of whose arguments are traced.
+
+    It answers what its known parts settle, as `f"loss {x}".startswith("loss")`, and refuses the
+    rest. Under plain `jax.jit` those answers would be about a tracer's name.
+    """
+
+    render: Callable[..., str]
+    args: tuple[object, ...]
+
+    def plain(self) -> str:
+        """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is
+        refused."""
+        parts = graph.reachable([self.args], _inside)
+        if context.is_staging() or any(
+            isinstance(part, Symbolic) and type(part) is not Text for part in parts
+        ):
+            self._refuse()
+        return self.render(*(arg.plain() if type(arg) is Text else arg for arg in self.args))
+
+    def outline(self) -> str:
+        """The text with a mark for each traced value, for the message of an exception."""
+        if self.render is _joined:
+            return "".join(arg.outline() if type(arg) is Text else str(arg) for arg in self.args)
+        return self._template or TRACED
+
+    @property
+    def _template(self) -> str:
+        is_filled_in = self.render in (formatted, operator.mod) and type(self.args[0]) is str
+        return str(self.args[0]) if is_filled_in else ""
+
+    def _known(self) -> list[str]:
+        """The known stretches, between any two of which is one that is not known."""
+        if self.render is not _joined:
+            return [re.split("[%{}]", self._template)[0], ""]
+        pieces = [""]
+        for arg in self.args:
+            first, *others = arg._known() if type(arg) is Text else [str(arg)]
+            pieces[-1:] = [pieces[-1] + first, *others]
+        return pieces
+
+    def _refuse(self, *args: object) -> NoReturn:
+        raise Refusal(
+            f"Python needs {named(self, 'a string')} that is formatted from values which are not "
+            "known while tracing",
+            "Only `print` it, or keep the values in a list and format them afterwards",
+        )
+
+    __str__ = __repr__ = __format__ = __len__ = __iter__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+    def __hash__(self) -> int:
+        self._refuse()
+
+    def __eq__(self, other: object) -> bool:
+        if other is self or not isinstance(other, str | Text):
+            return other is self
+        pattern = ".*".join(map(re.escape, self._known()))
+        if type(other) is Text or re.fullmatch(pattern, str(other), re.DOTALL):
+            self._refuse()
+        return False
+
+    def __bool__(self) -> bool:
+        return any(self._known()) or self._refuse()
+
+    def __contains__(self, part: str) -> bool:
+        return any(part in piece for piece in self._known()) or self._refuse()
+
+    def __getitem__(self, key: int | slice) -> str | Text:
+        start, stop = (key.start, key.stop) if isinstance(key, slice) else (key, key + 1 or None)
+        first, *_, last = self._known()
+        if not isinstance(key, slice) or key.step is None:
+            if type(stop) is int and 0 <= (start or 0) and 0 <= stop <= len(first):
+                return first[key]
+            if type(start) is int and -len(last) <= start < 0 and (stop is None or stop < 0):
+                return last[key]
+        return Text(operator.getitem, (self, key))
+
+    def startswith(self, prefix: str | tuple[str, ...]) -> bool:
+        return self._begins(self._known()[0], prefix, str.startswith)
+
+    def endswith(self, suffix: str | tuple[str, ...]) -> bool:
+        return self._begins(self._known()[-1], suffix, str.endswith)
+
+    def _begins(
+        self, known: str, ends: str | tuple[str, ...], test: Callable[[str, str], bool]
+    ) -> bool:
+        options = ends if isinstance(ends, tuple) else (ends,)
+        if any(test(known, option) for option in options):
+            return True
+        return any(test(option, known) for option in options) and self._refuse()
+
+    def __add__(self, other: object) -> str | Text:
+        return join(self, other) if isinstance(other, str | Text) else NotImplemented
+
+    def __radd__(self, other: object) -> str | Text:
+        return join(other, self) if isinstance(other, str) else NotImplemented
+
+    def __mul__(self, times: int) -> Text:
+        return Text(operator.mul, (self, times))
+
+    __rmul__ = __mul__
+
+    def _later(self, name: str, *args: object) -> Text:
+        return Text(_method, (self, name, *args))
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_") or not hasattr(str, name):
+            raise AttributeError(name)
+        if name in _LATER:
+            return functools.partial(self._later, name)
+        return self._refuse if _QUESTIONS.fullmatch(name) else getattr(self.plain(), name)
+
+
+def _inside(value: object) -> list[object]:
+    return [] if isinstance(value, Symbolic | Growable) else list(nodes.children(value))
