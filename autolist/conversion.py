@@ -262,8 +262,9 @@ class _Linker:
         if start is not None and names:
             at = templates.start_of(function.body[start])
             reads = [templates.fill("X", at, {"X": name})[0].value for name in names]
-            parts = {"CELLS": facts.CELLS, "READS": reads}
-            function.body[start:start] = templates.fill("CELLS = lambda: [READS]", at, parts)
+            parts = {"CELLS": facts.CELLS, "READS": reads, "al": self.converted.operators}
+            snippet = "CELLS = al.variables(lambda: [READS])"
+            function.body[start:start] = templates.fill(snippet, at, parts)
 
     @contextlib.contextmanager
     def _tagged(self, function: Any) -> Iterator[None]:

@@ -19,6 +19,7 @@ from autolist.runtime.branching.conditions import (
     or_,
     unless,
 )
+from autolist.runtime.core.births import new, variables
 from autolist.runtime.core.refusal import Abandon
 
 # These register themselves with the gate.
@@ -44,7 +45,7 @@ __all__ = [
     "catching", "compare", "context", "decide", "dynamic_list_append", "each", "either", "field",
     "for_", "if_", "if_exp", "index", "inplace", "item", "iterate", "join", "jump_if", "list_",
     "not_", "on", "or_", "percent", "result", "return_", "splice", "star", "subject", "unless",
-    "unpack", "unrolled", "unzip", "while_", "whole", "method", "Chain",
+    "unpack", "unrolled", "unzip", "while_", "whole", "method", "Chain", "new", "variables",
 ]  # fmt: skip
 
 index = np.s_

@@ -101,7 +101,7 @@ def _same(value):
     return value
 
 
-context = subject = star = splice = iterate = unrolled = on = _same
+context = subject = star = splice = iterate = unrolled = on = new = variables = _same
 decide, not_, attr, percent = bool, operator.not_, getattr, operator.mod
 
 

@@ -17,7 +17,7 @@ from autolist.facts import Exit
 from autolist.runtime.branching import raising
 from autolist.runtime.branching.crossing import Crossing
 from autolist.runtime.branching.sides import Side, refill_private_containers
-from autolist.runtime.core import context, faults, journal, storage
+from autolist.runtime.core import births, context, faults, journal, storage
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
@@ -175,6 +175,8 @@ def _side(
     crossing.run(test, Tracing().run(trace))
     region, move = crossing.region, Substitution(crossing.move, side.fresh)
     side.substitute(move)
+    for made in move.visited.values():
+        births.new(made)
     side.roots, side.storages = crossing.roots(), frozenset(cast(Journal, region.journal).versions)
     context.region().entangled.update(region.entangled)
     if region.fault:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from types import CellType, FunctionType
 from typing import Any, ParamSpec, TypeVar
 
-from autolist.runtime.core import context, ownership, reach
+from autolist.runtime.core import births, context, ownership, reach
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.refusal import Interrupted, Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -239,6 +239,8 @@ def cells(fn: Any) -> dict[str, CellType]:
 class Journal:
     def __init__(self) -> None:
         self.entries: dict[Any, tuple[Slot, Any]] = {}
+        #: By identity, the objects that `births` has seen made.
+        self.born: dict[int, object] = {}
         #: What our last change left in each container. Anything else there is another thread's.
         self.left: dict[object, Identities] = {}
         self.disturbed: Slot | None = None
@@ -318,7 +320,7 @@ def before_change(slot: Slot) -> None:
         if region.staged or len(region.journal.entries) < _MOST_ENTRIES:
             region.journal.note(slot)
         else:
-            context.session().irreversible = True
+            births.lose_track()
 
 
 def change(container: object, apply: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -400,8 +402,9 @@ def _records(also: Sequence[Any]) -> list[Any]:
         here.session.plain_lists.clear()
     records = {id(holder): holder for holder in also}
     for region in context.regions():
-        entries = None if region.journal is None else region.journal.entries
-        kept = region.homes, region.entangled, entries, *region.records
+        journal = region.journal
+        noted = () if journal is None else (journal.entries, journal.born)
+        kept = region.homes, region.entangled, *noted, *region.records
         records |= {id(record): record for record in kept if record}
     return list(records.values())
 
@@ -427,16 +430,19 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
         held.append(journal.undo())
     except Interrupted as interrupted:
         journal.undo()
+        journal.born.clear()
         raise interrupted.error from None
     except BaseException:
         # Also if an interrupt came in the middle of undoing.
         journal.undo()
+        journal.born.clear()
         raise
     if (disturbed := journal.disturbed) is not None:
         raise Disturbed(disturbed)
     context.session().plain_lists.clear()
-    fresh = ownership.exclusive(held, journal.entries, region.entangled, region.iterators)
-    journal.entries = {}
+    records = held, journal.entries, region.entangled, region.iterators
+    fresh = ownership.exclusive(*records, born=journal.born)
+    journal.entries, journal.born = {}, {}
     changes = {}
     for slot, new in held[1]:
         if id(slot.owner) in fresh:

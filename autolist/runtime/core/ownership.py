@@ -1,7 +1,7 @@
 """Finding, from reference counts, the objects that nobody else holds.
 
-This tells a list made inside a loop body from one that was there before, with no hook on
-allocation. An object in a cycle counts as held by somebody else, which is the safe mistake.
+This tells a list that a library made inside a loop body from one that was there before. An object
+in a cycle counts as held by somebody else, which is the safe mistake.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import gc
 import sys
 import types
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -54,21 +55,21 @@ def _references(parent: Any) -> list[tuple[Any, int, int]]:
 _OVERHEAD = _references([[]])[0][2] - 1
 
 
-def exclusive(*roots: Any) -> set[int]:
-    """The identities of the objects that only `roots` keep alive."""
-    return _search(roots)[0]
+def exclusive(*roots: Any, born: Mapping[int, object] | None = None) -> set[int]:
+    """The identities of the objects that only `roots` keep alive, and of those in `born`."""
+    return _search(roots if born is None else (*roots, born), born or {})[0]
 
 
 def other_references(boxed: list[Any], *roots: Any) -> int:
     """How many references to the one item in `boxed` come from elsewhere than it and `roots`."""
-    claims = _search((boxed, *roots))[1][id(boxed[0])]
+    claims = _search((boxed, *roots), {})[1][id(boxed[0])]
     return _references(boxed)[0][2] - _OVERHEAD - claims
 
 
-def _search(roots: tuple[Any, ...]) -> tuple[set[int], Counter[int]]:
-    found: set[int] = set()
+def _search(roots: tuple[Any, ...], born: Mapping[int, object]) -> tuple[set[int], Counter[int]]:
+    found = set(born)
     claimed: Counter[int] = Counter()
-    pending = list(roots)
+    pending = [*roots, *born.values()]
     while pending:
         pending += _claim(pending.pop(), claimed, found)
     return found, claimed
@@ -78,7 +79,7 @@ def _claim(parent: Any, claimed: Counter[int], found: set[int]) -> list[Any]:
     owned = []
     for child, claims, count in _references(parent):
         claimed[id(child)] += claims
-        if claimed[id(child)] == count - _OVERHEAD:
+        if claimed[id(child)] == count - _OVERHEAD and id(child) not in found:
             found.add(id(child))
             owned.append(child)
     return owned

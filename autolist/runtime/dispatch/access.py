@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import buffer, context, faults, journal, trust
+from autolist.runtime.core import births, buffer, context, faults, journal, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -65,6 +65,8 @@ def _item(value: Any, key: Any) -> Any:
         if type(key) is not slice:
             return rope.get(value, key)
         return rope.sliced(value, key) if kind in (list, Parts) else value[key]
+    if kind is list and type(key) is slice:
+        return births.new(value[key])
     if kind is Number or (kind is np.ndarray and indexing.has_symbolic(key)):
         parts = key if type(key) is tuple else (key,)
         if any(type(part) is slice and indexing.has_symbolic(part) for part in parts):

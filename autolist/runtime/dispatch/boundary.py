@@ -110,6 +110,7 @@ def _undone_if_abandoned(resolve: Resolver, args: Any, kwargs: Any, journal: Jou
         raise
     finally:
         journal.entries.clear()
+        journal.born.clear()
 
 
 def _call(

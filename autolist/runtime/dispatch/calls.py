@@ -12,7 +12,7 @@ from typing import Any
 
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import hooks, journal, trust
+from autolist.runtime.core import births, hooks, journal, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
@@ -148,7 +148,7 @@ def _constructor(cls: Any) -> Function:
     ):
 
         def construct(*args: Any, **kwargs: Any) -> Any:
-            instance = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
+            instance = births.new(new(cls)) if new is object.__new__ else new(cls, *args, **kwargs)
             if (result := call(init)(instance, *args, **kwargs)) is not None:
                 raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
             return instance

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import jax
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import context, faults, journal, storage
+from autolist.runtime.core import births, context, faults, journal, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.dispatch import escape
@@ -262,9 +262,9 @@ def list_(iterable: Any) -> list[Any]:
         and (bool(inner.lists()) and inner.is_traced or type(inner.count) is Number)
     )
     if not is_staged:
-        items = list(iterate(iterable))
+        items = births.new(list(iterate(iterable)))
         return unrolled(items) if type(iterable) is GeneratorType else items
-    result: list[Any] = []
+    result: list[Any] = births.new([])
 
     def append(value: Any) -> None:
         journal.change(result, result.append, value)
@@ -278,7 +278,7 @@ def unrolled(built: S) -> S:
     if here.session is not None and len(built) > loops.SHORT:
         if any(isinstance(part, jax.Array) for part in escape.everything_in(_last_of(built))):
             loops.report_unrolled("it is a generator, or a comprehension that builds no list")
-    return built
+    return births.new(built)
 
 
 def _last_of(built: Collection[object]) -> object:

@@ -56,10 +56,14 @@ class Departure:
             self.own = self._ownership()
 
     def _ownership(self) -> set[int]:
-        region = self.region
-        return ownership.exclusive(
-            self.held, region.homes, region.entangled, region.iterators, self.entries, *self.ending
-        )
+        region, journal = self.region, self.region.journal
+        roots = [self.held, region.homes, region.entangled, region.iterators, self.entries]
+        if journal is None or region.parent is not None:
+            return ownership.exclusive(*roots, *self.ending, *[journal.born] if journal else ())
+        # What the call made is its own, unless it stored that in something older.
+        made = ownership.exclusive(*roots, *self.ending, born=journal.born)
+        stored = [slot.read() for slot, _ in self.entries.values() if id(slot.owner) not in made]
+        return made - set(map(id, graph.reachable(stored, _held_by)))
 
     def finish(self) -> None:
         self.value: Callable[[object], Any] = graph.Rewrite(self._visit)
@@ -186,6 +190,12 @@ class Departure:
         parts = graph.reachable([result], nodes.children)
         self.own.update(id(part) for part in parts if nodes.split(part) is not None)
         return result
+
+
+def _held_by(value: object) -> Sequence[object]:
+    if type(value) is FunctionType:
+        return [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
+    return () if ownership.is_atomic(value) or type(value) is Region else gc.get_referents(value)
 
 
 def with_exception(region: Region, error: BaseException) -> None:

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.core import (
+    births,
     context,
     effects,
     interrupts,
@@ -218,7 +219,7 @@ def unknown(fn: Any, what: str | None = None) -> Function:
             return fn(*args, **kwargs)
         if context.is_staging():
             raise vetting.may_have_effects(what or _quoted(fn), fn)
-        context.session().irreversible = True
+        births.lose_track()
         _hand_over(fn, args, kwargs)
         if context.is_direct():
             return fn(*args, **kwargs)
@@ -242,5 +243,5 @@ def making(cls: Any, make: Callable[[], Any], *arguments: Any) -> Any:
     _hand_over(*callees)
     if context.is_staging():
         return vetting.Survey(*callees).run(f"making a {cls.__name__}", make)
-    context.session().irreversible = True
+    births.lose_track()
     return make()

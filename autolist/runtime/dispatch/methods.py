@@ -12,7 +12,7 @@ import jax
 from jax import lax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, journal, nodes, trust
+from autolist.runtime.core import births, context, journal, nodes, trust
 from autolist.runtime.dispatch import attributes, calls, comparisons, comprehensions, escape, text
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.dispatch.overloads import converted, python_number, sorted_
@@ -75,7 +75,9 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
         rope.realize(owner)
     if name == "sort" and options.get("key") is not None:
         options["key"] = converted(options["key"])
-    if name in ("copy", "count", "index"):
+    if name == "copy":
+        return births.new(method(*args, **options))
+    if name in ("count", "index"):
         return method(*args, **options)
     return journal.change(owner, method, *args, **options)
 
@@ -93,6 +95,8 @@ def _table_method(method: Any, owner: Any) -> Function | None:
     def run(*args: Any, **options: Any) -> Any:
         if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
             args = tuple(map(iterate, args))
+        if method.__name__ == "copy":
+            return births.new(method(*args, **options))
         if method.__name__ in _READING:
             return method(*args, **options)
         return journal.change(owner, method, *args, **options)

@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import context, hooks, provenance
+from autolist.runtime.core import births, context, hooks, provenance
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -189,7 +189,7 @@ def converted(fn: Any) -> Function:
 
 @overloads(list)
 def _list(_: Any, *args: Any, **options: Any) -> Any:
-    return list_(args[0]) if len(args) == 1 and not options else list(*args, **options)
+    return list_(args[0]) if len(args) == 1 and not options else births.new(list(*args, **options))
 
 
 @overloads(
@@ -221,7 +221,9 @@ def _consumer(original: Any, *args: Any, **options: Any) -> Any:
     if original is not itertools.repeat:
         args = tuple(map(comprehensions.star if original is tuple else iterate, args))
     result = original(*args, **options)
-    return screening.made_here(result) if isinstance(result, Iterator) else result
+    if isinstance(result, Iterator):
+        return screening.made_here(result)
+    return result if original in (tuple, frozenset) else births.new(result)
 
 
 @overloads(itertools.product, itertools.pairwise)
@@ -257,7 +259,7 @@ def _extreme(original: Any, *args: Any, **options: Any) -> Any:
 def sorted_(_: Any, *args: Any, **options: Any) -> Any:
     if options.get("key") is not None:
         options["key"] = converted(options["key"])
-    return sorting.sorted_(*args, **options)
+    return births.new(sorting.sorted_(*args, **options))
 
 
 @overloads(any, all)

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 import jax
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import context, effects, nodes, storage, trust
+from autolist.runtime.core import births, context, effects, nodes, storage, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import calls, escape, views
 from autolist.runtime.dispatch.callbacks import Converted
@@ -195,6 +195,8 @@ def _binary(op: Operator) -> Binary:
         for items, times in ((a, b), (b, a)) if op.symbol == "*" else ():
             if type(items) is list and type(times) is Number:
                 return rope.repeated(items, times)
+        if left is list and right in (list, int) or left is int and right is list:
+            return births.new(native(a, b))
         a, b = storage.latest(a), storage.latest(b)
         return views.distinct(native(a, b), a, b)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import context, graph, hooks, reach, trust
+from autolist.runtime.core import births, context, graph, hooks, reach, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Aware, Symbolic
@@ -89,7 +89,8 @@ def before_consuming(value: Any) -> None:
     if not isinstance(value, Iterator) or isinstance(value, sources.Lazy):
         return
     if not context.is_staging():
-        context.session().irreversible |= not _walks_containers(value)
+        if not _walks_containers(value):
+            births.lose_track()
     elif id(value) not in context.region().iterators:
         kind = "generator" if isinstance(value, Aware) else type(value).__name__
         raise Refusal(

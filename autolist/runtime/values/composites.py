@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autolist.runtime.core import journal, nodes
+from autolist.runtime.core import births, journal, nodes
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import span_of
@@ -91,6 +91,8 @@ class Node(Form):
     def build(self, leaves: Iterator[Any]) -> Any:
         children = [child.build(leaves) for child in self.children]
         value = self.layout.build(children)
+        if self.mutable:
+            births.new(value)
         if self.aliased:
             journal.entangle(value, is_copy=True)
         return value.resolved() if isinstance(value, Symbolic) else value
@@ -183,7 +185,7 @@ class Run(Form):
         return self.content.pack(whole)
 
     def build(self, leaves: Iterator[Any]) -> Any:
-        value = self.layout.build([self.content.build(leaves)])
+        value = births.new(self.layout.build([self.content.build(leaves)]))
         if self.aliased:
             journal.entangle(value, is_copy=True)
         return value

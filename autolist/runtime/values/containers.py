@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from autolist.runtime.core import context, journal, ownership
+from autolist.runtime.core import births, context, journal, ownership
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named, user_location
 from autolist.runtime.numeric import numbers
@@ -119,7 +119,7 @@ def has_runs(value: Any) -> bool:
 
 
 def new_list(contents: Iterable[Any]) -> list[Any]:
-    result: list[Any] = []
+    result: list[Any] = births.new([])
     install(result, contents)
     return result
 

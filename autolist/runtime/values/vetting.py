@@ -27,7 +27,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.core import (
-    context,
+    births,
     effects,
     graph,
     journal,
@@ -289,7 +289,7 @@ class Survey:
     def make_undoable(self) -> None:
         """Before the code runs in a traced call that may be tried again."""
         if self.suspect is not None or not self._names.isdisjoint(effects.STAGED):
-            context.session().irreversible = True
+            births.lose_track()
         effects.save_refs(self._seen.values())
         journal.note_all(self._slots())
 
