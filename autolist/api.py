@@ -15,15 +15,20 @@ from autolist import pickling, source
 from autolist.conversion import convert_function, generated_source
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
-from autolist.runtime.core import hooks, purity, trust
-from autolist.runtime.core.context import Options
-from autolist.runtime.dispatch import callbacks, calls, foreign, tracebacks
+from autolist.runtime.core import purity, trust
+from autolist.runtime.core.context import Gate, Options
+from autolist.runtime.dispatch import callbacks, calls, escape, foreign, special, tracebacks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LARGEST_CAPACITY = 2**31 - 2
 
-hooks.twin = functools.partial(convert_function, operators=operators)
+GATE = Gate(
+    functools.partial(convert_function, operators=operators),
+    calls.call,
+    special.user_method,
+    escape.expose,
+)
 
 
 class ConvertedFunction(callbacks.Converted):
@@ -32,7 +37,7 @@ class ConvertedFunction(callbacks.Converted):
     def __init__(self, fn: Callable[..., Any], options: Options) -> None:
         vars(self).update(getattr(fn, "__dict__", {}) if type(fn) is FunctionType else {})
         vars(self).pop(pickling.COPY, None)
-        super().__init__(fn, options)
+        super().__init__(fn, options, GATE)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -45,7 +50,7 @@ class ConvertedFunction(callbacks.Converted):
     def _resolve(self) -> Callable[..., Any]:
         fn = self._fn
         if type(fn) is FunctionType and _is_meant(fn):
-            twin = hooks.twin(fn)
+            twin = GATE.twin(fn)
             return foreign.unknown(fn) if twin is fn else calls.entered(twin)
         return super()._resolve()
 

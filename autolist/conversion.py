@@ -20,7 +20,7 @@ import gast
 from autolist import facts, line_wrap, source
 from autolist.converters import pipeline, scopes, templates, tree
 from autolist.converters.context import Surroundings
-from autolist.converters.pipeline import Converted, Unchanged
+from autolist.converters.pipeline import ConvertedTree, Unchanged
 from autolist.errors import Location
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -81,7 +81,7 @@ def tree_of(fn: FunctionType) -> Any:
         return gast.gast_to_ast(_definition_of(fn).tree)
 
 
-def to_source(result: Converted | Unchanged) -> str:
+def to_source(result: ConvertedTree | Unchanged) -> str:
     """The text of a converted tree; for any other, the reason and the function as written."""
     text = ast.unparse(gast.gast_to_ast(result.function))
     if isinstance(result, Unchanged):
@@ -175,7 +175,7 @@ def _definition_of(fn: FunctionType) -> source.Definition:
 
 def _convert(
     fn: FunctionType, closure_modules: frozenset[str], watched: bool = False
-) -> tuple[Converted | Unchanged, str | None]:
+) -> tuple[ConvertedTree | Unchanged, str | None]:
     code, namespace = fn.__code__, fn.__globals__
     function, class_name = _definition_of(fn)
     names = {scopes.mangle(name, class_name) for name in scopes.identifiers(function)}
@@ -214,7 +214,9 @@ def _starting_at(code: CodeType, first: int) -> CodeType:
 class _Linker:
     """Compiles a converted tree, then names each code object and records what is known of it."""
 
-    def __init__(self, converted: Converted, original: CodeType, class_name: str | None) -> None:
+    def __init__(
+        self, converted: ConvertedTree, original: CodeType, class_name: str | None
+    ) -> None:
         self.converted, self.original, self.class_name = converted, original, class_name
         #: The user's nested functions: a `def` by its name and line, a lambda by its tag.
         self.nested: dict[object, source.Definition] = {}

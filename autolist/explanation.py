@@ -27,7 +27,7 @@ class Row(NamedTuple):
     why: str = ""
 
 
-class Run(NamedTuple):
+class Trial(NamedTuple):
     """One way of running the function."""
 
     title: str
@@ -42,7 +42,7 @@ class Explanation:
     where: Location
     source: str
     generated: str
-    runs: tuple[Run, ...]
+    runs: tuple[Trial, ...]
 
     def _cells(self, row: Row) -> list[list[str]]:
         """The paragraphs in each column."""

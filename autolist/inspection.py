@@ -13,7 +13,7 @@ import jax
 
 from autolist import api
 from autolist.errors import ConversionError, Location
-from autolist.explanation import Explanation, Run
+from autolist.explanation import Explanation, Trial
 from autolist.outline import Decisions, Outline, is_array
 from autolist.runtime.core import context, reach
 from autolist.runtime.core.context import Options, Session
@@ -39,10 +39,14 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         tree = conversion.tree_of(original)
         generated = conversion.generated_source(original)
     except ConversionError as error:
-        return Explanation(original.__qualname__, start, "", "", (Run(_DIRECT, (), str(error)),))
+        return Explanation(original.__qualname__, start, "", "", (Trial(_DIRECT, (), str(error)),))
     lines = source.text_of(original).split("\n")
     outline = Outline(tree, start.filename, _bound(fn, args, kwargs))
-    runs = [_traced(outline, Session() if only_traced else _Rehearsal(), fn, args, kwargs)]
+    runs = [
+        _traced(
+            outline, Session(api.GATE) if only_traced else _Rehearsal(api.GATE), fn, args, kwargs
+        )
+    ]
     if not only_traced:
         runs.insert(0, _direct(outline, fn, args, kwargs))
     text = "\n".join(lines[start.line - 1 : tree.end_lineno])
@@ -81,17 +85,17 @@ def _call(fn: Any, args: Any, kwargs: Any) -> Any:
     return api.convert(fn)(*args, **kwargs)
 
 
-def _direct(outline: Outline, fn: Any, args: Any, kwargs: Any) -> Run:
+def _direct(outline: Outline, fn: Any, args: Any, kwargs: Any) -> Trial:
     seen: Decisions = {}
     call = functools.partial(_call, *_copied(fn, args, kwargs))
     try:
-        _observed(Session(), seen, call, undo=False)
+        _observed(Session(api.GATE), seen, call, undo=False)
     except ConversionError as error:
-        return Run(_DIRECT, outline.rows(seen, "Python", complete=False), f"Refused: {error}")
-    return Run(_DIRECT, outline.rows(seen, "Python"))
+        return Trial(_DIRECT, outline.rows(seen, "Python", complete=False), f"Refused: {error}")
+    return Trial(_DIRECT, outline.rows(seen, "Python"))
 
 
-def _traced(outline: Outline, session: Session, fn: Any, args: Any, kwargs: Any) -> Run:
+def _traced(outline: Outline, session: Session, fn: Any, args: Any, kwargs: Any) -> Trial:
     seen: Decisions = {}
     fn, args, kwargs = _copied(fn, args, kwargs)
     structure: Any
@@ -108,11 +112,11 @@ def _traced(outline: Outline, session: Session, fn: Any, args: Any, kwargs: Any)
         note = (
             "Not traced, as that could repeat an effect. `explain(jax.jit(fn), ...)` only traces."
         )
-        return Run(_TRACED, (), note)
+        return Trial(_TRACED, (), note)
     except Exception as error:
         what = "Refused" if isinstance(error, ConversionError) else type(error).__name__
-        return Run(_TRACED, outline.rows(seen, "unrolled", complete=False), f"{what}: {error}")
-    return Run(_TRACED, outline.rows(seen, "unrolled"))
+        return Trial(_TRACED, outline.rows(seen, "unrolled", complete=False), f"{what}: {error}")
+    return Trial(_TRACED, outline.rows(seen, "unrolled"))
 
 
 def _copied(fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:

@@ -1,6 +1,8 @@
 """Imports point one way."""
 
 import ast
+import collections
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -25,16 +27,37 @@ def statements(node):
             yield from statements(child)
 
 
+def imports_of(path):
+    for node in statements(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
 def imports_under(folder):
-    names = set()
-    for path in (ROOT / folder).rglob("*.py"):
-        for node in statements(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                names.update(alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                names.update(f"{node.module}.{alias.name}" for alias in node.names)
+    names = {name for path in (ROOT / folder).rglob("*.py") for name in imports_of(path)}
     assert names
     return names
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {
+        ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path
+        for path in ROOT.rglob("*.py")
+    }
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports_of(path)}
+        for module, path in paths.items()
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("autolist.runtime.core.journal") < order.index("autolist.api")
+
+
+def test_no_two_classes_have_one_name():
+    nodes = (node for path in ROOT.rglob("*.py") for node in ast.parse(path.read_text()).body)
+    names = collections.Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert names and [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize(

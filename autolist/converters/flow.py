@@ -48,7 +48,7 @@ class Summary(NamedTuple):
 NOTHING = Summary(0, {Exit.NEXT: 0})
 
 
-class Step:
+class StraightLine:
     """Straight-line code, such as a simple statement or a test, walked in evaluation order."""
 
     def __init__(self, flow: Flow, nodes: Iterable[Node]) -> None:
@@ -131,7 +131,7 @@ class Flow:
         self._class_name = context.class_name
         self._bits = {name: 1 << index for index, name in enumerate(self.names)}
         self._summaries: dict[Node, Summary] = {}
-        self._steps: dict[Node, Step] = {}
+        self._steps: dict[Node, StraightLine] = {}
 
     def bit(self, name: str) -> int:
         return self._bits.get(scopes.mangle(name, self._class_name), 0)
@@ -142,10 +142,10 @@ class Flow:
             mask |= self.bit(name)
         return mask
 
-    def step(self, node: Node) -> Step:
+    def step(self, node: Node) -> StraightLine:
         """A simple statement, an expression, a target or a pattern; None does nothing."""
         if node not in self._steps:
-            self._steps[node] = Step(self, [node])
+            self._steps[node] = StraightLine(self, [node])
         return self._steps[node]
 
     def reachable(self, statements: list[Node]) -> list[Node]:

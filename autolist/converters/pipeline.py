@@ -56,7 +56,7 @@ _AFTER_CONTROL_FLOW = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Converted:
+class ConvertedTree:
     """A converted function's tree, and what the runtime needs to know about it."""
 
     function: Node
@@ -77,7 +77,7 @@ class Unchanged:
 
 def convert_tree(
     function: Node, surroundings: Surroundings, filename: str
-) -> Converted | Unchanged:
+) -> ConvertedTree | Unchanged:
     """Convert a `def` or lambda, in place."""
     if isinstance(function, gast.Lambda):
         function = _as_def(function)
@@ -99,7 +99,7 @@ def convert_tree(
     for converter in _AFTER_CONTROL_FLOW:
         converter(context).run(function)
     _check_nesting(function, filename)
-    return Converted(function, context.operators, liveness.function_facts, block_facts)
+    return ConvertedTree(function, context.operators, liveness.function_facts, block_facts)
 
 
 def too_deep(where: Location) -> ConversionError:

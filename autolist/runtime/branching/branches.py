@@ -38,7 +38,7 @@ from autolist.runtime.values.transport import Substitution
 Block = Callable[[], Any]
 
 
-class Liveness:
+class LiveVariables:
     """Which variables matter after a block, from the transpiler's facts."""
 
     def __init__(self, *blocks: Any) -> None:
@@ -84,7 +84,7 @@ def branch(
     if type(test) is not Number:
         return then() if test else orelse()
     context.session().is_data_dependent |= not test.is_static
-    liveness = Liveness(like, then, orelse)
+    liveness = LiveVariables(like, then, orelse)
     a, b = journal.undisturbed(lambda: _sides(test, then, orelse, liveness, tolerant))
     if a.error is not None and b.error is not None:
         raise b.error
@@ -123,7 +123,7 @@ def store(slot: Slot, value: Any) -> None:
 
 
 def _sides(
-    test: Number, then: Block, orelse: Block, liveness: Liveness, tolerant: bool
+    test: Number, then: Block, orelse: Block, liveness: LiveVariables, tolerant: bool
 ) -> tuple[Side, Side]:
     a = _side(test, then, liveness, tolerant)
     bases = [(slot, slot.identities()) for slot, _ in a.changes.values()]
@@ -135,7 +135,7 @@ def _sides(
 
 
 def _side(
-    test: Number, block: Block, liveness: Liveness, tolerant: bool, first: Side | None = None
+    test: Number, block: Block, liveness: LiveVariables, tolerant: bool, first: Side | None = None
 ) -> Side:
     """The side on which `test` holds, or after that `first` one, the other."""
     if isinstance(block, Just):

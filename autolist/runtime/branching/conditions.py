@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from autolist.facts import Exit
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
-from autolist.runtime.core import context, faults, hooks, journal, nodes
+from autolist.runtime.core import context, faults, journal, nodes
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, jumps
@@ -38,7 +38,7 @@ def truth(value: Any) -> Any:
     if kind.__flags__ & nodes.HEAP_TYPE and context.here.session is not None:
         name = "__bool__" if hasattr(kind, "__bool__") else "__len__"
         if (context.session().segments or not context.is_direct()) and (
-            method := hooks.user_method(value, name)
+            method := context.gate().user_method(value, name)
         ):
             return truth(method())
     value = contents(value)

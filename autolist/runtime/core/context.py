@@ -9,7 +9,8 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TextIO
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TextIO
 
 import jax
 from jax.extend.core import get_opaque_trace_state
@@ -47,6 +48,19 @@ class Options:
         )
 
 
+class Gate(NamedTuple):
+    """The few calls from a lower layer to a higher one. Whoever begins a call provides them."""
+
+    #: A function's converted twin.
+    twin: Callable[[FunctionType], FunctionType]
+    #: What to call in place of a function.
+    call: Callable[[object], Callable[..., object]]
+    #: What to call in place of a special method if it is the user's, and otherwise None.
+    user_method: Callable[[object, str], Callable[..., object] | None]
+    #: Gives real elements to the lists that unconverted code could reach from its arguments.
+    expose: Callable[..., None]
+
+
 class Reader(Protocol):
     array: jax.Array
     #: The `storage.Step` to the row that the loop is at.
@@ -56,7 +70,8 @@ class Reader(Protocol):
 class Session:
     """What lasts for one outermost call of a converted function."""
 
-    def __init__(self) -> None:
+    def __init__(self, gate: Gate) -> None:
+        self.gate = gate
         #: Segments that sit in plain lists. While there are none, every list is just a list.
         self.segments: weakref.WeakValueDictionary[int, Any] | None = None
         #: Long lists known to hold no segment, so that each is scanned once.
@@ -196,6 +211,10 @@ here = _Here()
 def session() -> Session:
     assert here.session is not None, "generated code ran outside a converted call"
     return here.session
+
+
+def gate() -> Gate:
+    return session().gate
 
 
 def region() -> Region:

@@ -34,11 +34,12 @@ def run(
     options: Options | None,
     args: Any,
     kwargs: Any,
-    session: Session | None = None,
+    session: Session,
 ) -> Any:
     """Call what `resolve` returns, on behalf of code that is not converted.
 
-    With no `options` it is a callback, which the user did not convert.
+    With no `options` it is a callback, which the user did not convert. `session` is the one
+    in progress, if there is one.
     """
     outer = here.options
     if here.session is not None:
@@ -53,7 +54,7 @@ def run(
             raise refusal.error().with_traceback(refusal.__traceback__) from refusal.__cause__
         finally:
             here.options = outer
-    here.options, here.session = options or outer, session or Session()
+    here.options, here.session = options or outer, session
     try:
         return _outermost(resolve, args, kwargs)
     except Refusal as refusal:

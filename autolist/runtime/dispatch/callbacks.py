@@ -9,8 +9,8 @@ from typing import Any, cast
 
 import jax
 
-from autolist.runtime.core import context, hooks, trust
-from autolist.runtime.core.context import Options
+from autolist.runtime.core import context, trust
+from autolist.runtime.core.context import Gate, Options, Session, here
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.dispatch import boundary
 from autolist.runtime.dispatch.comprehensions import Each
@@ -24,15 +24,17 @@ _WRAPPER = "__autolist_callback__"
 class Converted(Aware):
     """A callable that runs converted, for callers that are not."""
 
-    def __init__(self, fn: Function, options: Options | None) -> None:
+    def __init__(self, fn: Function, options: Options | None, gate: Gate | None = None) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn, self._options = fn, options
+        self._fn, self._options, self._gate = fn, options, gate or context.gate()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return boundary.run(self._resolve, self._options, args, kwargs)
+        return boundary.run(
+            self._resolve, self._options, args, kwargs, here.session or Session(self._gate)
+        )
 
     def _resolve(self) -> Function:
-        return hooks.call(self._fn)
+        return self._gate.call(self._fn)
 
     # Equal wrappers let `jax.jit` and `lax.scan` find their earlier traces.
     def __eq__(self, other: object) -> bool:

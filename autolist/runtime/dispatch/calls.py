@@ -12,7 +12,7 @@ from typing import Any
 
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, hooks, journal, trust
+from autolist.runtime.core import births, context, journal, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
@@ -87,7 +87,7 @@ def _function(fn: FunctionType) -> Function:
     if _is_made_by_dataclass(fn):
         return _generated_by_dataclass(fn)
     try:
-        twin = hooks.twin(fn)
+        twin = context.gate().twin(fn)
     except ConversionError:
         return foreign.unknown(fn, f"`{fn.__qualname__}`, whose source is not available,")
     return entered(twin) if twin is not fn else foreign.unknown(fn)
@@ -98,7 +98,7 @@ def is_convertible(fn: FunctionType | Converted) -> bool:
     if isinstance(fn, Converted) or boundary.is_generated(fn) or trust.is_marked(fn, trust.PURE):
         return True
     try:
-        return not trust.is_marked(fn, trust.UNCONVERTED) and hooks.twin(fn) is not fn
+        return not trust.is_marked(fn, trust.UNCONVERTED) and context.gate().twin(fn) is not fn
     except ConversionError:
         return False
 
@@ -164,6 +164,3 @@ def _constructor(cls: Any) -> Function:
     if is_ordinary and (is_record or init is object.__init__ and new is object.__new__):
         return cls
     return foreign.wrapped(cls)
-
-
-hooks.call = call

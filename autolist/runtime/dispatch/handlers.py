@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autolist.runtime.branching import conditions
-from autolist.runtime.core import context, hooks, interrupts, journal, streams, trust
+from autolist.runtime.core import context, interrupts, journal, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
@@ -92,7 +92,7 @@ class _Converted:
         answers = []
 
         def ask() -> Any:
-            leave = hooks.user_method(self.manager, "__exit__")
+            leave = context.gate().user_method(self.manager, "__exit__")
             return leave is not None and conditions.truth(
                 leave(fault.kind, fault.kind.__new__(fault.kind), None)
             )

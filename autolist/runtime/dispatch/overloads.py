@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import births, context, hooks, provenance
+from autolist.runtime.core import births, context, provenance
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -63,9 +63,6 @@ def overloads(*originals: Any, choices: bool = True) -> Callable[[Function], Fun
         return fn
 
     return register
-
-
-hooks.user_method, hooks.expose = special.user_method, escape.expose
 
 
 @overloads(len)

@@ -66,11 +66,6 @@ class ImmutableList(Growable):
             f"dtype={self.dtype})"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from autolist.runtime.explicit import serial  # which imports this module
-
-        return serial.reduce(self)
-
     @property
     def _room(self) -> int:
         return self._store.room

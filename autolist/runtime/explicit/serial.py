@@ -22,7 +22,7 @@ L = TypeVar("L", bound=ImmutableList)
 _PACKED_KEYS = tuple(map(jax.tree_util.GetAttrKey, ("buffer", "length", "written")))
 
 
-class Layout(NamedTuple):
+class StaticPart(NamedTuple):
     """All that is static about a list. A change here needs a new `FORMAT_VERSION`."""
 
     dtype: Any
@@ -34,7 +34,8 @@ class Layout(NamedTuple):
 
 
 def register(cls: type[L]) -> type[L]:
-    """Makes `cls` a pytree, which an exported function can also take and return."""
+    """Makes `cls` a pytree, which can also be pickled, and passed to an exported function."""
+    cls.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
     jax.tree_util.register_pytree_with_keys(
         cls, _flatten_with_keys, lambda layout, leaves: _unflatten(cls, layout, leaves), _flatten
     )
@@ -47,7 +48,7 @@ def register(cls: type[L]) -> type[L]:
     return cls
 
 
-def reduce(value: ImmutableList) -> tuple[Any, ...]:
+def _reduce(value: ImmutableList) -> tuple[Any, ...]:
     leaves, layout = _flatten(value)
     return restore, (FORMAT_VERSION, type(value), tuple(layout), leaves)
 
@@ -56,7 +57,7 @@ def restore(version: int, *state: Any) -> ImmutableList:
     """Pickles name this function, so it must stay where it is."""
     _check_version(version)
     cls, layout, leaves = state
-    return _unflatten(cls, Layout(*layout), leaves)
+    return _unflatten(cls, StaticPart(*layout), leaves)
 
 
 def _check_version(version: int) -> None:
@@ -67,37 +68,41 @@ def _check_version(version: int) -> None:
         )
 
 
-def _flatten(value: ImmutableList) -> tuple[tuple[Any, ...], Layout]:
+def _flatten(value: ImmutableList) -> tuple[tuple[Any, ...], StaticPart]:
     store = value._store
     declared = store.declared
     static = (declared.dtype, declared.shape, declared.uniform, declared.dynamic, store.limit)
     if isinstance(store, Ragged):
-        return store.rows, Layout(*static, None)
-    return (store.data, store.count, store.mask), Layout(*static, store.sizing)
+        return store.rows, StaticPart(*static, None)
+    return (store.data, store.count, store.mask), StaticPart(*static, store.sizing)
 
 
-def _flatten_with_keys(value: ImmutableList) -> tuple[list[Any], Layout]:
+def _flatten_with_keys(value: ImmutableList) -> tuple[list[Any], StaticPart]:
     leaves, layout = _flatten(value)
     keys = _PACKED_KEYS if layout.sizing else map(jax.tree_util.SequenceKey, range(len(leaves)))
     return list(zip(keys, leaves)), layout
 
 
-def _unflatten(cls: type[L], layout: Layout, leaves: Any) -> L:
+def _unflatten(cls: type[L], layout: StaticPart, leaves: Any) -> L:
     declared = Declaration(layout.dtype, layout.shape, layout.uniform, layout.dynamic)
     if layout.sizing is None:
         return cls._of(Ragged(declared, layout.limit, tuple(leaves)))
     return cls._of(Packed(declared, layout.limit, layout.sizing, *leaves))
 
 
-def _dump_layout(layout: Layout) -> bytes:
+def _dump_layout(layout: StaticPart) -> bytes:
     # JSON, not a pickle: loading an export must not run code.
     return json.dumps([FORMAT_VERSION, *layout._replace(dtype=str(layout.dtype))]).encode()
 
 
-def _load_layout(data: bytes) -> Layout:
+def _load_layout(data: bytes) -> StaticPart:
     version, *fields = json.loads(data)
     _check_version(version)
-    layout = Layout(*fields)
+    layout = StaticPart(*fields)
     key = jax.random.key_dtype()
     dtype = key if layout.dtype == str(key) else np.dtype(layout.dtype)
     return layout._replace(dtype=dtype, shape=None if layout.shape is None else tuple(layout.shape))
+
+
+# A pickled `PyTreeDef` names the class this way.
+Layout = StaticPart

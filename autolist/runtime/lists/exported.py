@@ -12,7 +12,7 @@ import numpy as np
 
 from autolist.runtime.core import nodes
 from autolist.runtime.core.refusal import Refusal, reported
-from autolist.runtime.lists.flattened import Declared, Layout
+from autolist.runtime.lists.flattened import Declared, ListLayout
 from autolist.runtime.numeric.numbers import NumpyKind
 from autolist.runtime.numeric.spans import INT32, INT64
 from autolist.runtime.values import unify
@@ -28,7 +28,7 @@ _KINDS: dict[str, type] = {
 
 
 @reported
-def dump(layout: Layout) -> bytes:
+def dump(layout: ListLayout) -> bytes:
     known = layout.declared
     declared = known and [
         known.shape,
@@ -39,7 +39,7 @@ def dump(layout: Layout) -> bytes:
     return json.dumps(fields).encode()
 
 
-def load(data: bytes) -> Layout:
+def load(data: bytes) -> ListLayout:
     version, *fields = json.loads(data)
     if version != FORMAT_VERSION:
         raise ValueError(
@@ -51,7 +51,7 @@ def load(data: bytes) -> Layout:
         declared = Declared(
             None if shape is None else tuple(shape), dtype and _dtype_named(dtype), capacity
         )
-    return Layout(_loaded(form), rows, length, declared)
+    return ListLayout(_loaded(form), rows, length, declared)
 
 
 def _dumped(form: Form) -> list[object]:

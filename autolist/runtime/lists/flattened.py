@@ -27,7 +27,7 @@ class Declared(nodes.Opaque):
     capacity: int | None
 
 
-class Layout(NamedTuple):
+class ListLayout(NamedTuple):
     """The static half of a flattened list."""
 
     form: Form
@@ -85,3 +85,7 @@ def run_of(padded: Any, length: Any) -> Segment:
     blank = jax.tree.map(lambda x: buffer.allocate(x.shape[1:], x.dtype), padded)
     form = unify.describe(blank, unify.as_private)
     return Segment(form, tuple(jax.vmap(form.store)(padded)), rows, 0, indexing.as_index(length))
+
+
+# A pickled `PyTreeDef` names the class this way.
+Layout = ListLayout

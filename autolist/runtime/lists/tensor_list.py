@@ -36,7 +36,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     """
 
     #: The leaves and layout of a list that JAX rebuilt, until it is first used.
-    _flat: tuple[tuple[Any, ...], flattened.Layout]
+    _flat: tuple[tuple[Any, ...], flattened.ListLayout]
 
     def __init__(
         self, shape: Any = None, dtype: Any = None, *, capacity: int | None = None
@@ -397,18 +397,18 @@ def _visible(value: Any) -> Any:
 
 
 @reported
-def _flatten(value: TensorList) -> tuple[Sequence[Any], flattened.Layout]:
+def _flatten(value: TensorList) -> tuple[Sequence[Any], flattened.ListLayout]:
     if "_flat" in vars(value):
         return value._flat
     run = value._packed()
     fixed = type(run.length) is int and not run.capped
     leaves = run.data if fixed else (jnp.asarray(numbers.array_of(run.length, np.int32)), *run.data)
-    return leaves, flattened.Layout(
+    return leaves, flattened.ListLayout(
         run.form, run.rows, run.length if fixed else None, value._declared
     )
 
 
-def _unflatten(layout: flattened.Layout, leaves: Sequence[Any]) -> TensorList:
+def _unflatten(layout: flattened.ListLayout, leaves: Sequence[Any]) -> TensorList:
     # JAX passes all sorts of things as leaves, so they are only looked at when the list is used.
     result = TensorList.__new__(TensorList)
     result._flat, result._declared = (tuple(leaves), layout), layout.declared

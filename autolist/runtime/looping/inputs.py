@@ -80,7 +80,7 @@ def _is_from_library(value: Any) -> bool:
     return found is value and module.partition(".")[0] in _LIBRARIES
 
 
-class Inputs:
+class Reachable:
     """`key` is equal for two requests that can differ only in the values in `arrays`.
 
     `request` is a copy with `stand_in` applied to each of those.
@@ -162,7 +162,13 @@ class Inputs:
             self._parts.append(cache.Identity(value))
         elif kind is FunctionType and not vars(value) and not _reaches_further(value.__code__):
             return self._function(value, visit)
-        elif kind in (sources.Cursor, sources.Zip, sources.Range, sources.Rows, sources.Reversed):
+        elif kind in (
+            sources.Cursor,
+            sources.Zip,
+            sources.Range,
+            sources.ArrayRows,
+            sources.Reversed,
+        ):
             twin = copy.copy(value)
             vars(twin).update(
                 {

@@ -27,7 +27,7 @@ from autolist.runtime.values.segment import RUNS, Hidden, Segment
 _LONGEST_WINDOW = 16
 
 
-class _List(State):
+class _ListState(State):
     element: Form | None = None
 
     def _widen_element(self, parts: Sequence[Any], policy: Policy) -> bool:
@@ -44,7 +44,7 @@ class _List(State):
         return unify.join(known, form)
 
 
-class Stream(_List):
+class Stream(_ListState):
     """A list that gains the same number of elements in every iteration, as outputs of the loop.
 
     Only its last few elements are carried, for reads such as `xs[-1]`.
@@ -189,7 +189,7 @@ class Stream(_List):
         return [*self.initial[ahead:], run]
 
 
-class Buffer(_List):
+class Buffer(_ListState):
     """A list that is carried whole, in one preallocated segment."""
 
     def __init__(self, slot: Slot, setting: Setting, element: Form | None = None) -> None:

@@ -16,7 +16,7 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
-from autolist.runtime.core import context, hooks, journal
+from autolist.runtime.core import context, journal
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal, because_of, user_location
 from autolist.runtime.core.symbolic import Aware
@@ -350,7 +350,7 @@ class _Run:
             return False
         self.has_opened_lists = True
         try:
-            hooks.expose(self.spec.body)
+            context.gate().expose(self.spec.body)
         except Refusal:
             return False
         return True

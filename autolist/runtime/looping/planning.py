@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from autolist.facts import Exit
-from autolist.runtime.branching.branches import Liveness
+from autolist.runtime.branching.branches import LiveVariables
 from autolist.runtime.core import avals, buffer, context, faults, journal, storage
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
@@ -27,8 +27,7 @@ from autolist.runtime.lowering.loop import Stride
 from autolist.runtime.lowering.program import Traced, Tracing
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
-from autolist.runtime.numeric.replay import MOST_STEPS, Level, Replay
-from autolist.runtime.numeric.replay import Carried as Replayed
+from autolist.runtime.numeric.replay import MOST_STEPS, Level, Replay, Replayed
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import sharing, unify
 from autolist.runtime.values.forms import Tensor
@@ -41,7 +40,7 @@ _MOST_COUNTED = 2**20
 _EVERY_EXIT = frozenset(Exit)
 
 
-class Row(NamedTuple):
+class ScannedRow(NamedTuple):
     array: Any
     stride: Stride
     placeholder: Any
@@ -55,7 +54,7 @@ class Trace:
     index: Any
     index_atom: Atom
     active: Any
-    rows: list[Row] = dataclasses.field(default_factory=list)
+    rows: list[ScannedRow] = dataclasses.field(default_factory=list)
     faults_in: tuple[Any, ...] = ()
     go: Any = True
     exits: frozenset[Exit] = frozenset()
@@ -73,7 +72,7 @@ class Planner:
             request.trips,
             is_direct,
         )
-        self.liveness = Liveness(self.spec.body, self.spec.test)
+        self.liveness = LiveVariables(self.spec.body, self.spec.test)
         self.states: dict[Any, State] = {}
         #: Whether the body decides when to stop. A static decision becomes a count instead.
         self.stops = not numbers.is_static(request.go)
@@ -265,7 +264,7 @@ class Planner:
             last = stride.start + stride.step * (self.most - 1)
             if 0 <= min(stride.start, last) and max(stride.start, last) < len(array):
                 placeholder = trace.iteration.tracing.row_of(array)
-                trace.rows.append(Row(array, stride, placeholder))
+                trace.rows.append(ScannedRow(array, stride, placeholder))
                 return placeholder
         return sources.read_row(array, index)
 

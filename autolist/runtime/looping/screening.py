@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import births, context, graph, hooks, reach, trust
+from autolist.runtime.core import births, context, graph, reach, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Aware, Symbolic
@@ -83,7 +83,7 @@ def before_consuming(value: Any) -> None:
     is_ours = isinstance(value, sources.Source | jax.Array)
     runs_code = type(getattr(type(value), "__iter__", None)) is FunctionType and not is_ours
     if runs_code or isinstance(value, GeneratorType if context.is_staging() else _CALLING):
-        hooks.expose(value)
+        context.gate().expose(value)
     if context.is_staging() and not is_ours and not isinstance(value, Iterator):
         vetting.require_repeatable(value)
     if not isinstance(value, Iterator) or isinstance(value, sources.Lazy):

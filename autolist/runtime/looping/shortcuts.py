@@ -17,7 +17,7 @@ from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Journal, Variable
 from autolist.runtime.core.refusal import Abandon
 from autolist.runtime.looping import reuse
-from autolist.runtime.looping.inputs import Inputs, TooComplex
+from autolist.runtime.looping.inputs import Reachable, TooComplex
 from autolist.runtime.looping.job import History, Job
 from autolist.runtime.looping.request import Request
 from autolist.runtime.lowering import target
@@ -30,7 +30,7 @@ _SEEN, _HOPELESS = "seen once", "needs tracing"
 
 def job_for(request: Request, history: History, prepare: Prepare) -> Job:
     try:
-        inputs = Inputs(request)
+        inputs = Reachable(request)
     except TooComplex:
         inputs = None  # The exception holds the user's lists, which would make them look shared.
     if inputs is None:
@@ -60,7 +60,7 @@ def _verified(request: Request, history: History, prepare: Prepare, job: Job) ->
 
     def again() -> list[Any]:
         with Region(Journal(), staged=True) as region:
-            twin = prepare(Inputs(request, stand_in).request, dataclasses.replace(history))
+            twin = prepare(Reachable(request, stand_in).request, dataclasses.replace(history))
         found.extend([] if region.entangled or twin.entangled else [twin])
         return []
 

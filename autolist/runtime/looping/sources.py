@@ -65,7 +65,7 @@ class Source:
         """The mutable lists that it reads."""
         return ()
 
-    def readers(self) -> Sequence[Rows]:
+    def readers(self) -> Sequence[ArrayRows]:
         """Its parts that take rows from JAX arrays."""
         return [rows for part in self.parts for rows in part.readers()]
 
@@ -105,7 +105,7 @@ class Range(Source, Symbolic):
         return operator.index(self.count)
 
 
-class Rows(Source):
+class ArrayRows(Source):
     #: The step to the row that the loop is at.
     step: object = None
 
@@ -117,7 +117,7 @@ class Rows(Source):
     def count(self) -> Any:
         return self._count
 
-    def readers(self) -> Sequence[Rows]:
+    def readers(self) -> Sequence[ArrayRows]:
         return [self] if self.is_traced else []
 
     def item(self, index: Any, read: Reader) -> Any:
@@ -401,7 +401,7 @@ def of(iterable: Any) -> Source | None:
     ):
         return Listed(iterable)
     if isinstance(iterable, jax.Array) or kind is np.ndarray and iterable.dtype.kind in "biufc":
-        return Rows(iterable) if iterable.ndim else None
+        return ArrayRows(iterable) if iterable.ndim else None
     if kind is Number and getattr(iterable.kind, "shape", None):
         return Listed([numpy_item(iterable, (i,)) for i in range(iterable.kind.shape[0])])
     if kind is itertools.repeat and operator.length_hint(iterable, -1) < 0:

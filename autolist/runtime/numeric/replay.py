@@ -64,7 +64,7 @@ class Level:
         return self.tables[-1].placeholder
 
 
-class Carried(NamedTuple):
+class Replayed(NamedTuple):
     """A static number that passes from one iteration to the next."""
 
     atom: Atom
@@ -75,7 +75,7 @@ class Carried(NamedTuple):
 class Replay:
     """A Python function, generated from the atoms of a level, that runs the loop's arithmetic."""
 
-    def __init__(self, level: Level, index: Atom, carried: Sequence[Carried]) -> None:
+    def __init__(self, level: Level, index: Atom, carried: Sequence[Replayed]) -> None:
         self.level, self.index = level, index
         self.carried = {item.atom: item for item in carried}
         self.fallible = [
@@ -105,7 +105,7 @@ class Replay:
         return numbers.derived(int, Span(0, most), counted, [first, *outer], can_raise=True)
 
     def results(
-        self, count: Any, bound: int, tables: Sequence[Table], finals: Sequence[Carried]
+        self, count: Any, bound: int, tables: Sequence[Table], finals: Sequence[Replayed]
     ) -> tuple[list[Any], list[Any]]:
         """An array of `bound` rows for each table, and the last value of each of `finals`."""
         if not (tables or finals or self.fallible):
@@ -150,7 +150,7 @@ class Replay:
         return needed
 
     def _compile(
-        self, tables: Sequence[Table], finals: Sequence[Carried], go_on: Any, count: Any
+        self, tables: Sequence[Table], finals: Sequence[Replayed], go_on: Any, count: Any
     ) -> tuple[Callable[..., Any], list[Number]]:
         every_step = [*(table.number for table in tables), *self.fallible, go_on]
         at_end = [value for item in finals for value in item[1:]]
