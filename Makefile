@@ -6,7 +6,7 @@ CUDA ?= cuda
 COMMA = ,
 PYTEST = -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
-.PHONY: help demo test test-quick test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu gpu-on-cpu test-gpu lint format clean
+.PHONY: help demo test test-quick test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu gpu-on-cpu test-gpu docs lint format clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
@@ -74,6 +74,9 @@ test-gpu: ## install JAX for CUDA, then run all the tests and the benchmark; CUD
 	JAX_DEFAULT_MATMUL_PRECISION=highest .venv-$(CUDA)/bin/python $(PYTEST)
 	.venv-$(CUDA)/bin/python benchmarks/run.py --worst 1.15
 	.venv-$(CUDA)/bin/python benchmarks/memory.py
+
+docs: .venv-dev/ready ## write docs/refusals.md from the catalogue of refusals
+	PYTHONUTF8=1 .venv-dev/bin/python scripts/refusals_page.py > docs/refusals.md
 
 lint: .venv-dev/ready ## run ruff and mypy
 	.venv-dev/bin/ruff check .

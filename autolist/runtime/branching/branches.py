@@ -17,7 +17,7 @@ from autolist.facts import Exit
 from autolist.runtime.branching import raising
 from autolist.runtime.branching.crossing import Crossing
 from autolist.runtime.branching.sides import Side, refill_private_containers
-from autolist.runtime.core import births, context, faults, journal, storage
+from autolist.runtime.core import births, causes, context, faults, journal, storage
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
@@ -113,9 +113,7 @@ def store(slot: Slot, value: Any) -> None:
         and type(value) is Choice
         and any(option is UNDEFINED for _, option in alternatives(value))
     ):
-        raise Refusal(
-            f"whether {slot.label} exists depends on traced data", "Give it a value beforehand"
-        )
+        raise Refusal(causes.CONDITIONAL_ATTRIBUTE.of(place=slot.label))
     if type(slot) is Items:
         containers.install(slot.owner, value)
     else:
@@ -224,9 +222,7 @@ def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Po
         return merge(test, x, y, of_x, of_y)
     if isinstance(slot, Items):
         if isinstance(slot.owner, deque) and slot.owner.maxlen is not None and len(x) != len(y):
-            raise Refusal(
-                "the length of a bounded deque depends on traced data", "Use a list and `pop(0)`"
-            )
+            raise Refusal(causes.BOUNDED_DEQUE)
         if any(type(part) is Segment and part.form.is_mutable for part in (*x, *y)):
             # Rows that only this list holds can join those that are copies already.
             own = journal.held_only_by(slot.owner, x, y) - _repeated(x) - _repeated(y)
@@ -234,7 +230,7 @@ def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Po
             of_x, of_y = (unify.copying_all(policy, own) for policy in (of_x, of_y))
         return _merge_lists(test, x, y, of_x, of_y)
     if list(x) != list(y):
-        raise Refusal("the keys of a dict depend on traced data", "Create every key beforehand")
+        raise Refusal(causes.CONDITIONAL_KEY)
     return {key: merge(test, x[key], y[key], of_x, of_y) for key in x}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from autolist.runtime.branching.branches import branch
-from autolist.runtime.core import faults
+from autolist.runtime.core import causes, faults
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.numeric import arithmetic, wide
@@ -55,11 +55,7 @@ def without_undefined(choice: Choice, message: str) -> Any:
 
 def refuse(choice: Choice, *args: Any, **options: Any) -> NoReturn:
     kinds = " or ".join(dict.fromkeys(type(option).__name__ for option in choice._options))
-    raise Refusal(
-        f"Python needs {named(choice, 'a value')} that, depending on traced data, is a different "
-        f"{kinds}",
-        "Give it the same type and shape on every path",
-    )
+    raise Refusal(causes.NEEDS_ONE_TYPE.of(value=named(choice, "a value"), types=kinds))
 
 
 def _attribute(choice: Choice, name: str) -> Any:

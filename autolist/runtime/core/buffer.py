@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autolist.runtime.core import causes
 from autolist.runtime.core.refusal import Refusal
 
 WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))
@@ -78,9 +79,7 @@ def _on_host(value: Any, dtype: np.dtype[Any]) -> Any:
         and np.asarray(value).dtype.kind in "iu"
         and not np.array_equal(result, value)
     ):
-        raise Refusal(
-            f"an integer does not fit {dtype}", "Use a Python int, or turn on JAX's 64-bit mode"
-        )
+        raise Refusal(causes.INT_DOES_NOT_FIT.of(dtype=dtype))
     return result
 
 

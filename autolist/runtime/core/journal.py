@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from types import CellType, FunctionType
 from typing import Any, ParamSpec, TypeVar
 
-from autolist.runtime.core import births, context, ownership, reach
+from autolist.runtime.core import births, causes, context, ownership, reach
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.refusal import Interrupted, Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -286,22 +286,14 @@ class Journal:
 class ChangesACopy(Refusal):
     def __init__(self, slot: Slot) -> None:
         what = named(slot.owner, f"a {type(slot.owner).__name__}")
-        super().__init__(
-            f"this changes {what} that staging had to copy while "
-            "a list or another variable also held it",
-            "Assign through the list, as in `rows[i][j] = x`, or store a copy where the second "
-            "reference is made",
-        )
+        super().__init__(causes.CHANGES_A_COPY.of(what=what))
 
 
 class Disturbed(Refusal):
     """What was traced rests on contents that a container no longer has. Worth another try."""
 
     def __init__(self, slot: Slot) -> None:
-        super().__init__(
-            f"another thread keeps changing {named(slot.owner, slot.label)} while this is traced",
-            "Collect the results in a local variable, and hand them over afterwards",
-        )
+        super().__init__(causes.DISTURBED.of(container=named(slot.owner, slot.label)))
 
 
 def undisturbed(attempt: Callable[[], T]) -> T:
@@ -448,9 +440,7 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
         if id(slot.owner) in fresh:
             slot.write(new)
         elif isinstance(slot, Members):
-            raise Refusal(
-                "a set is changed under traced control flow", "Use a list or a boolean array"
-            )
+            raise Refusal(causes.CHANGES_A_SET)
         else:
             changes[slot.key] = slot, new
     return Outcome(held[0], changes, fresh)

@@ -13,7 +13,7 @@ import jax
 
 from autolist import facts
 from autolist.errors import ConversionError, Location, describe
-from autolist.runtime.core import interrupts, trust
+from autolist.runtime.core import causes, interrupts, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.messages import message_of
 
@@ -42,17 +42,17 @@ class Interrupted(Abandon):
 class Refusal(Abandon):
     """This code cannot be staged. If no loop around it can run in Python, the user is told."""
 
-    def __init__(
-        self, reason: str, remedy: str, *, effect: bool = False, where: Location | None = None
-    ) -> None:
-        super().__init__(reason)
-        self.reason, self.remedy = reason, remedy
-        #: An effect rules out every enclosing loop, not only the nearest.
-        self.effect = effect
+    def __init__(self, cause: causes.Cause, where: Location | None = None) -> None:
+        super().__init__(cause.reason)
+        self.cause, self.effect = cause, cause.effect
         self.where = where or user_location()
 
+    @property
+    def message(self) -> str:
+        return describe(self.where, self.cause.reason, self.cause.remedy)
+
     def error(self) -> ConversionError:
-        return ConversionError(describe(self.where, self.reason, self.remedy))
+        return ConversionError(self.message)
 
 
 def user_frame() -> FrameType | None:
@@ -107,16 +107,15 @@ def because_of(error: Exception) -> Refusal:
     """The refusal for an exception that tracing may have caused."""
     interrupts.let_through(error)
     summary = message_of(error).strip().split("\n")[0].rstrip(".")
-    remedy = "Keep shapes and other values that Python must know independent of traced data"
-    if isinstance(error, jax.errors.TracerArrayConversionError):
-        remedy = "Use the matching function of `jax.numpy` in place of NumPy's"
-    reason, where = f"tracing raised {type(error).__name__}: {summary}", raised_at(error)
+    is_numpys = isinstance(error, jax.errors.TracerArrayConversionError)
+    cause = causes.NUMPY_ON_A_TRACER if is_numpys else causes.TRACING_FAILED
+    around, where = "", raised_at(error)
     users = [entry for entry in walk_tb(error.__traceback__) if trust.is_user_frame(entry[0])]
     if where is None and users:
         code, line = users[-1][0].f_code, users[-1][1]
         where = Location(code.co_filename, line)
-        reason = f"`{code.co_name}` runs unconverted (`autolist.to_code` says why), and {reason}"
-    refusal = Refusal(reason, remedy, where=where)
+        around = f"`{code.co_name}` runs unconverted (`autolist.to_code` says why), and "
+    refusal = Refusal(cause.of(context=around, error=f"{type(error).__name__}: {summary}"), where)
     refusal.__cause__ = error
     return refusal
 

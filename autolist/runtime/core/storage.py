@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar, cast
 import jax
 
 from autolist.errors import Location
-from autolist.runtime.core import context, provenance
+from autolist.runtime.core import causes, context, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 
@@ -121,10 +121,7 @@ def latest(value: T) -> T:
     if version is None or version.number <= old.version:
         return value
     if (root := version.root()) is None:
-        raise Refusal(
-            f"this uses an array from before the assignment into it at {old.storage.written_at}",
-            "Keep the array in a variable, or take a `.copy()` before the assignment",
-        )
+        raise Refusal(causes.OUTDATED_ARRAY.of(where=old.storage.written_at))
     array = root
     for step in old.steps:
         array = step.read(array)

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import TextIO, TypeVar
 
-from autolist.runtime.core import context, interrupts
+from autolist.runtime.core import causes, context, interrupts
 from autolist.runtime.core.context import Session, here
 from autolist.runtime.core.refusal import Refusal, user_location
 
@@ -114,8 +114,4 @@ def require_open() -> None:
     """Call as a traced call ends, before its program has printed anything."""
     for stream, where in context.session().print_targets.values():
         if getattr(stream, "closed", False):
-            raise Refusal(
-                "this prints when the compiled program runs, and the file is closed before that",
-                "Close it outside the converted function, or open it inside",
-                where=where,
-            )
+            raise Refusal(causes.CLOSES_THE_FILE, where)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, context, faults, storage, updates
+from autolist.runtime.core import buffer, causes, context, faults, storage, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, views
 from autolist.runtime.lists import masked, stacking
@@ -61,10 +61,7 @@ def _window(part: slice, size: int) -> tuple[Any, int]:
         or not 0 <= width <= span_of(size).hi
         or (inside is not True and numbers.is_static(inside))
     ):
-        raise Refusal(
-            "the length of this slice is not the same in every iteration or for all data",
-            "Slice a fixed width that stays inside the array, as in `x[i:i + 4]`, or use a mask",
-        )
+        raise Refusal(causes.CHANGING_SLICE)
     faults.require(
         inside,
         ConversionError,

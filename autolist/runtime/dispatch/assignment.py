@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import jax
 
 from autolist.errors import StagingWarning
-from autolist.runtime.core import context, provenance, storage
+from autolist.runtime.core import causes, context, provenance, storage
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.storage import Step
 from autolist.runtime.dispatch import arrays
@@ -27,10 +27,7 @@ def holders_of(array: jax.Array, also: Sequence[Reference], skip_lists: bool) ->
     for reader in context.session().readers:
         if storage.link(reader.array).storage is not own:
             if memory & provenance.memory(reader.array):
-                raise Refusal(
-                    "this may assign to rows of an array that a loop over it has yet to reach",
-                    "Loop over `range(len(a))` and read `a[i]`",
-                )
+                raise Refusal(causes.ROWS_AHEAD)
     return holders
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from autolist import facts
 from autolist.errors import ConversionError, Location
 from autolist.runtime.branching.raising import is_genuine, origin_of
-from autolist.runtime.core import context, effects, faults, streams
+from autolist.runtime.core import causes, context, effects, faults, streams
 from autolist.runtime.core.context import Options, Region, Session, here
 from autolist.runtime.core.journal import Journal
 from autolist.runtime.core.messages import message_of
@@ -90,7 +90,7 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
             ):
                 raise
             # Plain `jit` may well handle this function, and what it does must not be lost.
-            session.unroll_because = Refusal(refusal.reason, refusal.remedy, where=refusal.where)
+            session.unroll_because = Refusal(refusal.cause, refusal.where)
             result = _undone_if_abandoned(resolve, args, kwargs, Journal())
     finally:
         session.arrays.clear()
@@ -166,10 +166,8 @@ def _require_one_ending(error: BaseException) -> None:
         if fault.kind is not type(error) and not issubclass(fault.kind, _OUR_LIMITS):
             text = f"{type(error).__name__}: {message_of(error)}".split("\n")[0].rstrip(": ")
             raise Refusal(
-                f"every traced path raises: here {text}, unless the data raises "
-                f"{fault.kind.__name__} at {fault.where} first",
-                "Fix this error, or put it under the condition that it is meant for",
-                where=origin_of(error),
+                causes.ALWAYS_RAISES.of(error=text, kind=fault.kind.__name__, where=fault.where),
+                origin_of(error),
             ) from error
 
 

@@ -13,7 +13,7 @@ import jax
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import context, faults, journal, provenance, storage
+from autolist.runtime.core import causes, context, faults, journal, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, reductions, special
@@ -41,20 +41,11 @@ def _identical(a: Any, b: Any) -> Any:
             and type(other) in (bool, int, Number)
             and (type(one) is not Number or type(other) is not bool)
         ):
-            raise Refusal(
-                "`is` is applied to a Python number that staging holds in an array",
-                "Compare with `==`, or test its truth",
-            )
+            raise Refusal(causes.IDENTITY_OF_NUMBER)
     if isinstance(a, jax.Array) and isinstance(b, jax.Array) and _may_be_one_array(a, b):
-        raise Refusal(
-            "`is` is applied to arrays that a staged loop or branch had to copy",
-            "Compare their indices or their values",
-        )
+        raise Refusal(causes.IDENTITY_OF_ARRAYS)
     if type(a) is type(b) and journal.is_entangled(a) and journal.is_entangled(b):
-        raise Refusal(
-            "`is` is applied to a container that staging had to copy",
-            "Compare the contents, or keep a flag",
-        )
+        raise Refusal(causes.IDENTITY_OF_COPIES)
     return False
 
 

@@ -14,7 +14,7 @@ import jax
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, graph, journal, nodes, ownership, storage
+from autolist.runtime.core import causes, context, faults, graph, journal, nodes, ownership, storage
 from autolist.runtime.core.context import Region, Session
 from autolist.runtime.core.journal import Items, Mapping, Variable
 from autolist.runtime.core.refusal import Refusal
@@ -94,12 +94,7 @@ class Departure:
 
     def _fill(self, container: Any) -> None:
         if type(containers.length(container)) is not int:
-            raise Refusal(
-                "a list whose length depends on traced data outlives the call, as an "
-                "argument, attribute or global",
-                "Build it in a local variable and return it",
-                where=self.region.where,
-            )
+            raise Refusal(causes.OUTLIVING_LIST, self.region.where)
         rope.realize(container)
 
     def _visit(self, value: Any) -> object:

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, graph, journal, nodes, ownership, reach
+from autolist.runtime.core import causes, context, graph, journal, nodes, ownership, reach
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
@@ -135,10 +135,7 @@ def expose(*roots: Any) -> None:
     for value in graph.reachable(roots, _in_reach_of_unconverted_code):
         if containers.has_runs(value):
             if context.is_staging():
-                raise Refusal(
-                    "code that is not converted can reach a list that a staged loop built",
-                    "Pass it `jnp.stack(the_list)` instead",
-                )
+                raise Refusal(causes.LIST_IN_REACH)
             rope.realize(value)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from autolist.runtime.core import (
     births,
+    causes,
     context,
     effects,
     interrupts,
@@ -196,10 +197,7 @@ def _on_host(fn: Any) -> Function:
 def _left_to_the_host(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     leaves, structure = jax.tree.flatten((args, kwargs))
     if not all(map(numbers.is_static, leaves)):
-        raise Refusal(
-            f"`{fn.__name__}` is applied to a number that depends on traced data",
-            "Use the matching function of `jax.numpy`",
-        )
+        raise Refusal(causes.HOST_FUNCTION.of(name=fn.__name__))
 
     def replayed(*values: Any) -> Any:
         args, kwargs = jax.tree.unflatten(structure, values)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autolist.runtime.branching import conditions
-from autolist.runtime.core import context, interrupts, journal, streams, trust
+from autolist.runtime.core import causes, context, interrupts, journal, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
@@ -18,12 +18,7 @@ from autolist.runtime.lowering.program import Tracing
 
 
 def _caught(fault: Fault, catcher: str) -> Refusal:
-    return Refusal(
-        f"whether this raises {fault.kind.__name__} depends on traced data, "
-        f"and {catcher} around it would catch that",
-        "Test the condition with `if` instead of catching the exception",
-        where=fault.where,
-    )
+    return Refusal(causes.CATCHES_TRACED.of(kind=fault.kind.__name__, catcher=catcher), fault.where)
 
 
 class catching:
@@ -142,8 +137,5 @@ def subject(value: Any) -> Any:
     if not context.is_staging():
         escape.expose(value)
     if any(isinstance(part, Symbolic) for part in escape.everything_in(value)):
-        raise Refusal(
-            "these patterns cannot be matched against a value that is not known while tracing",
-            "Use `if`, or patterns that are plain values",
-        )
+        raise Refusal(causes.CLASS_PATTERN)
     return value

@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import births, context, provenance
+from autolist.runtime.core import births, causes, context, provenance
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -308,11 +308,7 @@ def _type_of(value: Any) -> Any:
 
 
 def _promoted_type() -> Refusal:
-    return Refusal(
-        "the type of a value is asked for that is a Python number on some paths and an array "
-        "on others",
-        "Start it as an array, as in `jnp.zeros(())`",
-    )
+    return Refusal(causes.TYPE_OF_PROMOTED)
 
 
 @overloads(isinstance)

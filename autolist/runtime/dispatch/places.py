@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, effects, journal, provenance, storage, trust
+from autolist.runtime.core import causes, context, effects, journal, provenance, storage, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
@@ -83,10 +83,7 @@ class _Step:
 
 
 def _unheld() -> Refusal:
-    return Refusal(
-        "this changes an array or list that no variable holds, so the change would be lost",
-        "Assign it to a variable first",
-    )
+    return Refusal(causes.WRITES_A_TEMPORARY)
 
 
 class Place:
@@ -198,11 +195,7 @@ def _before_numpy_change(target: Any, *values: Any) -> None:
     if not isinstance(target, np.ndarray | Number) or here.session is None:
         return
     if context.is_staging() or not context.is_direct() and escape.is_unknown((target, values)):
-        raise Refusal(
-            f"traced code cannot change {named(target, 'a NumPy array')} in place",
-            "Make it a JAX array, as with `jnp.zeros` or `jnp.array`",
-            effect=True,
-        )
+        raise Refusal(causes.WRITES_NUMPY.of(array=named(target, "a NumPy array")))
     numpy_views.before_change(target)
 
 
@@ -253,10 +246,7 @@ def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
     array, parent = storage.latest(step.value), step.parent
     if parent is not None and isinstance(parent.value, jax.Array) and step.is_item:
         if not arrays.is_basic(step.key):
-            raise Refusal(
-                "this assigns into a copy of a part of an array",
-                "Use one index, as in `a[i, j] = x`",
-            )
+            raise Refusal(causes.WRITES_A_COPY)
         if assignment.are_whole_numbers(step.key) and arrays.is_basic(key):
             parts = (*assignment.as_tuple(step.key), *assignment.as_tuple(key))
             _assign_in_array(parent, parts, value)

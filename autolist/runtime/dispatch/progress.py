@@ -18,7 +18,7 @@ from jax import lax
 
 from autolist.errors import Location
 from autolist.facts import Exit
-from autolist.runtime.core import context, trust
+from autolist.runtime.core import causes, context, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
@@ -267,11 +267,7 @@ def _before_reading(bar: Any, name: str) -> None:
         return
     needle = getattr(getattr(bar, "iterable", None), "needle", None)
     if context.is_staging() or (needle is not None and type(needle.done) is not int):
-        raise Refusal(
-            f"a progress bar's `{name}` is read, which a compiled loop does not keep up to date",
-            "Count with `enumerate`",
-            effect=True,
-        )
+        raise Refusal(causes.READS_PROGRESS.of(name=name))
     if needle is not None:
         bar.n = bar.last_print_n = getattr(bar, "initial", 0) + needle.done
 

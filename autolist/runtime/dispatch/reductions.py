@@ -17,7 +17,7 @@ from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import buffer, context, journal
+from autolist.runtime.core import buffer, causes, context, journal
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, special
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
@@ -179,10 +179,7 @@ def first(iterable: Any, *default: Any) -> Any:
 
 
 def _spent() -> Any:
-    raise Refusal(
-        "a generator is used again after `next` searched it under a transformation",
-        "Use a `for` loop with `break`",
-    )
+    raise Refusal(causes.SPENT_GENERATOR)
     yield
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, context, faults
+from autolist.runtime.core import buffer, causes, context, faults
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import comprehensions, special
 from autolist.runtime.dispatch.comprehensions import Each
@@ -57,10 +57,7 @@ def _order(keys: Segment, reverse: bool) -> Any:
     is_tuple = isinstance(form, Node) and issubclass(form.layout.kind, tuple)
     parts = form.parts if is_tuple else [form]
     if not all(isinstance(part, Leaf) and not part.stored.shape for part in parts):
-        raise Refusal(
-            f"traced values are sorted by a {unify.summary(form)}",
-            "Give a `key` that is a number or a tuple of numbers",
-        )
+        raise Refusal(causes.UNSORTABLE.of(type=unify.summary(form)))
     columns, is_real = map(lax.stop_gradient, keys.window(keys.rows)), keys.mask(keys.rows)
     places = jnp.arange(keys.rows, dtype=np.int32)
     with jax.enable_x64(True):

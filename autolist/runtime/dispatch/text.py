@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, context, exporting, faults, nodes, streams
+from autolist.runtime.core import buffer, causes, context, exporting, faults, nodes, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
@@ -115,7 +115,7 @@ def print_(
 def _narrow(array: Any) -> Any:
     """A callback would cut 64-bit values down to 32."""
     if jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key):
-        raise Refusal("a PRNG key is printed from staged code", "Print `jax.random.key_data(key)`")
+        raise Refusal(causes.PRINTS_A_KEY)
     if array.dtype not in buffer.WIDE_DTYPES or array.dtype.kind == "c":
         return array
     with jax.enable_x64(True):

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import nodes
+from autolist.runtime.core import causes, nodes
 from autolist.runtime.core.refusal import Refusal, reported
 from autolist.runtime.lists.flattened import Declared, ListLayout
 from autolist.runtime.numeric.numbers import NumpyKind
@@ -126,8 +126,4 @@ def _dtype_named(name: str) -> object:
 
 
 def _cannot_hold(what: str) -> Refusal:
-    return Refusal(
-        f"an exported list cannot hold this {what}",
-        "Use arrays, numbers, tuples, lists, dicts with strings for keys, or classes that are "
-        "registered with `jax.export`",
-    )
+    return Refusal(causes.UNEXPORTABLE.of(what=what))

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, journal, nodes
+from autolist.runtime.core import causes, context, faults, journal, nodes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.numeric import indexing, numbers
@@ -115,10 +115,7 @@ def _form_for_reading(values: list[Any], index: Number) -> Form:
     for part in form.walk() if index.is_static else ():
         options = [option for option in part.parts if option.leaves]
         if isinstance(part, Either) and len(options) > 1 and not unify.as_one_array(options):
-            raise Refusal(
-                f"the elements of this list differ in type ({unify.summary(part)})",
-                "Loop over the list itself",
-            )
+            raise Refusal(causes.MIXED_ELEMENTS.of(types=unify.summary(part)))
     return form
 
 
@@ -363,12 +360,7 @@ def expanded(container: Any) -> list[Any]:
         if type(part) not in RUNS:
             result.append(part)
         elif type(part) is Hidden or type(part.length) is not int:
-            raise Refusal(
-                f"this needs every element of {named(container, 'a list')} whose length is not "
-                "known while tracing",
-                "Use `len`, indexing, a `for` loop, `sum`, `min`, `max` or a reduction of "
-                "`jnp.stack` on it, or return it",
-            )
+            raise Refusal(causes.NEEDS_EVERY_ELEMENT.of(list=named(container, "a list")))
         elif not part.form.is_mutable:
             result += part.elements()
         elif not _may_hand_out(part):
@@ -412,9 +404,7 @@ def repeated(elements: list[Any], times: Number) -> list[Any]:
     rows = span_of(count).hi
     if rows >= 2**30:
         if (rows := here.options.capacity) is None:
-            raise Refusal(
-                "nothing bounds the length of this repeated list", "Pass `capacity=N` to `convert`"
-            )
+            raise Refusal(causes.UNBOUNDED_REPEAT)
         require_room(count * len(elements) <= rows, rows)
     if len(elements) != 1 or has_runs(elements):
         return elements * operator.index(times)

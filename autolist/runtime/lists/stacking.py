@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, context, faults, journal
+from autolist.runtime.core import buffer, causes, context, faults, journal
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.lists import rope
@@ -47,10 +47,7 @@ def narrowed(run: Segment) -> Segment:
         not options
         or (form := options[0] if len(options) == 1 else unify.as_one_array(options)) is None
     ):
-        raise Refusal(
-            f"the elements of this list differ in type ({unify.summary(run.form)})",
-            "Give them one shape and dtype",
-        )
+        raise Refusal(causes.MIXED_STACK.of(types=unify.summary(run.form)))
     if len(real) < len(run.form.options):
         is_real = jnp.isin(run.window(run.rows)[0], np.array(real, np.int32)) | ~run.mask(run.rows)
         faults.require(is_real.all(), TypeError, "a list element is not a number or an array")
@@ -78,10 +75,7 @@ def as_one_array(choice: Choice) -> Any:
     """A choice between numbers, as the array that JAX promotes them all to."""
     forms = [unify.describe(option, unify.as_private) for _, option in alternatives(choice)]
     if (form := unify.as_one_array(forms)) is None:
-        raise Refusal(
-            f"this value is {' or '.join(map(unify.summary, forms))}, depending on traced data",
-            "Give it the same type and shape on every path",
-        )
+        raise Refusal(causes.NOT_ONE_ARRAY.of(types=" or ".join(map(unify.summary, forms))))
     faults.require(arithmetic.negate(_is_rounded(choice, form)), ConversionError, _ROUNDED)
     return form.pack(choice)[0]
 
@@ -321,12 +315,7 @@ class Stack(Symbolic):
         )
 
     def refuse(self, *args: Any, **options: Any) -> NoReturn:
-        raise Refusal(
-            f"this would see the padding of {named(self, 'an array')} whose "
-            "length depends on traced data",
-            "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on "
-            "each element before appending or masking",
-        )
+        raise Refusal(causes.SEES_PADDING.of(array=named(self, "an array")))
 
     def __getattr__(self, name: str) -> Any:
         if name in REDUCTIONS:

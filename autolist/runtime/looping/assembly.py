@@ -10,7 +10,7 @@ import numpy as np
 
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import store
-from autolist.runtime.core import avals, buffer, context, provenance, storage
+from autolist.runtime.core import avals, buffer, causes, context, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.looping import report, reuse
@@ -24,7 +24,6 @@ from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import jumps, segment
 
-BOUND_IT = "Pass `capacity=N` to `convert`, or loop over a fixed `range` and `break`"
 #: No machine holds a buffer of this many bytes, and XLA is slow to say so.
 _ALLOCATABLE = 2**40
 #: Stacked outputs of this many bytes are worth not storing, if only the last is read.
@@ -46,11 +45,10 @@ class Assembly:
         self.size = sum(map(avals.bytes_of, self.loop.inputs.carry))
         self.size += sum(map(avals.bytes_of, self.loop.outputs.emitted)) * (self.loop.length or 0)
         if planner.setting.needs_capacity and self.size > _ALLOCATABLE and not planner.is_direct:
-            reason = (
-                f"capacity={here.options.capacity} needs {self.size:,} bytes, which cannot be "
-                "allocated"
+            cause = causes.CAPACITY_TOO_LARGE
+            raise Refusal(
+                cause.of(capacity=here.options.capacity, size=f"{self.size:,}"), self.where
             )
-            raise Refusal(reason, "Pass a smaller `capacity`", where=self.where)
 
     def _bind(self, planner: Planner) -> None:
         self.planner, self.where = planner, planner.spec.where
@@ -82,12 +80,8 @@ class Assembly:
         context.session().guessed_capacity |= planner.setting.needs_capacity
         if planner.setting.needs_capacity and here.options.capacity is None:
             names = [name for name, _ in self._description().lists]
-            reason = (
-                f"{f'`{names[0]}`' if names and names[0].isidentifier() else 'a list'} grows "
-                "in a loop whose number of "
-                "iterations depends on traced data, so nothing bounds its length"
-            )
-            raise Refusal(reason, BOUND_IT, where=self.where)
+            name = f"`{names[0]}`" if names and names[0].isidentifier() else "a list"
+            raise Refusal(causes.UNBOUNDED_LIST.of(list=name), self.where)
         return length
 
     def _build(self, length: int | None) -> None:

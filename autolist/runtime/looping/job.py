@@ -13,7 +13,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 from autolist.errors import FinalError, describe
-from autolist.runtime.core import buffer, context, faults, journal, streams
+from autolist.runtime.core import buffer, causes, context, faults, journal, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal
@@ -81,11 +81,7 @@ class Job:
             loop = assembly.loop = dataclasses.replace(loop, is_fixed=False)
         may_run_again = planner.fault_width or planner.setting.needs_capacity
         if may_run_again and has_foreign_effects(loop.eqns):
-            raise Refusal(
-                "the loop has callbacks of its own, which would repeat if it had to be run again",
-                "Use `print`, or call it under `jax.jit`",
-                where=assembly.where,
-            )
+            raise Refusal(causes.REPEATS_CALLBACKS, assembly.where)
         self.setup, seeds = Tracing().run(self._set_up).closed([], (np.number,))
         self.args, self.tree = jax.tree.flatten(
             (seeds, assembly.consts, assembly.arrays, assembly.trips())

@@ -16,7 +16,7 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
-from autolist.runtime.core import context, journal
+from autolist.runtime.core import causes, context, journal
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal, because_of, user_location
 from autolist.runtime.core.symbolic import Aware
@@ -145,13 +145,12 @@ def _report_items(items: object, body: Callable[..., object], item: object) -> N
     if not report.is_decided(user_location()) and screening.reaches_jax(body, item):
         kind = "generator" if isinstance(items, Aware) else type(items).__name__
         what = "Python objects" if isinstance(items, sources.Source) else f"a {kind}"
-        report_unrolled(f"it runs over {what}, whose items are taken one by one")
+        report_unrolled(f"runs over {what}, whose items are taken one by one")
 
 
 def report_unrolled(reason: str) -> None:
     if not _is_jit_disabled():
-        remedy = "Stack the items into arrays and loop over those, or use `jax.tree.map`"
-        report.unstaged(user_location(), Refusal(reason, remedy), SHORT + 1)
+        report.unstaged(user_location(), Refusal(causes.ONE_BY_ONE.of(why=reason)), SHORT + 1)
 
 
 def _iteration(body: Callable[[Any], Any], item: Any) -> Any:

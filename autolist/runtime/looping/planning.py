@@ -13,7 +13,7 @@ from jax import lax
 
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import LiveVariables
-from autolist.runtime.core import avals, buffer, context, faults, journal, storage
+from autolist.runtime.core import avals, buffer, causes, context, faults, journal, storage
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import Refusal
@@ -146,11 +146,7 @@ class Planner:
                 self._find_sharing()
             if not self.changed:
                 return
-        raise Refusal(
-            f"the type of {self.changed[0]} does not settle from one iteration to the next",
-            "Give it the same structure, shape and dtype in every iteration",
-            where=self.spec.where,
-        )
+        raise Refusal(causes.UNSETTLED_STATE.of(state=self.changed[0]), self.spec.where)
 
     def _has_found_its_bound(self) -> bool:
         setting, bound = self.setting, self.bound
@@ -430,10 +426,7 @@ class Planner:
             or any(item.placeholder is not None for item in self.carried)
             or any(eqn.effects for eqn in self.trace.traced.program.eqns)
         ):
-            raise Refusal(
-                "the number of iterations follows from Python numbers of an enclosing loop",
-                "Write it as a `for` over a `range`",
-            )
+            raise Refusal(causes.COUNTED_BY_OUTER_LOOP)
         return True
 
     def _count_rows(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import warnings
 
-from autolist.errors import Location, StagingWarning, describe
+from autolist.errors import Location, StagingWarning
 from autolist.runtime.core import context
 from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Refusal
@@ -48,7 +48,7 @@ def plain(where: Location | None) -> None:
 
 def unstaged(where: Location | None, refusal: Refusal, trips: int) -> None:
     outcome = "Python" if context.is_direct() else "unrolled"
-    reason = describe(refusal.where, refusal.reason, refusal.remedy)
+    reason = refusal.message
     if trips > _LONG or not is_decided(where):
         context.session().decisions[where] = Decision(outcome, reason, trips > _LONG)
 

@@ -10,7 +10,7 @@ from autolist.errors import Location
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
-from autolist.runtime.core import journal
+from autolist.runtime.core import causes, journal
 from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.looping.sources import Lazy
 from autolist.runtime.values import jumps
@@ -22,11 +22,7 @@ class PlainPython(Abandon):
 
 class ChangesItsList(Refusal):
     def __init__(self, spec: Spec) -> None:
-        super().__init__(
-            "the loop changes the list that it runs over",
-            "Use a `while` loop with an index, or `pop`",
-            where=spec.where,
-        )
+        super().__init__(causes.CHANGES_ITS_LIST, spec.where)
         self.spec = spec
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import births, context, graph, reach, trust
+from autolist.runtime.core import births, causes, context, graph, reach, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Aware, Symbolic
@@ -93,11 +93,7 @@ def before_consuming(value: Any) -> None:
             births.lose_track()
     elif id(value) not in context.region().iterators:
         kind = "generator" if isinstance(value, Aware) else type(value).__name__
-        raise Refusal(
-            f"{named(value, f'a {kind}')} is advanced, which must happen once for each iteration",
-            "Put its items in a list or an array beforehand",
-            effect=True,
-        )
+        raise Refusal(causes.ADVANCES_ITERATOR.of(iterator=named(value, f"a {kind}")))
 
 
 def _walks_containers(iterator: object) -> bool:
@@ -109,10 +105,7 @@ def _walks_containers(iterator: object) -> bool:
 def require_an_end(iterator: object) -> None:
     """After a traced jump, every item that is left gets traced, as any of them may run."""
     if not _walks_containers(iterator) or _items_left(iterator) > _MOST_BRANCHES:
-        raise Refusal(
-            "a loop over an iterator is left on a condition that depends on traced data",
-            "Loop over a `range`, an array or a list",
-        )
+        raise Refusal(causes.LEAVES_AN_ITERATOR)
 
 
 def _items_left(iterator: object) -> int:

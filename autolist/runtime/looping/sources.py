@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import buffer, context, faults, provenance, storage
+from autolist.runtime.core import buffer, causes, context, faults, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
@@ -135,10 +135,7 @@ def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any
     key = tuple(like_numpy.of(part) if isinstance(part, jax.Array) else part for part in key)
     kind = numbers.kind_of(array)
     if kind is None:
-        raise Refusal(
-            f"a NumPy array of {array.dtype} is indexed by a number that is not known yet",
-            "Use an array of numbers, or look the items up after the loop",
-        )
+        raise Refusal(causes.INDEXES_OBJECTS.of(dtype=array.dtype))
     # Any index will do to find the result's type, and 0 is in range if any is.
     anywhere = tuple(numbers.sample(part) * 0 if type(part) is Number else part for part in key)
     if type(array) is np.ndarray and np.may_share_memory(array[anywhere], array):
@@ -293,11 +290,7 @@ class Lazy(Source):
 
     def check_use(self) -> None:
         if context.is_staging() and any(cursor.home is not here.region for cursor in self.cursors):
-            raise Refusal(
-                "an iterator is advanced under traced control flow",
-                "Index a list or an array instead",
-                effect=True,
-            )
+            raise Refusal(causes.ADVANCES_ROWS)
 
     def skip(self, count: Any) -> None:
         for cursor in self.cursors:

@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from autolist.errors import Location, describe
-from autolist.runtime.core import avals, buffer, context, effects, faults, updates
+from autolist.runtime.core import avals, buffer, causes, context, effects, faults, updates
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, user_location
 from autolist.runtime.looping import direct, pausing, reuse
-from autolist.runtime.looping.assembly import BOUND_IT, Assembly, Ending
+from autolist.runtime.looping.assembly import Assembly, Ending
 from autolist.runtime.looping.job import has_foreign_effects
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.request import Request
@@ -118,7 +118,5 @@ def _derivative(loop: Loop, where: Location | None) -> Derivative:
             faults.check((flag.astype(np.int32),), [fault])
         return results
 
-    reason = (
-        "reverse-mode differentiation needs a bound on the iterations of this loop, and it has none"
-    )
-    return Derivative(capacity, exceeded, describe(where, reason, BOUND_IT))
+    cause = causes.UNBOUNDED_GRADIENT
+    return Derivative(capacity, exceeded, describe(where, cause.reason, cause.remedy))

@@ -13,7 +13,7 @@ import jax
 from jax.extend import core
 
 from autolist.runtime.branching.branches import merge, store
-from autolist.runtime.core import journal, nodes, provenance
+from autolist.runtime.core import causes, journal, nodes, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Items, Mapping, Slot
@@ -233,10 +233,7 @@ class State:
     def _peel_or_refuse(self, what: str) -> None:
         if self.setting.may_peel:
             raise Peel
-        raise Refusal(
-            f"{self.slot.label} {what} in every iteration",
-            "Use a list, or create all of it beforehand",
-        )
+        raise Refusal(causes.RESHAPED_STATE.of(state=self.slot.label, change=what))
 
     def _widen(self, new: Any, form: Form) -> bool:
         """Join the form of the new value with what came before."""

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core, source_info_util
 
-from autolist.runtime.core import avals, buffer
+from autolist.runtime.core import avals, buffer, causes
 from autolist.runtime.core.refusal import Refusal
 
 
@@ -122,10 +122,7 @@ def every_equation(eqns: Iterable[Any]) -> Iterator[Any]:
 def require_unfolded() -> None:
     """JAX may be told to run at once what has no traced operand, and then nothing is staged."""
     if jax.config.eager_constant_folding:  # type: ignore[attr-defined]
-        raise Refusal(
-            "nothing is staged under `jax.ensure_compile_time_eval`",
-            "Move this out of the `with` block",
-        )
+        raise Refusal(causes.FOLDED)
 
 
 class Tracing:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, faults
+from autolist.runtime.core import buffer, causes, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
@@ -73,10 +73,7 @@ def _on_numpy_values(op: Any, args: Sequence[Any]) -> Any:
 
 
 def _unsupported(op: Any) -> Refusal:
-    return Refusal(
-        f"`{getattr(op, '__name__', op)}` cannot take a Python number that depends on traced data",
-        "Use the matching function of `jax.numpy`",
-    )
+    return Refusal(causes.NO_DEVICE_FUNCTION.of(name=getattr(op, "__name__", op)))
 
 
 def _on_ints(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> Any:
@@ -328,10 +325,7 @@ def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     if all(map(numbers.is_static, (base, exponent, modulus))):
         return numbers.on_host(pow, (base, exponent, modulus))
     if type(exponent) is Number or exponent < 0:
-        raise Refusal(
-            "`pow` with a modulus needs a constant exponent of 0 or more to take traced data",
-            "Square and multiply in a loop",
-        )
+        raise Refusal(causes.MODULAR_POWER)
     faults.require(modulus != 0, ValueError, "pow() 3rd argument cannot be 0")
     result, base = 1 % modulus, base % modulus
     for bit in f"{exponent:b}":

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from autolist.runtime.core import buffer, faults
+from autolist.runtime.core import buffer, causes, faults
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.numeric import accurate, integers, numbers, subnormals, wide
 from autolist.runtime.numeric.numbers import Number, NumpyKind
@@ -60,10 +60,7 @@ def call(fn: Callable[..., Any], args: Sequence[Any], on_device: Any = None) -> 
     with np.errstate(all="ignore"):
         kind = numbers.kind_of(fn(*samples))
     if not isinstance(kind, NumpyKind):
-        raise Refusal(
-            "this cannot take a Python or NumPy number that depends on traced data",
-            "Use the matching function of `jax.numpy`",
-        )
+        raise Refusal(causes.NO_DEVICE_UFUNC)
     ufunc = UFUNCS.get(fn, fn)
     if isinstance(ufunc, np.ufunc):
         arrays = _operands(ufunc, args, samples)

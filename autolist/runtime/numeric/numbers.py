@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, context, faults, trust
+from autolist.runtime.core import buffer, causes, context, faults, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Numeric
 from autolist.runtime.numeric import numpy_views, subnormals, wide
@@ -81,10 +81,7 @@ class Atom:
 
     def array(self, dtype: Any) -> Any:
         if self.level is not None and self.level.closed:
-            raise Refusal(
-                "a Python number from inside a staged loop is used after that loop",
-                "Pass it out through a variable or a list",
-            )
+            raise Refusal(causes.ESCAPED_NUMBER)
         if self.value is not None and self.value.dtype == dtype and not self.value.weak_type:
             return self.value
         return _remembered((self, dtype), lambda: self._compute(dtype))
@@ -205,11 +202,7 @@ class Number(Numeric):
         origin = (
             "changes from one iteration to the next" if self.is_static else "depends on traced data"
         )
-        raise Refusal(
-            f"Python needs the value of {named(self, 'a number')} that {origin}",
-            "Use it in arithmetic, comparisons, indices, `jax.numpy` and `print`, not as a shape, "
-            "key or text",
-        )
+        raise Refusal(causes.NEEDS_A_NUMBER.of(number=named(self, "a number"), origin=origin))
 
     __bool__ = __index__ = __int__ = __float__ = __complex__ = __hash__ = _refuse
     __str__ = __repr__ = __format__ = __array__ = _refuse
@@ -228,10 +221,7 @@ def require_fit(ints: Any, dtype: Any, where: Any = True) -> None:
 
 def _verify(condition: bool) -> bool:
     if not condition:
-        raise Refusal(
-            "an index, a division or an assertion on Python numbers fails in some iteration",
-            "Guard it with `if`",
-        )
+        raise Refusal(causes.FAILS_ON_HOST)
     return condition
 
 
@@ -288,10 +278,7 @@ def array_of(value: Any, dtype: Any) -> Any:
     if dtype == np.int32 and type(value) is int:
         return np.int32(value)
     if dtype == np.int64 and type(value) is int and value not in INT64:
-        raise Refusal(
-            "an int of more than 64 bits meets one that depends on traced data",
-            "Keep both within 63 bits and a sign, or use `np.uint64` for arithmetic that wraps",
-        )
+        raise Refusal(causes.INT_TOO_WIDE)
     return buffer.cast(value, dtype)
 
 
@@ -431,10 +418,7 @@ def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) ->
             example = fn(*map(sample, args))
     kind = kind_of(example)
     if kind is None:
-        raise Refusal(
-            f"a {type(example).__name__} is made from a number that changes with the iteration",
-            "Compute it before the loop",
-        )
+        raise Refusal(causes.OBJECT_OF_A_NUMBER.of(kind=type(example).__name__))
 
     def checked(*values: Any) -> Any:
         result = fn(*values)

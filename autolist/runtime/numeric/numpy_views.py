@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autolist.runtime.core import context
+from autolist.runtime.core import causes, context
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 
@@ -43,8 +43,4 @@ def before_change(array: Any) -> None:
     if session.numpy_copies and any(
         isinstance(other, np.ndarray) and np.may_share_memory(array, other) for other in others
     ):
-        raise Refusal(
-            f"this changes {named(array, 'a NumPy array')} after staging copied a view of it, or "
-            "one that may be such a view",
-            "Change a `.copy()` of it",
-        )
+        raise Refusal(causes.WRITES_VIEWED_NUMPY.of(array=named(array, "a NumPy array")))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autolist.runtime.core import context, interrupts
+from autolist.runtime.core import causes, context, interrupts
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import numbers
@@ -231,8 +231,4 @@ def _run(fn: Callable[[], Any]) -> Any:
         return fn()
     except Exception as error:
         interrupts.let_through(error)
-        raise Refusal(
-            f"arithmetic on Python numbers raises {type(error).__name__} in some iteration: "
-            f"{error}",
-            "Keep ints that meet arrays within 32 bits, and guard what can fail with `if`",
-        ) from error
+        raise Refusal(causes.RAISES_ON_HOST.of(kind=type(error).__name__, error=error)) from error

@@ -14,6 +14,7 @@ import jax
 
 from autolist import facts
 from autolist.runtime.core import (
+    causes,
     context,
     graph,
     journal,
@@ -32,19 +33,12 @@ from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
 
-REMEDY = (
-    "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it"
-)
 _SCALARS = frozenset([int, float, bool, str, type(None)])
 
 
 class WritesSharedArray(Refusal):
     def __init__(self) -> None:
-        super().__init__(
-            "this array was stored or aliased by an earlier iteration, and assigning to it "
-            "in place would change that too",
-            REMEDY,
-        )
+        super().__init__(causes.STORED_ARRAY)
 
 
 class Reference(NamedTuple):
@@ -246,11 +240,7 @@ def require_exact(array: jax.Array, references: Sequence[Reference]) -> None:
     for reference in references:
         if not _is_exact(array, reference):
             name = reference.name if " " in reference.name else f"`{reference.name}`"
-            raise Refusal(
-                f"{name} holds this array or a view of it in a way that staging cannot follow, "
-                "so assigning in place could not change it too",
-                REMEDY,
-            )
+            raise Refusal(causes.UNCERTAIN_ALIAS.of(holder=name))
 
 
 def refresh(references: Sequence[Reference]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from autolist.runtime.core import causes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
@@ -48,8 +49,4 @@ def is_of_several_sorts(value: Any) -> bool:
 
 
 def inspected(what: str) -> Refusal:
-    return Refusal(
-        f"{what} runs unconverted, and may apply `is` or `isinstance` to a value whose type "
-        "depends on traced data",
-        "Do that test in an ordinary function or method, or keep a flag beside the value",
-    )
+    return Refusal(causes.INSPECTED_UNCONVERTED.of(code=what))

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from autolist.runtime.core import births, context, journal, ownership
+from autolist.runtime.core import births, causes, context, journal, ownership
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named, user_location
 from autolist.runtime.numeric import numbers
@@ -63,8 +63,7 @@ def install(container: Any, parts: Iterable[Any]) -> None:
     runs = [part for part in parts if type(part) in RUNS]
     if runs and type(container) not in (list, deque, Parts):
         raise Refusal(
-            f"{named(container, f'a {type(container).__name__}')} cannot grow in a staged loop",
-            "Use a plain list",
+            causes.LIST_SUBCLASS.of(list=named(container, f"a {type(container).__name__}"))
         )
     if type(container) is not Parts:
         for run in runs:  # First, so that the list is found and filled even after a Ctrl-C.

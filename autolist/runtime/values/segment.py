@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, faults, provenance, updates
+from autolist.runtime.core import buffer, causes, faults, provenance, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.numeric import numbers
@@ -61,10 +61,7 @@ class Segment(Symbolic):
         return f"<{self.length if type(self.length) is int else 'traced number of'} elements>"
 
     def _refuse(self, *args: Any, **options: Any) -> NoReturn:
-        raise Refusal(
-            "code that is not converted looked inside a list that a staged loop built",
-            "Pass it `jnp.stack(the_list)` instead",
-        )
+        raise Refusal(causes.LIST_LOOKED_INTO)
 
     __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __iter__ = __array__ = _refuse
     __hash__ = object.__hash__
@@ -235,9 +232,7 @@ class Hidden(Symbolic):
     def reach(self, index: Any) -> Any:
         """The element at `index`; or have the loop keep more, all for None, and trace again."""
         if (reach := self._reach()) is None:
-            raise Refusal(
-                "a copy of a list from inside a staged loop is used after it", "Use the list itself"
-            )
+            raise Refusal(causes.ESCAPED_LIST)
         return reach(index)
 
 

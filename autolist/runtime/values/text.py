@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from autolist.runtime.core import context, graph, nodes
+from autolist.runtime.core import causes, context, graph, nodes
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import TRACED, Symbolic
@@ -86,11 +86,7 @@ class Text(Symbolic):
         return pieces
 
     def _refuse(self, *args: object) -> NoReturn:
-        raise Refusal(
-            f"Python needs {named(self, 'a string')} that is formatted from values which are not "
-            "known while tracing",
-            "Only `print` it, or keep the values in a list and format them afterwards",
-        )
+        raise Refusal(causes.NEEDS_A_STRING.of(string=named(self, "a string")))
 
     __str__ = __repr__ = __format__ = __len__ = __iter__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = _refuse

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import journal, nodes
+from autolist.runtime.core import causes, journal, nodes
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.numeric import numbers
@@ -136,10 +136,7 @@ def describe(value: Any, policy: Policy, around: Around = ()) -> Form:
     if found is None or aliased is None:
         return Constant(value)
     if id(value) in around:
-        raise Refusal(
-            f"staging would have to copy a {type(value).__name__} that refers back to itself",
-            "Link by an index into a list instead",
-        )
+        raise Refusal(causes.CYCLE.of(kind=type(value).__name__))
     (layout, children), around = found, (*around, id(value))
     if mutable and layout.family == "sequence" and not segment.RUNS.isdisjoint(map(type, children)):
         parts = containers.settled(children)
@@ -193,11 +190,7 @@ def join(a: Form, b: Form) -> Form:
         len(options) > _MOST_OPTIONS
         or sum(isinstance(option, Tensor) for option in options) > _MOST_SHAPES
     ):
-        raise Refusal(
-            "a value keeps changing its type or shape "
-            f"({', '.join(map(summary, options[:4]))}, ...)",
-            "Give it one shape and dtype, for instance with a padded array or a list",
-        )
+        raise Refusal(causes.CHANGING_TYPE.of(types=", ".join(map(summary, options[:4]))))
     return options[0] if len(options) == 1 else Either(tuple(options))
 
 

@@ -28,6 +28,7 @@ import numpy as np
 
 from autolist.runtime.core import (
     births,
+    causes,
     effects,
     graph,
     journal,
@@ -353,17 +354,7 @@ def _changing_none(slots: list[journal.Slot], what: str, call: Callable[[], T]) 
 
 
 def may_have_effects(what: str, callee: object = None) -> Refusal:
-    remedy = "Move it out of the loop or branch"
-    if _may_be_pure(callee):
-        remedy += (
-            ". If it only computes a result from its arguments, and changes, prints and draws "
-            "nothing, wrap it in `autolist.pure`"
-        )
-    return Refusal(
-        f"{what} may have effects, which must happen exactly as often as in Python",
-        remedy,
-        effect=True,
-    )
+    return Refusal((causes.PERHAPS_PURE if _may_be_pure(callee) else causes.EFFECT).of(what=what))
 
 
 def _may_be_pure(fn: object) -> bool:
@@ -393,9 +384,4 @@ def require_repeatable(iterable: Any) -> None:
     else:
         is_repeatable = isinstance(iterable, Collection | enum.EnumMeta)
     if not is_repeatable:
-        raise Refusal(
-            f"running over {named(iterable, f'a {kind.__name__}')} may have effects, which must "
-            "happen each time",
-            "Put its items in a list or an array beforehand",
-            effect=True,
-        )
+        raise Refusal(causes.EFFECT_OF_ITERABLE.of(iterable=named(iterable, f"a {kind.__name__}")))

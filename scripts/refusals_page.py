@@ -1,0 +1,35 @@
+"""Prints `docs/refusals.md`, from the catalogue that the errors quote."""
+
+import re
+
+from autolist.runtime.core import causes
+
+HEAD = """\
+# Refusals
+
+When one of these is met inside a loop that can run in Python or unroll, the loop does that and
+warns. Otherwise it is a `ConversionError`. Most arise only under a transformation. Either message
+starts with your file and line, and `explain` shows it too.
+
+<!-- `make docs` writes this page from autolist/runtime/core/causes.py. -->
+"""
+
+
+def page():
+    lines = [HEAD]
+    every = [cause for cause in vars(causes).values() if isinstance(cause, causes.Cause)]
+    for topic in causes.Topic:
+        lines += [
+            f"## {topic.value}\n",
+            "| the code | the message | what to do |",
+            "| --- " * 3 + "|",
+        ]
+        for cause in (cause for cause in every if cause.topic is topic):
+            message = re.sub(r"`?\{\w+\}`?", "…", cause.reason)
+            lines.append(f"| {cause.code} | {message} | {cause.remedy}. |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page(), end="")
