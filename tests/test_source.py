@@ -178,7 +178,7 @@ def test_asserts_that_pytest_rewrote():
         return x
 
     assert "@pytest_ar" in f.__code__.co_names
-    assert "al.assert_(x > 0" in generated_source(f)
+    assert "al.assert_(al.compare(x, '>', 0)" in generated_source(f)
     assert convert(f)(1) == 1
 
 

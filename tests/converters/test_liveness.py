@@ -11,7 +11,8 @@ from tests.converters.helpers import body, define
 def facts_of(text):
     """The facts of the function, then of its blocks and lambdas in order."""
     twin = plain_operators.convert(define(body(text)))
-    return [facts.lookup(code) for code in source.nested_code(twin.__code__)]
+    function, _cells, *others = source.nested_code(twin.__code__)
+    return [facts.lookup(code) for code in (function, *others)]
 
 
 def test_loop_body():

@@ -103,6 +103,7 @@ def test_what_numpy_would_return_as_a_view_is_one_and_nothing_else_is():
 
     names = {name for name in (*dir(jnp), *dir(jax.Array)) if not name.startswith("_")}
     names -= {"save", "savez", "load", "set_printoptions", "printoptions", "fromfile", "empty_like"}
+    names -= {"nan_to_num"}  # NumPy's works in place if its second argument is false.
     converted, judged, wrong = autolist.convert(sees_a_write), 0, set()
     for name in sorted(names):
         for call in calls_of(name):
@@ -341,6 +342,23 @@ def test_a_second_name_for_a_global_leaves_no_tracer_in_it():
 
     assert_same(jax.jit(staged(fill))(2.0), np.array([2.0, 0, 0]))
     assert_same(ZEROS, np.zeros(3))
+
+
+START = jnp.zeros(3)
+
+
+def first_of_start():
+    return START[0]
+
+
+def test_a_global_sees_a_write_through_a_second_name(monkeypatch):
+    def run():
+        a = START
+        a[0] = 1.0
+        return first_of_start()
+
+    monkeypatch.setitem(globals(), "START", jnp.zeros(3))
+    assert autolist.convert(run)() == START[0] == 1
 
 
 def test_two_stacks_of_one_list_are_two_arrays():

@@ -59,7 +59,7 @@ def test_lists_that_are_cut_and_joined_match_python(elements):
 def test_programs_on_one_topic_match_python(name):
     sources = [nests.write(Random(seed), 3, topic=topics.TOPICS[name]) for seed in range(10)]
     kinds = [check(source, 0, ["direct", "jit"]).kind for source in sources]
-    assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 3, kinds
+    assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 8, kinds
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "rolled"])

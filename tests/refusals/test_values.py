@@ -23,9 +23,11 @@ def test_number_identity(xs, fixed):
 
 
 @refused("`before` holds this array.*`.copy\\(\\)`")
-def test_aliased_array(xs, fixed):
+def test_array_that_is_aliased_for_some_data(xs, fixed):
     a = xs.copy()
-    before = a.copy() if fixed else a
+    before = xs * 2
+    if xs[0] > 0:
+        before = a.copy() if fixed else a
     a[0] = 5.0
     return a + before[1]
 
@@ -39,7 +41,7 @@ def test_stored_array(xs, fixed):
     return states[-1]
 
 
-@refused("copy or a transformed view.*one index")
+@refused("copy of a part.*one index")
 def test_write_through_a_copy(xs, fixed):
     a, rows = xs.reshape(3, 4).copy(), np.array([0, 1])
     if fixed:
@@ -47,13 +49,6 @@ def test_write_through_a_copy(xs, fixed):
     else:
         a[rows][:, 0] = 9.0
     return a[2]
-
-
-@refused("array inside a tuple.*a list")
-def test_array_in_a_tuple(xs, fixed):
-    pair = [xs.copy(), 1] if fixed else (xs.copy(), 1)
-    pair[0][0] = 9.0
-    return pair[0]
 
 
 @refused("no variable holds.*Assign it")
@@ -199,7 +194,7 @@ def test_break_from_a_generator(xs, fixed):
 def test_formatted_string(xs, fixed):
     for x in xs:
         label = f"{x:.1f}"
-        print(label if fixed else label.center(9))
+        print(label if fixed else label.split())
     return x
 
 
@@ -286,45 +281,6 @@ def test_method_of_a_number(xs, fixed):
 @refused("TracerArrayConversionError.*`jax.numpy`")
 def test_numpy_on_a_traced_array(xs, fixed):
     return (jnp if fixed else np).median(xs)
-
-
-@refused("rows of an array that a loop over it has yet to reach.*`range")
-def test_write_ahead_of_the_loop(xs, fixed):
-    a = xs.copy()
-    if fixed:
-        for i in range(len(a)):
-            if a[i] > 0:
-                a[(i + 1) % 12] += a[i]
-    else:
-        for i, x in enumerate(a):
-            if x > 0:
-                a[(i + 1) % 12] += x
-    return a
-
-
-START = jnp.zeros(3)
-
-
-def first_of_start():
-    return START[0]
-
-
-@pytest.mark.parametrize("through_helper", [False, True])
-def test_array_that_a_global_holds(through_helper):
-    def by_name(copy):
-        a = START.copy() if copy else START
-        a[0] = 1.0
-        return a[0] + START[0]
-
-    def by_helper(copy):
-        a = START.copy() if copy else START
-        a[0] = 1.0
-        return a[0] + first_of_start()
-
-    converted = autolist.convert(by_helper if through_helper else by_name)
-    with pytest.raises(autolist.ConversionError, match="(START|first_of_start)` holds.*copy"):
-        converted(False)
-    assert converted(True) == 1
 
 
 def test_wide_numpy_ints_need_64_bit_mode():

@@ -33,13 +33,15 @@ def collector():
     return functions, lambda fn: functions.append(fn) or fn
 
 
-def assert_like_python(fn, jit, *, may_refuse=False, **options):
+def assert_like_python(fn, jit, *, refused=False, **options):
+    """`refused` is for what cannot be compiled yet: it must then be refused, with its line."""
     args = [jnp.asarray(DATA[name]) for name in inspect.signature(fn).parameters]
     want, python_error, want_text = outcome(fn, args)
     assert python_error is None
     converted = autolist.convert(fn, capacity=64, **options)
     got, error, text = outcome(jax.jit(converted) if jit else converted, args)
-    if may_refuse and isinstance(error, autolist.ConversionError):
+    if refused:
+        assert isinstance(error, autolist.ConversionError)
         assert f"{fn.__code__.co_filename}:" in str(error)
         return
     if error is not None:

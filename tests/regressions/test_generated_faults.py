@@ -141,8 +141,8 @@ def test_gives_pythons_answer(fn, jit):
 
 
 @cases(EXACT_OR_REFUSED)
-def test_gives_pythons_answer_or_is_refused_under_jit(fn, jit):
-    assert_like_python(fn, jit, may_refuse=jit)
+def test_gives_pythons_answer_staged_or_not(fn, jit):
+    assert_like_python(fn, jit)
 
 
 def test_array_written_while_iterated():

@@ -80,7 +80,7 @@ def orders_deques(xs):
 @pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 @cases([greatest_by_its_own_order, orders_deques])
 def test_other_orders_are_respected(fn, jit):
-    assert_like_python(fn, jit, may_refuse=jit)
+    assert_like_python(fn, jit, refused=jit and fn is orders_deques)
 
 
 class Bag:
@@ -136,4 +136,4 @@ def grown_through_an_alias_inside_a_dict(xs):
 @pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 @cases(COUNTED)
 def test_operator_methods_find_real_elements(fn, jit):
-    assert_like_python(fn, jit, may_refuse=jit)
+    assert_like_python(fn, jit, refused=jit and fn is stored_by_a_dataclass)

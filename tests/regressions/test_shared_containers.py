@@ -159,9 +159,30 @@ def numpy_rows_in_a_list(xs):
     return table[0]
 
 
+#: What falls short of compiling, when called directly and under `jit`.
+SHORTFALLS = {
+    row_kept_from_an_earlier_iteration: ("unstaged", "unstaged"),
+    shallow_copies_of_a_table: ("unstaged", "unstaged"),
+    columns_are_not_extended_in_place: ("refused", "unstaged"),
+    numpy_array_changed_after_it_was_appended: ("refused", "unstaged"),
+    numpy_rows_in_a_list: ("refused", "unstaged"),
+    numpy_view_at_a_traced_index: (None, "refused"),
+    rows_changed_after_filtering: ("refused", "refused"),
+    rows_changed_after_sorting: (None, "refused"),
+    second_list_emptied_in_a_branch: (None, "refused"),
+    table_extended_in_a_branch: (None, "refused"),
+    table_extended_in_a_loop: ("refused", "refused"),
+    table_in_two_lists: (None, "refused"),
+    table_repeated_in_a_branch: (None, "refused"),
+    table_reversed_in_a_branch: (None, "refused"),
+    two_lists_built_in_a_branch: (None, "refused"),
+}
+
+
 @cases(SHARING)
-def test_gives_pythons_answer_or_is_refused(fn, jit):
-    assert_like_python(fn, jit, may_refuse=True)
+def test_compiles_to_pythons_answer_but_for_the_known_shortfalls(fn, jit):
+    shortfall = SHORTFALLS.get(fn, (None, None))[jit]
+    assert_like_python(fn, jit, refused=shortfall == "refused", strict=shortfall is None)
 
 
 def test_a_repeated_call_notices_a_new_holder():

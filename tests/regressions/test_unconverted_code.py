@@ -374,7 +374,9 @@ def gradient_that_tests_for_none(xs):
 @pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 @cases(INSPECTING)
 def test_stand_in_is_never_taken_for_a_value(fn, jit):
-    assert_like_python(fn, jit, may_refuse=jit)
+    assert_like_python(
+        fn, jit, refused=jit and fn in (gradient_that_tests_for_none, post_init_that_tests_for_none)
+    )
 
 
 @cases(STAGED)

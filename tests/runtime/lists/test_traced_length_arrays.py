@@ -75,7 +75,7 @@ def test_indices_that_would_move_the_traced_axis_are_refused():
         stack = jnp.stack([x * jnp.eye(3) for x in xs if x > 0])
         return stack[:, jnp.array([0, 1]), None, jnp.array([1, 2])].sum(0)
 
-    assert_like_python(moved, jit=True, may_refuse=True)
+    assert_like_python(moved, jit=True, refused=True)
 
 
 def test_lengths_that_differ_are_an_error():

@@ -124,18 +124,6 @@ def test_what_plain_jit_can_do_with_a_built_list_is_not_lost():
     np.testing.assert_allclose(got, shaped(XS))
 
 
-def test_a_write_through_a_reshaped_view_is_refused():
-    def through_view(xs):
-        flat = xs.copy()
-        grid = flat.reshape(4, -1)
-        grid[0, 0] = 7.0
-        return flat
-
-    for fn in (autolist.convert(through_view), jax.jit(autolist.convert(through_view))):
-        with pytest.raises(autolist.ConversionError, match="`flat` holds this array"):
-            fn(XS)
-
-
 @pytest.mark.parametrize("wrap", [lambda fn: fn, jax.jit], ids=["direct", "jit"])
 def test_a_while_test_that_prints_does_so_once_a_turn(wrap, capsys):
     def small(i, x):

@@ -109,7 +109,7 @@ def test_a_list_can_outgrow_the_capacity_of_earlier_calls():
     assert len(warmed(count_down, jnp.float32(20))(jnp.float32(999))) == 1000
 
 
-def test_an_alias_that_only_a_later_call_has_is_refused():
+def test_an_alias_that_only_a_later_call_has_sees_the_writes():
     def fill(a, xs):
         for i, x in enumerate(xs):
             a[i] = x
@@ -122,8 +122,7 @@ def test_an_alias_that_only_a_later_call_has_is_refused():
         return a, kept
 
     converted = warmed(run, XS, False)
-    with pytest.raises(autolist.ConversionError, match="array"):
-        converted(XS, True)
+    np.testing.assert_array_equal(converted(XS, True), [XS, XS])
 
 
 def test_results_that_python_would_share_are_known_to():
