@@ -46,6 +46,8 @@ ELEMENTS = {
             *["if $s:\n    $s[-1][0] += $N", "row = $s[0]\ndel $s[$I:$I]\nrow[0] += $N"],
             *["for row in $l:\n    row[1] += $N", "$l.sort(key=lambda row: -row[0])"],
             "if $s:\n    row = $s[$I % len($s)]\n    $s[0][0] += $N\n    $o.append(list(row))",
+            "if $s:\n    row, other = $s[$I % len($s)], $s[-1]\n    row[0] += other[1]\n"
+            "    other[1] = row[0] + $N",
             "if $s:\n    row = $s.pop()\n    $o.append(row)\n    $o[-1][0] += $N",
             "if $s:\n    row = max($s, key=lambda row: row[0])\n    row[1] += 1",
         ],

@@ -215,13 +215,15 @@ def test_the_memory_limit_can_be_raised(monkeypatch):
 
 
 @refused("staging had to copy.*Assign through the list")
-def test_row_changed_through_a_variable(xs, fixed):
+def test_row_changed_after_its_list(xs, fixed):
     rows = [[0.0, 0.0] for _ in range(12)]
     for i, x in enumerate(xs):
         if fixed:
             rows[i][0] = x
+            rows.reverse()
         else:
             row = rows[i]
+            rows.reverse()
             row[0] = x
     return rows[4][0]
 

@@ -82,7 +82,7 @@ def test_a_cycle_that_would_have_to_be_copied_is_refused():
         state = State(x, {})
         if x > 0:
             state.link = state
-        return state.total
+        return state
 
     line = inspect.getsourcelines(links)[1] + 3
     with pytest.raises(autolist.ConversionError, match=f"objects.py:{line}: .*refers back to"):

@@ -114,10 +114,11 @@ def store(slot: Slot, value: Any) -> None:
         and any(option is UNDEFINED for _, option in alternatives(value))
     ):
         raise Refusal(causes.CONDITIONAL_ATTRIBUTE.of(place=slot.label))
-    if type(slot) is Items:
-        containers.install(slot.owner, value)
-    else:
-        journal.assign(slot, value)
+    with journal.keeping_in_step(slot.owner):
+        if type(slot) is Items:
+            containers.install(slot.owner, value)
+        else:
+            journal.assign(slot, value)
 
 
 def _sides(

@@ -150,8 +150,8 @@ MIXED_STACK = Cause(
 )
 CHANGES_A_COPY = Cause(
     Topic.CONTAINERS,
-    "changes a list's element through a variable, as in `row = rows[i]` and `row[j] = x`, or an "
-    "element that two staged lists share",
+    "changes an element that two staged lists share, appends to an element, or changes one after "
+    "its list was rearranged",
     "this changes {what} that staging had to copy while a list or another variable also held it",
     "Assign through the list, as in `rows[i][j] = x`, or store a copy where the second reference "
     "is made",

@@ -67,6 +67,15 @@ class Reader(Protocol):
     step: object
 
 
+class Origin(NamedTuple):
+    """`row` is a copy of `table[position]`, until the table has had more than `moves` changes."""
+
+    row: object
+    table: list[object]
+    position: int | Number
+    moves: int
+
+
 class Session:
     """What lasts for one outermost call of a converted function."""
 
@@ -110,6 +119,8 @@ class Session:
         self.where: Any = None
         #: The layouts of mutable elements that two lists share, each True if one has copies.
         self.shared_rows: dict[Any, bool] = {}
+        #: For each list that rows were read from, by identity: how often it was rearranged.
+        self.moves: dict[int, int] = {}
         #: NumPy arrays that staged code took views of, and the copies that stand for such views.
         self.numpy_bases: dict[int, Any] = {}
         self.numpy_copies: dict[int, Any] = {}
@@ -174,6 +185,8 @@ class Region:
         self.handlers: list[Callable[[Any], None]] = []
         #: Containers that exist as several copies where Python would have one object.
         self.entangled: dict[Any, Any] = {}
+        #: By its identity, where each copy of a list's element that was read here is from.
+        self.origins: dict[int, Origin] = {}
         #: Arrays made here by writing into another array.
         self.writes: dict[int, Any] = {}
         #: Arrays that a loop or a branch here made from another, in place.
@@ -194,7 +207,7 @@ class Region:
     def __exit__(self, *exception: object) -> None:
         here.region = self.parent
         # An iterator refers back to its region. The cycle would pass for a list's second holder.
-        self.iterators, self.records, self.arguments = {}, [], None
+        self.iterators, self.origins, self.records, self.arguments = {}, {}, [], None
 
 
 class _Here(threading.local):
@@ -203,6 +216,8 @@ class _Here(threading.local):
     options: Options = Options()
     #: Ints that the enclosing conditions say are not negative.
     naturals: tuple[Any, ...] = ()
+    #: The identity of a container that staging itself is bringing up to date.
+    in_step: int | None = None
 
 
 here = _Here()

@@ -7,12 +7,12 @@ import dataclasses
 import operator
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CellType, FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 from autolist.runtime.core import births, causes, context, ownership, reach
-from autolist.runtime.core.context import Region, here
+from autolist.runtime.core.context import Origin, Region, here
 from autolist.runtime.core.refusal import Interrupted, Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
 
@@ -305,8 +305,11 @@ def undisturbed(attempt: Callable[[], T]) -> T:
 
 def before_change(slot: Slot) -> None:
     """Call before changing `slot` in place."""
-    if is_entangled(slot.owner):
+    is_in_step = here.in_step == id(slot.owner)
+    if is_entangled(slot.owner) and not (is_in_step and origin_of(slot.owner)):
         raise ChangesACopy(slot)
+    if here.session is not None and not is_in_step and id(slot.owner) in here.session.moves:
+        here.session.moves[id(slot.owner)] += 1
     region = here.region
     if region is not None and region.journal is not None:
         if region.staged or len(region.journal.entries) < _MOST_ENTRIES:
@@ -318,7 +321,7 @@ def before_change(slot: Slot) -> None:
 def change(container: object, apply: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """`apply(*args, **kwargs)`, which changes a list, deque, dict or set."""
     region = here.region
-    if region is None or (region.journal is None and not region.entangled):
+    if region is None or not (region.journal or region.entangled or region.parent):
         return apply(*args, **kwargs)
     before_change(slot := slot_of(container))
     journal = region.journal
@@ -375,6 +378,24 @@ def copies() -> set[int]:
     }
 
 
+def origin_of(row: object) -> Origin | None:
+    """Where in a list this copy is from, if it is still there."""
+    for region in context.regions():
+        if (origin := region.origins.get(id(row))) is not None:
+            return origin if context.session().moves[id(origin.table)] == origin.moves else None
+    return None
+
+
+@contextlib.contextmanager
+def keeping_in_step(container: object) -> Iterator[None]:
+    """A change to `container` in here moves none of its rows, and parts no copy from its list."""
+    outer, here.in_step = here.in_step, id(container)
+    try:
+        yield
+    finally:
+        here.in_step = outer
+
+
 def is_entangled(container: Any) -> bool:
     return any(id(container) in region.entangled for region in context.regions())
 
@@ -396,7 +417,7 @@ def _records(also: Sequence[Any]) -> list[Any]:
     for region in context.regions():
         journal = region.journal
         noted = () if journal is None else (journal.entries, journal.born)
-        kept = region.homes, region.entangled, *noted, *region.records
+        kept = region.homes, region.entangled, region.origins, *noted, *region.records
         records |= {id(record): record for record in kept if record}
     return list(records.values())
 
@@ -432,7 +453,7 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
     if (disturbed := journal.disturbed) is not None:
         raise Disturbed(disturbed)
     context.session().plain_lists.clear()
-    records = held, journal.entries, region.entangled, region.iterators
+    records = held, journal.entries, region.entangled, region.origins, region.iterators
     fresh = ownership.exclusive(*records, born=journal.born)
     journal.entries, journal.born = {}, {}
     changes = {}

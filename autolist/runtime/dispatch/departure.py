@@ -57,7 +57,8 @@ class Departure:
 
     def _ownership(self) -> set[int]:
         region, journal = self.region, self.region.journal
-        roots = [self.held, region.homes, region.entangled, region.iterators, self.entries]
+        roots = [self.held, self.entries, region.homes, region.entangled, region.iterators]
+        region.origins.clear()
         if journal is None or region.parent is not None:
             return ownership.exclusive(*roots, *self.ending, *[journal.born] if journal else ())
         # What the call made is its own, unless it stored that in something older.

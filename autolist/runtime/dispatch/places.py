@@ -28,7 +28,7 @@ from autolist.runtime.dispatch import (
     foreign,
     special,
 )
-from autolist.runtime.lists import rope
+from autolist.runtime.lists import rope, rows
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing, numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
@@ -200,14 +200,9 @@ def _before_numpy_change(target: Any, *values: Any) -> None:
 
 
 def _written_through(step: _Step, store: Callable[..., None], key: Any, value: Any) -> bool:
-    """`table[i][j] = x` or `table[i].name = x`, where `table[i]` had to be read as a copy."""
-    table = step.parent.value if step.parent and step.is_item else None
-    if type(table) is not list or not journal.is_entangled(step.value):
-        return False
-    if not (containers.has_runs(table) or indexing.is_symbolic(step.key)):
-        return False
-    return rope.put_within(
-        table, step.key, step.value, lambda row: store(_Step(row, None, None), key, value)
+    """`row[j] = x` or `row.name = x`, where `row` had to be read from its list as a copy."""
+    return journal.is_entangled(step.value) and rows.change_everywhere(
+        step.value, lambda row: store(_Step(row, None, None), key, value)
     )
 
 

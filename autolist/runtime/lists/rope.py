@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,11 +21,12 @@ from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY, Span
 from autolist.runtime.values import containers, segment, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives
-from autolist.runtime.values.composites import Constant, Either
+from autolist.runtime.values.composites import Either
 from autolist.runtime.values.containers import Parts, has_runs, install, new_list
 from autolist.runtime.values.forms import Form, Policy
 from autolist.runtime.values.segment import RUNS, Hidden, Segment, length_of, require_room
 
+T = TypeVar("T")
 #: A slice of at most this many elements is read out one by one.
 _SHORT = 16
 
@@ -42,7 +43,16 @@ def get(container: Any, index: Any) -> Any:
     if type(index) is int and index < 0:
         note_lookback(container, index)
     contents = containers.settled(container)
-    return read(contents, checked_index(index, length_of(contents), "list index out of range"))
+    position = checked_index(index, length_of(contents), "list index out of range")
+    return taken_from(container, position, read(contents, position))
+
+
+def taken_from(table: object, position: int | Number, row: T) -> T:
+    """Note where `row` is from, if it is a copy, so that a change to it can be made there too."""
+    if type(table) is list and journal.is_entangled(row):
+        moves = context.session().moves.setdefault(id(table), 0)
+        context.region().origins[id(row)] = context.Origin(row, table, position, moves)
+    return row
 
 
 def read(contents: Sequence[Any], position: Any) -> Any:
@@ -200,41 +210,6 @@ def put(container: Any, index: Any, value: Any) -> None:
         install(container, [*found[0], value, *found[2]])
     else:
         install(container, [coalesced(contents, value).with_element(position, value)])
-
-
-def put_within(table: list[Any], index: Any, row: Any, change: Callable[[Any], None]) -> bool:
-    """Apply `change` to `table[index]`, of which `row` is a borrowed copy, as for `table[i][j] =
-    x`.
-
-    False if anything else holds a row or a copy of one, and so would have to see the change.
-    """
-    segment.reveal(table)
-    sharing.look_for_holders(table)
-    private = journal.held_only_by(table) | {id(row)}
-    copies = [
-        id(value)
-        for region in context.regions()
-        for value in region.entangled.values()
-        if type(value) is type(row)
-    ]
-    rows = [id(part) for part in table if type(part) is not Segment]
-    forms = [form for part in table if type(part) is Segment for form in part.form.walk()]
-    is_shared = any(
-        getattr(form, "aliased", False)
-        or isinstance(form, Constant)
-        and type(form.value) is type(row)
-        for form in forms
-    )
-    is_shared = is_shared or sharing.is_shared(row) or not journal.copies().isdisjoint(rows)
-    if is_shared or len(set(rows)) < len(rows) or not private.issuperset([*copies, *rows]):
-        return False
-    changed = new_list(row) if type(row) is list else nodes.copy_of(row)
-    change(changed)
-    contents = containers.settled(table)
-    position = checked_index(index, length_of(contents), "list index out of range")
-    whole = coalesced(contents, changed, policy=unify.as_private)
-    install(table, [whole.with_change(position, row, changed)])
-    return True
 
 
 def pop(container: Any, index: Any = -1) -> Any:

@@ -189,12 +189,11 @@ class Listed(Source):
             and type(run.start) is int
             and type(index) is not int
         ):
-            return rope.borrowed(
-                run.form.load(
-                    [provenance.view(read(array, run.position(index)), array) for array in run.data]
-                )
-            )
-        return rope.read(parts, index)
+            arrays = [provenance.view(read(data, run.position(index)), data) for data in run.data]
+            row = rope.borrowed(run.form.load(arrays))
+        else:
+            row = rope.read(parts, index)
+        return rope.taken_from(self.container, index, row)
 
     def _may_yet_be_staged(self, index: int) -> bool:
         """The first few iterations may only be running by themselves to settle the state's type."""
