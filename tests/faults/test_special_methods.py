@@ -51,6 +51,9 @@ class Tally(Base):
 
     __abs__ = __float__ = __invert__ = __neg__
 
+    def __index__(self):
+        return self.count(0) + 1
+
     def __gt__(self, other):
         return self.count(1) > other
 
@@ -99,6 +102,10 @@ USES = {
     "a property that is called": lambda t, x: t.function(x),
     "a descriptor": lambda t, x: t.described,
     "a descriptor that is set": lambda t, x: setattr(t, "described", x) or 0.0,
+    "an index": lambda t, x: len([1, 2, 3][:t]) + len(range(t)) + (5, 6)[t],
+    "after a list's +=": lambda t, x: appended_to(Sized(t)),
+    "declined for some data": lambda t, x: 1.0 * (Picky(x) == Base()) + 2 * (Picky(x) != Base()),
+    "static": lambda t, x: Picky(x) - t,
     "through super": lambda t, x: t.inherited,
 }
 
@@ -110,6 +117,26 @@ class Sized:
     def __rmul__(self, items):
         self.tally.count(0)
         return items + items
+
+    __radd__ = __rmul__
+
+
+def appended_to(operand):
+    items = [1]
+    items += operand
+    return len(items)
+
+
+class Picky:
+    def __init__(self, x):
+        self.x = x
+
+    def __eq__(self, other):
+        return NotImplemented if self.x > 0 else True
+
+    @staticmethod
+    def __sub__(other):
+        return other.count(1.0)
 
 
 @both_ways
@@ -218,12 +245,22 @@ class Ranked:
         Ranked.compared += 1
         return self.rank < other.rank
 
+    def __str__(self):
+        Ranked.compared += 1
+        return "rank"
+
 
 @both_ways
 @pytest.mark.parametrize(
     "use",
-    [lambda a, b: sorted([a, b])[0].rank, lambda a, b: a >= b, lambda a, b: [a] < [b], min],
-    ids=["sorted", "total_ordering", "lists", "min"],
+    [
+        lambda a, b: sorted([a, b])[0].rank,
+        lambda a, b: a >= b,
+        lambda a, b: [a] < [b],
+        min,
+        "{}{}".format,
+    ],
+    ids=["sorted", "total_ordering", "lists", "min", "format"],
 )
 @pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 def test_a_method_that_python_itself_calls_is_not_run_once_for_a_whole_loop(use, way):

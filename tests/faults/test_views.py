@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import operator
 import warnings
 from typing import NamedTuple
 
@@ -42,6 +44,11 @@ VIEWS = {
     "atleast_3d": lambda xp, a: xp.atleast_3d(a),
     "asarray": lambda xp, a: xp.asarray(a),
     "split": lambda xp, a: xp.split(a, 2, axis=1)[0],
+    "array with no copy": lambda xp, a: xp.array(a, copy=False),
+    "astype with no copy": lambda xp, a: a.astype(a.dtype, copy=False),
+    "getitem": lambda xp, a: operator.getitem(a, 1),
+    "a shape that changes later": lambda xp, a: (a.reshape(s := [2, 6]), s.reverse())[0],
+    "map": lambda xp, a: next(map(lambda i: a[i], [1])),
     "list": lambda xp, a: list(a)[1],
 }
 COPIES = {
@@ -49,6 +56,7 @@ COPIES = {
     "array": lambda xp, a: xp.array(a),
     "astype": lambda xp, a: a.astype(a.dtype),
     "flatten": lambda xp, a: a[1].flatten(),
+    "asarray with a copy": lambda xp, a: xp.asarray(a, copy=True),
     "plus": lambda xp, a: +a,
     "power": lambda xp, a: a**1,
     "concatenate": lambda xp, a: xp.concatenate([a]),
@@ -271,6 +279,33 @@ def evaluated_before_the_write(xp, xs):
     return a + bump(a), xp.maximum(a, bump(a)), agent.q[0] * bump(agent.q[0]), (a, bump(a))
 
 
+def a_receiver_and_a_keyword(xp, xs):
+    a = xs + 2
+    return a.dot(a * bump(a)), xp.average(xs, weights=a, axis=bump(a).ndim)
+
+
+def the_absolute_value_of_unsigned_ints(xp, xs):
+    a = xp.zeros(3, xp.uint8)
+    b = abs(a)
+    b[0] = 1
+    return a
+
+
+def in_a_default_argument(xp, xs):
+    def running(x, total=xp.zeros(1)):  # noqa: B008
+        total[0] += x
+        return total[0]
+
+    return sum(running(x) for x in xs)
+
+
+def ahead_of_an_iterator(xp, xs):
+    a = xs[:3].copy()
+    for i, x in enumerate(itertools.chain(a, a)):
+        a[(i + 1) % 3] += x
+    return a
+
+
 def left_early(xp, xs):
     a = xs.copy()
     alias = a
@@ -298,7 +333,8 @@ def is_one_array(xp, xs):
     "fn", through_a_method, through_a_name_from_before_the_loop, through_a_property, through_a_row,
     through_the_rows_of_a_loop, ahead_of_a_loop, in_a_helper, unpacked, two_halves,
     in_every_container, made_by_the_first_iteration, broken_by_the_first_iteration,
-    evaluated_before_the_write, left_early, is_one_array,
+    evaluated_before_the_write, left_early, is_one_array, a_receiver_and_a_keyword,
+    the_absolute_value_of_unsigned_ints, in_a_default_argument, ahead_of_an_iterator,
 )  # fmt: skip
 def test_a_write_reaches_every_holder(fn, way):
     check(fn, way)
@@ -411,3 +447,67 @@ def test_a_write_inside_a_transformation_is_not_shown_outside_it():
 
     with pytest.raises(autolist.ConversionError, match="`a` holds this array"):
         autolist.convert(run)(jnp.zeros(2))
+
+
+def rows_of(m):
+    for i in range(len(m)):
+        yield m[i]
+
+
+def from_a_generator(xs):
+    m = jnp.zeros((2, 2))
+    for row, x in zip(rows_of(m), xs):
+        row[0] = x
+    return m
+
+
+@dataclasses.dataclass
+class WithRow:
+    m: object
+
+    def __post_init__(self):
+        self.row = self.m[0]
+
+
+def from_post_init(xs):
+    held = WithRow(jnp.zeros((2, 2)))
+    held.m[0, 0] = 1.0
+    return held.row
+
+
+def by_keyword(xs):
+    flipped = jnp.flip(m=xs)
+    flipped[0] = 9.0
+    return xs
+
+
+def in_two_lists(xs):
+    p, q = [], []
+    for x in xs:
+        p.append(a := jnp.zeros(2) + x)
+        q.append(a)
+    p[0][0] = 5.0
+    return q[0]
+
+
+def twice_in_one_list(xs):
+    p = []
+    for x in xs:
+        p += [jnp.zeros(2) + x] * 2
+    p[0][0] = 5.0
+    return p[1]
+
+
+def repeated_and_indexed_by_data(xs):
+    p = [jnp.zeros(2)] * 4
+    p[(xs[0] > 0).astype(int)][0] = 5.0
+    return p[3]
+
+
+@cases(
+    "fn", from_a_generator, from_post_init, by_keyword, in_two_lists, twice_in_one_list,
+    repeated_and_indexed_by_data,
+)  # fmt: skip
+def test_a_write_that_cannot_be_followed_is_refused_and_not_lost(fn):
+    with pytest.raises(autolist.ConversionError, match=r"test_views.py:\d+: .* holds this array"):
+        jax.jit(staged(fn))(XS)

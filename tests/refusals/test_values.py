@@ -194,7 +194,7 @@ def test_break_from_a_generator(xs, fixed):
 def test_formatted_string(xs, fixed):
     for x in xs:
         label = f"{x:.1f}"
-        print(label if fixed else label.split())
+        print(label if fixed else label.encode())
     return x
 
 

@@ -113,6 +113,8 @@ class Session:
         self.readers: tuple[Reader, ...] = ()
         #: Keeps alive what an operand may have to catch up with, as in `return a, step(a)`.
         self.last_written = Recent(4)
+        #: The memory of arrays that a staged list has in more than one place.
+        self.stored_twice: set[int] = set()
         #: Whether NumPy may have laid some array out in another order than C's.
         self.has_transposed = False
         #: The function that was called, for errors that arise as it returns.

@@ -6,6 +6,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import weakref
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -70,6 +71,14 @@ def share(array: Any, blocks: Iterable[int]) -> Any:
 def view(array: Any, base: Any) -> Any:
     """Note that `array` may be a view of `base`, in a way that cannot be followed."""
     return array if array is base else share(array, memory(base))
+
+
+def note_repeats(arrays: Iterable[object]) -> None:
+    """These become elements of one staged list, where each will be a copy."""
+    counts = Counter(map(id, arrays := list(arrays)))
+    for array in {id(x): x for x in arrays if counts[id(x)] > 1}.values():
+        if here.session is not None:
+            here.session.stored_twice |= memory(array)
 
 
 def inherit(array: Any, original: Any) -> Any:

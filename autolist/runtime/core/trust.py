@@ -12,9 +12,12 @@ from typing import Any
 
 import jax
 
+from autolist import facts
+
 #: Attributes that `pure` and `do_not_convert` set, each to the very object that was marked.
 PURE, UNCONVERTED = "__autolist_pure__", "__autolist_unconverted__"
 
+_OWN_FOLDER = os.path.join(os.path.dirname(facts.__file__), "")
 _PATHS = sysconfig.get_paths()
 _INSTALLED = tuple(
     os.path.join(path, "")
@@ -77,6 +80,10 @@ def _is_installed(filename: str) -> bool:
         or "site-packages" in folders
         or "dist-packages" in folders
     )
+
+
+def is_user_file(filename: str) -> bool:
+    return not _is_installed(filename) and not filename.startswith(_OWN_FOLDER)
 
 
 def is_user_code(fn: FunctionType) -> bool:

@@ -14,7 +14,7 @@ from autolist.runtime.core import births, buffer, context, faults, journal, trus
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.symbolic import UNDEFINED
-from autolist.runtime.dispatch import arrays, calls, escape
+from autolist.runtime.dispatch import arrays, calls, escape, special
 from autolist.runtime.lists import rope, stacking
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.looping import sources
@@ -48,6 +48,8 @@ def _item(value: Any, key: Any) -> Any:
     kind = type(value)
     if kind is Choice or type(key) is Choice:
         return distribute.apply(item, value, key)
+    if isinstance(value, list | tuple | str | deque | range):
+        key = special.as_index(key)
     if isinstance(value, jax.Array):
         return arrays.read(value, key)
     if isinstance(value, jax.Ref):

@@ -17,11 +17,13 @@ from autolist.runtime.values import aliases
 from autolist.runtime.values.aliases import Reference
 
 
-def holders_of(array: jax.Array, also: Sequence[Reference], skip_lists: bool) -> list[Reference]:
+def holders_of(
+    array: jax.Array, also: Sequence[Reference], skipped: object = None
+) -> list[Reference]:
     """Those who must see a write to `array`, or a refusal if one of them cannot."""
     if provenance.SHARED in provenance.memory(array):
         raise aliases.WritesSharedArray
-    holders = aliases.holders(array, skip_lists=skip_lists, also=also)
+    holders = aliases.holders(array, skipped=skipped, also=also)
     aliases.require_exact(array, holders)
     own, memory = storage.link(array).storage, provenance.memory(array)
     for reader in context.session().readers:

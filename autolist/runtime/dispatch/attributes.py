@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Mapping
 from typing import cast
@@ -12,7 +11,7 @@ import jax
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import journal, nodes, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.dispatch import calls, special, views
+from autolist.runtime.dispatch import calls, handlers, special, views
 from autolist.runtime.values.choice import Choice
 
 #: By the name of an attribute that a library changes as a loop runs: what to call before a read.
@@ -45,7 +44,7 @@ def attr(value: object, name: str) -> object:
         return views.of_attribute(value, name)
     if (fallback := special.user_method(value, "__getattr__")) is None:
         return _by_getattribute(value, name, getattr)
-    with contextlib.suppress(AttributeError):
+    with handlers.falling_back(AttributeError, "a `__getattr__`"):
         return _by_getattribute(value, name, kind.__getattribute__)
     return fallback(name)
 
@@ -105,6 +104,10 @@ def _of_class(cls: type, name: str) -> object:
     is_overruled = hasattr(type(special.lookup(type(cls), name)), "__set__")
     if get is not None and not is_overruled:
         return get(None, cls)
+    if (fallback := special.user_method(cls, "__getattr__")) is not None:
+        with handlers.falling_back(AttributeError, "a `__getattr__`"):
+            return described(cls, name, type(cls).__getattribute__)
+        return fallback(name)
     return described(cls, name, getattr) if is_overruled else getattr(cls, name)
 
 

@@ -16,6 +16,7 @@ from autolist.runtime.core import births, context, journal, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
+from autolist.runtime.values import unseen_views
 from autolist.runtime.values.choice import Choice
 
 Function = Callable[..., Any]
@@ -117,7 +118,11 @@ def _generated_by_dataclass(fn: FunctionType) -> Function:
     """It has no source, so the factories and the `__post_init__` that it calls are unconverted."""
 
     def run(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
+        result = foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
+        unseen_views.note(
+            instance, [getattr(type(instance), "__post_init__", None)], (args, kwargs)
+        )
+        return result
 
     return run
 

@@ -20,7 +20,7 @@ from autolist.runtime.lists import rope, stacking
 from autolist.runtime.looping import loops, screening, sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, sharing
+from autolist.runtime.values import containers, sharing, unseen_views
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 
@@ -38,7 +38,8 @@ def iterate(value: Any) -> Any:
     if isinstance(value, jax.Array) and (value := storage.latest(value)).ndim > 1:
         return [sources.row_view(row, value, index) for index, row in enumerate(value)]
     screening.before_consuming(value)
-    return value
+    noted = unseen_views.yielded(value)
+    return value if noted is value else screening.made_here(noted)
 
 
 def _is_flat(pattern: tuple[Any, ...]) -> bool:

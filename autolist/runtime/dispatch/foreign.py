@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,7 +30,7 @@ from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.looping import screening
 from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import vetting
+from autolist.runtime.values import unseen_views, vetting
 
 Function = Callable[..., Any]
 #: These look at their caller's frame, so nothing may stand between.
@@ -74,7 +75,16 @@ def library(fn: Any) -> Function:
     )
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        args = views.up_to_date(args)
+        callee, args, kwargs = views.up_to_date(fn, args, kwargs)
+        if callee is not fn:
+            return library(callee)(*args, **kwargs)
+        result = run_as_it_is(*args, **kwargs)
+        if isinstance(fn, type):  # An Equinox module's `__init__` runs unconverted.
+            init = inspect.unwrap(fn.__init__)  # type: ignore[misc]
+            unseen_views.note(result, [init], (args, kwargs))
+        return result
+
+    def run_as_it_is(*args: Any, **kwargs: Any) -> Any:
         if takes_callbacks:
             args, kwargs = callbacks.converted(fn, args, kwargs)
         if escape.is_calm():
@@ -155,7 +165,7 @@ def _on_host(fn: Any) -> Function:
     is_operator = trust.module_of(fn).endswith("operator")
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        args = views.up_to_date(args)
+        _, args, kwargs = views.up_to_date(fn, args, kwargs)
         if escape.is_calm():
             return fn(*args, **kwargs)
         if purity.writes_to_an_argument(fn, args, kwargs) or any(
@@ -210,9 +220,12 @@ def unknown(fn: Any, what: str | None = None) -> Function:
     """A callee that may do anything."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        args = views.up_to_date(args)
+        _, args, kwargs = views.up_to_date(fn, args, kwargs)
         if Each in map(type, args):
             args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
+        return unseen_views.note(call(*args, **kwargs), [fn], (args, kwargs))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
         if escape.is_calm():
             return fn(*args, **kwargs)
         if context.is_staging():

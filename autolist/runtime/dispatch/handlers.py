@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from autolist.runtime.branching import conditions
@@ -19,6 +19,23 @@ from autolist.runtime.lowering.program import Tracing
 
 def _caught(fault: Fault, catcher: str) -> Refusal:
     return Refusal(causes.CATCHES_TRACED.of(kind=fault.kind.__name__, catcher=catcher), fault.where)
+
+
+@contextlib.contextmanager
+def falling_back(kind: type[Exception], catcher: str) -> Iterator[None]:
+    """`contextlib.suppress(kind)`, which refuses if the data decides whether that is raised."""
+
+    def screen(fault: Fault) -> None:
+        if issubclass(fault.kind, kind):
+            raise _caught(fault, catcher)
+
+    handlers = context.region().handlers
+    handlers.append(screen)
+    try:
+        with contextlib.suppress(kind):
+            yield
+    finally:
+        handlers.remove(screen)
 
 
 class catching:

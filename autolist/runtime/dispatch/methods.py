@@ -13,7 +13,15 @@ from jax import lax
 
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import births, context, journal, nodes, trust
-from autolist.runtime.dispatch import attributes, calls, comparisons, comprehensions, escape, text
+from autolist.runtime.dispatch import (
+    attributes,
+    calls,
+    comparisons,
+    comprehensions,
+    escape,
+    special,
+    text,
+)
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.dispatch.overloads import converted, python_number, sorted_
 from autolist.runtime.lists import rope
@@ -78,7 +86,7 @@ def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
     if name == "copy":
         return births.new(method(*args, **options))
     if name in ("count", "index"):
-        return method(*args, **options)
+        return special.natively(lambda: method(*args, **options), (owner, args), ["__eq__"])
     return journal.change(owner, method, *args, **options)
 
 

@@ -10,17 +10,18 @@ import operator
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import births, causes, context, provenance
+from autolist.runtime.core import births, causes, context, provenance, storage
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.dispatch import (
+    access,
     attributes,
     calls,
     comparisons,
@@ -28,11 +29,13 @@ from autolist.runtime.dispatch import (
     escape,
     extremes,
     foreign,
+    handlers,
     places,
     reductions,
     sorting,
     special,
     text,
+    views,
 )
 from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
 from autolist.runtime.lists import stacking
@@ -81,7 +84,7 @@ def _len(_: Any, value: Any, /) -> Any:
 
 @overloads(range)
 def _range(_: Any, *args: Any) -> Any:
-    args = tuple(map(indexing.as_size, args))
+    args = tuple(indexing.as_size(special.as_index(arg)) for arg in args)
     if not any(map(indexing.is_symbolic, args)) or len(args) > 3:
         return range(*args)
     bounds = [indexing.as_index(arg) for arg in args]
@@ -107,7 +110,13 @@ def _sources(iterables: tuple[Any, ...]) -> list[sources.Source] | None:
 
 
 def _iterator(make: Function, *iterables: Any) -> Any:
-    return screening.made_here(make(*map(iterate, iterables)))
+    return screening.made_here(make(*map(_lazily, iterables)))
+
+
+def _lazily(iterable: object) -> object:
+    """For an iterator that may be advanced after an assignment into its array."""
+    is_vector = isinstance(iterable, jax.Array) and iterable.ndim == 1
+    return views.LiveElements(cast(jax.Array, iterable)) if is_vector else iterate(iterable)
 
 
 @overloads(zip)
@@ -167,12 +176,9 @@ def _map(original: Any, fn: Any, /, *iterables: Any, **options: Any) -> Any:
     if fn is None and original is filter and not escape.is_calm():
         fn = bool
     if escape.is_calm() or fn is None or options or len(iterables) != 1:
-        return _iterator(
-            functools.partial(
-                original, fn if escape.is_calm() or fn is None else converted(fn), **options
-            ),
-            *iterables,
-        )
+        stays = fn is None or escape.is_calm() and not screening.reaches_jax(fn, *iterables)
+        callee = fn if stays else converted(fn)
+        return _iterator(functools.partial(original, callee, **options), *iterables)
     return (
         Each(iterables[0], converted(fn))
         if original is map
@@ -216,7 +222,9 @@ def _consumer(original: Any, *args: Any, **options: Any) -> Any:
         containers.install(queue, list_(args[0]))
         return queue
     if original is not itertools.repeat:
-        args = tuple(map(comprehensions.star if original is tuple else iterate, args))
+        is_lazy = original in (itertools.chain, itertools.zip_longest, itertools.islice)
+        prepare = comprehensions.star if original is tuple else _lazily if is_lazy else iterate
+        args = tuple(map(prepare, args))
     result = original(*args, **options)
     if isinstance(result, Iterator):
         return screening.made_here(result)
@@ -334,11 +342,10 @@ def _type(_: Any, *args: Any, **options: Any) -> Any:
 def _getattr(_: Any, value: Any, name: str, /, *default: Any) -> Any:
     if type(name) is not str or len(default) > 1:
         return getattr(value, name, *default)
-    try:
+    if not default:
         return attributes.attr(value, name)
-    except AttributeError:
-        if not default:
-            raise
+    with handlers.falling_back(AttributeError, "a `getattr` or `hasattr`"):
+        return attributes.attr(value, name)
     return default[0]
 
 
@@ -392,7 +399,8 @@ def _getattribute(_: object, value: object, name: str, /) -> object:
 def _by_special_method(original: Function, /, *args: object, **options: object) -> object:
     name = f"__{original.__name__}__"
     if escape.is_calm() or not any(special.defines(x, name, *special.CALCULATING) for x in args):
-        return original(*args, **options)
+        args = tuple(map(storage.latest, args))
+        return views.distinct(original(*args, **options), *args)
     is_direct = original in (abs, round, int, float) and not options
     if is_direct and (method := special.user_method(args[0], name)):
         return method(*args[1:])
@@ -407,8 +415,14 @@ def _comparison(symbol: str) -> Function:
 calls.FUNCTIONS |= {
     **{id(op.native): special.BINARY[symbol] for symbol, op in special.ARITHMETIC.items()},
     **{id(op.native): _comparison(symbol) for symbol, op in special.COMPARISONS.items()},
+    id(operator.getitem): lambda value, key, /: access.item(value, key),
     **{id(getattr(operator, stem)): apply for stem, apply in special.UNARY.items()},
 }
+
+
+@overloads(operator.index)
+def _index(original: Function, value: object, /) -> object:
+    return foreign.wrapped(original)(special.as_index(value))
 
 
 @overloads(pow)

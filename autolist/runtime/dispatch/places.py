@@ -35,6 +35,7 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
 from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.segment import Segment
 
 #: By symbol, the name of the method that works in place, and the function that calls it.
 _IN_PLACE_METHODS = {symbol: f"__i{op.method[2:]}" for symbol, op in special.ARITHMETIC.items()}
@@ -250,7 +251,7 @@ def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
     elif parent is not None and _gives_copies(parent.value, step.key):
         _assign_in_copy(step, array, key, value)
     else:
-        holders = assignment.holders_of(array, step.references(), skip_lists=False)
+        holders = assignment.holders_of(array, step.references())
         if not holders:
             raise _unheld()
         assignment.assign(array, key, value, holders)
@@ -268,10 +269,13 @@ def _gives_copies(container: object, key: object) -> bool:
 
 def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -> None:
     assert step.parent is not None
+    table = containers.contents(step.parent.value)
+    runs = [id(part) for part in table if type(part) is Segment] if isinstance(table, list) else []
+    if len(set(runs)) < len(runs) or provenance.memory(array) & context.session().stored_twice:
+        raise Refusal(causes.UNCERTAIN_ALIAS.of(holder="another element of the list"))
     step.replace(new := arrays.written(array, key, storage.latest(value)))
     try:
-        in_list = containers.has_runs(containers.contents(step.parent.value))
-        holders = assignment.holders_of(array, (), skip_lists=in_list)
+        holders = assignment.holders_of(array, (), skipped=table)
     except Refusal:
         step.replace(array)
         raise
@@ -347,6 +351,13 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
     if symbol == "*" and kind is list and type(operand) is Number:
         containers.install(target, rope.repeated(target, operand))
         return target
+    if isinstance(target, list | deque) and special.defines(operand, "__radd__", "__rmul__"):
+        # Python asks the operand first, as a sequence's own `+=` ranks below any `__radd__`.
+        if (
+            asked := special.user_method(operand, special.ARITHMETIC[symbol].reflected)
+        ) is not None:
+            if type(method) is not FunctionType and (result := asked(target)) is not NotImplemented:
+                return result
     if symbol == "+" and (
         kind is TensorList
         or (

@@ -11,8 +11,8 @@ import functools
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from types import FunctionType, MethodType
-from typing import NamedTuple, TypeVar
+from types import FunctionType
+from typing import NamedTuple, TypeVar, cast
 
 import jax
 
@@ -83,6 +83,8 @@ def lookup(kind: type, name: str) -> object:
 
 
 def is_users(method: object) -> bool:
+    if type(method) is staticmethod or type(method) is classmethod:
+        method = method.__func__
     if type(method) is FunctionType:
         return trust.is_user_code(method)
     return issubclass(type(method), Converted)
@@ -92,18 +94,15 @@ def defines(value: object, *names: str) -> bool:
     """Whether the user wrote one of these methods of `value`."""
     kind = type(value)
     return bool(kind.__flags__ & nodes.HEAP_TYPE) and any(
-        is_users(method := lookup(kind, name)) and not _is_made_by_dataclass(kind, method)
-        for name in names
+        is_users(method := lookup(kind, name)) and not _is_generated(kind, method) for name in names
     )
 
 
-def _is_made_by_dataclass(kind: type, method: object) -> bool:
+def _is_generated(kind: type, method: object) -> bool:
     inner = getattr(method, "__wrapped__", method)
-    return (
-        dataclasses.is_dataclass(kind)
-        and type(inner) is FunctionType
-        and inner.__code__.co_filename == "<string>"
-    )
+    is_record = dataclasses.is_dataclass(kind) or hasattr(kind, "__attrs_attrs__")
+    filename = inner.__code__.co_filename if type(inner) is FunctionType else ""
+    return is_record and filename.startswith(("<string>", "<attrs"))
 
 
 def user_method(value: object, name: str) -> Callable[..., object] | None:
@@ -111,13 +110,24 @@ def user_method(value: object, name: str) -> Callable[..., object] | None:
     return _bound(value, name) if defines(value, name) else None
 
 
+def as_index(key: object) -> object:
+    """An index or a slice, with the user's `__index__` applied."""
+    if type(key) is slice and any(defines(x, "__index__") for x in (key.start, key.stop, key.step)):
+        return slice(as_index(key.start), as_index(key.stop), as_index(key.step))
+    method = None if isinstance(key, int) else user_method(key, "__index__")
+    return key if method is None else method()
+
+
 def _bound(value: object, name: str) -> Callable[..., object]:
-    method = getattr(type(value), name)
-    if is_users(method) and calls.is_convertible(method):
-        converted: Callable[..., object] = calls.call(MethodType(method, value))
-        return converted
+    found = lookup(type(value), name)
+    bind = getattr(type(found), "__get__", None)
+    method = cast(Callable[..., object], found if bind is None else bind(found, value, type(value)))
+    fn = getattr(method, "__func__", method)
+    if is_users(fn) and calls.is_convertible(cast(FunctionType, fn)):
+        return cast(Callable[..., object], calls.call(method))
     # It may call on, as the methods do that `functools.total_ordering` adds.
-    return lambda *args: natively(lambda: method(value, *args), (value, *args), (name, *COMPARING))
+    names = name, "__index__", *COMPARING
+    return lambda *args: natively(lambda: method(*args), (value, *args), names)
 
 
 def natively(call: Callable[[], T], operands: Sequence[object], names: Sequence[str]) -> T:
@@ -152,16 +162,28 @@ def by_methods(op: Operator, a: object, b: object) -> object:
         goes_first = left is not right and issubclass(right, left) and overrides
         turns.insert(0 if goes_first else 1, (b, op.reflected, a))
     turns.sort(key=lambda turn: lookup(type(turn[0]), turn[1]) in _SEQUENCE_METHODS)
-    for owner, name, other in turns:
-        if (result := _ask(owner, name, other)) is not NotImplemented:
-            return result
+    return _in_turn(op, a, b, turns)
+
+
+def _in_turn(op: Operator, a: object, b: object, turns: list[tuple[object, str, object]]) -> object:
+    def unless_declined(result: object) -> object:
+        return _in_turn(op, a, b, turns[1:]) if result is NotImplemented else result
+
+    if turns:
+        return _by_option(_ask(*turns[0]), unless_declined)
     if op.symbol in ("==", "!="):
         return (a is b) == (op.symbol == "==")
     kinds = " and ".join(repr(_name_of_type(value)) for value in (a, b))
-    if is_comparison:
+    if op.symbol in COMPARISONS:
         raise TypeError(f"{op.symbol!r} not supported between instances of {kinds}")
     symbol = "** or pow()" if op.symbol == "**" else op.symbol
     raise TypeError(f"unsupported operand type(s) for {symbol}: {kinds}")
+
+
+def _by_option(result: object, then: Unary) -> object:
+    """`then(result)`, also where the data decides whether a method declines."""
+    may_decline = type(result) is Choice and any(x is NotImplemented for x in result._options)
+    return distribute.apply(then, result) if may_decline else then(result)
 
 
 def _name_of_type(value: object) -> str:
@@ -171,11 +193,16 @@ def _name_of_type(value: object) -> str:
 
 def _ask(owner: object, name: str, other: object) -> object:
     method = lookup(type(owner), name)
-    if method is None or type(owner) is Number and not isinstance(other, int | float | complex):
+    if not any(name in vars(base) for base in type(owner).__mro__):
+        return NotImplemented
+    if type(owner) is Number and not isinstance(other, int | float | complex):
+        # NumPy would make an array of the other operand.
+        if owner.kind not in PYTHON_KINDS and hasattr(type(other), "__array__"):
+            owner._refuse()
         return NotImplemented
     if method is object.__ne__:
         equal = _ask(owner, "__eq__", other)
-        return equal if equal is NotImplemented else conditions.not_(equal)
+        return _by_option(equal, lambda x: x if x is NotImplemented else conditions.not_(x))
     if type(owner) in SCALARS or isinstance(owner, jax.Array) or method is lookup(object, name):
         return getattr(type(owner), name)(owner, other)
     return _bound(owner, name)(other)
@@ -192,6 +219,8 @@ def _binary(op: Operator) -> Binary:
             return distribute.apply(apply, a, b)
         if has_methods_for(op, a, b):
             return by_methods(op, a, b)
+        if op.symbol == "*" and isinstance(a, list | tuple | str):
+            right = type(b := as_index(b))
         for items, times in ((a, b), (b, a)) if op.symbol == "*" else ():
             if type(items) is list and type(times) is Number:
                 return rope.repeated(items, times)

@@ -16,7 +16,7 @@ from autolist.runtime.core import buffer, causes, context, exporting, faults, no
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import escape, foreign
+from autolist.runtime.dispatch import escape, foreign, special
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lowering.program import require_unfolded
@@ -31,7 +31,8 @@ def deferred(render: Callable[..., str], *args: Any) -> Any:
     if not context.is_staging():
         args = tuple(map(_concrete, args))
     if not escape.is_unknown(args):
-        return render(*args)
+        names = "__str__", "__repr__", "__format__", "__int__", "__float__", "__index__"
+        return special.natively(lambda: render(*args), args, names)
     return Text(render, escape.rewrite(args, _snapshot))
 
 

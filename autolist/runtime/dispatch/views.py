@@ -13,8 +13,10 @@ import jax.numpy as jnp
 from autolist.runtime.core import context, provenance, storage, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.storage import Step
+from autolist.runtime.values.aliases import Follows
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
 Read = Callable[[jax.Array], jax.Array]
 
 #: The same elements in the same order.
@@ -30,14 +32,21 @@ _READ_ONLY = frozenset(["diagonal", "diag", "broadcast_to"])
 _PERHAPS = frozenset("view real imag einsum trim_zeros broadcast_arrays".split())
 #: For some arguments that leave them nothing to do, NumPy hands the operand back too.
 _SOMETIMES_ITSELF = frozenset("conj conjugate diff nan_to_num polyder polyint".split())
+#: These only say where or when an array is computed.
+_PASS_ON = frozenset(["block_until_ready", "device_put"])
 _VIEWS = _KEEP_ORDER | _RESHAPE | _TRANSPOSE | _PICK | _READ_ONLY | _PERHAPS
 
 
-def up_to_date(args: tuple[object, ...]) -> tuple[object, ...]:
-    """The arguments, as in `jnp.dot(a, step(a))`, after what the later ones wrote into them."""
+def up_to_date(
+    fn: F, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[F, tuple[object, ...], dict[str, object]]:
+    """A call's operands, as in `a.dot(step(a))`, after what the later ones wrote into them."""
     if here.session is None or not here.session.array_writes:
-        return args
-    return tuple(map(_up_to_date, args))
+        return fn, args, kwargs
+    owner = getattr(fn, "__self__", None) if type(fn) is MethodType else None
+    if (newer := storage.latest(owner)) is not owner:
+        fn = getattr(newer, trust.name_of(fn))
+    return fn, tuple(map(_up_to_date, args)), {key: _up_to_date(x) for key, x in kwargs.items()}
 
 
 def _up_to_date(value: object) -> object:
@@ -89,11 +98,14 @@ def of_call(
     """`result`, which a library's `fn` gave, related to the arguments as it is in NumPy."""
     owner = fn.__self__ if type(fn) is MethodType else None
     is_method = isinstance(owner, jax.Array)
-    module = str(getattr(fn, "__module__", ""))
-    if here.session is None or not (is_method or module.startswith("jax") and "numpy" in module):
+    name, module = trust.name_of(fn), str(getattr(fn, "__module__", ""))
+    is_jaxs = module.partition(".")[0] == "jax" and "tree" not in module
+    if here.session is None or not (is_method or is_jaxs) or name in _PASS_ON:
         return result
-    name, operands = trust.name_of(fn), [owner, *args] if is_method else args
+    operands = [owner, *args] if is_method else [*args] or [*kwargs.values()][:1]
     base = operands[0] if operands else None
+    if name in ("array", "asarray", "astype", "reshape") and "copy" in kwargs:
+        name = "array" if kwargs["copy"] else "reshape" if name == "reshape" else "asarray"
     does_nothing = result is base or any(x is False or type(x) is int and x == 0 for x in args)
     if does_nothing and (name in _SOMETIMES_ITSELF or isinstance(fn, type)):
         return provenance.view(distinct(result, base), base)
@@ -105,18 +117,20 @@ def of_call(
     if name == "einsum" and len(arrays) > 1:
         return result
     results = _parts(result)
-    if not isinstance(base, jax.Array) or len(arrays) > 1 and name not in _PICK or name in _PERHAPS:
+    is_followed = (args or is_method) and (is_method or "numpy" in module) and name not in _PERHAPS
+    if not (isinstance(base, jax.Array) and is_followed) or len(arrays) > 1 and name not in _PICK:
         for part in results:
             provenance.share(part, frozenset().union(*map(provenance.memory, arrays)))
         return result
     if name in _RESHAPE and not _reshapes_in_place(base, name, operands[1:], kwargs):
         return provenance.view(distinct(result, base), base)
 
-    rest = list(operands[1:])  # The steps outlive the call, and must not hold the array itself.
-    unbound = _unbound(name) if is_method else fn
+    # The steps outlive the call, and the caller may change a list that it passed.
+    rest, named = [*map(_frozen, operands[1:])], {key: _frozen(x) for key, x in kwargs.items()}
+    unbound = _unbound(trust.name_of(fn)) if is_method else fn
 
     def read(place: int | None, array: jax.Array) -> jax.Array:
-        found = unbound(array, *rest, **kwargs)
+        found = unbound(array, *rest, **named)
         return cast(jax.Array, found if place is None else cast(Sequence[object], found)[place])
 
     for place, part in enumerate(results):
@@ -126,6 +140,10 @@ def of_call(
     return result
 
 
+def _frozen(value: object) -> object:
+    return tuple(value) if type(value) is list else value
+
+
 def _unbound(name: str) -> Callable[..., object]:
     return lambda array, *args, **kwargs: getattr(array, name)(*args, **kwargs)
 
@@ -133,7 +151,7 @@ def _unbound(name: str) -> Callable[..., object]:
 def _reshapes_in_place(
     base: jax.Array, name: str, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> bool:
-    if kwargs.keys() - {"shape"} or str in map(type, args):  # An `order`, or `copy`.
+    if any(type(x) is str and x != "C" for x in (*args, *kwargs.values())):  # An `order`.
         return False
     if base.ndim == 1 and name == "reshape":
         return True
@@ -152,3 +170,21 @@ def _scattered(read: Read, base: jax.Array, new: jax.Array) -> jax.Array:
     """The same view of the elements' numbers tells where each one goes."""
     places = read(jnp.arange(base.size).reshape(base.shape))
     return base.ravel().at[places].set(new, unique_indices=True).reshape(base.shape)
+
+
+class LiveElements(Follows):
+    """An iterator over a vector that sees what is assigned into it meanwhile."""
+
+    def __init__(self, array: jax.Array) -> None:
+        self.array, self.first, self.position = array, (array, iter(array)), 0
+
+    def __iter__(self) -> LiveElements:
+        return self
+
+    def __length_hint__(self) -> int:
+        return len(self.array) - self.position
+
+    def __next__(self) -> jax.Array:
+        item, self.array = next(self.first[1]), storage.latest(self.array)
+        self.position += 1
+        return item if self.array is self.first[0] else self.array[self.position - 1]

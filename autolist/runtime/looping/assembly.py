@@ -187,6 +187,9 @@ class Assembly:
             go = numbers.from_array(results.go, bool)
         finals = dict(zip(map(id, self.on_device), results.carry, strict=False))
         finals |= zip(map(id, self.replayed), self.finals, strict=True)
+        # An array from outside the loop is the same one in every iteration's output.
+        emitted = {id(array) for state in planner.states.values() for array in state.emitted}
+        provenance.note_repeats([array for array in self.consts if id(array) in emitted] * 2)
         stacked, last, values = iter(results.stacked), iter(results.last), []
         for state in planner.states.values():
             leaves = [

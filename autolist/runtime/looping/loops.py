@@ -27,7 +27,7 @@ from autolist.runtime.looping.request import ChangesItsList, PlainPython, Reques
 from autolist.runtime.looping.state import Peel
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import aliases, containers, jumps
+from autolist.runtime.values import aliases, containers, jumps, unseen_views
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import CONTINUE, Jump
@@ -108,7 +108,7 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
     jump = None
     try:
         size = len(items) if type(items) is list else None
-        for position, item in enumerate(items):
+        for position, item in enumerate(unseen_views.yielded(items)):
             if position == SHORT:
                 _report_items(items, body, item)
             if jump is None:

@@ -41,6 +41,10 @@ class WritesSharedArray(Refusal):
         super().__init__(causes.STORED_ARRAY)
 
 
+class Follows:
+    """Something of ours that catches up with its array by itself."""
+
+
 class Reference(NamedTuple):
     """A value, and how it was reached."""
 
@@ -119,7 +123,8 @@ def _slots_in(value: object) -> list[Slot] | None:
             return []
         scope, cells = value.__globals__, journal.cells(value)
         names = (name for name in reach.global_names(value.__code__) if name in scope)
-        return [*map(Variable, cells.values(), cells), *(Entry(scope, name) for name in names)]
+        defaults = (Attribute(value, name) for name in ("__defaults__", "__kwdefaults__"))
+        return [*map(Variable, cells.values(), cells), *(Entry(scope, x) for x in names), *defaults]
     if issubclass(kind, type | ModuleType):
         owner = value if issubclass(kind, type) else None
         names_ = vars(value) if owner is None or _is_users(owner) else {}  # type: ignore[arg-type]
@@ -155,10 +160,12 @@ def _contents(slot: Slot) -> Sequence[object]:
     return value if type(slot) is Items else [*value.values()] if type(slot) is Mapping else [value]
 
 
-def _beyond(reference: Reference, skip_lists: bool) -> Iterator[Reference]:
+def _beyond(reference: Reference, skipped: object) -> Iterator[Reference]:
     value, name, slot, is_live, is_sealed = reference
     if type(value) is Segment:
-        parts, slot = () if skip_lists else value.data, None
+        parts, slot = () if slot is not None and slot.owner is skipped else value.data, None
+    elif isinstance(value, Follows):
+        return
     elif _is_rebuilt(value):
         parts = _parts(value)  # type: ignore[assignment]
     elif type(value) is MethodType or type(value) is functools.partial:
@@ -180,10 +187,13 @@ def _beyond(reference: Reference, skip_lists: bool) -> Iterator[Reference]:
 def holders(
     array: jax.Array,
     at_entry_of: Callable[..., object] | None = None,
-    skip_lists: bool = False,
+    skipped: object = None,
     also: Sequence[Reference] = (),
 ) -> list[Reference]:
-    """Each reference to an array that shares memory with `array`, or may."""
+    """Each reference to an array that shares memory with `array`, or may.
+
+    The staged elements of the list `skipped` do not count.
+    """
     memory, own = provenance.memory(array), storage.link(array).storage
     roots = [*also, *_from_frames(at_entry_of), *_from_callers()]
     # An object counts as it is first reached, so the live variables go first.
@@ -210,7 +220,7 @@ def holders(
         key = (id(value), slot and slot.key) if _is_rebuilt(value) else id(value)
         if key not in seen:
             seen[key] = value
-            put(_beyond(reference, skip_lists))
+            put(_beyond(reference, skipped))
     return found
 
 
@@ -220,7 +230,7 @@ def _counts(reference: Reference) -> bool:
     if is_live or slot is None:
         return is_live
     # Under `jit`, `a = ZEROS` and `a[0] = x` must not leave a tracer in the global.
-    is_variable = type(slot) is Variable or type(slot) is Entry and type(slot.owner) is dict
+    is_variable = type(slot) is Variable or type(slot.owner) in (dict, FunctionType) and slot.name
     *_, outermost = context.regions()
     return not is_variable or outermost.journal is None or isinstance(value, jax.core.Tracer)
 

@@ -127,6 +127,7 @@ class Leaf(Form):
         if all(type(value) in numbers.PYTHON_KINDS for value in values):
             return stored.stacked(len(values)).coerce(np.array(values, stored.dtype))
         arrays = [self.to_array(value) for value in values]
+        provenance.note_repeats(arrays)
         result = stored.stacked(len(values)).coerce(buffer.stack(arrays))
         return provenance.share(result, frozenset().union(*map(provenance.memory, arrays)))
 

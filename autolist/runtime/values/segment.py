@@ -325,6 +325,7 @@ def _identities(value: Any) -> Any:
 
 def _repeated(array: Any, count: int) -> Any:
     with buffer.precision(array.dtype):
+        provenance.note_repeats([array] * min(count, 2))
         return provenance.view(lax.broadcast(array, (count,)), array)
 
 

@@ -19,7 +19,7 @@ _LATER = frozenset(
     """capitalize casefold center expandtabs ljust lower lstrip removeprefix removesuffix replace
     rjust rstrip strip swapcase title upper zfill""".split()
 )
-_QUESTIONS = re.compile("is.*|count|r?find|r?index")
+_QUESTIONS = re.compile("is.*|count|r?(find|index|split|partition)")
 _CONVERSIONS: dict[str, Callable[[object], str]] = {"r": repr, "s": str, "a": ascii}
 
 
@@ -118,10 +118,16 @@ class Text(Symbolic):
                 return last[key]
         return Text(operator.getitem, (self, key))
 
-    def startswith(self, prefix: str | tuple[str, ...]) -> bool:
-        return self._begins(self._known()[0], prefix, str.startswith)
+    def startswith(
+        self, prefix: str | tuple[str, ...], start: int = 0, stop: int | None = None
+    ) -> bool:
+        if start < 0 or stop is not None or start > len(self._known()[0]):
+            self._refuse()
+        return self._begins(self._known()[0][start:], prefix, str.startswith)
 
-    def endswith(self, suffix: str | tuple[str, ...]) -> bool:
+    def endswith(self, suffix: str | tuple[str, ...], *limits: int) -> bool:
+        if limits:
+            self._refuse()
         return self._begins(self._known()[-1], suffix, str.endswith)
 
     def _begins(
