@@ -86,9 +86,9 @@ def _getter(descriptor: object, value: object, name: str) -> Callable[[], object
     """What runs the user's code behind a descriptor, if there is any."""
     if (get := special.user_method(descriptor, "__get__")) is not None:
         return lambda: get(value, type(value))
-    if issubclass(type(descriptor), property) and special.is_users(fn := descriptor.fget):  # type: ignore[attr-defined]
-        is_plain = type(descriptor).__get__ is property.__get__  # type: ignore[attr-defined]
-        return (lambda: calls.call(fn)(value)) if is_plain else None
+    if special.lookup(type(descriptor), "__get__") is property.__get__:
+        fn = cast(property, descriptor).fget
+        return (lambda: calls.call(fn)(value)) if special.is_users(fn) else None
     if type(descriptor) is functools.cached_property and special.is_users(descriptor.func):
         return functools.partial(_cached, descriptor.func, value, descriptor.attrname or name)
     return None

@@ -21,6 +21,7 @@ from autolist.runtime.core import (
     effects,
     interrupts,
     purity,
+    storage,
     streams,
     trust,
 )
@@ -220,7 +221,7 @@ def unknown(fn: Any, what: str | None = None) -> Function:
     """A callee that may do anything."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        _, args, kwargs = views.up_to_date(fn, args, kwargs)
+        args = tuple(map(storage.latest, args))
         if Each in map(type, args):
             args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
         return unseen_views.note(call(*args, **kwargs), [fn], (args, kwargs))

@@ -351,13 +351,11 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
     if symbol == "*" and kind is list and type(operand) is Number:
         containers.install(target, rope.repeated(target, operand))
         return target
-    if isinstance(target, list | deque) and special.defines(operand, "__radd__", "__rmul__"):
-        # Python asks the operand first, as a sequence's own `+=` ranks below any `__radd__`.
-        if (
-            asked := special.user_method(operand, special.ARITHMETIC[symbol].reflected)
-        ) is not None:
-            if type(method) is not FunctionType and (result := asked(target)) is not NotImplemented:
-                return result
+    # Python asks the operand first, as a sequence's own `+=` ranks below any `__radd__`.
+    is_sequences = isinstance(target, list | deque) and type(method) is not FunctionType
+    asked = is_sequences and special.user_method(operand, special.ARITHMETIC[symbol].reflected)
+    if asked and (result := asked(target)) is not NotImplemented:
+        return result
     if symbol == "+" and (
         kind is TensorList
         or (

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import functools
 import gc
+import itertools
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import (
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import NamedTuple, cast
 
 import jax
 
@@ -32,8 +40,6 @@ from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
-
-_SCALARS = frozenset([int, float, bool, str, type(None)])
 
 
 class WritesSharedArray(Refusal):
@@ -125,14 +131,10 @@ def _slots_in(value: object) -> list[Slot] | None:
         names = (name for name in reach.global_names(value.__code__) if name in scope)
         defaults = (Attribute(value, name) for name in ("__defaults__", "__kwdefaults__"))
         return [*map(Variable, cells.values(), cells), *(Entry(scope, x) for x in names), *defaults]
-    if issubclass(kind, type | ModuleType):
-        owner = value if issubclass(kind, type) else None
-        names_ = vars(value) if owner is None or _is_users(owner) else {}  # type: ignore[arg-type]
-        place = Entry if owner is None else Attribute
-        if owner is None and trust.is_library_module(value):  # type: ignore[arg-type]
-            return []
-        held = jax.Array | list | dict | tuple
-        return [place(value, name) for name, x in names_.items() if isinstance(x, held)]
+    if issubclass(kind, type):
+        return _data_of(value, Attribute) if _is_users(cast(type, value)) else []
+    if issubclass(kind, ModuleType):
+        return [] if trust.is_library_module(cast(ModuleType, value)) else _data_of(value, Entry)
     slots: list[Slot] = []
     if issubclass(kind, list | deque | dict):
         slots.append(journal.slot_of(value))
@@ -141,9 +143,14 @@ def _slots_in(value: object) -> list[Slot] | None:
     if kind.__dictoffset__:
         slots += [Entry(value, name) for name in object.__getattribute__(value, "__dict__")]
     for base in kind.__mro__ if _is_users(kind) else ():
-        members = (x for x in vars(base).values() if type(x).__name__ == "member_descriptor")
+        members = (x for x in vars(base).values() if type(x) is MemberDescriptorType)
         slots += [Attribute(value, x.__name__) for x in members if _is_users(base)]
     return slots
+
+
+def _data_of(namespace: object, place: type[Entry]) -> list[Slot]:
+    held = jax.Array | list | dict | tuple
+    return [place(namespace, name) for name, x in vars(namespace).items() if isinstance(x, held)]
 
 
 def _is_rebuilt(value: object) -> bool:
@@ -160,28 +167,27 @@ def _contents(slot: Slot) -> Sequence[object]:
     return value if type(slot) is Items else [*value.values()] if type(slot) is Mapping else [value]
 
 
-def _beyond(reference: Reference, skipped: object) -> Iterator[Reference]:
+def _beyond(reference: Reference, skipped: object) -> list[Reference]:
     value, name, slot, is_live, is_sealed = reference
+
+    def under(place: Slot | None, parts: Iterable[object], seal: bool = False) -> list[Reference]:
+        # What the collector does not track, such as a tuple of numbers, can hold no array.
+        tracked = filter(gc.is_tracked, parts)
+        return [Reference(part, name, place, is_live, is_sealed or seal) for part in tracked]
+
     if type(value) is Segment:
-        parts, slot = () if slot is not None and slot.owner is skipped else value.data, None
-    elif isinstance(value, Follows):
-        return
-    elif _is_rebuilt(value):
-        parts = _parts(value)  # type: ignore[assignment]
-    elif type(value) is MethodType or type(value) is functools.partial:
-        parts, slot = gc.get_referents(value), None  # type: ignore[assignment]
-    elif (slots := _slots_in(value)) is not None:
-        for inner in slots:
-            is_fixed = is_sealed or journal.is_entangled(value)
-            for part in _contents(inner):
-                if type(part) not in _SCALARS:
-                    yield Reference(part, name, None if is_fixed else inner, is_live, is_sealed)
-        parts, slot = (type(value),), None
-    elif is_live and not ownership.is_atomic(value) and type(value) is not Region:
-        parts, slot, is_sealed = gc.get_referents(value), None, True  # type: ignore[assignment]
-    else:
-        return
-    yield from (Reference(part, name, slot, is_live, is_sealed) for part in parts)
+        return [] if slot is not None and slot.owner is skipped else under(None, value.data)
+    if _is_rebuilt(value):
+        return under(slot, _parts(value))
+    if type(value) is MethodType or type(value) is functools.partial:
+        return under(None, gc.get_referents(value))
+    if (slots := _slots_in(value)) is not None:
+        is_fixed = is_sealed or journal.is_entangled(value)
+        inside = (under(None if is_fixed else place, _contents(place)) for place in slots)
+        return [*itertools.chain(*inside), *under(None, [type(value)])]
+    if not is_live or ownership.is_atomic(value) or isinstance(value, Region | Follows):
+        return []
+    return under(None, gc.get_referents(value), seal=True)
 
 
 def holders(
@@ -198,10 +204,10 @@ def holders(
     roots = [*also, *_from_frames(at_entry_of), *_from_callers()]
     # An object counts as it is first reached, so the live variables go first.
     live, dead, sealed = deque[Reference](), deque[Reference](), deque[Reference]()
-    found: list[Reference] = []
+    found: dict[object, Reference] = {}
     seen: dict[object, object] = {}
 
-    def put(references: Iterator[Reference] | list[Reference]) -> None:
+    def put(references: Iterable[Reference]) -> None:
         for x in references:
             (sealed if x.is_sealed else live if x.is_live else dead).append(x)
 
@@ -211,17 +217,16 @@ def holders(
         if isinstance(value, jax.Array):
             link = storage.known_link(value)
             is_related = link and link.storage is own or memory & provenance.known_memory(value)
-            is_again = isinstance(slot, Variable | Entry) and any(
-                x.value is value and x.slot is not None and x.slot.key == slot.key for x in found
-            )
-            if is_related and _counts(reference) and not (is_again and slot.read() is value):  # type: ignore[union-attr]
-                found.append(reference)
+            if is_related and _counts(reference):
+                # A variable may be reached twice. A container may hold the array twice.
+                is_variable = isinstance(slot, Variable | Entry) and slot.read() is value
+                found.setdefault(slot.key if slot and is_variable else object(), reference)
             continue
         key = (id(value), slot and slot.key) if _is_rebuilt(value) else id(value)
         if key not in seen:
             seen[key] = value
             put(_beyond(reference, skipped))
-    return found
+    return list(found.values())
 
 
 def _counts(reference: Reference) -> bool:
