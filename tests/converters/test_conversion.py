@@ -42,7 +42,7 @@ def test_twin_shares_cells_globals_and_current_defaults():
 def test_operators_are_per_twin():
     f = define(body("return not n"))
     twins = [
-        conversion.convert_function(f, types.SimpleNamespace(not_=operator))
+        conversion.convert_function(f, types.SimpleNamespace(not_=operator, variables=id))
         for operator in (str, float)
     ]
     assert [twin([], 1) for twin in twins] == ["1", 1.0]
@@ -50,7 +50,7 @@ def test_operators_are_per_twin():
 
 def test_a_cell_that_stops_holding_a_module_is_read_through_the_operators():
     make = define("def f(owner): return lambda: owner.maxsize")
-    operators = types.SimpleNamespace(attr=lambda *_: "seen")
+    operators = types.SimpleNamespace(attr=lambda *_: "seen", variables=id)
     assert conversion.convert_function(make(sys), operators)() == sys.maxsize
     assert conversion.convert_function(make(object()), operators)() == "seen"
 

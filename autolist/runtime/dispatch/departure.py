@@ -59,12 +59,14 @@ class Departure:
         region, journal = self.region, self.region.journal
         roots = [self.held, self.entries, region.homes, region.entangled, region.iterators]
         region.origins.clear()
-        if journal is None or region.parent is not None:
-            return ownership.exclusive(*roots, *self.ending, *[journal.born] if journal else ())
-        # What the call made is its own, unless it stored that in something older.
-        made = ownership.exclusive(*roots, *self.ending, born=journal.born)
+        born = {} if journal is None else journal.born
+        own = ownership.exclusive(*roots, *self.ending, born)
+        if not born or region.parent is not None:
+            return own
+        # What the call made is its own, whoever is watching, unless something older now holds it.
+        made = ownership.exclusive(*roots, *self.ending, born=born)
         stored = [slot.read() for slot, _ in self.entries.values() if id(slot.owner) not in made]
-        return made - set(map(id, graph.reachable(stored, _held_by)))
+        return own | made - set(map(id, graph.reachable(stored, _held_by)))
 
     def finish(self) -> None:
         self.value: Callable[[object], Any] = graph.Rewrite(self._visit)
