@@ -102,6 +102,16 @@ class Number(Numeric):
     __slots__ = ("const", "kind", "limit", "terms")
     __array_ufunc__ = None  # Makes NumPy defer to the reflected operators.
 
+    if TYPE_CHECKING:
+
+        def __add__(self, other: object) -> Number: ...
+        def __neg__(self) -> Number: ...
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __floordiv__ = __rfloordiv__ = __add__
+        __mod__ = __rmod__ = __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
+        __and__ = __rand__ = __or__ = __ror__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+        __abs__ = __invert__ = __neg__
+
     def __init__(
         self, kind: Any, terms: dict[Atom, int], const: int = 0, limit: Span = ANY
     ) -> None:
