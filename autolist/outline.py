@@ -20,7 +20,7 @@ Decisions = dict[Any, report.Decision]
 _COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> bool:
     return isinstance(value, jax.Array) or type(value) is np.ndarray and value.dtype.kind in "biufc"
 
 
@@ -85,7 +85,7 @@ class Outline:
             "touches no JAX value, or is not reached"
         )
 
-    def _value(self, node: Any) -> Any:
+    def _value(self, node: object) -> Any:
         """What an expression of literals and arguments stands for, or else None."""
         match node:
             case ast.Constant(value):
@@ -104,7 +104,7 @@ class Outline:
         return None
 
 
-def _lists_made(node: Any) -> Iterator[tuple[str, Any]]:
+def _lists_made(node: object) -> Iterator[tuple[str, Any]]:
     """The names that an assignment gives to new lists."""
     match node:
         case ast.Assign([target], value) | ast.AnnAssign(target, _, value):

@@ -126,7 +126,7 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def first_line(node: Any) -> int:
+def first_line(node: object) -> int:
     """The `co_firstlineno` of a function's code."""
     return int((getattr(node, "decorator_list", None) or [node])[0].lineno)
 

@@ -41,7 +41,7 @@ Block = Callable[[], Any]
 class LiveVariables:
     """Which variables matter after a block, from the transpiler's facts."""
 
-    def __init__(self, *blocks: Any) -> None:
+    def __init__(self, *blocks: object) -> None:
         self.facts = None
         self.names: dict[int, str] = {}
         for block in blocks:
@@ -74,7 +74,12 @@ class Just:
 
 
 def branch(
-    test: Any, then: Block, orelse: Block, *, like: Any = None, tolerant: bool = False
+    test: object,
+    then: Block,
+    orelse: Block,
+    *,
+    like: Callable[..., object] | None = None,
+    tolerant: bool = False,
 ) -> Any:
     """`then() if test else orelse()`, for a truth value that may be symbolic.
 
@@ -205,7 +210,11 @@ def _merge_results(test: Number, a: Side, b: Side) -> Any:
 
 
 def merge(
-    test: Any, x: Any, y: Any, of_x: Policy = unify.by_identity, of_y: Policy = unify.by_identity
+    test: object,
+    x: object,
+    y: object,
+    of_x: Policy = unify.by_identity,
+    of_y: Policy = unify.by_identity,
 ) -> Any:
     """`x if test else y`."""
     if type(test) is not Number:

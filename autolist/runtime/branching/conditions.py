@@ -58,7 +58,7 @@ def _truth_of_array(array: Any) -> Any:
     return numbers.from_array(flag if flag.dtype == jnp.bool_ else flag != 0, bool)
 
 
-def if_(test: Any, then: Block, orelse: Block | None = None) -> Any:
+def if_(test: object, then: Block, orelse: Block | None = None) -> Jump | None:
     if test is not True and test is not False:
         test = truth(test)
         if type(test) is Number:
@@ -66,7 +66,7 @@ def if_(test: Any, then: Block, orelse: Block | None = None) -> Any:
     return then() if test else orelse() if orelse else None
 
 
-def jump_if(test: Any, jump: Jump) -> Jump | None:
+def jump_if(test: object, jump: Jump) -> Jump | None:
     test = truth(test)
     if type(test) is not Number:
         return jump if test else None
@@ -75,7 +75,7 @@ def jump_if(test: Any, jump: Jump) -> Jump | None:
     )
 
 
-def unless(jump: Jump | None, rest: Block, like: Any = None) -> Any:
+def unless(jump: Jump | None, rest: Block, like: Callable[..., object] | None = None) -> Any:
     """Run `rest` on the paths that have not jumped."""
     if jump is None:
         return rest()
@@ -84,16 +84,16 @@ def unless(jump: Jump | None, rest: Block, like: Any = None) -> Any:
     return branch(jump.kind == int(Exit.NEXT), rest, Just(jumps.taken(jump)), like=like)
 
 
-def not_(value: Any) -> Any:
+def not_(value: object) -> bool | Number:
     return arithmetic.negate(truth(value))
 
 
-def if_exp(test: Any, then: Block, orelse: Block) -> Any:
+def if_exp(test: object, then: Block, orelse: Block) -> object:
     return branch(truth(test), then, orelse)
 
 
 def _short_circuit(
-    value: Any, rest: tuple[Block, ...], stop_on: bool, look: Callable[[Any], Any]
+    value: object, rest: tuple[Block, ...], stop_on: bool, look: Callable[[Any], Any]
 ) -> Any:
     """Go through the operands until one's truth is `stop_on`. `look` is applied to each."""
     value = look(value)
@@ -109,7 +109,7 @@ def _short_circuit(
     else:
         return value
 
-    def remaining() -> Any:
+    def remaining() -> object:
         return _short_circuit(_watched(operand), tuple(pending), stop_on, look)
 
     go_on = arithmetic.negate(test) if stop_on else test
@@ -121,7 +121,7 @@ def _watched(operand: Block) -> Any:
     return operand()
 
 
-def _itself(value: Any) -> Any:
+def _itself(value: object) -> object:
     return value
 
 
@@ -129,26 +129,26 @@ def and_(first: Any, *rest: Block) -> Any:
     return _short_circuit(first, rest, False, _itself)
 
 
-def or_(first: Any, *rest: Block) -> Any:
+def or_(first: object, *rest: Block) -> object:
     return _short_circuit(first, rest, True, _itself)
 
 
-def both(first: Any, *rest: Block) -> Any:
+def both(first: object, *rest: Block) -> bool | Number:
     """`and` where only the truth matters."""
     return _short_circuit(first, rest, False, truth)
 
 
-def either(first: Any, *rest: Block) -> Any:
+def either(first: Any, *rest: Block) -> bool | Number:
     """`or` where only the truth matters."""
     return _short_circuit(first, rest, True, truth)
 
 
-def decide(test: Any) -> bool:
+def decide(test: object) -> bool:
     """The truth of a test that only Python can act on."""
     return bool(truth(test))
 
 
-def assert_(test: Any, message: Block | None = None) -> None:
+def assert_(test: object, message: Block | None = None) -> None:
     test = truth(test)
     if test is True or (type(test) is Number and not faults.checks_enabled()):
         return

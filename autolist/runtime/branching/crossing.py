@@ -33,7 +33,7 @@ class Crossing:
         self.outside: set[int] = set()
         self.taken_anew: dict[int, jax.Array] = {}
 
-    def export(self, array: Any) -> Any:
+    def export(self, array: jax.Array) -> Any:
         """Note that `array` is needed outside."""
         link = storage.known_link(array)
         if link is None or (version := self.keep(link.storage)) is None:
@@ -54,7 +54,7 @@ class Crossing:
             self.probes[id(version.entry)] = cast(jax.Array, version.entry)
         return version
 
-    def _export(self, array: Any) -> Any:
+    def _export(self, array: object) -> Any:
         if id(array) in self.region.writes:
             # The write is redone outside, where it can be made conditional in place.
             jax.tree.map(self._export, self.region.writes[id(array)][1])
@@ -124,7 +124,7 @@ class Crossing:
             and jax.typeof(base) == jax.typeof(arrays[k])
         }
 
-    def move(self, array: Any) -> Any:
+    def move(self, array: jax.Array) -> Any:
         return array if id(array) in self.taken_anew else self._move(array)
 
     def _move(self, array: Any) -> Any:

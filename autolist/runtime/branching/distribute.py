@@ -18,7 +18,7 @@ def over(choice: Choice, fn: Callable[[Any], Any]) -> Any:
     return _over(choice, alternatives(choice), fn)
 
 
-def _over(choice: Choice, options: list[tuple[int, Any]], fn: Callable[[Any], Any]) -> Any:
+def _over(choice: Choice, options: list[tuple[int, Any]], fn: Callable[[Any], Any]) -> object:
     (tag, option), *rest = options
     if rest:
         return branch(
@@ -32,7 +32,7 @@ def _over(choice: Choice, options: list[tuple[int, Any]], fn: Callable[[Any], An
     return fn(option)
 
 
-def apply(fn: Callable[..., Any], *args: Any) -> Any:
+def apply(fn: Callable[..., Any], *args: object) -> Any:
     """`fn(*args)`, with no argument a choice."""
     for i, arg in enumerate(args):
         if type(arg) is Choice:
@@ -53,7 +53,7 @@ def without_undefined(choice: Choice, message: str) -> Any:
     return rest[0] if len(rest) == 1 else Choice(choice._tag - (choice._tag > missing), rest)
 
 
-def refuse(choice: Choice, *args: Any, **options: Any) -> NoReturn:
+def refuse(choice: Choice, *args: object, **options: object) -> NoReturn:
     kinds = " or ".join(dict.fromkeys(type(option).__name__ for option in choice._options))
     raise Refusal(causes.NEEDS_ONE_TYPE.of(value=named(choice, "a value"), types=kinds))
 
@@ -72,7 +72,7 @@ class Method:
     def __init__(self, choice: Choice, name: str) -> None:
         self.choice, self.name = choice, name
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def __call__(self, *args: object, **options: object) -> Any:
         return refuse(self.choice)
 
 

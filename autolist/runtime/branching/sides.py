@@ -45,7 +45,7 @@ class Side:
             return self.roots[storage][1]
         return ANYTHING if self.error is not None or storage in self.storages else before
 
-    def keeps(self, slot: Slot, key: Any) -> bool:
+    def keeps(self, slot: Slot, key: object) -> bool:
         """Whether this entry of the slot still refers to the same object afterwards."""
         return (
             self.error is None and slot.entries(self.value_of(slot)).get(key) is slot.entries()[key]
@@ -79,7 +79,7 @@ def _replaced(replacer: Side, keeper: Side) -> list[tuple[Slot, Any]]:
     ]
 
 
-def _refilled(slot: Slot, key: Any, replacer: Side, keeper: Side) -> bool:
+def _refilled(slot: Slot, key: object, replacer: Side, keeper: Side) -> bool:
     identity = id(slot.entries()[key])
     touched = [side.changes[identity][0] for side in (replacer, keeper) if identity in side.changes]
     expected = 1 + (slot.key in keeper.changes)
@@ -99,7 +99,7 @@ def _refilled(slot: Slot, key: Any, replacer: Side, keeper: Side) -> bool:
     return True
 
 
-def _store_a_copy(side: Side, old: Any, copy: Any, is_aliased: bool) -> None:
+def _store_a_copy(side: Side, old: object, copy: object, is_aliased: bool) -> None:
     substitution, policy = Substitution(lambda array: array, side.fresh), side.policy
     substitution.visited[id(old)] = copy
     side.substitute(substitution)

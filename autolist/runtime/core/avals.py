@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import export, lax
+from jax.extend.core import Literal, Var
 
 from autolist.runtime.core import buffer
 
@@ -16,7 +17,7 @@ from autolist.runtime.core import buffer
 _TYPICAL_DIMENSION = 4096
 
 
-def size(atom: Any) -> int:
+def size(atom: Var | Literal) -> int:
     return estimated_size(getattr(atom.aval, "shape", ()))
 
 
@@ -24,7 +25,7 @@ def estimated_size(shape: Sequence[int]) -> int:
     return math.prod(_TYPICAL_DIMENSION if export.is_symbolic_dim(n) else n for n in shape)
 
 
-def bytes_of(atom: Any) -> int:
+def bytes_of(atom: Var | Literal) -> int:
     return size(atom) * atom.aval.dtype.itemsize if hasattr(atom.aval, "dtype") else 0
 
 
@@ -33,7 +34,7 @@ def described(atom: Any) -> jax.core.ShapedArray:
     return atom.aval
 
 
-def is_inexact(aval: Any) -> bool:
+def is_inexact(aval: object) -> bool:
     """Whether it is an array of real or complex floats, which a Ref to one is not."""
     return isinstance(aval, jax.core.ShapedArray) and bool(jnp.issubdtype(aval.dtype, jnp.inexact))
 
@@ -43,14 +44,14 @@ def is_local(aval: Any) -> bool:
     return not (aval.manual_axis_type.varying or any(aval.sharding.spec))
 
 
-def blank(aval: Any, rows: int | None = None) -> Any:
+def blank(aval: Any, rows: int | None = None) -> jax.Array:
     """Zeros of this type, or a stack of `rows` of them."""
     with buffer.precision(aval.dtype):
         zeros = buffer.allocate(aval.shape, aval.dtype, buffer.sharding_of(aval))
         return typed(zeros if rows is None else lax.broadcast(zeros, (rows,)), aval)
 
 
-def typed(value: Any, aval: Any) -> Any:
+def typed(value: object, aval: Any) -> Any:
     """`value` with the dtype, weakness and mesh variance of `aval`."""
     if isinstance(value, jax.Ref):
         return value
@@ -66,7 +67,7 @@ def broadcast_like(value: jax.typing.ArrayLike, other: jax.Array) -> jax.Array:
     return varying(spread, aval.manual_axis_type.varying)
 
 
-def varying(value: Any, axes: frozenset[Any]) -> Any:
+def varying(value: object, axes: frozenset[Any]) -> Any:
     """Inside `shard_map`, a value that starts as a constant must be cast before it can vary."""
     missing = axes and axes - jax.typeof(value).manual_axis_type.varying
     return lax.pcast(value, tuple(missing), to="varying") if missing else value

@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.core import ShapedArray
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import causes
 from autolist.runtime.core.refusal import Refusal
@@ -19,12 +21,12 @@ from autolist.runtime.core.refusal import Refusal
 WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))
 
 
-def precision(dtype: Any) -> contextlib.AbstractContextManager[Any]:
+def precision(dtype: object) -> contextlib.AbstractContextManager[Any]:
     """The mode in which JAX leaves `dtype` as it is."""
     return jax.enable_x64(True) if dtype in WIDE_DTYPES else contextlib.nullcontext()
 
 
-def sharding_of(aval: Any) -> Any:
+def sharding_of(aval: ShapedArray) -> Any:
     """The sharding that is part of this type, on a mesh with explicit axes, or else None."""
     return aval.sharding if any(aval.sharding.spec) else None
 
@@ -35,7 +37,7 @@ def allocate(shape: tuple[int, ...], dtype: Any, sharding: Any = None) -> jax.Ar
         return lax.full(shape, 0, dtype, sharding=sharding)
 
 
-def read(data: jax.Array, index: Any) -> jax.Array:
+def read(data: jax.Array, index: ArrayLike) -> jax.Array:
     """Row `index`."""
     starts = starts_of(data, index)
     row = lax.dynamic_slice(data, starts, (1, *data.shape[1:]), allow_negative_indices=False)
@@ -47,7 +49,7 @@ def starts_of(data: jax.Array, index: Any) -> list[Any]:
     return [index, *[index.dtype.type(0)] * (data.ndim - 1)]
 
 
-def write_rows(data: jax.Array, index: Any, rows: jax.Array) -> jax.Array:
+def write_rows(data: jax.Array, index: ArrayLike, rows: jax.Array) -> jax.Array:
     """`data` with `rows` laid over it from row `index` on."""
     return lax.dynamic_update_slice(
         data, rows, starts_of(data, index), allow_negative_indices=False

@@ -39,12 +39,12 @@ def checks_enabled() -> bool:
     return here.options.checks
 
 
-def _traced(value: Any) -> Any:
+def _traced(value: object) -> Any:
     """The array behind a symbolic Python number, and anything else as it is."""
     return value.array() if isinstance(value, Numeric) else value
 
 
-def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> None:
+def require(ok: object, kind: type[BaseException], message: str, *values: object) -> None:
     """Raise `kind` unless `ok`: now if that is known, and otherwise when the program runs."""
     if ok is True or (not checks_enabled() and is_unknown(ok)):
         return
@@ -64,7 +64,7 @@ def require(ok: Any, kind: type[BaseException], message: str, *values: Any) -> N
         check((failed.astype(np.int32), *numbers), [fault])
 
 
-def is_unknown(value: Any) -> bool:
+def is_unknown(value: object) -> bool:
     return isinstance(value, jax.core.Tracer | Numeric)
 
 
@@ -95,7 +95,7 @@ def record(fault: tuple[Any, ...]) -> None:
     region.fault = first(region.fault, fault)
 
 
-def reached() -> Any:
+def reached() -> jax.Array | None:
     """Whether Python would get here: a traced flag, or None if it surely would."""
     flags = []
     for region in context.regions():
@@ -109,7 +109,7 @@ def reached() -> Any:
 def check(fault: tuple[Any, ...], table: Sequence[Fault]) -> None:
     """Stage the host callback that raises `table[code - 1]` if the code is not 0."""
 
-    def report(code: Any, *values: Any) -> None:
+    def report(code: jax.Array, *values: jax.Array) -> None:
         if code:
             raise table[int(code) - 1].error([int(value) for value in values])
 
@@ -122,25 +122,25 @@ def _for_host(flag: jax.Array, fault: Fault) -> jax.Array:
     return exporting.for_host(flag, fault.where, what, "Pass `checks=False` to `convert`")
 
 
-def checked(values: Any, failed: Any, fault: Fault) -> Any:
+def checked(values: Any, failed: jax.Array, fault: Fault) -> Any:
     """`values`, which cannot be used without raising `fault` if `failed`.
 
     For a fault that only spoils these values. Unlike `check` it is no effect, and a program with an
     effect takes about half a millisecond longer to start.
     """
 
-    def report(failed: Any) -> Any:
+    def report(failed: jax.Array) -> Any:
         if np.any(failed):
             raise fault.error([])
         return np.ones(np.shape(failed), bool)
 
-    def ask() -> Any:
+    def ask() -> jax.Array:
         answer = jax.ShapeDtypeStruct((), bool)
         return jax.pure_callback(report, answer, failed, vmap_method="expand_dims")
 
     ok = lax.cond(_for_host(failed, fault), ask, lambda: jnp.asarray(True))
 
-    def passed(value: Any) -> Any:
+    def passed(value: Any) -> jax.Array:
         aval = jax.typeof(value)
         with buffer.precision(aval.dtype):
             return lax.select(ok, value, avals.blank(aval))
@@ -150,13 +150,13 @@ def checked(values: Any, failed: Any, fault: Fault) -> Any:
 
 def _once_for_a_batch(report: Callable[..., None]) -> Callable[..., Any]:
     @jax.custom_batching.custom_vmap
-    def once(*fault: Any) -> tuple[()]:
+    def once(*fault: jax.Array) -> tuple[()]:
         # The branch spares healthy calls the trip to the host.
         lax.cond(fault[0] != 0, lambda: jax.debug.callback(report, *fault), lambda: None)
         return ()
 
     @once.def_vmap
-    def first_example(size: int, batched: Sequence[bool], *fault: Any) -> tuple[Any, Any]:
+    def first_example(size: int, batched: Sequence[bool], *fault: jax.Array) -> tuple[Any, Any]:
         if size:
             at = jnp.argmax(fault[0] != 0) if batched[0] else 0
             once(*(part[at] if many else part for part, many in zip(fault, batched, strict=True)))

@@ -35,13 +35,13 @@ class Growable(abc.ABC):
         """The number of elements: an int, or a traced scalar."""
 
     @abc.abstractmethod
-    def _appended(self, element: Any) -> Self:
+    def _appended(self, element: object) -> Self:
         """The list with `element` after its last."""
 
     @abc.abstractmethod
-    def _read(self, index: Any) -> Any:
+    def _read(self, index: object) -> Any:
         """`self[index]` in converted code."""
 
     @abc.abstractmethod
-    def _written(self, index: Any, element: Any) -> Self:
+    def _written(self, index: object, element: object) -> Self:
         """The list after `self[index] = element` in converted code."""

@@ -59,7 +59,7 @@ class Slot:
         """For a container: what it holds now, in a form that keeps none of that alive."""
         return {}
 
-    def rebased(self, ours: Any, base: Identities) -> Any:
+    def rebased(self, ours: Any, base: Identities) -> object:
         """`ours`, with the changes that others have made to the container since it held `base`."""
         return ours
 

@@ -123,7 +123,7 @@ def _is_plain_exception(kind: type) -> bool:
     )
 
 
-def is_immutable(value: Any) -> bool:
+def is_immutable(value: object) -> bool:
     """Whether a copy of this container can never be told from it."""
     if isinstance(value, tuple | Growable):
         return True
@@ -149,7 +149,7 @@ def refill(container: Any, layout: Layout, children: Sequence[Any]) -> Any:
     return container
 
 
-def copy_of(value: Any) -> Any:
+def copy_of(value: object) -> Any:
     """A container like this one with the same children, and anything else as it is."""
     found = split(value)
     return value if found is None else found[0].build(found[1])

@@ -34,14 +34,14 @@ _ATOMIC = (
 _CONTAINERS = frozenset([list, tuple, dict, types.CellType])
 
 
-def is_atomic(value: Any) -> bool:
+def is_atomic(value: object) -> bool:
     """Whether a search for containers can stop here."""
     return isinstance(value, _ATOMIC) or (
         type(value) not in _CONTAINERS and isinstance(value, jax.Array)
     )
 
 
-def _references(parent: Any) -> list[tuple[Any, int, int]]:
+def _references(parent: object) -> list[tuple[Any, int, int]]:
     """Each child, how often `parent` refers to it, and its reference count."""
     children = [child for child in gc.get_referents(parent) if not is_atomic(child)]
     claims = Counter(map(id, children))
@@ -55,12 +55,12 @@ def _references(parent: Any) -> list[tuple[Any, int, int]]:
 _OVERHEAD = _references([[]])[0][2] - 1
 
 
-def exclusive(*roots: Any, born: Mapping[int, object] | None = None) -> set[int]:
+def exclusive(*roots: object, born: Mapping[int, object] | None = None) -> set[int]:
     """The identities of the objects that only `roots` keep alive, and of those in `born`."""
     return _search(roots if born is None else (*roots, born), born or {})[0]
 
 
-def other_references(boxed: list[Any], *roots: Any) -> int:
+def other_references(boxed: list[Any], *roots: object) -> int:
     """How many references to the one item in `boxed` come from elsewhere than it and `roots`."""
     claims = _search((boxed, *roots), {})[1][id(boxed[0])]
     return _references(boxed)[0][2] - _OVERHEAD - claims
@@ -75,7 +75,7 @@ def _search(roots: tuple[Any, ...], born: Mapping[int, object]) -> tuple[set[int
     return found, claimed
 
 
-def _claim(parent: Any, claimed: Counter[int], found: set[int]) -> list[Any]:
+def _claim(parent: object, claimed: Counter[int], found: set[int]) -> list[Any]:
     owned = []
     for child, claims, count in _references(parent):
         claimed[id(child)] += claims

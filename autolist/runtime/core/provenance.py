@@ -34,7 +34,7 @@ class Provenance:
     is_stack: bool = False
 
 
-def of(array: Any, blocks: Iterable[int] = ()) -> Provenance:
+def of(array: jax.Array, blocks: Iterable[int] = ()) -> Provenance:
     known = {} if here.session is None else here.session.arrays
     key = id(array)
     if key not in known:
@@ -48,11 +48,11 @@ def new_memory() -> frozenset[int]:
     return frozenset([next(_tokens)])
 
 
-def memory(value: Any) -> frozenset[int]:
+def memory(value: object) -> frozenset[int]:
     return of(value).memory if isinstance(value, jax.Array) and value.ndim else frozenset()
 
 
-def known_memory(array: Any) -> frozenset[int]:
+def known_memory(array: jax.Array) -> frozenset[int]:
     """`memory`, without starting a record for an array that nothing relates to."""
     return (
         memory(array)
@@ -61,7 +61,7 @@ def known_memory(array: Any) -> frozenset[int]:
     )
 
 
-def share(array: Any, blocks: Iterable[int]) -> Any:
+def share(array: object, blocks: Iterable[int]) -> Any:
     """Note that `array` may be, or be a view of, the given memory."""
     if blocks and isinstance(array, jax.Array) and array.ndim:
         of(array, blocks).memory |= frozenset(blocks)
@@ -81,7 +81,7 @@ def note_repeats(arrays: Iterable[object]) -> None:
             here.session.stored_twice |= memory(array)
 
 
-def inherit(array: Any, original: Any) -> Any:
+def inherit(array: object, original: Any) -> Any:
     """`array` is `original` in another trace."""
     if (
         here.session is not None

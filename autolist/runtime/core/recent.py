@@ -22,7 +22,7 @@ class Recent:
             self._entries.move_to_end(key)
             return self._entries[key]
 
-    def put(self, key: Hashable, value: Any) -> None:
+    def put(self, key: Hashable, value: object) -> None:
         with self._lock:
             self._entries[key] = value
             self._entries.move_to_end(key)

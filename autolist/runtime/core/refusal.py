@@ -71,7 +71,7 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
     return copy
 
 
-def named(value: Any, what: str) -> str:
+def named(value: object, what: str) -> str:
     """`what`, with the name of a variable of the user's that holds `value`, if one does."""
     frame = user_frame()
     known = frame and facts.lookup(frame.f_code)

@@ -37,7 +37,7 @@ _LIBRARIES = FUNCTIONAL | {"autolist", "numpy", "scipy", "flax"}
 user_packages: set[str] = set()
 
 
-def is_marked(fn: Any, mark: str) -> bool:
+def is_marked(fn: object, mark: str) -> bool:
     return getattr(fn, "__dict__", {}).get(mark) is not None and vars(fn)[mark]() is fn
 
 
@@ -62,13 +62,13 @@ def module_of(fn: Any) -> str:
 _TRACER_METHODS = {id(method): name for name, method in vars(jax.core.Tracer).items()}
 
 
-def name_of(fn: Any) -> str:
+def name_of(fn: object) -> str:
     return _TRACER_METHODS.get(id(getattr(fn, "__func__", fn))) or str(
         getattr(fn, "__name__", "")
     ).lstrip("_")
 
 
-def package_of(fn: Any) -> str:
+def package_of(fn: object) -> str:
     return module_of(fn).partition(".")[0]
 
 

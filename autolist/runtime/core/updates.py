@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 from jax import lax
 
 from autolist.runtime.core import buffer, context, provenance
@@ -33,7 +34,7 @@ def of_row(data: Any, index: Any, row: Any, enabled: Any = None) -> Write:
     return Write(data, lax.expand_dims(row, (0,)), buffer.starts_of(data, index), enabled)
 
 
-def applied(write: Write) -> Any:
+def applied(write: Write) -> jax.Array:
     base, block, starts, enabled = write
     with buffer.precision(base.dtype):
         if enabled is not None:
@@ -42,7 +43,7 @@ def applied(write: Write) -> Any:
         return lax.dynamic_update_slice(base, block, starts, allow_negative_indices=False)
 
 
-def perform(write: Write) -> Any:
+def perform(write: Write) -> jax.Array:
     """`applied`, and remembered."""
     result = applied(write)
     if here.region is not None and here.region.staged and context.is_current(here.region):
@@ -55,7 +56,7 @@ def note(rework: Rework) -> None:
         here.region.reworked[id(rework.result)] = rework
 
 
-def origin(array: Any, region: context.Region) -> Any:
+def origin(array: jax.Array, region: context.Region) -> Any:
     """The array from which `region` made this one, by writes, loops and branches."""
     while True:
         step = region.reworked.get(id(array)) or region.writes.get(id(array), (None, None))[1]
@@ -64,7 +65,7 @@ def origin(array: Any, region: context.Region) -> Any:
         array = step.base
 
 
-def _history(array: Any) -> tuple[list[Any], list[Write]]:
+def _history(array: jax.Array) -> tuple[list[Any], list[Write]]:
     """`array` and its earlier versions, newest first, and the writes between them."""
     writes = {} if here.region is None else here.region.writes
     versions, steps = [array], []
@@ -74,19 +75,19 @@ def _history(array: Any) -> tuple[list[Any], list[Write]]:
     return versions, steps
 
 
-def between(before: Any, after: Any) -> list[Write] | None:
+def between(before: jax.Array, after: jax.Array) -> list[Write] | None:
     """The writes that made `after` from `before`, in order, if writes did."""
     versions, steps = _history(after)
     return next((steps[:i][::-1] for i, version in enumerate(versions) if version is before), None)
 
 
-def _unless(flag: Any, when: bool, array: Any) -> Any:
+def _unless(flag: jax.Array, when: bool, array: jax.Array) -> jax.Array:
     """An earlier array that this one equals unless `flag` is `when`, or else the array itself."""
     rework = None if here.region is None else here.region.reworked.get(id(array))
     return rework.base if rework and rework.flag is flag and rework.when == when else array
 
 
-def _last_shared(flag: Any, of_a: list[Any], of_b: list[Any]) -> tuple[Any, int, int] | None:
+def _last_shared(flag: jax.Array, of_a: list[Any], of_b: list[Any]) -> tuple[Any, int, int] | None:
     """An array that is right whatever the flag, and how many writes each side has made since."""
     places = {id(b): j for j, b in enumerate(of_b)}
     for i, a in enumerate(of_a):
@@ -97,7 +98,7 @@ def _last_shared(flag: Any, of_a: list[Any], of_b: list[Any]) -> tuple[Any, int,
     return None
 
 
-def select(flag: Any, a: Any, b: Any) -> Any:
+def select(flag: Any, a: Any, b: Any) -> jax.Array:
     """`a if flag else b` for arrays of one type."""
     (versions_a, steps_a), (versions_b, steps_b) = _history(a), _history(b)
     if shared := _last_shared(flag, versions_a, versions_b):

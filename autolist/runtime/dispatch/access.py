@@ -44,7 +44,7 @@ def item(value: Any, key: Any, *more: Any) -> Any:
     return item(result, *more) if more else result
 
 
-def _item(value: Any, key: Any) -> Any:
+def _item(value: Any, key: Any) -> object:
     kind = type(value)
     if kind is Choice or type(key) is Choice:
         return distribute.apply(item, value, key)
@@ -102,7 +102,7 @@ def _item(value: Any, key: Any) -> Any:
     return value[key]
 
 
-def _numpy_window(array: Any, key: tuple[Any, ...]) -> Any:
+def _numpy_window(array: object, key: tuple[Any, ...]) -> Any:
     dtype = numbers.kind_of(array).dtype
     numpy_views.note_base(array)
     with buffer.precision(dtype):
@@ -130,7 +130,7 @@ def bound(variable: Any) -> Any:
     return distribute.without_undefined(value, message)
 
 
-def whole(value: Any) -> Any:
+def whole(value: Any) -> object:
     """A traced integer as a symbolic one, the same each time, so that it cancels in a width."""
     is_traced = (
         isinstance(value, jax.Array)

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import faults, provenance
@@ -28,11 +29,11 @@ from autolist.runtime.values.segment import Segment
 _NUMPY_SCALARS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64"
 
 
-def _is_staged_list(value: Any) -> bool:
+def _is_staged_list(value: object) -> bool:
     return containers.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
 
 
-def _with_whole_numbers(value: Any, dtype: Any) -> Any:
+def _with_whole_numbers(value: Any, dtype: DTypeLike) -> Any:
     """Python's floats as ints, which they must not become by way of 32-bit floats."""
     if type(value) is Number and not np.ndim(numbers.sample(value)):
         return arithmetic.as_whole(value, dtype)
@@ -141,7 +142,7 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
     )
 
 
-def _anew(stack: Any) -> Any:
+def _anew(stack: object) -> Any:
     """A list's rows may be at hand as one array, but two stacks of it must not be one object."""
     if not isinstance(stack, jax.Array):
         return stack
@@ -151,7 +152,7 @@ def _anew(stack: Any) -> Any:
 
 
 @overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))
-def _reduce(original: Any, *args: Any, **options: Any) -> Any:
+def _reduce(original: Callable[..., object], *args: object, **options: object) -> Any:
     if args and type(args[0]) is Stack:
         return args[0].reduce(original.__name__, *args[1:], **options)
     return foreign.wrapped(original)(*args, **options)
@@ -174,7 +175,7 @@ _COMPOSED: dict[Any, Callable[[Stack, Any, bool], Any]] = {
 
 
 @overloads(*_COMPOSED)
-def _composed(original: Any, *args: Any, **options: Any) -> Any:
+def _composed(original: Callable[..., object], *args: Any, **options: Any) -> Any:
     axis = args[1] if args[1:] else options.get("axis")
     is_plain = len(args) in (1, 2) and options.keys() <= {"axis", "keepdims"} and axis in (None, 0)
     if is_plain and type(args[0]) is Stack:
@@ -189,7 +190,7 @@ _ELEMENTWISE = (
 
 
 @overloads(*(getattr(jnp, name) for name in _ELEMENTWISE.split()))
-def _elementwise(original: Any, *args: Any, **options: Any) -> Any:
+def _elementwise(original: Callable[..., object], *args: object, **options: object) -> Any:
     if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
         return stacking.elementwise(original, *args)
     return foreign.wrapped(original)(*args, **options)

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, causes, context, faults, storage, updates
@@ -22,7 +23,7 @@ from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import INT32
 
 
-def is_basic(key: Any) -> bool:
+def is_basic(key: object) -> bool:
     """Whether NumPy would give a view."""
     return all(
         type(part) is slice or part is None or part is ... or indexing.is_integer(part)
@@ -30,7 +31,7 @@ def is_basic(key: Any) -> bool:
     )
 
 
-def _parts(key: Any) -> tuple[Any, ...]:
+def _parts(key: object) -> tuple[Any, ...]:
     """The index for each axis, with lists made arrays as in NumPy."""
     parts = key if type(key) is tuple else (key,)
     return tuple(_as_vector(part) if type(part) is list else part for part in parts)
@@ -42,7 +43,7 @@ def _as_vector(indices: list[Any]) -> Any:
     return np.asarray(indices, None if indices else int)
 
 
-def _is_moving(part: Any) -> bool:
+def _is_moving(part: object) -> bool:
     return type(part) is slice and indexing.has_symbolic(part)
 
 
@@ -70,11 +71,11 @@ def _window(part: slice, size: int) -> tuple[Any, int]:
     return start, width
 
 
-def _weak(key: Any) -> Any:
+def _weak(key: object) -> Any:
     return escape.with_plain_values(key, lambda plain: plain)
 
 
-def read(array: Any, key: Any) -> Any:
+def read(array: jax.Array, key: object) -> Any:
     array, parts = storage.latest(array), _parts(key)
     result = _read(key, array)
     if not isinstance(result, jax.Array) or not result.ndim:
@@ -100,7 +101,7 @@ def _is_everything(part: slice) -> bool:
     return part.start is None and part.stop is None and part.step is None
 
 
-def _read(key: Any, array: Any) -> Any:
+def _read(key: object, array: jax.Array) -> Any:
     parts = _parts(key)
     if parts and masked.is_mask(parts[0]) and is_basic(parts[1:]):
         # The other indices apply to the axes that the mask leaves.
@@ -153,7 +154,7 @@ def _read(key: Any, array: Any) -> Any:
     return result
 
 
-def _clamped(index: Any, size: int) -> Any:
+def _clamped(index: int | Number, size: int) -> ArrayLike:
     """JAX's rule for a read. XLA does the clamping, once the index fits 32 bits."""
     size = indexing.as_size(size)
     index = where(index < 0, index + size, index)
@@ -179,8 +180,12 @@ def _as_content(value: Any, dtype: Any) -> Any:
 
 
 def _write_block(
-    array: Any, value: Any, starts: list[Any], widths: tuple[int, ...], dropped: tuple[int, ...]
-) -> Any:
+    array: jax.Array,
+    value: Any,
+    starts: list[Any],
+    widths: tuple[int, ...],
+    dropped: tuple[int, ...],
+) -> jax.Array:
     """Lay `value` over a block of the array. It lacks the axes in `dropped`."""
     shape = tuple(width for axis, width in enumerate(widths) if axis not in dropped)
     while np.ndim(value) > len(shape) and np.shape(value)[0] == 1:
@@ -195,7 +200,7 @@ def _write_block(
 _write_block_at_once = jax.jit(_write_block, static_argnums=(3, 4))
 
 
-def written(array: Any, key: Any, value: Any) -> Any:
+def written(array: jax.Array, key: object, value: object) -> Any:
     """A copy of `array` after `array[key] = value`."""
     parts = _parts(key)
     is_masked = len(parts) == 1 and masked.is_mask(parts[0])

@@ -32,8 +32,8 @@ def is_generated(fn: FunctionType) -> bool:
 def run(
     resolve: Resolver,
     options: Options | None,
-    args: Any,
-    kwargs: Any,
+    args: object,
+    kwargs: object,
     session: Session,
 ) -> Any:
     """Call what `resolve` returns, on behalf of code that is not converted.
@@ -73,7 +73,7 @@ def _journal() -> Journal | None:
     return None if context.is_direct() else Journal()
 
 
-def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
+def _outermost(resolve: Resolver, args: object, kwargs: object) -> object:
     session, journal = context.session(), _journal()
     try:
         try:
@@ -100,7 +100,9 @@ def _outermost(resolve: Resolver, args: Any, kwargs: Any) -> Any:
     return result
 
 
-def _undone_if_abandoned(resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None) -> Any:
+def _undone_if_abandoned(
+    resolve: Resolver, args: object, kwargs: object, journal: Journal | None
+) -> object:
     if journal is None:
         return _call(resolve, args, kwargs, None)
     try:
@@ -115,8 +117,12 @@ def _undone_if_abandoned(resolve: Resolver, args: Any, kwargs: Any, journal: Jou
 
 
 def _call(
-    resolve: Resolver, args: Any, kwargs: Any, journal: Journal | None, is_callback: bool = False
-) -> Any:
+    resolve: Resolver,
+    args: object,
+    kwargs: object,
+    journal: Journal | None,
+    is_callback: bool = False,
+) -> object:
     region = Region(journal, staged=context.is_staging(), is_call=True)
     if region.parent is not None and not context.is_current(region.parent):
         region.first_frame = id(sys._getframe())
@@ -132,7 +138,7 @@ def _call(
 
 def _without_stand_ins(
     region: Region, resolve: Resolver, args: Any, kwargs: Any, is_callback: bool
-) -> Any:
+) -> object:
     is_traced = region.journal is not None
     try:
         region.arguments = (fn := _located(resolve())), args, kwargs.values()
@@ -185,7 +191,7 @@ def _hand_on_fault(region: Region) -> None:
         )
 
 
-def _located(fn: Any) -> Any:
+def _located(fn: Callable[..., object]) -> Callable[..., object]:
     session, code = context.session(), getattr(fn, "__code__", None)
     if session.where is None and code is not None and facts.lookup(code):
         session.where = Location(code.co_filename, code.co_firstlineno)

@@ -28,7 +28,7 @@ class Converted(Aware):
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._options, self._gate = fn, options, gate or context.gate()
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         return boundary.run(
             self._resolve, self._options, args, kwargs, here.session or Session(self._gate)
         )
@@ -63,11 +63,11 @@ def converted(fn: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[st
     return tuple(result), {name: prepared(value) for name, value in kwargs.items()}
 
 
-def _transforms_a_function(fn: Any) -> bool:
+def _transforms_a_function(fn: object) -> bool:
     return trust.package_of(fn) == "jax" and getattr(fn, "__name__", "") in _TRANSFORMATIONS
 
 
-def _is_convertible(fn: Any) -> bool:
+def _is_convertible(fn: object) -> bool:
     return (
         type(fn) is FunctionType
         and trust.is_user_code(fn)
@@ -75,7 +75,7 @@ def _is_convertible(fn: Any) -> bool:
     )
 
 
-def _as_callback(value: Any) -> Any:
+def _as_callback(value: Any) -> object:
     if type(value) is Each:
         return value.plain()
     inner = value.func if type(value) is functools.partial else value
@@ -90,7 +90,7 @@ def _as_callback(value: Any) -> Any:
     return wrapper
 
 
-def leads_to_user_code(fn: Any) -> bool:
+def leads_to_user_code(fn: object) -> bool:
     """Whether a library hands its arguments on to the user's code, without tracing them all."""
     if fn is jax.tree.map or fn is jax.tree_util.tree_map:
         return True

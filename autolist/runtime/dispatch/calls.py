@@ -10,6 +10,8 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
+import jax
+
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import births, context, journal, trust
@@ -117,7 +119,7 @@ def _is_made_by_dataclass(fn: FunctionType) -> bool:
 def _generated_by_dataclass(fn: FunctionType) -> Function:
     """It has no source, so the factories and the `__post_init__` that it calls are unconverted."""
 
-    def run(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def run(instance: object, /, *args: object, **kwargs: object) -> Any:
         result = foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
         unseen_views.note(
             instance, [getattr(type(instance), "__post_init__", None)], (args, kwargs)
@@ -128,7 +130,7 @@ def _generated_by_dataclass(fn: FunctionType) -> Function:
 
 
 def _with_options(converted: Converted) -> Function:
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def run(*args: object, **kwargs: object) -> jax.Array | None:
         outer = here.options
         here.options = outer if converted._options is None else converted._options.within(outer)
         try:
@@ -152,7 +154,7 @@ def _constructor(cls: Any) -> Function:
         and new is object.__new__
     ):
 
-        def construct(*args: Any, **kwargs: Any) -> Any:
+        def construct(*args: Any, **kwargs: Any) -> object:
             instance = births.new(new(cls)) if new is object.__new__ else new(cls, *args, **kwargs)
             if (result := call(init)(instance, *args, **kwargs)) is not None:
                 raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")

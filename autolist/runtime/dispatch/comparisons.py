@@ -27,7 +27,7 @@ from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 
 
-def _identical(a: Any, b: Any) -> Any:
+def _identical(a: object, b: object) -> Any:
     if a is b or storage.is_same_view(a, b):
         return True
     for one, other in (a, b), (b, a):
@@ -58,14 +58,14 @@ def _may_be_one_array(a: Any, b: Any) -> bool:
         return context.session().has_staged and not ((a != b) & (a == a)).any()
 
 
-def _is_sequence(value: Any) -> bool:
+def _is_sequence(value: object) -> bool:
     kind = type(value)
     return kind is TensorList or (
         isinstance(value, list | tuple) and kind.__eq__ in (list.__eq__, tuple.__eq__)
     )
 
 
-def _same_item(a: Any, b: Any) -> Any:
+def _same_item(a: object, b: object) -> bool | Number:
     return a is b or truth(distribute.apply(_equal, a, b))
 
 
@@ -80,14 +80,14 @@ def _by_python(symbol: str, a: object, b: object) -> object:
     return special.natively(lambda: op.native(a, b), (a, b), special.COMPARING)
 
 
-def _equal(a: Any, b: Any) -> Any:
+def _equal(a: object, b: object) -> Any:
     if not (_is_sequence(a) and _is_sequence(b)) or not escape.compares_unknown((a, b)):
         return _by_python("==", a, b)
     a, b = contents(a), contents(b)
     if isinstance(a, tuple) != isinstance(b, tuple):
         return False
 
-    def items_equal() -> Any:
+    def items_equal() -> bool | Number:
         pairs = sources.Zip(sources.Listed(a), sources.Listed(b))
         return arithmetic.negate(
             reductions.exists(pairs, lambda pair: arithmetic.negate(_same_item(*pair)))
@@ -102,7 +102,7 @@ def _unequal(a: Any, b: Any) -> Any:
     return _by_python("!=", a, b)
 
 
-def _is_lexicographic(value: Any) -> bool:
+def _is_lexicographic(value: object) -> bool:
     kind = type(value)
     base = tuple if isinstance(value, tuple) else list
     names = ("__lt__", "__le__", "__gt__", "__ge__")
@@ -113,7 +113,7 @@ def _is_traced_int(value: object) -> bool:
     return isinstance(value, jax.core.Tracer) and indexing.is_integer(value)
 
 
-def ordered(symbol: str, a: Any, b: Any) -> Any:
+def ordered(symbol: str, a: object, b: object) -> Any:
     """One of `a < b`, `a <= b`, `a > b` and `a >= b`."""
     op = _PYTHON[symbol]
     if not all(isinstance(value, list | tuple | deque | TensorList) for value in (a, b)):
@@ -170,11 +170,11 @@ def _within(item: Any, container: Any) -> Any:
     return special.natively(lambda: item in container, compared, ("__eq__", "__hash__"))
 
 
-def occurrences(container: Any, item: Any) -> Any:
+def occurrences(container: object, item: object) -> Any:
     return reductions.sum_(Each(container, lambda other: _same_item(other, item)))
 
 
-def position_of(container: Any, item: Any) -> Any:
+def position_of(container: Any, item: object) -> Any:
     pairs = sources.Zip(sources.Range(0, None, 1), sources.Listed(container))
     position = reductions.first(
         Each(pairs, lambda pair: pair[0], lambda pair: _same_item(pair[1], item)), -1
@@ -199,7 +199,7 @@ _STAGED: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def compare(left: Any, symbol: str, right: Any, *rest: Any) -> Any:
+def compare(left: object, symbol: str, right: object, *rest: Any) -> Any:
     """`left <symbol> right`. The rest of a chain follows as symbols and lambdas in turn."""
     left, right = storage.latest(left), storage.latest(right)
     is_identity = symbol[:2] == "is" and isinstance(right, jax.Array) and here.session is not None

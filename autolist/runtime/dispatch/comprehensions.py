@@ -23,6 +23,7 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, sharing, unseen_views
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
+from autolist.runtime.values.jumps import Jump
 
 S = TypeVar("S", bound=Collection[object])
 
@@ -46,7 +47,7 @@ def _is_flat(pattern: tuple[Any, ...]) -> bool:
     return tuple not in map(type, pattern)
 
 
-def _has_unknown_length(value: Any) -> bool:
+def _has_unknown_length(value: object) -> bool:
     return here.session is not None and (
         containers.has_runs(inner := contents(value)) and type(containers.length(inner)) is not int
     )
@@ -64,7 +65,7 @@ def _around_star(parts: Any, pattern: tuple[Any, ...]) -> list[Any]:
     ]
 
 
-def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
+def unpack(value: object, pattern: tuple[Any, ...]) -> Any:
     """What to assign to a tuple of targets. In `pattern`, None is a target and `...` a starred
     one."""
     if type(value) is tuple and _is_flat(pattern):
@@ -91,7 +92,7 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
     return items
 
 
-def _checked(value: Any, pattern: tuple[Any, ...]) -> tuple[Any, ...]:
+def _checked(value: object, pattern: tuple[Any, ...]) -> tuple[Any, ...]:
     # A tuple cannot hold segments.
     items = tuple(unpack(iterate(value) if ... in pattern else value, pattern))
     if ... not in pattern and len(items) != len(pattern):
@@ -99,7 +100,7 @@ def _checked(value: Any, pattern: tuple[Any, ...]) -> tuple[Any, ...]:
     return items
 
 
-def _flattened(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
+def _flattened(value: object, pattern: tuple[Any, ...]) -> list[Any]:
     """The values of the targets in `pattern`, from left to right."""
     items = _assigner(len(pattern), pattern.index(...) if ... in pattern else -1)(
         unpack(value, pattern)
@@ -156,7 +157,7 @@ class Each(Aware):
         self.generator: Any = None
         screening.made_here(self)
 
-    def arguments(self, item: Any) -> Any:
+    def arguments(self, item: object) -> Any:
         return (item,) if self.pattern is None else _flattened(item, self.pattern)
 
     def __iter__(self) -> Iterator[Any]:
@@ -182,7 +183,9 @@ def _watched(fn: Callable[..., Any], args: Any) -> Any:
     return fn(*args)
 
 
-def _generate(iterable: Any, fn: Any, when: Any, pattern: Any, nested: bool) -> Iterator[Any]:
+def _generate(
+    iterable: Any, fn: Callable[..., object], when: Any, pattern: Any, nested: bool
+) -> Iterator[Any]:
     for item in iterate(iterable):
         args = (item,) if pattern is None else _flattened(item, pattern)
         if when is None or conditions.decide(_watched(when, args)):
@@ -192,7 +195,7 @@ def _generate(iterable: Any, fn: Any, when: Any, pattern: Any, nested: bool) -> 
                 yield _watched(fn, args)
 
 
-def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
+def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
     """A `for` loop with `consume` as its body, which may leave it only by a `return` jump."""
     if type(iterable) is not Each or iterable.generator is not None:
         return loops.for_(iterable, consume)
@@ -200,11 +203,11 @@ def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
         screening.before_consuming(iterable)
     each, iterable.generator = iterable, iter(())
 
-    def produce(args: Any) -> Any:
+    def produce(args: object) -> Jump | None:
         value = _watched(each.fn, args)
         return for_each(value, consume) if each.nested else consume(value)
 
-    def body(item: Any) -> Any:
+    def body(item: object) -> Jump | None:
         args = each.arguments(item)
         return (
             produce(args)
@@ -215,7 +218,7 @@ def for_each(iterable: Any, consume: Callable[[Any], Any]) -> Any:
     return for_each(each.iterable, body)
 
 
-def could_stage(iterable: Any, fn: Any = None) -> bool:
+def could_stage(iterable: object, fn: Any = None) -> bool:
     """Whether a loop over `iterable` is more than Python's builtins can do by themselves."""
     if here.session is None:
         return False
@@ -234,7 +237,7 @@ def could_stage(iterable: Any, fn: Any = None) -> bool:
     return source.is_traced or (fn is not None and screening.may_touch_jax(Spec(None, fn)))
 
 
-def _is_worth_keeping_whole(array: Any) -> bool:
+def _is_worth_keeping_whole(array: object) -> bool:
     """Taking every row of a long array would make the traced program as long."""
     return (
         isinstance(array, jax.Array)
@@ -267,7 +270,7 @@ def list_(iterable: Any) -> list[Any]:
         return unrolled(items) if type(iterable) is GeneratorType else items
     result: list[Any] = births.new([])
 
-    def append(value: Any) -> None:
+    def append(value: object) -> None:
         journal.change(result, result.append, value)
 
     for_each(iterable, append)
@@ -288,11 +291,11 @@ def _last_of(built: Collection[object]) -> object:
     return built[-1] if isinstance(built, list) else None  # An array cannot be in a set.
 
 
-def star(value: Any) -> Any:
+def star(value: object) -> Any:
     return iterate(list_(value) if type(value) is Each else value)
 
 
-def splice(value: Any) -> Any:
+def splice(value: object) -> Any:
     """`*value` in a list display, which can take segments as they are."""
     value = list_(value) if type(value) is Each else value
     return list_(value) if _has_unknown_length(value) else iterate(value)

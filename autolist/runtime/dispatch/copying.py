@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -23,7 +24,7 @@ __getnewargs_ex__ __getattr__""".split()
 _LEAVES = (*numbers.PYTHON_KINDS, str, type(None), FunctionType, np.ndarray, Number)
 
 
-def _is_plain(part: Any) -> bool:
+def _is_plain(part: object) -> bool:
     """Whether copying this one object runs none of the user's code, and takes no stand-in apart."""
     if type(part) in _LEAVES or isinstance(part, jax.Array | np.generic):
         return True
@@ -48,7 +49,7 @@ def _copy(original: Any, x: Any) -> Any:
 
 
 @overloads(copy.deepcopy)
-def _deepcopy(original: Any, x: Any, *args: Any, **options: Any) -> Any:
+def _deepcopy(original: Callable[..., object], x: Any, *args: object, **options: object) -> Any:
     if escape.is_calm() or args or options or not all(map(_is_plain, escape.everything_in(x))):
         return foreign.unknown(original)(x, *args, **options)
     return original(x, {id(part): part for part in escape.everything_in(x) if type(part) is Number})

@@ -149,7 +149,7 @@ class Departure:
         journal.changed_unseen(result)
         return result
 
-    def _decided(self, choice: Choice) -> Any:
+    def _decided(self, choice: Choice) -> object:
         """A result has one structure. Others that the data may call for are run-time errors."""
         options = alternatives(choice)
         forms = {tag: unify.describe(option, unify.as_private) for tag, option in options}
@@ -204,7 +204,7 @@ def with_exception(region: Region, error: BaseException) -> None:
     object.__setattr__(error, "args", held[0][0])
 
 
-def _readable(argument: Any) -> Any:
+def _readable(argument: object) -> Any:
     """A message that is formatted from unknown values must not get in its exception's way."""
     return argument.outline() if type(argument) is Text else argument
 

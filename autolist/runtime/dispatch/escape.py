@@ -32,7 +32,7 @@ def is_calm() -> bool:
     )
 
 
-def everything_in(value: Any) -> Iterator[Any]:
+def everything_in(value: object) -> Iterator[Any]:
     """`value` and everything in its containers."""
     return graph.reachable([value], _children)
 
@@ -41,18 +41,18 @@ def _children(value: object) -> Sequence[object]:
     return () if isinstance(value, Symbolic | Growable) else nodes.children(value)
 
 
-def is_unknown(value: Any) -> bool:
+def is_unknown(value: object) -> bool:
     """Whether any part of `value` is traced or symbolic."""
     return any(isinstance(part, jax.core.Tracer | Symbolic) for part in everything_in(value))
 
 
-def compares_unknown(value: Any) -> bool:
+def compares_unknown(value: object) -> bool:
     """Whether comparing parts of `value` may be traced, as under a trace it is for any array."""
     arrays = jax.core.Tracer if context.is_direct() else jax.Array
     return any(isinstance(part, (arrays, Symbolic)) for part in everything_in(value))
 
 
-def rewrite(value: Any, convert: Callable[[Any], Any], in_place: bool = False) -> Any:
+def rewrite(value: object, convert: Callable[[Any], Any], in_place: bool = False) -> Any:
     """`value` with `convert` applied at every level. Containers that this changes are copied."""
 
     def visit(original: object) -> object:
@@ -76,7 +76,7 @@ class _Undecided(BaseException):
         self.choice = choice
 
 
-def _plain(part: Any) -> Any:
+def _plain(part: object) -> object:
     if type(part) is Number:
         return part.weak()
     if type(part) is TensorList and part._declared is None and not part._is_batch():
@@ -90,13 +90,13 @@ def _plain(part: Any) -> Any:
     return part.plain() if isinstance(part, Symbolic) else part
 
 
-def made_plain(value: Any) -> Any:
+def made_plain(value: object) -> Any:
     """`value` with arrays for its numbers, put into the very containers that held them."""
     return rewrite(value, _plain, in_place=True)
 
 
 def with_plain_values(
-    value: Any,
+    value: object,
     then: Callable[[Any], Any],
     chosen: dict[int, Any] | None = None,
     *,
@@ -106,7 +106,7 @@ def with_plain_values(
     choices."""
     chosen = chosen or {}
 
-    def plain(part: Any) -> Any:
+    def plain(part: object) -> object:
         if type(part) is Choice:
             if id(part) not in chosen:
                 raise _Undecided(part)
@@ -127,7 +127,7 @@ def with_plain_values(
     )
 
 
-def expose(*roots: Any) -> None:
+def expose(*roots: object) -> None:
     """Give real elements to every list that unconverted code could reach from `roots`."""
     session = here.session
     if session is None or not session.segments:

@@ -17,7 +17,7 @@ from autolist.runtime.numeric import arithmetic, numbers
 _NOTHING_YET = Marker("no value yet")
 
 
-def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> object:
     """`min` or `max`, whose `key` is converted already."""
     key = options.get("key")
     iterable = args[0] if len(args) == 1 else args

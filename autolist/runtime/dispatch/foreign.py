@@ -61,7 +61,7 @@ def wrapped(fn: Any) -> Function:
     return unknown(fn)
 
 
-def _hand_over(*roots: Any) -> None:
+def _hand_over(*roots: object) -> None:
     """Make ready all that unconverted code can reach from `roots`."""
     escape.expose(*roots)
     if context.session().has_choices and not context.is_direct():
@@ -85,7 +85,7 @@ def library(fn: Any) -> Function:
             unseen_views.note(result, [init], (args, kwargs))
         return result
 
-    def run_as_it_is(*args: Any, **kwargs: Any) -> Any:
+    def run_as_it_is(*args: Any, **kwargs: Any) -> object:
         if takes_callbacks:
             args, kwargs = callbacks.converted(fn, args, kwargs)
         if escape.is_calm():
@@ -107,7 +107,7 @@ def library(fn: Any) -> Function:
     return run
 
 
-def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
+def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> object:
     """Call a library, giving it arrays for symbolic numbers if it needs them.
 
     `hidden` is the user's code that it may run unconverted.
@@ -115,7 +115,7 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
 
     is_pure = trust.is_marked(fn, trust.PURE)
 
-    def vetted(args: Any, kwargs: Any) -> Any:
+    def vetted(args: Any, kwargs: Any) -> object:
         call = functools.partial(fn, *args, **kwargs)
         if not context.is_staging():
             result = call()
@@ -129,7 +129,7 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> Any:
         watched += filter(None, map(purity.may_keep_state, (fn, *filter(callable, args))))
         return vetting.leaving_alone(watched, _quoted(fn), call) if watched else call()
 
-    def attempt(numbers: bool) -> Any:
+    def attempt(numbers: bool) -> object:
         return escape.with_plain_values(
             (args, kwargs),
             lambda plain: views.of_call(fn, plain[0], plain[1], vetted(*plain)),
@@ -220,13 +220,13 @@ def _left_to_the_host(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 def unknown(fn: Any, what: str | None = None) -> Function:
     """A callee that may do anything."""
 
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def run(*args: object, **kwargs: object) -> Any:
         args = tuple(map(storage.latest, args))
         if Each in map(type, args):
             args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
         return unseen_views.note(call(*args, **kwargs), [fn], (args, kwargs))
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         if escape.is_calm():
             return fn(*args, **kwargs)
         if context.is_staging():

@@ -129,7 +129,7 @@ class _Converted:
         return False if isinstance(error, (Refusal, *TRACING_ERRORS)) else suppress
 
 
-def context_(manager: Any) -> Any:
+def context_(manager: object) -> Any:
     if (
         escape.is_calm()
         or not hasattr(type(manager), "__enter__")
@@ -147,7 +147,7 @@ def context_(manager: Any) -> Any:
     return _Converted(manager if context.is_staging() else streams.note_opened(manager))
 
 
-def subject(value: Any) -> Any:
+def subject(value: object) -> Any:
     """The subject of a `match` whose patterns only Python can test."""
     if escape.is_calm():
         return value

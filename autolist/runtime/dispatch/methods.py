@@ -32,7 +32,7 @@ from autolist.runtime.values import containers, sharing
 Function = Callable[..., Any]
 
 
-def _list_method(method: Any, owner: Any) -> Function | None:
+def _list_method(method: object, owner: object) -> Function | None:
     if type(owner) is TensorList:
         return _tensor_list_method(method, owner)
     if type(method) is types.MethodType or not isinstance(owner, list | deque):
@@ -52,7 +52,7 @@ def _tensor_list_method(method: Any, owner: TensorList) -> Function:
     )
 
 
-def _on_list(owner: Any, method: Any, /, *args: Any, **options: Any) -> Any:
+def _on_list(owner: Any, method: Any, /, *args: object, **options: object) -> Any:
     name, is_staged = method.__name__, containers.has_runs(owner)
     if name == "extend" and len(args) == 1:
         return comprehensions.extend(owner, args[0])
@@ -151,19 +151,19 @@ def _python_numbers(array: Any) -> Any:
     return comprehensions.list_(Each(array, _python_numbers))
 
 
-def _set_plainly(owner: Any, method: Any, name: str, value: Any) -> None:
+def _set_plainly(owner: object, method: Any, name: str, value: Any) -> None:
     journal.before_change(journal.Attribute(owner, name))
     method(name, value)
 
 
-def _exception_method(method: Any, owner: Any) -> Function | None:
+def _exception_method(method: object, owner: object) -> Function | None:
     """`super().__init__(message)`, in an exception of the user's."""
     if type(method) is not types.MethodWrapperType or method.__name__ != "__init__":
         return None
     if not isinstance(owner, BaseException) or nodes.split(owner) is None:
         return None
 
-    def initialise(*args: Any, **options: Any) -> None:
+    def initialise(*args: object, **options: object) -> None:
         journal.before_change(journal.Attribute(owner, "args"))
         method(*args, **options)
 

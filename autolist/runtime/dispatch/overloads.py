@@ -52,11 +52,11 @@ from autolist.runtime.values.text import Text
 Function = Callable[..., Any]
 
 
-def overloads(*originals: Any, choices: bool = True) -> Callable[[Function], Function]:
+def overloads(*originals: object, choices: bool = True) -> Callable[[Function], Function]:
     """Register a function that takes the original and then its arguments."""
 
     def register(fn: Function) -> Function:
-        def run(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def run(original: Any, /, *args: object, **kwargs: object) -> Any:
             if choices and Choice in map(type, args):
                 return distribute.apply(functools.partial(fn, original, **kwargs), *args)
             return fn(original, *args, **kwargs)
@@ -69,7 +69,7 @@ def overloads(*originals: Any, choices: bool = True) -> Callable[[Function], Fun
 
 
 @overloads(len)
-def _len(_: Any, value: Any, /) -> Any:
+def _len(_: object, value: object, /) -> Any:
     value = contents(value)
     if type(value) in (Stack, sources.Range) or isinstance(value, Growable):
         return sources.of(value).count  # type: ignore[union-attr]
@@ -83,7 +83,7 @@ def _len(_: Any, value: Any, /) -> Any:
 
 
 @overloads(range)
-def _range(_: Any, *args: Any) -> Any:
+def _range(_: object, *args: Any) -> Any:
     args = tuple(indexing.as_size(special.as_index(arg)) for arg in args)
     if not any(map(indexing.is_symbolic, args)) or len(args) > 3:
         return range(*args)
@@ -92,7 +92,7 @@ def _range(_: Any, *args: Any) -> Any:
 
 
 @overloads(itertools.count)
-def _count(_: Any, start: Any = 0, step: Any = 1) -> Any:
+def _count(_: object, start: Any = 0, step: Any = 1) -> Any:
     if not all(numbers.kind_of(value) is int for value in (start, step)):
         return screening.made_here(itertools.count(start, step))
     return sources.Cursor(sources.Range(start, None, step))
@@ -120,14 +120,14 @@ def _lazily(iterable: object) -> object:
 
 
 @overloads(zip)
-def _zip(_: Any, *iterables: Any, strict: bool = False) -> Any:
+def _zip(_: object, *iterables: object, strict: bool = False) -> Any:
     if (found := _sources(iterables)) is None:
         return _iterator(functools.partial(zip, strict=strict), *iterables)
     return sources.Zip(*found, strict=strict)
 
 
 @overloads(enumerate)
-def _enumerate(_: Any, iterable: Any, start: Any = 0) -> Any:
+def _enumerate(_: object, iterable: object, start: Any = 0) -> Any:
     if (found := _sources((iterable,))) is None:
         if indexing.is_symbolic(start):
             return _iterator(
@@ -138,7 +138,7 @@ def _enumerate(_: Any, iterable: Any, start: Any = 0) -> Any:
 
 
 @overloads(reversed)
-def _reversed(_: Any, sequence: Any, /) -> Any:
+def _reversed(_: object, sequence: Any, /) -> Any:
     found = None if isinstance(sequence, Iterator) else _sources((sequence,))
     if found is None and type(sequence) is list and context.is_staging():
         found = [sources.Listed(sequence)]  # It may be zipped with a list of unknown length.
@@ -150,14 +150,14 @@ def _reversed(_: Any, sequence: Any, /) -> Any:
 
 
 @overloads(iter)
-def _iter(_: Any, *args: Any) -> Any:
+def _iter(_: object, *args: object) -> Any:
     if len(args) != 1:
         return foreign.unknown(iter)(*args)
     return args[0].__iter__() if isinstance(args[0], Iterator) else _iterator(iter, args[0])
 
 
 @overloads(next)
-def _next(_: Any, iterator: Any, /, *default: Any) -> Any:
+def _next(_: object, iterator: Any, /, *default: Any) -> Any:
     if (
         type(iterator) is Each
         and len(default) <= 1
@@ -172,7 +172,13 @@ def _next(_: Any, iterator: Any, /, *default: Any) -> Any:
 
 
 @overloads(map, filter)
-def _map(original: Any, fn: Any, /, *iterables: Any, **options: Any) -> Any:
+def _map(
+    original: Callable[..., object],
+    fn: Callable[..., object] | None,
+    /,
+    *iterables: Any,
+    **options: object,
+) -> Any:
     if fn is None and original is filter and not escape.is_calm():
         fn = bool
     if escape.is_calm() or fn is None or options or len(iterables) != 1:
@@ -191,7 +197,7 @@ def converted(fn: Any) -> Function:
 
 
 @overloads(list)
-def _list(_: Any, *args: Any, **options: Any) -> Any:
+def _list(_: object, *args: object, **options: object) -> Any:
     return list_(args[0]) if len(args) == 1 and not options else births.new(list(*args, **options))
 
 
@@ -209,7 +215,7 @@ def _list(_: Any, *args: Any, **options: Any) -> Any:
     itertools.islice,
     itertools.repeat,
 )
-def _consumer(original: Any, *args: Any, **options: Any) -> Any:
+def _consumer(original: Callable[..., object], *args: object, **options: object) -> Any:
     if original is functools.reduce and args:
         return original(converted(args[0]), *map(iterate, args[1:2]), *args[2:], **options)
     if (
@@ -232,7 +238,7 @@ def _consumer(original: Any, *args: Any, **options: Any) -> Any:
 
 
 @overloads(itertools.product, itertools.pairwise)
-def _tuples(original: Any, *args: Any, **options: Any) -> Any:
+def _tuples(original: Callable[..., object], *args: object, **options: object) -> Any:
     # Only what cannot change meanwhile, as Python takes its items early.
     found = [sources.of(arg) for arg in args if isinstance(arg, range | jax.Array)]
     parts = [source for source in found if source is not None]
@@ -249,30 +255,30 @@ def _tuples(original: Any, *args: Any, **options: Any) -> Any:
 
 
 @overloads(sum)
-def _sum(_: Any, *args: Any, **options: Any) -> Any:
+def _sum(_: object, *args: object, **options: object) -> object:
     return reductions.sum_(*args, **options)
 
 
 @overloads(min, max)
-def _extreme(original: Any, *args: Any, **options: Any) -> Any:
+def _extreme(original: Callable[..., object], *args: object, **options: object) -> object:
     if options.get("key") is not None:
         options["key"] = converted(options["key"])
     return extremes.extreme(original, *args, **options)
 
 
 @overloads(sorted)
-def sorted_(_: Any, *args: Any, **options: Any) -> Any:
+def sorted_(_: object, *args: object, **options: object) -> Any:
     if options.get("key") is not None:
         options["key"] = converted(options["key"])
     return births.new(sorting.sorted_(*args, **options))
 
 
 @overloads(any, all)
-def _quantifier(original: Any, iterable: Any, /) -> Any:
+def _quantifier(original: Callable[..., object], iterable: Any, /) -> bool | Number:
     return (reductions.any_ if original is any else reductions.all_)(iterable)
 
 
-def python_number(array: Any) -> Any:
+def python_number(array: jax.Array) -> Any:
     """`array.item()`."""
     if array.size != 1 or jnp.iscomplexobj(array):
         raise TypeError("only a real array with one element can become a Python number")
@@ -283,7 +289,7 @@ def python_number(array: Any) -> Any:
 
 
 @overloads(int, float)
-def _number(original: Any, *args: Any, **options: Any) -> Any:
+def _number(original: Callable[..., object], *args: Any, **options: object) -> Any:
     if len(args) != 1 or not indexing.is_symbolic(args[0]):
         return _by_special_method(original, *args, **options)
     value = args[0] if type(args[0]) is Number else python_number(args[0])
@@ -291,21 +297,21 @@ def _number(original: Any, *args: Any, **options: Any) -> Any:
 
 
 @overloads(bool)
-def _bool(_: Any, value: Any = False, /) -> Any:
+def _bool(_: object, value: object = False, /) -> Any:
     return conditions.truth(value)
 
 
 @overloads(print, choices=False)
-def _print(_: Any, *args: Any, **options: Any) -> None:
+def _print(_: object, *args: Any, **options: Any) -> None:
     text.print_(*args, **options)
 
 
 @overloads(str, repr, format, ascii, choices=False)
-def _text(original: Any, *args: Any, **options: Any) -> Any:
+def _text(original: Any, *args: object, **options: object) -> Any:
     return original(*args, **options) if options else text.deferred(original, *args)
 
 
-def _type_of(value: Any) -> Any:
+def _type_of(value: object) -> Any:
     if type(value) is Number:
         return type(numbers.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
     if type(value) is TensorList and value._declared is None:
@@ -320,7 +326,7 @@ def _promoted_type() -> Refusal:
 
 
 @overloads(isinstance)
-def _isinstance(_: Any, value: Any, kinds: Any, /) -> bool:
+def _isinstance(_: object, value: object, kinds: Any, /) -> bool:
     answer = isinstance(value, kinds)
     if provenance.is_promoted(value) and {
         isinstance(number, kinds) for number in (0, 0.0, False)
@@ -330,7 +336,7 @@ def _isinstance(_: Any, value: Any, kinds: Any, /) -> bool:
 
 
 @overloads(type)
-def _type(_: Any, *args: Any, **options: Any) -> Any:
+def _type(_: object, *args: object, **options: object) -> Any:
     if len(args) != 1 or options:
         return foreign.unknown(type)(*args, **options)
     if provenance.is_promoted(args[0]):
@@ -339,7 +345,7 @@ def _type(_: Any, *args: Any, **options: Any) -> Any:
 
 
 @overloads(getattr)
-def _getattr(_: Any, value: Any, name: str, /, *default: Any) -> Any:
+def _getattr(_: object, value: object, name: str, /, *default: Any) -> Any:
     if type(name) is not str or len(default) > 1:
         return getattr(value, name, *default)
     if not default:
@@ -350,7 +356,7 @@ def _getattr(_: Any, value: Any, name: str, /, *default: Any) -> Any:
 
 
 @overloads(setattr, delattr, choices=False)
-def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
+def _setattr(original: Callable[..., object], target: Any, name: str, /, *value: object) -> None:
     if len(value) != (original is setattr) or type(name) is not str:
         original(target, name, *value)
     else:
@@ -375,7 +381,7 @@ def _setattr(original: Any, target: Any, name: str, /, *value: Any) -> None:
     operator.attrgetter,
     choices=False,
 )
-def _transparent(original: Any, /, *args: Any, **options: Any) -> Any:
+def _transparent(original: Callable[..., object], /, *args: object, **options: object) -> Any:
     if original is callable and type(args[0] if args else None) in (Choice, Number):
         return distribute.apply(lambda value: callable(numbers.sample(value)), *args)
     return original(*args, **options)
@@ -426,7 +432,7 @@ def _index(original: Function, value: object, /) -> object:
 
 
 @overloads(pow)
-def _pow(original: Any, base: Any, exp: Any, mod: Any = None) -> Any:
+def _pow(original: Callable[..., object], base: Any, exp: int | Number, mod: Any = None) -> Any:
     args = base, exp, mod
     if mod is None:
         return special.BINARY["**"](base, exp)

@@ -336,7 +336,7 @@ _PLAIN_HOOKS = [
 ]
 
 
-def inplace(target: Any, symbol: str, operand: Any) -> Any:
+def inplace(target: Any, symbol: str, operand: Any) -> object:
     """`target <symbol>= operand`."""
     kind = type(target)
     if kind is np.ndarray or kind is Number and np.ndim(numbers.sample(target)):
@@ -377,7 +377,7 @@ def inplace(target: Any, symbol: str, operand: Any) -> Any:
     return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
 
 
-def dynamic_list_append(target: Any, element: Any) -> Any:
+def dynamic_list_append(target: Any, element: Any) -> object:
     """Append `element` to `target`, and return the list to go on with.
 
     That is a new list for a `TensorArray` or a `list_ops` list, and `target` itself for anything

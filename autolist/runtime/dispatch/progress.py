@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from autolist.errors import Location
 from autolist.facts import Exit
@@ -45,7 +46,7 @@ class _Site:
 _bars: dict[_Site, Any] = {}
 
 
-def _open(site: _Site, total: Any) -> None:
+def _open(site: _Site, total: jax.Array) -> None:
     _close(site)  # An earlier run may have ended in an error.
     _bars[site] = site.cls(**{"total": int(total) if total >= 0 else None, **dict(site.options)})
 
@@ -57,12 +58,12 @@ def _move(site: _Site, done: Any) -> None:
         bar.update(step)
 
 
-def _close(site: _Site, _: Any = None) -> None:
+def _close(site: _Site, _: ArrayLike | None = None) -> None:
     if (bar := _bars.pop(site, None)) is not None:
         bar.close()
 
 
-def _is_due(done: Any, total: Any) -> Any:
+def _is_due(done: jax.Array, total: Any) -> Any:
     """The throttle for a report that `pacing` leaves in the body, as in a loop's derivative."""
     part = jnp.where(total < 0, 2**30, total // PARTS)
     shift = 31 - lax.clz(jnp.maximum(jnp.minimum(part, done >> 1), 1))
@@ -71,11 +72,11 @@ def _is_due(done: Any, total: Any) -> Any:
 
 # Compiled once for each bar, so that a loop with one traces the same every time.
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def staged_progress(event: Callable[..., None], site: _Site, value: Any, due: Any) -> None:
+def staged_progress(event: Callable[..., None], site: _Site, value: Any, due: jax.Array) -> None:
     """Stage `event(site, value)`, if `due`. `pacing` knows this function by its name."""
 
     @jax.custom_batching.custom_vmap
-    def send(value: Any, due: Any) -> tuple[()]:
+    def send(value: object, due: jax.Array) -> tuple[()]:
         def callback() -> None:
             ordered = jax.typeof(value).sharding.mesh.size <= 1
             jax.debug.callback(functools.partial(event, site), value, ordered=ordered)
@@ -84,14 +85,14 @@ def staged_progress(event: Callable[..., None], site: _Site, value: Any, due: An
         return ()
 
     @send.def_vmap
-    def longest_example(size: int, batched: Any, value: Any, due: Any) -> tuple[Any, Any]:
+    def longest_example(size: int, batched: object, value: Any, due: Any) -> tuple[Any, Any]:
         send(jnp.max(value, initial=-1), jnp.any(due))
         return (), ()
 
     send(value, due)
 
 
-def _int32(number: Any) -> Any:
+def _int32(number: object) -> Any:
     if number is None or type(number) is int and number >= 2**31:
         return np.int32(-1)
     return numbers.array_of(number, np.int32)
@@ -112,7 +113,7 @@ class _Meter(sources.Source):
         elif context.is_direct() or index <= PARTS:
             self.send(_move, index)
 
-    def send(self, event: Callable[..., None], value: Any) -> None:
+    def send(self, event: Callable[..., None], value: object) -> None:
         if context.is_direct():
             event(self.site, value)
         else:
@@ -224,11 +225,11 @@ def _source_of(bar: Any) -> sources.Source | None:
     return Progress(source, _Site(user_location()), bar)
 
 
-def _is_constant(value: Any) -> bool:
+def _is_constant(value: object) -> bool:
     return not escape.is_unknown(value) and type(value).__hash__ is not None
 
 
-def _make(cls: Any, iterable: Any = None, *args: Any, **options: Any) -> Any:
+def _make(cls: Any, iterable: Any = None, *args: object, **options: object) -> Any:
     """What `tqdm(iterable, ...)` gives in converted code."""
     source = sources.of(iterable)
     names = ("desc", "total", "leave", "file")

@@ -26,6 +26,7 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, jumps
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.forms import Tensor
+from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import RUNS, Segment
 
 _add: Callable[[Any, Any], Any] = special.BINARY["+"]
@@ -39,13 +40,13 @@ _COMPENSATES_INTS = sys.version_info >= (3, 14)
 _C_BITS = 8 * struct.calcsize("n" if sys.version_info >= (3, 14) else "l")
 
 
-def fold(iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
+def fold(iterable: object, start: Any, step: Callable[[Any, Any], Any]) -> Any:
     state = journal.Variable(CellType(start), "the running result")
     for_each(iterable, lambda item: journal.assign(state, step(state.read(), item)))
     return state.read()
 
 
-def sum_(*args: Any, **options: Any) -> Any:
+def sum_(*args: Any, **options: Any) -> object:
     if not 1 <= len(args) <= 2 - len(options) or options.keys() - {"start"}:
         return sum(*args, **options)
     iterable, start = contents(args[0]), args[1] if args[1:] else options.get("start", 0)
@@ -130,7 +131,7 @@ def _rounding(a: float, b: float, result: float) -> float:
     return arithmetic.where(abs(a) >= abs(b), a - result + b, b - result + a)
 
 
-def _corrected(total: Any, lost: Any) -> Any:
+def _corrected(total: object, lost: Any) -> Any:
     if type(total) is complex:
         return complex(_corrected(total.real, lost.real), _corrected(total.imag, lost.imag))
     if numbers.kind_of(total) is not float or numbers.same(lost, 0.0):
@@ -149,7 +150,7 @@ def _sums_at_once(part: Any) -> bool:
     return is_cheap and isinstance(part.form, Tensor) and part.form.dtype != bool
 
 
-def _plus_segment(total: Any, run: Segment) -> Any:
+def _plus_segment(total: Any, run: Segment) -> jax.Array:
     # In a direct call the data decides the length, and XLA would compile a sum for each.
     is_exact = type(run.length) is int and (run.length == run.rows or not context.is_direct())
     rows = run.length if is_exact else run.rows
@@ -159,7 +160,7 @@ def _plus_segment(total: Any, run: Segment) -> Any:
             run.mask(rows).reshape(-1, *[1] * (data.ndim - 1)), data, jnp.zeros_like(data)
         )
 
-    def added(total: Any) -> Any:
+    def added(total: Any) -> jax.Array:
         # Python's running total has the wider type from its first addition on.
         like = total + jnp.zeros_like(data, shape=data.shape[1:])
         return total + buffer.cast(jnp.sum(data, 0, like.dtype), like.dtype, like.weak_type)
@@ -170,7 +171,7 @@ def _plus_segment(total: Any, run: Segment) -> Any:
 def first(iterable: Any, *default: Any) -> Any:
     """`next` of a generator expression, which cannot be used again afterwards."""
 
-    def none_found() -> Any:
+    def none_found() -> Jump | None:
         return jumps.return_(next(iter(()), *default))
 
     jump = conditions.unless(for_each(iterable, jumps.return_), none_found)
@@ -183,17 +184,17 @@ def _spent() -> Any:
     yield
 
 
-def exists(iterable: Any, test: Callable[[Any], Any]) -> Any:
+def exists(iterable: Any, test: Callable[[Any], Any]) -> bool | Number:
     """Whether `test` holds for some item. It is not applied to the items after that one."""
     jump = for_each(iterable, lambda item: conditions.jump_if(test(item), _FOUND))
     return False if jump is None else jump.kind == int(Exit.RETURN)
 
 
-def any_(iterable: Any, /) -> Any:
+def any_(iterable: Any, /) -> bool | Number:
     return exists(iterable, truth) if could_stage(iterable) else any(map(truth, iterate(iterable)))
 
 
-def all_(iterable: Any, /) -> Any:
+def all_(iterable: object, /) -> Any:
     if not could_stage(iterable):
         return all(map(truth, iterate(iterable)))
     return arithmetic.negate(exists(iterable, conditions.not_))

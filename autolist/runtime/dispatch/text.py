@@ -25,7 +25,7 @@ from autolist.runtime.values.forms import Form
 from autolist.runtime.values.text import Text, formatted, formatted_field, join
 
 
-def deferred(render: Callable[..., str], *args: Any) -> Any:
+def deferred(render: Callable[..., str], *args: object) -> Any:
     if escape.is_calm():
         return render(*args)
     if not context.is_staging():
@@ -36,29 +36,29 @@ def deferred(render: Callable[..., str], *args: Any) -> Any:
     return Text(render, escape.rewrite(args, _snapshot))
 
 
-def _concrete(value: Any) -> Any:
+def _concrete(value: object) -> object:
     """Outside `jit` nothing needs to wait."""
     if context.is_direct():
         escape.expose(value)
     return value
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: object) -> object:
     if type(value) is Stack:
         value.refuse()
     is_fixed = isinstance(value, Symbolic) or nodes.is_immutable(value)
     return value if is_fixed else nodes.copy_of(value)
 
 
-def field(value: Any, conversion: str = "", spec: Any = "") -> Any:
+def field(value: object, conversion: str = "", spec: Any = "") -> Any:
     return deferred(formatted_field, value, conversion, spec)
 
 
-def percent(template: str, values: Any) -> Any:
+def percent(template: str, values: object) -> Any:
     return deferred(operator.mod, template, values)
 
 
-def str_format(template: str, /, *args: Any, **options: Any) -> Any:
+def str_format(template: str, /, *args: object, **options: object) -> Any:
     return deferred(formatted, template, args, options)
 
 
@@ -69,7 +69,7 @@ def str_join(separator: str, parts: Any) -> Any:
     return join(*[piece for part in parts for piece in (separator, part)][1:])
 
 
-def _rendered(value: Any) -> Any:
+def _rendered(value: object) -> Any:
     return value.render(*_all_rendered(value.args)) if type(value) is Text else value
 
 
@@ -78,7 +78,7 @@ def _all_rendered(values: Any) -> Any:
 
 
 def print_(
-    *values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False
+    *values: object, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False
 ) -> None:
     session = here.session
     if session is not None:
@@ -113,7 +113,7 @@ def print_(
     staged_print(_Line(form, file, bool(flush)), reached, caller, *arrays)
 
 
-def _narrow(array: Any) -> Any:
+def _narrow(array: Any) -> object:
     """A callback would cut 64-bit values down to 32."""
     if jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key):
         raise Refusal(causes.PRINTS_A_KEY)
@@ -129,7 +129,7 @@ class _Line(nodes.Opaque):
     file: Any
     flush: bool
 
-    def __call__(self, reached: Any, caller: Any, *arrays: Any) -> None:
+    def __call__(self, reached: jax.Array, caller: jax.Array, *arrays: jax.Array) -> None:
         if not reached:
             return
         row = []
@@ -143,7 +143,7 @@ class _Line(nodes.Opaque):
         streams.write(int(np.asarray(caller)[0]), lambda: _rendered(line), self.file, self.flush)
 
 
-def _with_elements(value: Any) -> Any:
+def _with_elements(value: object) -> object:
     if type(value) is Text:
         return Text(value.render, escape.rewrite(value.args, _with_elements))
     return rope.expanded(value) if isinstance(value, list) else value
@@ -151,6 +151,6 @@ def _with_elements(value: Any) -> Any:
 
 # Compiled once for each kind of line, so that a loop that prints traces the same every time.
 @functools.partial(jax.jit, static_argnums=0)
-def staged_print(line: _Line, reached: Any, caller: Any, *arrays: Any) -> None:
+def staged_print(line: _Line, reached: jax.Array, caller: jax.Array, *arrays: jax.Array) -> None:
     ordered = not any(jax.typeof(array).sharding.mesh.size > 1 for array in (reached, *arrays))
     jax.debug.callback(line, reached, caller, *map(lax.stop_gradient, arrays), ordered=ordered)

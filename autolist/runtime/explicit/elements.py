@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from autolist.runtime.core.context import here
 from autolist.runtime.lists.as_tensor import as_tensor
@@ -55,11 +56,11 @@ def strongly_typed(array: jax.Array) -> jax.Array:
     return lax.convert_element_type(array, array.dtype) if weak else array
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer | Number)
 
 
-def unwrapped(leaf: Any) -> Any:
+def unwrapped(leaf: object) -> Any:
     """A leaf of a list, which a staged loop may have replaced by a symbolic number."""
     if type(leaf) is not Number:
         return leaf
@@ -111,20 +112,20 @@ def as_static(value: Any, what: str) -> int:
     return operator.index(value)
 
 
-def as_count(value: Any, what: str) -> int:
+def as_count(value: object, what: str) -> int:
     count = as_static(value, what)
     if count < 0:
         raise ValueError(f"{what} cannot be negative, but is {count}.")
     return count
 
 
-def as_index(value: Any) -> Any:
+def as_index(value: object) -> Any:
     """An int, or a traced int32 scalar."""
     value = _as_array(value)
     return _traced_integers(value, 0) if is_traced(value) else operator.index(value)
 
 
-def as_symbolic_index(value: Any) -> Any:
+def as_symbolic_index(value: object) -> Any:
     """`as_index`, but a staged loop's Python int stays one, as its range may settle a check."""
     return value if type(value) is Number and value.kind is int else as_index(value)
 
@@ -135,11 +136,11 @@ def takes_numbers(fn: F) -> F:
     return fn
 
 
-def _as_array(value: Any) -> Any:
+def _as_array(value: object) -> Any:
     return value.weak() if type(value) is Number else value
 
 
-def as_indices(values: Any) -> Any:
+def as_indices(values: ArrayLike) -> Any:
     """A NumPy vector of integers, or a traced one."""
     if any(map(is_traced, jax.tree.leaves(values))):
         return _traced_integers(as_tensor(values), 1)

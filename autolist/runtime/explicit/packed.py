@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
@@ -95,7 +96,7 @@ class Packed:
             return rows
         return self.declared.shape
 
-    def read(self, index: Any, shape: PartialShape = None) -> jax.Array:
+    def read(self, index: ArrayLike, shape: PartialShape = None) -> jax.Array:
         data = self.rows(shape)
         return buffer.read(data if self.room else buffer.resize(data, 1), index)
 
@@ -108,11 +109,11 @@ class Packed:
             return self.data
         raise elements.unknown_shape(wanted)
 
-    def take(self, indices: Any, shape: PartialShape = None) -> jax.Array:
+    def take(self, indices: ArrayLike, shape: PartialShape = None) -> jax.Array:
         data = self.rows(shape)
         return jnp.take(data if self.room else buffer.resize(data, 1), indices, 0, mode="clip")
 
-    def write(self, index: Any, element: jax.Array) -> Packed | Ragged:
+    def write(self, index: ArrayLike, element: jax.Array) -> Packed | Ragged:
         store = self.fitted(element.shape)
         if isinstance(store, Ragged):
             return store.write(index, element)
@@ -125,7 +126,7 @@ class Packed:
             mask = _marked(self.written, index)
         return dataclasses.replace(store, data=write_row(store.data, index, element), mask=mask)
 
-    def put(self, indices: Any, values: jax.Array) -> Packed | Ragged:
+    def put(self, indices: ArrayLike, values: jax.Array) -> Packed | Ragged:
         store = self.fitted(values.shape[1:])
         if isinstance(store, Ragged):
             return store.put(indices, values)
@@ -175,7 +176,7 @@ class Packed:
             return store._counted(maximum(indexing.as_index(self.tally), length))
         return store._counted(jnp.maximum(self.length, length))
 
-    def resized(self, length: Any) -> Packed:
+    def resized(self, length: ArrayLike) -> Packed:
         store = dataclasses.replace(self.cleaned(), spare=0)
         return store._holding(length)._counted(length)
 

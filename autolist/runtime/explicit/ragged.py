@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import buffer
 from autolist.runtime.explicit import elements
@@ -35,7 +36,7 @@ class Ragged:
     def written(self) -> np.ndarray:
         return np.array([row is not None for row in self.rows], bool)
 
-    def read(self, index: Any, shape: PartialShape = None) -> jax.Array:
+    def read(self, index: ArrayLike, shape: PartialShape = None) -> jax.Array:
         row = self.rows[_static(index)]
         shape = elements.merge_shapes(self.declared.shape if row is None else row.shape, shape)
         if row is not None:
@@ -101,7 +102,7 @@ class Ragged:
         return dataclasses.replace(self, rows=(None,))
 
 
-def _static(index: Any) -> Any:
+def _static(index: object) -> Any:
     if elements.is_traced(index):
         raise TypeError(
             "This list's elements differ in shape, so its indices and length cannot be traced. "

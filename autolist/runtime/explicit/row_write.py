@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import jax
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import avals, updates
 from autolist.runtime.core.context import here
 from autolist.runtime.lowering import primitives
 
 
-def write_row(data: Any, index: Any, row: Any) -> jax.Array:
+def write_row(data: ArrayLike, index: Any, row: ArrayLike) -> jax.Array:
     """`data` with row `index` replaced. `index` is an int or an int32 tracer."""
     write = updates.of_row(data, index, row)
     if here.region is not None and here.region.predicate is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist.runtime.core import nodes
 from autolist.runtime.lists.as_tensor import as_tensor
@@ -17,7 +18,7 @@ from autolist.runtime.values.composites import Either
 from autolist.runtime.values.forms import Form, Tensor
 
 
-def as_element(value: Any, dtype: Any) -> Any:
+def as_element(value: object, dtype: DTypeLike | None) -> jax.Array:
     if type(value) is Number:
         value = value.weak()
     if isinstance(value, jax.Array) and not value.weak_type:
@@ -29,7 +30,7 @@ def as_element(value: Any, dtype: Any) -> Any:
     return found[0].build([as_element(child, dtype) for child in found[1]])
 
 
-def require_alike(value: Any, other: Any) -> None:
+def require_alike(value: object, other: object) -> None:
     if (
         isinstance(value, jax.Array)
         and isinstance(other, jax.Array)
@@ -61,7 +62,7 @@ def equal(a: Any, b: Any) -> bool:
     return operator.eq(tree_a, tree_b) and all(map(np.array_equal, leaves_a, leaves_b))
 
 
-def as_text(leaf: Any) -> Any:
+def as_text(leaf: object) -> Any:
     return (
         np.array2string(np.asarray(leaf), separator=", ")
         if isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jax.dtypes.extended)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import buffer, nodes
 from autolist.runtime.numeric import indexing
@@ -48,7 +49,7 @@ class ListLayout(NamedTuple):
         self._check(data, extra)
         if extra:
             # As for a plain list under `vmap`: one element for each step, holding the whole batch.
-            def elements(*arrays: Any) -> list[Any]:
+            def elements(*arrays: object) -> list[Any]:
                 run = Segment(self.form, arrays, self.rows, 0, self.length)
                 return list(map(visible, run.elements()))
 
@@ -79,7 +80,7 @@ class ListLayout(NamedTuple):
                 )
 
 
-def run_of(padded: Any, length: Any) -> Segment:
+def run_of(padded: Any, length: ArrayLike) -> Segment:
     """The first `length` elements of a pytree of stacked arrays."""
     rows = len(jax.tree.leaves(padded)[0])
     blank = jax.tree.map(lambda x: buffer.allocate(x.shape[1:], x.dtype), padded)

@@ -14,11 +14,11 @@ from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.spans import Span
 
 
-def is_mask(part: Any) -> bool:
+def is_mask(part: object) -> bool:
     return isinstance(part, jax.core.Tracer) and part.dtype == bool and part.ndim > 0
 
 
-def _count(mask: Any) -> Any:
+def _count(mask: jax.Array) -> Any:
     """The same number each time, so that two selections are known to be of one length."""
     counts = context.region().numbers
     if (id(mask), bool) not in counts:
@@ -29,7 +29,7 @@ def _count(mask: Any) -> Any:
     return counts[id(mask), bool][1]
 
 
-def _candidates(array: Any, mask: Any) -> Any:
+def _candidates(array: jax.Array, mask: jax.Array) -> jax.Array:
     """One row for each flag."""
     if mask.shape != array.shape[: mask.ndim]:
         raise IndexError(
@@ -38,7 +38,7 @@ def _candidates(array: Any, mask: Any) -> Any:
     return array.reshape(mask.size, *array.shape[mask.ndim :])
 
 
-def selected(array: Any, mask: Any) -> Any:
+def selected(array: jax.Array, mask: jax.Array) -> Any:
     rows = _candidates(array, mask)
     if not mask.size:
         return rows

@@ -39,7 +39,7 @@ def note_lookback(container: Any, index: int) -> None:
             lookback[id(container)] = max(lookback.get(id(container), 0), -index)
 
 
-def get(container: Any, index: Any) -> Any:
+def get(container: Any, index: object) -> Any:
     if type(index) is int and index < 0:
         note_lookback(container, index)
     contents = containers.settled(container)
@@ -55,7 +55,7 @@ def taken_from(table: object, position: int | Number, row: T) -> T:
     return row
 
 
-def read(contents: Sequence[Any], position: Any) -> Any:
+def read(contents: Sequence[Any], position: int | Number) -> Any:
     """The element at a position that is in range."""
     candidates, offset = [], 0
     groups = segment.grouped(contents)
@@ -76,7 +76,7 @@ def read(contents: Sequence[Any], position: Any) -> Any:
     return result
 
 
-def _element(group: Any, index: Any) -> Any:
+def _element(group: Any, index: Any) -> object:
     if type(group) is Hidden:
         return group.reach(index)
     if type(group) is list:
@@ -129,7 +129,7 @@ def _form_for_reading(values: list[Any], index: Number) -> Form:
     return form
 
 
-def borrowed(value: Any) -> Any:
+def borrowed(value: object) -> Any:
     """Mark a copy of an element, so that changing it is refused and not lost."""
     if type(value) is Choice:
         for _, option in alternatives(value):
@@ -142,7 +142,7 @@ def borrowed(value: Any) -> Any:
     return value
 
 
-def coalesced(contents: Sequence[Any], *also: Any, policy: Policy | None = None) -> Segment:
+def coalesced(contents: Sequence[Any], *also: object, policy: Policy | None = None) -> Segment:
     """The whole list as one segment, whose form can hold the values `also` too."""
     if len(contents) == 1 and type(contents[0]) is Segment and not also:
         return contents[0]
@@ -168,7 +168,7 @@ def coalesced(contents: Sequence[Any], *also: Any, policy: Policy | None = None)
     return segment.packed(contents, form, rows)
 
 
-def _cut_at(contents: list[Any], position: Any) -> tuple[list[Any], list[Any]] | None:
+def _cut_at(contents: list[Any], position: int | Number) -> tuple[list[Any], list[Any]] | None:
     """The parts before and from `position`, if it is clear which part that falls in."""
     offset: Any = 0
     for i, part in enumerate(contents):
@@ -191,14 +191,14 @@ def _cut_at(contents: list[Any], position: Any) -> tuple[list[Any], list[Any]] |
 
 
 def _between(
-    contents: list[Any], start: Any, stop: Any
+    contents: list[Any], start: int | Number, stop: int | Number
 ) -> tuple[list[Any], list[Any], list[Any]] | None:
     if (outer := _cut_at(contents, stop)) and (inner := _cut_at(outer[0], start)):
         return *inner, outer[1]
     return None
 
 
-def put(container: Any, index: Any, value: Any) -> None:
+def put(container: Any, index: Any, value: object) -> None:
     sharing.look_for_holders(container)
     contents = containers.settled(container)
     position = checked_index(index, length_of(contents), "list assignment index out of range")
@@ -212,7 +212,7 @@ def put(container: Any, index: Any, value: Any) -> None:
         install(container, [coalesced(contents, value).with_element(position, value)])
 
 
-def pop(container: Any, index: Any = -1) -> Any:
+def pop(container: Any, index: object = -1) -> Any:
     sharing.look_for_holders(container)
     contents = containers.settled(container)
     size, index = length_of(contents), indexing.as_index(index)
@@ -239,7 +239,7 @@ def pop(container: Any, index: Any = -1) -> Any:
     return value
 
 
-def insert(container: Any, index: Any, value: Any) -> None:
+def insert(container: Any, index: Any, value: object) -> None:
     sharing.look_for_holders(container)
     contents = containers.settled(container)
     position = _clamped(indexing.as_index(index), length_of(contents))
@@ -253,11 +253,11 @@ def insert(container: Any, index: Any, value: Any) -> None:
     )
 
 
-def _clamped(index: Any, size: Any) -> Any:
+def _clamped(index: int | Number, size: int | Number) -> int | Number:
     return where(index < 0, maximum(index + size, 0), minimum(index, size))
 
 
-def _bounds(key: slice, size: Any) -> tuple[Any, Any]:
+def _bounds(key: slice, size: int | Number) -> tuple[Any, Any]:
     start = 0 if key.start is None else _clamped(indexing.as_index(key.start), size)
     return start, size if key.stop is None else _clamped(indexing.as_index(key.stop), size)
 

@@ -71,7 +71,7 @@ def narrowed(run: Segment) -> Segment:
     )
 
 
-def as_one_array(choice: Choice) -> Any:
+def as_one_array(choice: Choice) -> jax.Array:
     """A choice between numbers, as the array that JAX promotes them all to."""
     forms = [unify.describe(option, unify.as_private) for _, option in alternatives(choice)]
     if (form := unify.as_one_array(forms)) is None:
@@ -107,7 +107,7 @@ def _is_rounded(choice: Choice, form: Tensor) -> Number | bool:
     return rounded
 
 
-def as_array(value: Any) -> Any:
+def as_array(value: object) -> Any:
     """`jnp.asarray` of a value that may hold stand-ins."""
     if type(value) is Number:
         return value.weak()
@@ -123,12 +123,12 @@ def as_array(value: Any) -> Any:
     return value
 
 
-def _real_rows(run: Segment, data: Any) -> Any:
+def _real_rows(run: Segment, data: jax.Array) -> jax.Array:
     """Which rows of `data`, a window of `run`, are elements. It broadcasts against `data`."""
     return run.mask(len(data)).reshape(-1, *[1] * (data.ndim - 1))
 
 
-def _rows(group: Any, count: int, weak: bool = True) -> Any:
+def _rows(group: Any, count: int, weak: bool = True) -> jax.Array:
     if type(group) is list:
         arrays = [x if isinstance(x, jax.Array) else jnp.asarray(as_array(x)) for x in group]
         alike = len({(array.shape, array.dtype, array.weak_type) for array in arrays}) == 1
@@ -191,7 +191,7 @@ def holds_only_arrays(container: Any) -> bool:
     )
 
 
-def _concatenate(blocks: Sequence[Any]) -> Any:
+def _concatenate(blocks: Sequence[Any]) -> jax.Array:
     if len(blocks) == 1:
         return blocks[0]
     if len({(block.dtype, block.shape[1:]) for block in blocks}) == 1 and all(
@@ -240,7 +240,7 @@ class Stack(Symbolic):
     __array_ufunc__ = None
 
     @staticmethod
-    def of(data: Any, length: Any) -> Stack:
+    def of(data: jax.Array, length: Any) -> Stack:
         """The first `length` rows of `data`."""
         form: Form = dataclasses.replace(Tensor.of(data), shape=data.shape[1:])
         return Stack(Segment(form, (data,), len(data), 0, indexing.as_index(length)))
@@ -264,10 +264,10 @@ class Stack(Symbolic):
     def resolved(self) -> Any:
         return self.run.window(self.run.length)[0] if type(self.run.length) is int else self
 
-    def astype(self, dtype: Any) -> Stack:
+    def astype(self, dtype: object) -> Stack:
         return Stack.of(self.run.window(self.run.rows)[0].astype(dtype), self.run.length)
 
-    def _filled(self, rows: int) -> Any:
+    def _filled(self, rows: int) -> jax.Array:
         """The data, padded with copies of a real row, on which no operation can go wrong."""
         (data,) = self.run.window(rows)
         mask = _real_rows(self.run, data)
@@ -277,7 +277,7 @@ class Stack(Symbolic):
         (data,) = self.run.window(self.run.rows)
         return jnp.where(_real_rows(self.run, data), data, filler)
 
-    def item_at(self, key: Any) -> Any:
+    def item_at(self, key: object) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
         if type(first) is slice:
             picks = [
@@ -296,7 +296,7 @@ class Stack(Symbolic):
         position = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
         return self.run.element(position)[None][(0, *rest)]
 
-    def reduce(self, name: str, axis: Any = None, **options: Any) -> Any:
+    def reduce(self, name: str, axis: Any = None, **options: object) -> Any:
         data = self.run.window(self.run.rows)[0]
         axes = range(data.ndim) if axis is None else np.atleast_1d(axis) % data.ndim
         if 0 not in axes:
@@ -314,7 +314,7 @@ class Stack(Symbolic):
             jnp.where(mask, data, jnp.zeros_like(data)), axis=axis, where=mask, **options
         )
 
-    def refuse(self, *args: Any, **options: Any) -> NoReturn:
+    def refuse(self, *args: object, **options: object) -> NoReturn:
         raise Refusal(causes.SEES_PADDING.of(array=named(self, "an array")))
 
     def __getattr__(self, name: str) -> Any:
@@ -356,7 +356,7 @@ def elementwise(fn: Any, *args: Any) -> Stack:
 
 
 def _install_operators() -> None:
-    def define(name: str, op: Any) -> None:
+    def define(name: str, op: object) -> None:
         setattr(Stack, f"__{name}__", lambda *args: elementwise(op, *args))
 
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):

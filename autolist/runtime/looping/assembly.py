@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import store
@@ -20,7 +21,7 @@ from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.state import Produced, State
 from autolist.runtime.lowering.loop import Inputs, Loop, Outputs, Results, Stride
 from autolist.runtime.numeric import numbers
-from autolist.runtime.numeric.numbers import span_of
+from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import jumps, segment
 
@@ -157,7 +158,7 @@ class Assembly:
     def heads(self) -> list[Any]:
         return [head for stream in self.streams for head in stream.heads()]
 
-    def trips(self) -> Any:
+    def trips(self) -> ArrayLike | None:
         count = self.planner.count
         if count is None or (
             type(count) is int and count == self.loop.length and not self.planner.request.is_general
@@ -168,7 +169,7 @@ class Assembly:
     def fault(self, results: Results) -> tuple[Any, ...]:
         return tuple(results.carry[len(self.on_device) :])
 
-    def commit(self, results: Results, first_go: Any) -> Ending:
+    def commit(self, results: Results, first_go: bool | Number) -> Ending:
         planner = self.planner
         planner.trace.iteration.level.closed = True
         trips, go = planner.count, not planner.is_counted
@@ -217,7 +218,7 @@ class Assembly:
             jump, trips, go, self._description("scan" if self.loop.is_fixed else "while_loop")
         )
 
-    def _with_provenance(self, item: Carried, value: Any) -> Any:
+    def _with_provenance(self, item: Carried, value: Any) -> object:
         if item.placeholder is None or not provenance.memory(value):
             return value
         if storage.known_link(value) and not item.is_in_place:

@@ -6,7 +6,7 @@ Every plan starts as the most hopeful guess, and is weakened until a trace of th
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, cast
+from typing import Any
 
 import jax
 import numpy as np
@@ -135,7 +135,7 @@ class Carried:
         return getattr(self.leaf, "kind", None) is int
 
     @property
-    def _base(self) -> Any:
+    def _base(self) -> int | Number:
         """What an int is measured from. Keeping a symbolic start outside the carry lets an
         enclosing loop see how much this one adds."""
         relative = self._is_int and type(self.initial) is Number and self.plan.step != ANY
@@ -158,7 +158,7 @@ class Carried:
             self._base
         ) * Span(-1, -1)
 
-    def _value(self, offset: Any, trips: int) -> Any:
+    def _value(self, offset: Any, trips: int) -> object:
         if not self._is_int:
             return offset
         return numbers.limited(
@@ -166,7 +166,7 @@ class Carried:
             self.span(trips) & (ANY if self.atom else INT64),
         )
 
-    def _input(self) -> Any:
+    def _input(self) -> object:
         plan, iteration = self.plan, self.iteration
         if not plan.varies:
             return self.initial
@@ -199,20 +199,20 @@ class Carried:
         self.placeholder = array = self._like(like)
         shared = [provenance.SHARED] * self.plan.shared
         provenance.share(array, [*provenance.memory(array), *shared])
-        return cast(jax.Array, array)
+        return array
 
-    def _like(self, value: Any) -> Any:
+    def _like(self, value: Any) -> jax.Array:
         axes = self.plan.varying | self.iteration.varying
         return self.iteration.tracing.like(avals.varying(value, axes))
 
     def offset(self, value: Any) -> Any:
         return numbers.difference(value, self._base) if self._is_int else value
 
-    def _stored(self, value: Any) -> Any:
+    def _stored(self, value: Any) -> jax.Array:
         value = self.offset(value)
         return value.array(self.dtype) if type(value) is Number else buffer.cast(value, self.dtype)
 
-    def output(self) -> Any:
+    def output(self) -> object:
         """The array that the body passes on."""
         if self.is_in_place:
             self.after = self._root()
@@ -220,13 +220,13 @@ class Carried:
             return self.placeholder
         return self._stored(self.after) if isinstance(self.leaf, Scalar) else self.after
 
-    def first(self) -> Any:
+    def first(self) -> jax.Array:
         """The array that the loop starts from."""
         if self.is_in_place:
             return self._root()
         return self._stored(self.start) if isinstance(self.leaf, Scalar) else self.start
 
-    def final(self, result: Any, trips: Any) -> Any:
+    def final(self, result: Any, trips: Any) -> object:
         """The value after the loop. `result` is from the device or the host, if either had it."""
         if not self.plan.varies:
             return self.initial

@@ -38,7 +38,7 @@ class TooComplex(Exception):
 class _Same:
     """Equal for the very same object, which it does not keep alive."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.key, self.value = id(value), weakref.ref(value)
 
     def __eq__(self, other: object) -> bool:
@@ -73,7 +73,7 @@ def _wraps_users(value: object) -> bool:
     return inner is not None and trust.package_of(inner) not in _PROVIDERS
 
 
-def _is_from_library(value: Any) -> bool:
+def _is_from_library(value: object) -> bool:
     """Not so `jax.jit(helper)`, which traces the user's function anew once its cache is cleared."""
     module = str(getattr(value, "__module__", ""))
     found = getattr(sys.modules.get(module), str(getattr(value, "__name__", "")), None)
@@ -134,7 +134,7 @@ class Reachable:
         self._copies[id(value)] = number, value, twin
         return twin
 
-    def _copy(self, value: Any, is_local: bool) -> Any:
+    def _copy(self, value: Any, is_local: bool) -> object:
         kind, visit = type(value), functools.partial(self._visit, is_local=is_local)
         if isinstance(value, jax.Array):
             self._parts.append(jax.typeof(value) if is_local else _Same(value))

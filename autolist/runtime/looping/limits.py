@@ -54,7 +54,7 @@ def _limit(measure: Number, counters: dict[Atom, _Counter], go: Number) -> int |
     return max(room // fall + 2, 2) if fall > 0 and room < UNBOUNDED else None
 
 
-def _plus(total: Any, value: Any, factor: int = 1) -> Any:
+def _plus(total: int | Number, value: Any, factor: int = 1) -> Any:
     if type(value) is not Number:
         return numbers.difference(total, -factor * value)
     terms = {atom: -factor * n for atom, n in value.terms.items()}

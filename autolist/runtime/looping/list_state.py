@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 from jax import lax
 
 from autolist.runtime.branching.branches import store
@@ -16,7 +17,7 @@ from autolist.runtime.lists import rope
 from autolist.runtime.looping.carry import Iteration, Plan
 from autolist.runtime.looping.state import Peel, Produced, Retrace, Setting, State
 from autolist.runtime.numeric import numbers, numpy_views
-from autolist.runtime.numeric.numbers import span_of
+from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY, Span
 from autolist.runtime.values import containers, segment, sharing, unify
 from autolist.runtime.values.composites import Rows
@@ -84,11 +85,11 @@ class Stream(_ListState):
             self.plans = [Plan() for _ in self.form.leaves]
         super().enter(iteration)
 
-    def _show(self, value: Any) -> None:
+    def _show(self, value: object) -> None:
         self.shown = [Hidden(self.length - self.window, self._reach), *rope.borrowed(value)]
         store(self.slot, self.shown)
 
-    def _reach(self, index: Any) -> Any:
+    def _reach(self, index: int | Number | None) -> Any:
         known = span_of(segment.length_of(self.initial)).lo
         back = None if index is None else numbers.difference(self.length, index)
         if (
@@ -274,7 +275,7 @@ class Buffer(_ListState):
             self.plans[1].limit = Span(0, rows.rows)
             super().enter(iteration)
 
-    def _show(self, value: Any) -> None:
+    def _show(self, value: object) -> None:
         store(self.slot, [value])
 
     def leave(self, new: Any, policy: Policy, is_read: bool) -> bool:
@@ -311,7 +312,7 @@ class Buffer(_ListState):
         return [dataclasses.replace(run, capped=False) if type(run.length) is int else run]
 
 
-def _flattened(array: Any, rows: int) -> Any:
+def _flattened(array: jax.Array, rows: int) -> jax.Array:
     with buffer.precision(array.dtype):
         return provenance.view(lax.reshape(array, (rows, *array.shape[2:])), array)
 

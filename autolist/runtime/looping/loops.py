@@ -39,7 +39,7 @@ _MOST_PEELS = 6
 _NEVER = float("inf")
 
 
-def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None) -> Any:
+def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None) -> Jump | None:
     if type(iterable) is Choice:
         return distribute.over(iterable, lambda option: for_(option, body, orelse))
     if (
@@ -72,7 +72,7 @@ def _by_index(source: sources.Source, start: Any, body: Callable[[Any], Any]) ->
         journal.assign(journal.Variable(position, "the position in the list"), index + 1)
         return _watching(body, source.item(index, sources.read_row))
 
-    def has_more() -> Any:
+    def has_more() -> bool | Number:
         return position.cell_contents < source.count
 
     jump = _Run(Spec(user_location(), step, test=has_more, has_else=True)).through()
@@ -81,13 +81,13 @@ def _by_index(source: sources.Source, start: Any, body: Callable[[Any], Any]) ->
     return jump
 
 
-def while_(test: Block, body: Block, orelse: Block | None = None) -> Any:
+def while_(test: Block, body: Block, orelse: Block | None = None) -> Jump | None:
     return _finish(
         _Run(Spec(user_location(), body, test=test, has_else=orelse is not None)).through(), orelse
     )
 
 
-def _finish(jump: Jump | None, orelse: Block | None) -> Any:
+def _finish(jump: Jump | None, orelse: Block | None) -> Jump | None:
     if jump is None:
         return None if orelse is None else orelse()
     if orelse is None or Exit.NEXT not in jump.exits:
@@ -153,7 +153,7 @@ def report_unrolled(reason: str) -> None:
         report.unstaged(user_location(), Refusal(causes.ONE_BY_ONE.of(why=reason)), SHORT + 1)
 
 
-def _iteration(body: Callable[[Any], Any], item: Any) -> Any:
+def _iteration(body: Callable[[Any], Any], item: Any) -> Jump | None:
     return jumps.absorb(_watching(body, item), Exit.CONTINUE)
 
 
@@ -168,7 +168,7 @@ def _is_jit_disabled() -> bool:
     return bool(jax.config.jax_disable_jit)  # type: ignore[attr-defined]
 
 
-def _watching(body: Callable[..., Any], *item: Any) -> Any:
+def _watching(body: Callable[..., Any], *item: Any) -> Jump | None:
     journal.watch(body)
     return body(*item)
 
@@ -250,7 +250,7 @@ class _Run:
             if source is None:
                 go = spec.goes_on(jump)
 
-    def _one(self) -> Any:
+    def _one(self) -> Jump | None:
         source = self.spec.source
         item = () if source is None else (source.item(0, sources.read_row),)
         if source is not None and not source.is_uniform and self.index == SHORT:
@@ -264,7 +264,7 @@ class _Run:
             self.spec.source.skip(count)
         self.index += count if type(count) is int else 0
 
-    def _at_once(self, count: Any, go: Any, must: bool) -> Any:
+    def _at_once(self, count: Any, go: Any, must: bool) -> Jump | None:
         ending = self._try(count, go, must)
         if ending is not None and (self.stop is None or not ending.go):
             return ending.jump
@@ -274,7 +274,7 @@ class _Run:
             raise _OneByOne
         return branch(go, self._peeled, Just(None), like=self.spec.body)
 
-    def _peeled(self) -> Any:
+    def _peeled(self) -> Jump | None:
         """One iteration that may or may not happen, and then the rest."""
         jump = self._one()
         if jump is not None and Exit.NEXT not in jump.exits:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import lax
+from jax.typing import DTypeLike
 
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import LiveVariables
@@ -174,7 +175,7 @@ class Planner:
         level = Level(tracing, self.most)
         level.inner_plans = self.inner_plans
 
-        def scalar(dtype: Any, axes: frozenset[Any] = frozenset()) -> Any:
+        def scalar(dtype: DTypeLike, axes: frozenset[Any] = frozenset()) -> jax.Array:
             if axes := axes | self.varying:
                 return tracing.like(avals.varying(buffer.allocate((), dtype), axes))
             return tracing.blank((), dtype)
@@ -230,7 +231,7 @@ class Planner:
             if Exit.RETURN in jump.exits:
                 journal.assign(self.returned, jump.value)
 
-    def _known_at_start(self) -> Any:
+    def _known_at_start(self) -> bool | Number:
         """A `while` loop's test held just before the body, which proves checks in it away."""
         has_ints = any(
             type(item.before) is Number and item.before.kind is int for item in self.carried
@@ -249,7 +250,7 @@ class Planner:
         Tracing().run(rehearse)
         return known[0]
 
-    def _read(self, array: Any, index: Any) -> Any:
+    def _read(self, array: jax.Array, index: Any) -> jax.Array:
         """A row of an array from outside. Scanning over it keeps its gradient linear."""
         trace = self.trace
         is_regular = type(index) is Number and index.terms.keys() == {trace.index_atom}
@@ -274,7 +275,7 @@ class Planner:
 
         sharing.note_leaving(Outcome(None, wanted, outcome.fresh))
 
-        def seen(array: Any) -> Any:
+        def seen(array: jax.Array) -> jax.Array:
             self.trace.touches_jax = True
             return array
 
@@ -294,7 +295,7 @@ class Planner:
             if state.leave(new, policy, self.liveness.is_read(state.slot)):
                 self.changed.append(state.slot.label)
 
-    def _add_state(self, slot: Slot, new: Any, level: Level) -> None:
+    def _add_state(self, slot: Slot, new: object, level: Level) -> None:
         lists = () if self.spec.source is None else self.spec.source.lists()
         if any(slot.owner is container for container in lists):
             raise ChangesItsList(self.spec)
@@ -360,7 +361,7 @@ class Planner:
     def _learn_variance(self, carry: list[Any], fault: Any, go: list[Any]) -> None:
         """Inside `shard_map`, what differs between devices must be typed so from the start."""
 
-        def axes(*values: Any) -> frozenset[Any]:
+        def axes(*values: object) -> frozenset[Any]:
             return frozenset().union(*(jax.typeof(x).manual_axis_type.varying for x in values))
 
         carried = [item for item in self.carried if item.placeholder is not None]

@@ -13,7 +13,9 @@ from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import causes, journal
 from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.looping.sources import Lazy
+from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import jumps
+from autolist.runtime.values.jumps import Jump
 
 
 class PlainPython(Abandon):
@@ -37,19 +39,19 @@ class Spec:
     #: Whether it matters afterwards that the loop ended by `break`.
     has_else: bool = False
 
-    def iterate(self, *item: Any) -> Any:
+    def iterate(self, *item: object) -> Jump | None:
         """One iteration, and how it ended."""
         jump = self.body(*item)
         return None if jump is None else jumps.absorb(jump, Exit.CONTINUE)
 
-    def goes_on(self, jump: Any) -> Any:
+    def goes_on(self, jump: Jump | None) -> bool | Number:
         """Whether there is another iteration after one that ended in `jump`, count permitting."""
         running = True if jump is None else jump.kind == int(Exit.NEXT)
         if self.test is None:
             return running
         return branch(running, self.tested, Just(False))
 
-    def tested(self) -> Any:
+    def tested(self) -> bool | Number:
         assert self.test is not None
         journal.watch(self.test)
         return conditions.truth(self.test())

@@ -71,14 +71,14 @@ def _drawn_from(iterator: Any) -> list[Any]:
     ]
 
 
-def made_here(iterator: Any) -> Any:
+def made_here(iterator: object) -> Any:
     """Note an iterator that the code being staged made, and so may use up."""
     if context.is_staging():
         context.region().iterators[id(iterator)] = iterator
     return iterator
 
 
-def before_consuming(value: Any) -> None:
+def before_consuming(value: object) -> None:
     """Taking items from an iterator that was there before is an effect."""
     is_ours = isinstance(value, sources.Source | jax.Array)
     runs_code = type(getattr(type(value), "__iter__", None)) is FunctionType and not is_ours

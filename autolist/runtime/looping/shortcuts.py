@@ -12,6 +12,8 @@ from collections.abc import Callable
 from types import CellType
 from typing import Any
 
+import jax
+
 from autolist.runtime.core import context, interrupts, provenance, storage
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Journal, Variable
@@ -54,7 +56,7 @@ def _verified(request: Request, history: History, prepare: Prepare, job: Job) ->
     session, tracing, found = context.session(), Tracing(), []
     tracers: list[Any] = []
 
-    def stand_in(array: Any) -> Any:
+    def stand_in(array: jax.Array) -> jax.Array:
         tracers.append(tracing.like(array))
         return tracers[-1]
 

@@ -35,7 +35,7 @@ Reader = Callable[[Any, Any], Any]
 ADAPTERS: list[Callable[[Any], Source | None]] = []
 
 
-def read_row(array: Any, index: Any) -> Any:
+def read_row(array: Any, index: Any) -> jax.Array:
     return buffer.read(array, numbers.array_of(index, np.int32))
 
 
@@ -218,7 +218,7 @@ class Elements(Source):
         return self.growable._read(index.weak() if type(index) is Number else index)
 
 
-def length_of_growable(growable: Growable) -> Any:
+def length_of_growable(growable: Growable) -> int | Number:
     return numbers.limited(indexing.as_index(growable._length()), Span(0, growable._room))
 
 
@@ -334,7 +334,7 @@ class Cursor(Lazy):
     def end(self, completed: bool, jump: Jump | None = None) -> None:
         """Called after a loop over it, which is not `completed` if an exception left it."""
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         self.check_use()
         if (count := self.count) is not None and not count > 0:
             raise StopIteration

@@ -111,7 +111,7 @@ def _derivative(loop: Loop, where: Location | None) -> Derivative:
     fault = faults.Fault(faults.CapacityExceeded, message, where)
     by_value = _may_check_by_value(loop)
 
-    def exceeded(results: Results, flag: Any) -> Any:
+    def exceeded(results: Results, flag: jax.Array) -> Any:
         if checks and by_value:
             return faults.checked(results, flag, fault)
         if checks:

@@ -128,7 +128,7 @@ class State:
         assert self.form is not None
         return unify.summary(self.form)
 
-    def starting_value(self) -> Any:
+    def starting_value(self) -> object:
         return ANYTHING if self.overwritten else self.initial
 
     def pack_initial(self) -> list[Any]:
@@ -142,7 +142,7 @@ class State:
         self.carried = [Carried(leaf, plan, initial, iteration) for leaf, plan, initial in leaves]
         self._show(self.form.build(item.before for item in self.carried))
 
-    def _show(self, value: Any) -> None:
+    def _show(self, value: object) -> None:
         store(self.slot, value)
 
     def leave(self, new: Any, policy: Policy, is_read: bool) -> bool:
@@ -185,7 +185,7 @@ class State:
         self.form = dataclasses.replace(form, children=(element,) * len(form.children))
         self.plans = [Plan(varies=True, static=False, step=ANY) for _ in self.form.leaves]
 
-    def _copying(self, value: Any, policy: Policy) -> Policy:
+    def _copying(self, value: object, policy: Policy) -> Policy:
         """The value of a container's slot is a copy already."""
         return (
             unify.also_copying(policy, value) if isinstance(self.slot, Items | Mapping) else policy
@@ -235,7 +235,7 @@ class State:
             raise Peel
         raise Refusal(causes.RESHAPED_STATE.of(state=self.slot.label, change=what))
 
-    def _widen(self, new: Any, form: Form) -> bool:
+    def _widen(self, new: object, form: Form) -> bool:
         """Join the form of the new value with what came before."""
         start = self.starting_value()
         known = self.form
@@ -262,7 +262,7 @@ class State:
             raise Peel
         return joined
 
-    def _learn(self, form: Form, new: Any) -> bool:
+    def _learn(self, form: Form, new: object) -> bool:
         reshaped = self.form is None or form != self.form or form.leaves != self.form.leaves
         if reshaped:
             old = (
@@ -291,7 +291,7 @@ class State:
         ]
         return reshaped or any(changes)
 
-    def finish(self, produced: Produced) -> Any:
+    def finish(self, produced: Produced) -> object:
         """The slot's value after the loop."""
         assert self.form is not None
         value = self.growth.afterwards(self.form).build(iter(produced.leaves))
@@ -310,7 +310,7 @@ class State:
             {key: self._if_it_ran(ran, key, new) for key, new in self.slot.entries(value).items()}
         )
 
-    def _if_it_ran(self, ran: Any, key: Any, new: Any) -> Any:
+    def _if_it_ran(self, ran: Any, key: object, new: Any) -> Any:
         """With no iteration, an entry has the very object that it had, and not a copy of it."""
         assert self.form is not None
         kept = _constants(self.form)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
@@ -19,7 +20,7 @@ def _flag_primitive(name: str, alone: Callable[[Any], Any], batched: Any) -> Pri
     return primitive
 
 
-def _any_along(flag: Any, axis: int) -> tuple[Any, None]:
+def _any_along(flag: jax.Array, axis: int) -> tuple[Any, None]:
     return in_any_example.bind(jnp.any(flag, axis)), None
 
 

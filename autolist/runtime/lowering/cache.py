@@ -35,7 +35,7 @@ class Identity:
 class Fingerprint:
     """Equal for two programs only if they compute the same function."""
 
-    def __init__(self, *parts: Any) -> None:
+    def __init__(self, *parts: object) -> None:
         self._key = _key(parts)
         self._hash = hash(self._key)
 
@@ -68,7 +68,7 @@ def _structure(inputs: Sequence[Any], eqns: Sequence[Any], outputs: Sequence[Any
     return tuple(var.aval for var in inputs), tuple(steps), atoms(outputs)
 
 
-def _key(value: Any) -> Any:
+def _key(value: object) -> Any:
     if isinstance(value, Fingerprint):
         return value
     if isinstance(value, Program):
@@ -117,7 +117,7 @@ def call(
     return entry[0](*map(_argument, args, avals)), entry[1]
 
 
-def _argument(value: Any, aval: Any) -> Any:
+def _argument(value: object, aval: Any) -> Any:
     if isinstance(value, jax.Array | jax.Ref):
         return value
     return (

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from jax.extend import core
+from jax.extend.core import JaxprEqn
 
 from autolist.runtime.core import avals
 from autolist.runtime.lowering.guarded import is_small_part
@@ -45,7 +46,7 @@ def _may_join(of_row: Any, of_cell: Any, spent: set[Any]) -> bool:
     )
 
 
-def _joined(of_row: Any, squeeze: Any, of_cell: Any) -> list[Any]:
+def _joined(of_row: JaxprEqn, squeeze: JaxprEqn, of_cell: JaxprEqn) -> list[Any]:
     sizes = 1, *of_cell.params["slice_sizes"]
     block = core.Var(of_row.outvars[0].aval.update(shape=sizes))
     return [

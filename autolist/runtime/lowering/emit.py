@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import avals, buffer, updates
 from autolist.runtime.core.avals import blank, typed
@@ -28,11 +29,11 @@ def scanned_rows(loop: Loop, arrays: Sequence[Any], length: int) -> list[Any]:
     return result
 
 
-def _row_at(array: Any, stride: Stride, index: Any) -> Any:
+def _row_at(array: jax.Array, stride: Stride, index: jax.Array) -> jax.Array:
     return buffer.read(array, index if stride == (0, 1) else stride.start + stride.step * index)
 
 
-def plus(index: Any, amount: int) -> Any:
+def plus(index: jax.Array, amount: int) -> jax.Array:
     with buffer.precision(index.dtype):
         return lax.add(index, index.dtype.type(amount))
 
@@ -107,7 +108,7 @@ def in_blocks(
     return state, jax.tree.map(lambda *parts: lax.concatenate(parts, 0), stacked, rest)
 
 
-def runs_next(loop: Loop, trips: Any, index: Any, go: Any) -> Any:
+def runs_next(loop: Loop, trips: jax.Array | None, index: jax.Array, go: ArrayLike) -> Any:
     """Whether iteration `index` runs."""
     with buffer.precision(index.dtype):
         for limit in (
@@ -166,13 +167,13 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
 
     test = _test_on_carry(loop)
 
-    def going(state: Any) -> Any:
+    def going(state: Any) -> ArrayLike:
         index, go, carry, _ = state
         if test is None:
             return True if loop.is_fixed else go
         return go & (~index.astype(bool) | test(*operands.consts, *carry)[0])
 
-    def running(state: Any) -> Any:
+    def running(state: Any) -> jax.Array:
         return runs_next(loop, operands.trips, state[0], going(state))
 
     masks = _is_worth_masking(loop)
@@ -201,7 +202,7 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
             place = masking.select(mask, place[0], index), masking.select(mask, place[1], go)
         return *place, retyped(outputs.carry, loop.inputs.carry), stacked
 
-    def any_running(state: Any) -> Any:
+    def any_running(state: Any) -> jax.Array:
         return batch_flags.in_any_example.bind(running(state)) if masks else running(state)
 
     stacked = []

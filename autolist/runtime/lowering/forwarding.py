@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 from jax import lax
+from jax.extend.core import JaxprEqn, Var
 
 from autolist.runtime.core import avals
 from autolist.runtime.lowering.guarded import is_small_part
@@ -39,7 +40,7 @@ def reads_forwarded(program: Program) -> Program:
     return dataclasses.replace(program, eqns=eqns).pruned()
 
 
-def _read_from(eqn: Any) -> Any:
+def _read_from(eqn: JaxprEqn) -> Var | None:
     is_read = eqn.primitive.name == "dynamic_slice"
     return next(iter(variables(eqn.invars[:1])), None) if is_read else None
 
@@ -78,7 +79,7 @@ def _is_within_or_apart(shape: tuple[int, ...], write: Any) -> bool:
     )
 
 
-def _forwarded(read: Any, data: Any, *rest: Any) -> list[Any]:
+def _forwarded(read: JaxprEqn, data: jax.Array, *rest: jax.Array) -> list[Any]:
     """`rest` has the read's starts, then the block and the starts of each write."""
     starts, aval = rest[: data.ndim], read.outvars[0].aval
     (value,) = bind(read, [data, *starts])
@@ -92,7 +93,7 @@ def _forwarded(read: Any, data: Any, *rest: Any) -> list[Any]:
 
 def _meet(
     starts: Sequence[Any], places: Sequence[Any], block: Sequence[int], whole: Sequence[int]
-) -> Any:
+) -> jax.Array:
     same = [
         start.clip(0, size - 1) == place.clip(0, size - 1)
         for start, place, written, size in zip(starts, places, block, whole, strict=True)

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import avals
 from autolist.runtime.lowering import emit, guarded, masking, motion, pacing, primitives, threading
@@ -37,7 +38,7 @@ def with_derivative(
     def rule(values: Any, tangents: Any) -> Any:
         moves = [type(tangent) is not SymbolicZero for tangent in tangents]
 
-        def differentiable(*values: Any) -> Results:
+        def differentiable(*values: ArrayLike) -> Results:
             operands = jax.tree.unflatten(tree, values)
             if as_scan is not None:
                 return as_scan(operands)
@@ -55,7 +56,7 @@ def with_derivative(
     return results
 
 
-def _forward_only(tangent: Any, message: str) -> Any:
+def _forward_only(tangent: object, message: str) -> Any:
     is_real = avals.is_inexact(jax.typeof(tangent))
     return primitives.forward_only.bind(tangent, message=message)[0] if is_real else tangent
 
@@ -118,7 +119,7 @@ class _Scanner:
 
         return emit.in_blocks(block, state, rows, length, round(length ** (1 - 1 / depth)))
 
-    def _is_active(self, state: Any) -> Any:
+    def _is_active(self, state: Any) -> ArrayLike:
         return (
             np.True_
             if self.loop.is_fixed
@@ -152,7 +153,7 @@ class _Scanner:
             outputs.emitted, loop.outputs.emitted
         )
 
-    def _masked(self, *args: Any) -> list[Any]:
+    def _masked(self, *args: jax.Array) -> list[Any]:
         active = args[len(self.operands.consts) + 1]
 
         def run(core: Program) -> list[Any]:

@@ -44,7 +44,7 @@ def is_cheap(program: Program) -> bool:
     return work <= _CHEAP and all(map(motion.is_plain, program.eqns))
 
 
-def gated(flag: Any, value: Any) -> Any:
+def gated(flag: jax.Array, value: object) -> Any:
     """`value`, through which no derivative passes unless `flag` is set, not even a NaN."""
     if not isinstance(value, jax.core.Tracer) or not avals.is_inexact(jax.typeof(value)):
         return value
@@ -97,7 +97,7 @@ def _one_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
 
 
 def sometimes(
-    flag: Any,
+    flag: jax.Array,
     program: Program,
     args: Sequence[Any],
     otherwise: Mapping[int, Any] = {},
@@ -135,7 +135,7 @@ def sometimes(
     return list((jax.checkpoint(run, prevent_cse=False) if remat else run)(flag, *args))
 
 
-def decided_for_all(flag: Any) -> tuple[Any, Any]:
+def decided_for_all(flag: object) -> tuple[Any, Any]:
     """A flag for a `cond` that `vmap` leaves a jump, and one for its gates, if it needs any.
 
     JAX cannot transpose a `cond` that was batched after it was differentiated, which is the order

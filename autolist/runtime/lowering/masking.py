@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 from jax import lax
+from jax.extend.core import Var
 
 from autolist.runtime.core import avals, buffer, updates
 from autolist.runtime.lowering.loop import Loop
@@ -45,7 +46,7 @@ def masked(
     return [*carry, *values]
 
 
-def _writes_between(start: Any, end: Any, writers: dict[Any, Any]) -> list[Any] | None:
+def _writes_between(start: Var, end: Var, writers: dict[Any, Any]) -> list[Any] | None:
     """The writes that make `end` from `start`, if that is all that happens to it."""
     chain: list[Any] = []
     while end is not start:
@@ -56,6 +57,6 @@ def _writes_between(start: Any, end: Any, writers: dict[Any, Any]) -> list[Any] 
     return chain
 
 
-def select(flag: Any, new: Any, old: Any) -> Any:
+def select(flag: Any, new: Any, old: Any) -> jax.Array:
     with buffer.precision(old.dtype):
         return lax.select(flag, avals.typed(new, jax.typeof(old)), old)

@@ -121,7 +121,7 @@ def with_draws_pinned(loop: Loop) -> list[core.JaxprEqn]:
     return eqns
 
 
-def _fenced(eqn: Any, counter: Any, *operands: Any) -> list[Any]:
+def _fenced(eqn: Any, counter: jax.Array, *operands: Any) -> list[Any]:
     """A zero, and the equation's results, from a `cond` that is always taken."""
     always = lax.ne(lax.bitwise_or(counter, counter.dtype.type(1)), counter.dtype.type(0))
     types = [var.aval for var in eqn.outvars]
@@ -134,5 +134,5 @@ def _fenced(eqn: Any, counter: Any, *operands: Any) -> list[Any]:
     )
 
 
-def _after(place: Any, zero: Any) -> list[Any]:
+def _after(place: jax.Array, zero: jax.Array) -> list[Any]:
     return [avals.typed(lax.add(place, zero.astype(place.dtype)), jax.typeof(place))]

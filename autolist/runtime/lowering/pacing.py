@@ -10,6 +10,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -81,7 +82,7 @@ def as_while(loop: Loop, operands: Operands) -> Results:
                 size = first >> 1 if most is None else jnp.minimum(first >> 1, most // PARTS)
                 size = jnp.maximum(size, 1)
 
-            def within(state: Any) -> Any:
+            def within(state: Any) -> jax.Array:
                 with buffer.precision(first.dtype):
                     goes_on = state[0] - first < size
                 return running(state) & goes_on

@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import ShapedArray
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -24,7 +25,7 @@ from autolist.runtime.core import buffer
 from autolist.runtime.core.avals import blank
 
 
-def _fenced_read(data: Any, starts: Sequence[Any], shape: tuple[int, ...]) -> Any:
+def _fenced_read(data: jax.Array, starts: Sequence[Any], shape: tuple[int, ...]) -> Any:
     # XLA neither fuses across a loop nor removes this one, so the read is done before any write.
     def step(state: Any) -> Any:
         at, data, _ = state
@@ -39,20 +40,24 @@ def _fenced_read(data: Any, starts: Sequence[Any], shape: tuple[int, ...]) -> An
         return lax.while_loop(lambda state: state[0] == starts[0], step, start)
 
 
-def _peek(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+def _peek(data: jax.Array, *starts: jax.Array, shape: tuple[int, ...]) -> list[Any]:
     return list(_fenced_read(data, starts, shape)[1:])
 
 
-def _put(data: Any, block: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+def _put(
+    data: jax.Array, block: jax.Array, *starts: jax.Array, shape: tuple[int, ...]
+) -> list[Any]:
     return [lax.dynamic_update_slice(data, block, starts, allow_negative_indices=False)]
 
 
-def _add(data: Any, block: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+def _add(
+    data: jax.Array, block: jax.Array, *starts: jax.Array, shape: tuple[int, ...]
+) -> list[Any]:
     before = lax.dynamic_slice(data, starts, shape, allow_negative_indices=False)
     return _put(data, lax.add(before, block), *starts, shape=shape)
 
 
-def _take(data: Any, *starts: Any, shape: tuple[int, ...]) -> list[Any]:
+def _take(data: jax.Array, *starts: jax.Array, shape: tuple[int, ...]) -> list[Any]:
     after, data, block = _fenced_read(data, starts, shape)
     # Taking the place from the fence is what orders the write after it.
     return [*_put(data, blank(jax.typeof(block)), after - 1, *starts[1:], shape=shape), block]
@@ -69,7 +74,7 @@ def _linear(
     primitive = Primitive(name)
     primitive.multiple_results = True
 
-    def mapped(*args: Any, batches: tuple[Any, ...] = (), **params: Any) -> Any:
+    def mapped(*args: jax.Array, batches: tuple[Any, ...] = (), **params: object) -> Any:
         """`batches` has the operands' axes for each `vmap` around the call, innermost first."""
         fn = functools.partial(run, **params)
         for axes in batches:
@@ -80,11 +85,11 @@ def _linear(
     primitive.def_abstract_eval(types)
     mlir.register_lowering(primitive, mlir.lower_fun(mapped, multiple_results=True))
 
-    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: object) -> Any:
         moving = [*map(_solid, tangents[:inputs]), *primals[inputs:]]
         return primitive.bind(*primals, **params), primitive.bind(*moving, **params)
 
-    def transposed(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
+    def transposed(cotangents: Sequence[Any], *args: object, **params: object) -> list[Any]:
         results = transpose(*map(_solid, cotangents), *args[inputs:], **params)
         wanted = [
             result if ad.is_undefined_primal(arg) else None
@@ -110,19 +115,21 @@ def _linear(
     return primitive
 
 
-def _solid(tangent: Any) -> Any:
+def _solid(tangent: object) -> Any:
     return blank(tangent.aval) if type(tangent) is ad.Zero else tangent
 
 
-def _with_block(data: Any, *starts: Any, shape: tuple[int, ...], batches: Any = ()) -> list[Any]:
+def _with_block(
+    data: ShapedArray, *starts: ShapedArray, shape: tuple[int, ...], batches: Any = ()
+) -> list[Any]:
     return [data, data.update(shape=(*data.shape[: len(batches)], *shape))]
 
 
-def _same(data: Any, *rest: Any, **params: Any) -> list[Any]:
+def _same(data: ShapedArray, *rest: ShapedArray, **params: object) -> list[Any]:
     return [data]
 
 
-def _no_reverse(cotangent: Any, message: str) -> Any:
+def _no_reverse(cotangent: object, message: str) -> Any:
     raise ConversionError(message)
 
 
@@ -198,7 +205,7 @@ def jvp_of_some(fn: Callable[..., Any], args: Sequence[Any], tangents: Sequence[
     """`jax.jvp` for a rule of `custom_jvp`, some of whose tangents are symbolic zeros."""
     moving = [i for i, tangent in enumerate(tangents) if type(tangent) is not SymbolicZero]
 
-    def of_moving(*changed: Any) -> Any:
+    def of_moving(*changed: jax.Array) -> Any:
         return fn(*(dict(enumerate(args)) | dict(zip(moving, changed, strict=True))).values())
 
     return jax.jvp(of_moving, [args[i] for i in moving], [tangents[i] for i in moving])

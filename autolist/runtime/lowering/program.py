@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core, source_info_util
+from jax.extend.core import JaxprEqn, Var
+from jax.typing import DTypeLike
 
 from autolist.runtime.core import avals, buffer, causes
 from autolist.runtime.core.refusal import Refusal
@@ -22,7 +24,7 @@ class Program:
     eqns: Sequence[Any]
     outputs: Sequence[Any]
 
-    def __call__(self, *args: Any) -> list[Any]:
+    def __call__(self, *args: object) -> list[Any]:
         values = dict(zip(self.inputs, args, strict=True))
         for eqn in self.eqns:
             values.update(zip(eqn.outvars, bind(eqn, read(values, eqn.invars)), strict=True))
@@ -76,7 +78,7 @@ def read(values: dict[Any, Any], atoms: Iterable[Any]) -> list[Any]:
     return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
 
 
-def bind(eqn: Any, args: Sequence[Any]) -> Sequence[Any]:
+def bind(eqn: JaxprEqn, args: Sequence[Any]) -> Sequence[Any]:
     """Run one equation again, under the source location that it first had."""
     names = source_info_util.current_name_stack() + eqn.source_info.name_stack
     with (
@@ -154,19 +156,19 @@ class Tracing:
         program = Program([], eqns, jaxpr.outvars[count:]).pruned()
         return Traced(program, dict(zip(jaxpr.constvars, closed.consts, strict=True)), declared)
 
-    def like(self, value: Any) -> Any:
+    def like(self, value: object) -> jax.Array:
         """A new input of the same type as `value`."""
         require_unfolded()
         with core.set_current_trace(self._trace):
             self._placeholders.append(lax.optimization_barrier(value))
         return self._placeholders[-1]
 
-    def row_of(self, array: Any) -> Any:
+    def row_of(self, array: jax.Array) -> jax.Array:
         """A new input of the type of one row of `array`."""
         with core.set_current_trace(self._trace):
             return self.like(buffer.read(array, np.int32(0)))
 
-    def blank(self, shape: tuple[int, ...], dtype: Any) -> Any:
+    def blank(self, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
         with core.set_current_trace(self._trace):
             return self.like(buffer.allocate(shape, dtype))
 
@@ -180,7 +182,7 @@ class Traced:
     captured: dict[Any, Any]
     _declared: dict[int, Any]
 
-    def variable(self, placeholder: Any) -> Any:
+    def variable(self, placeholder: jax.Array) -> Var:
         return self._declared[id(placeholder)]
 
     def closed(

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.core import ShapedArray
 from jax.extend import core
 
 from autolist.runtime.core import avals, buffer
@@ -72,7 +73,7 @@ def _may_be_compensated(loop: Loop, var: core.Var, own: Sequence[core.JaxprEqn])
     return any(len(derived.intersection(variables(eqn.invars))) > 1 for eqn in others)
 
 
-def _linear_results(eqns: Sequence[Any], linear: set[Any], aval: Any) -> set[Any] | None:
+def _linear_results(eqns: Sequence[Any], linear: set[Any], aval: ShapedArray) -> set[Any] | None:
     """The values that depend on `linear`, or None unless they all do so element by element."""
     for eqn in eqns:
         depends = [bool(variables([atom])) and atom in linear for atom in eqn.invars]
@@ -118,7 +119,7 @@ def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]
     )
     zeros = avals.blank(var.aval, stretch.length)
 
-    def update(values: Any) -> Any:
+    def update(values: jax.Array) -> jax.Array:
         return vectorise.over_iterations(loop, stretch, [output], {var: values})[0]
 
     is_float = avals.is_inexact(var.aval)
@@ -208,7 +209,9 @@ class Solved:
         return self.inner(loop, stretch)
 
 
-def _without(loop: Loop, stretch: Stretch, position: int, before: Any) -> tuple[Loop, Stretch]:
+def _without(
+    loop: Loop, stretch: Stretch, position: int, before: jax.Array | None
+) -> tuple[Loop, Stretch]:
     def rest(values: Sequence[Any]) -> list[Any]:
         return [*values[:position], *values[position + 1 :]]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 from jax.extend import core
+from jax.extend.core import JaxprEqn
 
 from autolist.runtime.core import avals
 from autolist.runtime.lowering import primitives
@@ -15,7 +16,7 @@ from autolist.runtime.lowering.loop import Loop, Operands
 from autolist.runtime.lowering.program import Program, bind, read
 
 
-def _touches_little(eqn: Any) -> bool:
+def _touches_little(eqn: JaxprEqn) -> bool:
     """Whether this reads or writes a small part of a large array of floats."""
     name = eqn.primitive.name
     if name not in ("dynamic_slice", "dynamic_update_slice") or isinstance(

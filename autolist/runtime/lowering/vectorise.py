@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.core import JaxprEqn
 
 from autolist.runtime.core import avals, buffer
 from autolist.runtime.lowering import emit, motion
@@ -20,7 +21,7 @@ from autolist.runtime.lowering.target import Target
 _SEQUENTIAL = frozenset(["while", "scan", "cond", "rng_bit_generator"])
 
 
-def can_batch(loop: Loop, eqn: Any) -> bool:
+def can_batch(loop: Loop, eqn: JaxprEqn) -> bool:
     for inner in every_equation([eqn]):
         # Only threefry keys give the same numbers under `vmap` as one by one.
         keys = [
@@ -33,7 +34,7 @@ def can_batch(loop: Loop, eqn: Any) -> bool:
     return motion.may_leave(loop, eqn)
 
 
-def gains(loop: Loop, eqn: Any, target: Target) -> bool:
+def gains(loop: Loop, eqn: JaxprEqn, target: Target) -> bool:
     """Whether doing many of these at once is much faster than one after another."""
     is_large = max(map(avals.bytes_of, eqn.outvars), default=0) > target.largest_row
     if is_large or not can_batch(loop, eqn):
@@ -63,7 +64,7 @@ def over_iterations(
     with buffer.precision(stretch.first.dtype):
         indices = lax.add(lax.iota(stretch.first.dtype, stretch.length), stretch.first)
 
-    def one(*values: Any) -> list[Any]:
+    def one(*values: jax.Array) -> list[Any]:
         return emit.retyped(program(*stretch.consts, np.True_, *values), outputs)
 
     return list(jax.vmap(one)(indices, *given.values()))

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
+from jax.typing import DTypeLike
 
 from autolist.runtime.core import buffer, causes, faults
 from autolist.runtime.core.context import here
@@ -44,7 +45,7 @@ BINARY = (
 )
 
 
-def apply(op: Callable[..., Any], *args: Any) -> Any:
+def apply(op: Callable[..., Any], *args: object) -> Any:
     """`op(*args)` for a pure function of numbers."""
     if Number not in map(type, args):
         return op(*args)
@@ -62,7 +63,7 @@ def apply(op: Callable[..., Any], *args: Any) -> Any:
     return _on_python_numbers(op, args, kinds)
 
 
-def _on_numpy_values(op: Any, args: Sequence[Any]) -> Any:
+def _on_numpy_values(op: Callable[..., object], args: Sequence[Any]) -> Any:
     if op in like_numpy.UFUNCS:
         return like_numpy.call(op, args)
     # `int`, `bool` and `math` take a NumPy scalar as the Python number that it holds.
@@ -72,11 +73,11 @@ def _on_numpy_values(op: Any, args: Sequence[Any]) -> Any:
     )
 
 
-def _unsupported(op: Any) -> Refusal:
+def _unsupported(op: Callable[..., object]) -> Refusal:
     return Refusal(causes.NO_DEVICE_FUNCTION.of(name=getattr(op, "__name__", op)))
 
 
-def _on_ints(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> Any:
+def _on_ints(op: Callable[..., object], args: Sequence[Any], kinds: Sequence[Any]) -> object:
     """The result where algebra or spans give it, and otherwise None."""
     a, b = args[0], args[-1]
     if len(args) == 1:
@@ -101,7 +102,7 @@ def _on_ints(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> Any:
     return None
 
 
-def _compare(op: Any, a: Any, b: Any) -> Any:
+def _compare(op: Callable[..., object], a: Any, b: Any) -> Any:
     gap = numbers.difference(a, b)
     span = span_of(gap)
     outcomes = {op(end, 0) for end in (span.lo, span.hi, *([0] if 0 in span else []))}
@@ -126,7 +127,7 @@ def _compare(op: Any, a: Any, b: Any) -> Any:
     return result
 
 
-def _result_span(op: Any, spans: Sequence[Span]) -> Span:
+def _result_span(op: Callable[..., object], spans: Sequence[Span]) -> Span:
     a, b = spans[0], spans[-1]
     if op is operator.mul:
         return a * b
@@ -173,7 +174,7 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
     if op in wide.BITWISE and kind is bool:
         dtype = bool
 
-    def on_device(*values: Any) -> Any:
+    def on_device(*values: int | Number) -> jax.Array:
         arrays = [numbers.array_of(value, dtype) for value in values]
         with buffer.precision(np.dtype(dtype)):
             if op in wide.DIVISIONS and type(values[1]) is Number:
@@ -191,7 +192,7 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
     return derived(kind, span, op, args, on_device if exact or not static else None, can_raise)
 
 
-def negate(test: Any) -> Any:
+def negate(test: object) -> Any:
     if type(test) is not Number:
         return not test
     if test.atom.opposite is not None:
@@ -201,7 +202,7 @@ def negate(test: Any) -> Any:
     return result
 
 
-def both(a: Any, b: Any) -> Any:
+def both(a: object, b: object) -> Any:
     """`a & b` for truth values."""
     if type(a) is not Number or type(b) is not Number:
         known, other = (b, a) if type(a) is Number else (a, b)
@@ -214,7 +215,7 @@ def both(a: Any, b: Any) -> Any:
     return result
 
 
-def either(a: Any, b: Any) -> Any:
+def either(a: bool | Number, b: bool | Number) -> Any:
     return negate(both(negate(a), negate(b)))
 
 
@@ -248,10 +249,10 @@ def _plus(a: Any, b: Number) -> tuple[dict[Any, int], int]:
     )
 
 
-def _select(kind: Any, span: Span, test: Number, a: Any, b: Any) -> Any:
+def _select(kind: object, span: Span, test: Number, a: object, b: object) -> Any:
     dtype = numbers.storage_dtype(kind, span)
 
-    def on_device(flag: Number, x: Any, y: Any) -> Any:
+    def on_device(flag: Number, x: object, y: object) -> jax.Array:
         operands = flag.array(), numbers.array_of(x, dtype), numbers.array_of(y, dtype)
         with buffer.precision(dtype):
             return lax.select(*operands)
@@ -273,14 +274,14 @@ def minimum(a: Any, b: Any) -> Any:
     return numbers.limited(where(b < a, b, a), limit)
 
 
-def maximum(a: Any, b: Any) -> Any:
+def maximum(a: Any, b: Any) -> int | Number:
     if type(a) is type(b) is int:
         return max(a, b)
     limit = Span(max(span_of(a).lo, span_of(b).lo), max(span_of(a).hi, span_of(b).hi))
     return numbers.limited(where(b > a, b, a), limit)
 
 
-def as_whole(value: Any, dtype: Any) -> Any:
+def as_whole(value: Any, dtype: DTypeLike) -> jax.Array:
     """A scalar as an array of ints, with no rounding on the way and an error if it does not fit."""
     whole = value if value.kind is int else apply(int, value)
     if value.kind in numbers.PYTHON_KINDS:
@@ -288,14 +289,14 @@ def as_whole(value: Any, dtype: Any) -> Any:
     return buffer.cast(whole.array(), dtype)
 
 
-def implications(test: Any) -> list[Number]:
+def implications(test: object) -> list[Number]:
     """Ints that are not negative where `test` holds."""
     naturals = test.atom.implies[True] if type(test) is Number else ()
     return [natural for natural in naturals if type(natural) is Number]
 
 
 @contextlib.contextmanager
-def assuming(test: Any) -> Iterator[None]:
+def assuming(test: bool | Number) -> Iterator[None]:
     """Narrow spans to what `test` implies."""
     saved, outer = [], here.naturals
     for natural in implications(test):
@@ -320,7 +321,7 @@ def _whole_power(base: Any, exponent: Any) -> Any:
     return integers.power(base**1, exponent.array(), bits)
 
 
-def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+def modular_power(base: Any, exponent: Any, modulus: Any) -> int | Number:
     """`pow` with three ints."""
     if all(map(numbers.is_static, (base, exponent, modulus))):
         return numbers.on_host(pow, (base, exponent, modulus))
@@ -335,7 +336,7 @@ def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
 
 
 def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number, Any], Any]:
-    def method(self: Number, other: Any) -> Any:
+    def method(self: Number, other: object) -> Any:
         if isinstance(other, jax.Array):
             if reflected and op is operator.pow and self.kind is int and other.dtype.kind in "iub":
                 return _whole_power(other, self)
@@ -360,7 +361,7 @@ def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number,
     return method
 
 
-def _attribute(self: Number, name: str) -> Any:
+def _attribute(self: Number, name: str) -> object:
     example = numbers.sample(self)
     if name.startswith("_") or not hasattr(example, name):
         raise AttributeError(

@@ -19,18 +19,18 @@ from autolist.runtime.numeric.spans import Span
 OUT_OF_BOUNDS = "array index out of bounds"
 
 
-def is_symbolic(index: Any) -> bool:
+def is_symbolic(index: object) -> bool:
     return isinstance(index, Number | jax.core.Tracer)
 
 
-def has_symbolic(key: Any) -> bool:
+def has_symbolic(key: object) -> bool:
     """Whether any part of a subscript is symbolic."""
     if type(key) is slice:
         return any(map(is_symbolic, (key.start, key.stop, key.step)))
     return any(map(has_symbolic, key)) if type(key) is tuple else is_symbolic(key)
 
 
-def is_integer(part: Any) -> bool:
+def is_integer(part: object) -> bool:
     if type(part) is Number:
         return part.kind is int or (
             part.kind not in (bool, float) and part.kind.dtype.kind in "iu" and not part.kind.shape
@@ -62,7 +62,7 @@ def as_size(size: Any) -> Any:
     return numbers.from_array(jnp.asarray(size), int, Span(lo=0)) if is_open else size
 
 
-def checked_index(index: Any, size: Any, message: str) -> Any:
+def checked_index(index: object, size: int | Number, message: str) -> int | Number:
     """`index` counted from the start, once it is sure to be in range."""
     index, size = as_index(index), as_size(size)
     if type(index) is Number and span_of(size).hi == 0:
@@ -74,7 +74,7 @@ def checked_index(index: Any, size: Any, message: str) -> Any:
     return numbers.limited(position, Span(0, max(span_of(size).hi - 1, 0)))
 
 
-def axes_of(array: Any, key: tuple[Any, ...]) -> list[tuple[int, Any]]:
+def axes_of(array: jax.Array, key: tuple[Any, ...]) -> list[tuple[int, Any]]:
     """Each part of an index into an array, with the axis that it starts at."""
 
     def width(part: Any) -> int:
@@ -102,7 +102,7 @@ def require_within(array: Any, key: tuple[Any, ...]) -> None:
             faults.require(((signed >= -size) & (signed < size)).all(), IndexError, OUT_OF_BOUNDS)
 
 
-def checked_read(array: Any, key: tuple[Any, ...]) -> Any:
+def checked_read(array: jax.Array, key: tuple[Any, ...]) -> Any:
     """`array[key]`, raising where NumPy would."""
     parts, vectors = [], []
     for axis, part in axes_of(array, key):

@@ -34,12 +34,12 @@ _COMPARISONS = {UFUNCS[op]: op for op in wide.COMPARISONS}
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 
 
-def of(array: Any, span: Span = ANY) -> Any:
+def of(array: jax.Array, span: Span = ANY) -> Any:
     """`np.asarray` of a JAX array."""
     return numbers.from_array(array, NumpyKind(np.dtype(array.dtype), array.shape), span)
 
 
-def as_python_number(value: Any) -> Any:
+def as_python_number(value: object) -> Any:
     """`value.item()`, for a NumPy scalar. A Python number stays as it is."""
     kind = numbers.kind_of(value)
     if not isinstance(kind, NumpyKind):
@@ -88,7 +88,7 @@ def call_method(name: str, args: Sequence[object], options: Mapping[str, object]
 def require_within(whole: Number, dtype: DTypeLike) -> None:
     """NumPy's check of a Python int that is to take this dtype."""
     limits = jnp.iinfo(dtype)
-    fits = (whole >= int(limits.min)) & (whole <= int(limits.max))  # type: ignore[operator]
+    fits = (whole >= int(limits.min)) & (whole <= int(limits.max))
     faults.require(fits, OverflowError, f"a Python integer is out of bounds for {limits.dtype}")
 
 
@@ -164,6 +164,6 @@ def _on_ints(ufunc: np.ufunc, arrays: Sequence[Array], span: Span) -> Array:
     return twin(*arrays)
 
 
-def has_twin(fn: Any) -> bool:
+def has_twin(fn: object) -> bool:
     """Whether `call` can run this function of NumPy's on the device."""
     return isinstance(fn, np.ufunc) and fn.nout == 1 and hasattr(jnp, fn.__name__)

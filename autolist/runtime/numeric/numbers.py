@@ -79,14 +79,14 @@ class Atom:
         #: The condition that this one negates.
         self.opposite: Number | None = None
 
-    def array(self, dtype: Any) -> Any:
+    def array(self, dtype: Any) -> jax.Array:
         if self.level is not None and self.level.closed:
             raise Refusal(causes.ESCAPED_NUMBER)
         if self.value is not None and self.value.dtype == dtype and not self.value.weak_type:
             return self.value
         return _remembered((self, dtype), lambda: self._compute(dtype))
 
-    def _compute(self, dtype: Any) -> Any:
+    def _compute(self, dtype: Any) -> jax.Array:
         if self.value is not None:
             cast = subnormals.cast if dtype == np.float64 else buffer.cast
             return cast(self.value, dtype)
@@ -143,7 +143,7 @@ class Number(Numeric):
     def is_static(self) -> bool:
         return all(atom.level is not None for atom in self.terms)
 
-    def array(self, dtype: Any = None) -> Any:
+    def array(self, dtype: Any = None) -> jax.Array:
         """The value on the device, by default in a dtype that holds it exactly."""
         exact = storage_dtype(self.kind, self.span)
         dtype = exact if dtype is None else np.dtype(dtype)
@@ -156,7 +156,7 @@ class Number(Numeric):
         key = tuple(self.terms.items()), self.const, summed, dtype
         return _remembered(key, lambda: buffer.cast(self.combined(summed), dtype))
 
-    def combined(self, dtype: np.dtype[Any]) -> Any:
+    def combined(self, dtype: np.dtype[Any]) -> jax.Array:
         """Sum the terms in `dtype`. Integers wrap, which is harmless if the total fits."""
 
         def constant(value: int) -> Any:
@@ -171,7 +171,7 @@ class Number(Numeric):
             total = functools.reduce(lax.add, terms)
             return lax.add(total, constant(self.const)) if self.const else total
 
-    def weak(self, beside: Any = None) -> Any:
+    def weak(self, beside: Any = None) -> jax.Array:
         """What JAX makes of the value, as an operand of the array `beside` if given."""
         if self.kind is bool:
             return self.array()
@@ -317,7 +317,7 @@ def limited(value: Any, limit: Span) -> Any:
     return Number(int, value.terms, value.const, value.limit & limit)
 
 
-def linear(*weighted: tuple[int, Any]) -> Any:
+def linear(*weighted: tuple[int, Any]) -> int | Number:
     """The sum of `factor * value` over ints and bools."""
     terms: dict[Atom, int] = {}
     const, limit = 0, Span(0, 0)
@@ -393,7 +393,7 @@ def conjuncts(test: Number) -> tuple[Number, ...]:
     return test.atom.conjuncts or (test,)
 
 
-def _remembered(key: Any, compute: Callable[[], Any]) -> Any:
+def _remembered(key: Any, compute: Callable[[], Any]) -> jax.Array:
     """Trace each conversion once for a region and those inside it."""
     for region in context.regions():
         if key in region.numbers:
@@ -430,7 +430,7 @@ def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) ->
     if kind is None:
         raise Refusal(causes.OBJECT_OF_A_NUMBER.of(kind=type(example).__name__))
 
-    def checked(*values: Any) -> Any:
+    def checked(*values: Any) -> object:
         result = fn(*values)
         if type(result) is not kind and kind_of(result) != kind:
             raise TypeError("the type of a Python number changes from one iteration to another")

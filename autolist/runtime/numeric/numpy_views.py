@@ -30,7 +30,7 @@ def note_stored(elements: Iterable[Any]) -> None:
             note_stored(element.values() if type(element) is dict else element)
 
 
-def note_copy(array: Any) -> Any:
+def note_copy(array: object) -> Any:
     """`array` comes out of staged code, where it may have been such a view."""
     if here.session is not None and here.session.numpy_bases:
         here.session.numpy_copies[id(array)] = array

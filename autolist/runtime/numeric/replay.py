@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from autolist.runtime.core import causes, context, interrupts
@@ -55,7 +56,7 @@ class Level:
         self.atoms.append(atom)
         return atom
 
-    def table(self, number: Number, dtype: Any) -> Any:
+    def table(self, number: Number, dtype: Any) -> jax.Array:
         for table in self.tables:
             if table.dtype == dtype and numbers.same(table.number, number):
                 return table.placeholder
@@ -105,7 +106,11 @@ class Replay:
         return numbers.derived(int, Span(0, most), counted, [first, *outer], can_raise=True)
 
     def results(
-        self, count: Any, bound: int, tables: Sequence[Table], finals: Sequence[Replayed]
+        self,
+        count: int | Number | None,
+        bound: int,
+        tables: Sequence[Table],
+        finals: Sequence[Replayed],
     ) -> tuple[list[Any], list[Any]]:
         """An array of `bound` rows for each table, and the last value of each of `finals`."""
         if not (tables or finals or self.fallible):
@@ -150,7 +155,11 @@ class Replay:
         return needed
 
     def _compile(
-        self, tables: Sequence[Table], finals: Sequence[Replayed], go_on: Any, count: Any
+        self,
+        tables: Sequence[Table],
+        finals: Sequence[Replayed],
+        go_on: bool | Number,
+        count: int | Number | None,
     ) -> tuple[Callable[..., Any], list[Number]]:
         every_step = [*(table.number for table in tables), *self.fallible, go_on]
         at_end = [value for item in finals for value in item[1:]]
@@ -161,7 +170,7 @@ class Replay:
         names = {atom: f"v{i}" for i, atom in enumerate([*needed, *self.carried, self.index])}
         scope: dict[str, Any] = {}
 
-        def text(value: Any) -> str:
+        def text(value: object) -> str:
             if type(value) is not Number:
                 scope[f"c{len(scope)}"] = value
                 return f"c{len(scope) - 1}"

@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -36,7 +37,7 @@ def unwrapped(result: Array, estimate: Array) -> Array:
     return result
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(base: jax.Array, exponent: jax.Array) -> jax.Array:
     is_pole = (base == 0) & (exponent < 0) & jnp.isfinite(exponent)
     faults.require(~is_pole, ZeroDivisionError, "0 to a negative power")
     if jnp.issubdtype(base.dtype, jnp.integer):
@@ -67,7 +68,7 @@ def _shift_right(value: Any, count: Any) -> Any:
 
 
 def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def convert(value: Any) -> Any:
+    def convert(value: Any) -> jax.Array:
         faults.require(~jnp.isnan(value), ValueError, "cannot convert float NaN to integer")
         require((value >= -(2.0**63)) & (value < 2.0**63))
         return rounding(value).astype(np.int64)
@@ -75,13 +76,13 @@ def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return convert
 
 
-def _gcd(*values: Any) -> Any:
+def _gcd(*values: jax.Array) -> jax.Array:
     result = integers.gcd(*values)
     require(result >= 0)
     return result
 
 
-def _integer_root(value: Any) -> Any:
+def _integer_root(value: Any) -> jax.Array:
     faults.require(value >= 0, ValueError, "isqrt() argument must be nonnegative")
     # In doubles it may be off by one either way. Squaring the one above could overflow.
     root = jnp.sqrt(jnp.maximum(value, 0).astype(float)).astype(np.int64)
@@ -92,7 +93,7 @@ def _integer_root(value: Any) -> Any:
 def _real(fn: Callable[..., Any], infinite: type[Exception]) -> Callable[..., Any]:
     """A `math` function, which raises where JAX's gives NaN or infinity."""
 
-    def checked(*args: Any) -> Any:
+    def checked(*args: jax.Array) -> jax.Array:
         result, values = fn(*args), jnp.stack(args)
         faults.require(
             ~jnp.isnan(result) | jnp.isnan(values).any(), ValueError, "math domain error"

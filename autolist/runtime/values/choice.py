@@ -41,7 +41,7 @@ def alternatives(choice: Choice) -> list[tuple[int, Any]]:
     return [(tag, option) for tag, option in enumerate(choice._options) if tag in span]
 
 
-def is_of_several_sorts(value: Any) -> bool:
+def is_of_several_sorts(value: object) -> bool:
     """Whether `value` is a choice that arithmetic alone would not get past."""
     return type(value) is Choice and not all(
         isinstance(option, jax.Array) or kind_of(option) for option in value._options

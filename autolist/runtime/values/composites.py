@@ -38,7 +38,7 @@ class Constant(Form):
     def leaves(self) -> tuple[Leaf, ...]:
         return ()
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         by_value = type(value) is type(self.value) and isinstance(
             value, (*_COMPARED_BY_VALUE, nodes.Opaque)
         )
@@ -73,7 +73,7 @@ class Node(Form):
     def is_mutable(self) -> bool:
         return self.mutable or super().is_mutable
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         found = nodes.split(value)
         return found is not None and found[0] == self.layout and len(found[1]) == len(self.children)
 
@@ -117,7 +117,7 @@ class Rows(Form):
     def parts(self) -> Sequence[Form]:
         return (self.element,)
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return type(value) is Segment
 
     def _pack(self, value: Segment) -> list[Any]:
@@ -162,7 +162,7 @@ class Run(Form):
     def variety(self) -> int:
         return 1 + super().variety
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return type(value) is self.layout.kind
 
     def _pack(self, value: Any) -> list[Any]:

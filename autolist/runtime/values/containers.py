@@ -55,7 +55,7 @@ class Parts(list[Any]):
     may_hold_runs = True
 
 
-def install(container: Any, parts: Iterable[Any]) -> None:
+def install(container: object, parts: Iterable[Any]) -> None:
     """Make `parts` the contents of a list or deque."""
     parts = [
         part for part in parts if type(part) is not Segment or not numbers.same(part.length, 0)

@@ -14,6 +14,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import ShapedArray
+from jax.typing import ArrayLike, DTypeLike
 
 from autolist.runtime.core import avals, buffer, provenance, storage, updates
 from autolist.runtime.core.symbolic import ANYTHING
@@ -33,7 +35,7 @@ class Form:
         """The forms directly inside this one."""
         return ()
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         """Whether, among the options of an `Either`, this is the one for `value`."""
         raise NotImplementedError
 
@@ -43,7 +45,7 @@ class Form:
     def build(self, leaves: Iterator[Any]) -> Any:
         raise NotImplementedError
 
-    def pack(self, value: Any) -> list[Any]:
+    def pack(self, value: object) -> list[Any]:
         if value is ANYTHING:
             return [ANYTHING] * len(self.leaves)
         if type(value) is not Choice:
@@ -54,13 +56,13 @@ class Form:
             leaves = select(value._tag == tag, self.pack(option), leaves)
         return leaves
 
-    def store(self, value: Any) -> list[Any]:
+    def store(self, value: object) -> list[Any]:
         """`value` as one row of a buffer."""
         return [
             leaf.to_array(item) for leaf, item in zip(self.leaves, self.pack(value), strict=True)
         ]
 
-    def load(self, row: Sequence[Any]) -> Any:
+    def load(self, row: Sequence[Any]) -> object:
         return self.build(
             leaf.from_array(array) for leaf, array in zip(self.leaves, row, strict=True)
         )
@@ -86,12 +88,12 @@ class Form:
         return sum(part.variety for part in self.parts)
 
 
-def select(test: Any, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
+def select(test: object, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
     """Choose between two values that were packed in one form."""
     if type(test) is not Number:
         return list(a if test else b)
 
-    def choose(x: Any, y: Any) -> Any:
+    def choose(x: object, y: object) -> object:
         if x is y or y is ANYTHING or x is ANYTHING:
             return y if x is ANYTHING else x
         if storage.is_same_view(x, y):
@@ -113,13 +115,13 @@ class Leaf(Form):
         """The array that holds it in a buffer."""
         raise NotImplementedError
 
-    def to_array(self, value: Any) -> Any:
+    def to_array(self, value: object) -> Any:
         raise NotImplementedError
 
-    def from_array(self, array: Any) -> Any:
+    def from_array(self, array: jax.Array) -> jax.Array:
         return array
 
-    def column(self, values: Sequence[Any], rows: int | None = None) -> Any:
+    def column(self, values: Sequence[Any], rows: int | None = None) -> object:
         """Packed values, stacked. With no values, `rows` blank ones."""
         stored = self.stored
         if rows is not None:
@@ -151,7 +153,7 @@ class Scalar(Leaf):
         dtype = numbers.storage_dtype(self.kind, self.span)
         return Tensor(getattr(self.kind, "shape", ()), dtype)
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return kind_of(value) == self.kind
 
     def _pack(self, value: Any) -> list[Any]:
@@ -166,7 +168,7 @@ class Scalar(Leaf):
             return np.zeros(self.kind.shape, self.kind.dtype)[()]
         return self.kind(0)
 
-    def to_array(self, value: Any) -> Any:
+    def to_array(self, value: object) -> Any:
         value = self.blank() if value is ANYTHING else value
         return (
             value.array(self.stored.dtype)
@@ -174,7 +176,7 @@ class Scalar(Leaf):
             else buffer.cast(value, self.stored.dtype)
         )
 
-    def from_array(self, array: Any) -> Any:
+    def from_array(self, array: ArrayLike) -> Any:
         return numbers.from_array(array, self.kind)
 
 
@@ -191,7 +193,7 @@ class Tensor(Leaf):
     sharding: Any = None
 
     @staticmethod
-    def of(array: Any) -> Tensor:
+    def of(array: jax.Array) -> Tensor:
         aval = jax.typeof(array)
         return Tensor(
             aval.shape,
@@ -256,7 +258,7 @@ class Tensor(Leaf):
             return False
         return self.holding(Tensor.of(value) if kind is None else Scalar(kind)) == self
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: object) -> jax.Array:
         if type(value) is Number:
             value = (
                 value.array(self.dtype)
@@ -272,22 +274,22 @@ class Tensor(Leaf):
     def _pack(self, value: Any) -> list[Any]:
         return [self.coerce(value)]
 
-    def build(self, leaves: Iterator[Any]) -> Any:
+    def build(self, leaves: Iterator[Any]) -> jax.Array:
         array = self.to_array(next(leaves))
         if isinstance(array, jax.core.Tracer):
             known = provenance.of(array)
             known.promoted, known.copied = known.promoted or self.promoted, True
         return array
 
-    def to_array(self, value: Any) -> Any:
+    def to_array(self, value: object) -> Any:
         return self.coerce(buffer.allocate(self.shape, self.dtype)) if value is ANYTHING else value
 
 
-def varying_axes(aval: Any) -> frozenset[Any]:
+def varying_axes(aval: ShapedArray) -> frozenset[Any]:
     return frozenset(aval.manual_axis_type.varying)
 
 
-def safe_ints(dtype: Any) -> Span:
+def safe_ints(dtype: DTypeLike) -> Span:
     """The Python ints that an array of this dtype can stand for, or is checked against."""
     if _rank(dtype) != 0 or dtype in (np.int32, np.int64):
         return ANY

@@ -8,6 +8,7 @@ from typing import Any
 from autolist.facts import Exit
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.numeric.spans import Span
 
 
@@ -28,11 +29,11 @@ BREAK = Jump(int(Exit.BREAK), frozenset([Exit.BREAK]))
 _RETURNS = frozenset([Exit.RETURN])
 
 
-def return_(value: Any = None) -> Jump:
+def return_(value: object = None) -> Jump:
     return Jump(int(Exit.RETURN), _RETURNS, value)
 
 
-def make(kind: Any, exits: frozenset[Exit], value: Any) -> Jump | None:
+def make(kind: int | Number, exits: frozenset[Exit], value: object) -> Jump | None:
     span = numbers.span_of(kind)
     exits = frozenset(exit for exit in exits if exit in span)
     if exits <= NEXT.exits:

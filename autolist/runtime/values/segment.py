@@ -60,7 +60,7 @@ class Segment(Symbolic):
     def __repr__(self) -> str:
         return f"<{self.length if type(self.length) is int else 'traced number of'} elements>"
 
-    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+    def _refuse(self, *args: object, **options: object) -> NoReturn:
         raise Refusal(causes.LIST_LOOKED_INTO)
 
     __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __iter__ = __array__ = _refuse
@@ -79,14 +79,14 @@ class Segment(Symbolic):
         wraps = (self.start >= 0) is not True or (stop <= self.rows) is not True
         return wraps or ((row < self.start) is not True and (row >= stop) is not True)
 
-    def position(self, index: Any) -> Any:
+    def position(self, index: int | Number) -> Any:
         """The row that holds element `index`."""
         row = self.start + index
         if type(self.start) is int and self.start == 0:
             return row
         return row if span_of(row) <= Span(0, self.rows - 1) else row % self.rows
 
-    def element(self, index: Any) -> Any:
+    def element(self, index: int | Number) -> Any:
         back = numbers.difference(self.length, index) if self.last else None
         if self.last and type(back) is int and 0 < back <= len(self.last):
             return self.form.load(list(map(provenance.view, self.last[-back], self.data)))
@@ -122,13 +122,13 @@ class Segment(Symbolic):
             return tuple(provenance.view(_cut(array, start, rows), array) for array in self.data)
         return self.gather(jnp.arange(rows, dtype=np.int32))
 
-    def gather(self, indices: Any) -> tuple[Any, ...]:
+    def gather(self, indices: jax.Array) -> tuple[Any, ...]:
         at = (numbers.array_of(self.start, np.int32) + indices) % self.rows
         with jax.enable_x64(True):
             taken = [array.at[at].get(mode="promise_in_bounds") for array in self.data]
         return tuple(map(provenance.view, taken, self.data))
 
-    def picked(self, places: Callable[[Any], Any], length: Any) -> Segment:
+    def picked(self, places: Callable[[Any], Any], length: int | Number) -> Segment:
         """`length` of the elements. `places` says, for a vector of new indices, where each was."""
         data = self.gather(places(jnp.arange(self.rows, dtype=np.int32)))
         return dataclasses.replace(self, data=data, start=0, length=length, opened={})
@@ -155,10 +155,10 @@ class Segment(Symbolic):
             self, form=form, data=tuple(provenance.share(x, held) for x in data), opened={}
         )
 
-    def with_element(self, index: Any, value: Any) -> Segment:
+    def with_element(self, index: int | Number, value: object) -> Segment:
         return self._laid(self.position(index), from_elements([value], self.form).data)
 
-    def with_change(self, index: Any, old: Any, new: Any) -> Segment:
+    def with_change(self, index: int | Number, old: Any, new: Any) -> Segment:
         """Replace `old`, which is element `index`, writing only the parts that differ in `new`."""
         row, data = numbers.array_of(self.position(index), np.int32), []
         for array, before, after in zip(self.data, *map(self.form.store, (old, new)), strict=True):
@@ -174,7 +174,9 @@ class Segment(Symbolic):
             data.append(provenance.share(array, held))
         return dataclasses.replace(self, data=tuple(data), opened={})
 
-    def _laid(self, row: Any, blocks: Sequence[Any], enabled: Any = None) -> Segment:
+    def _laid(
+        self, row: int | Number, blocks: Sequence[Any], enabled: jax.Array | None = None
+    ) -> Segment:
         at = numbers.array_of(row, np.int32)
         data = []
         for array, block in zip(self.data, blocks, strict=True):
@@ -185,7 +187,7 @@ class Segment(Symbolic):
             )
         return dataclasses.replace(self, data=tuple(data), opened={})
 
-    def with_chunk(self, index: Any, chunk: Segment, total: Any) -> Segment:
+    def with_chunk(self, index: int | Number, chunk: Segment, total: int | Number) -> Segment:
         """Lay `chunk` over the elements from `index` on. Those after it may be spoilt, as may the
         row after all `total` of them."""
         most = min(span_of(chunk.length).hi, self.rows)
@@ -229,7 +231,7 @@ class Hidden(Symbolic):
         self.length = numbers.limited(length, Span(lo=0))
         self._reach = weakref.WeakMethod(reach)
 
-    def reach(self, index: Any) -> Any:
+    def reach(self, index: int | Number | None) -> Any:
         """The element at `index`; or have the loop keep more, all for None, and trace again."""
         if (reach := self._reach()) is None:
             raise Refusal(causes.ESCAPED_LIST)
@@ -260,7 +262,7 @@ def _block(array: jax.Array, start: int, rows: int) -> jax.Array:
         return lax.dynamic_slice_in_dim(array, np.int32(start), rows, allow_negative_indices=False)
 
 
-def _cut(array: Any, start: int, rows: int) -> Any:
+def _cut(array: jax.Array, start: int, rows: int) -> Any:
     stop = min(start + rows, len(array))
     if (start, stop) != (0, len(array)):
         with buffer.precision(array.dtype):
@@ -319,11 +321,11 @@ def from_elements(elements: Sequence[Any], form: Form) -> Segment:
     return Segment(form, tuple(data), count, 0, count)
 
 
-def _identities(value: Any) -> Any:
+def _identities(value: object) -> Any:
     return tuple(map(_identities, value)) if type(value) is list else id(value)
 
 
-def _repeated(array: Any, count: int) -> Any:
+def _repeated(array: jax.Array, count: int) -> jax.Array:
     with buffer.precision(array.dtype):
         provenance.note_repeats([array] * min(count, 2))
         return provenance.view(lax.broadcast(array, (count,)), array)
@@ -369,7 +371,7 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
     return result
 
 
-def _joined(leaf: Any, blocks: Sequence[Any], rows: int) -> Any:
+def _joined(leaf: Any, blocks: Sequence[Any], rows: int) -> jax.Array:
     if not blocks:
         return leaf.column([], rows)
     with buffer.precision(blocks[0].dtype):
@@ -386,5 +388,5 @@ def out_of_room(capacity: int | None) -> str:
     return f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
 
 
-def require_room(fits: Any, capacity: int | None) -> None:
+def require_room(fits: bool | Number, capacity: int | None) -> None:
     faults.require(fits, faults.CapacityExceeded, out_of_room(capacity))

@@ -29,7 +29,7 @@ class Substitution:
         #: Each segment, as often as it was met.
         self.segments: list[Segment] = []
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Any:
         if isinstance(value, jax.Array):
             return self.replace(value)
         if type(value) is Number:
@@ -59,11 +59,11 @@ class Substitution:
             return self.visited[id(value)]
         return value
 
-    def of_slot(self, slot: Slot, value: Any) -> Any:
+    def of_slot(self, slot: Slot, value: object) -> Any:
         """The value of a container's slot is a copy of its contents, which nothing else holds."""
         return self.inside(value) if isinstance(slot, Items | Mapping) else self(value)
 
-    def inside(self, value: Any) -> Any:
+    def inside(self, value: object) -> Any:
         if isinstance(value, FunctionType):
             self(value.__closure__)
             value.__defaults__ = self(value.__defaults__)

@@ -27,7 +27,7 @@ _MOST_OPTIONS = 12
 _MOST_SHAPES = 3
 
 
-def by_identity(container: Any) -> bool | None:
+def by_identity(container: object) -> bool | None:
     """The policy for values that existed before: only what is a copy already may be copied."""
     return True if journal.is_entangled(container) else None
 
@@ -36,7 +36,7 @@ def as_copies(container: Any) -> bool | None:
     return True
 
 
-def as_private(container: Any) -> bool | None:
+def as_private(container: object) -> bool | None:
     """The policy where nothing else can hold the containers, or it does not matter."""
     return False
 
@@ -45,7 +45,7 @@ def owned(fresh: set[int], repeated: Iterable[int] = ()) -> Policy:
     """The policy for what a block made: those objects go by value."""
     twice = set(repeated)
 
-    def policy(container: Any) -> bool | None:
+    def policy(container: object) -> bool | None:
         if id(container) in fresh:
             return id(container) in twice or journal.is_entangled(container)
         return by_identity(container)
@@ -94,7 +94,7 @@ def as_one_array(forms: Sequence[Form]) -> Tensor | None:
     if len(leaves) < len(forms) or len({leaf.stored.shape for leaf in leaves}) != 1:
         return None
 
-    def promoted(*examples: Any) -> Tensor:
+    def promoted(*examples: object) -> Tensor:
         result = jax.eval_shape(lambda *values: jax.numpy.stack(values), *examples)
         return Tensor(leaves[0].stored.shape, result.dtype, result.weak_type)
 
@@ -112,7 +112,7 @@ def _example(leaf: Leaf) -> Any:
     return jax.ShapeDtypeStruct((), dtype, weak_type=leaf.stored.weak)
 
 
-def describe(value: Any, policy: Policy, around: Around = ()) -> Form:
+def describe(value: object, policy: Policy, around: Around = ()) -> Form:
     if isinstance(value, jax.Array):
         return Tensor.of(value)
     if (kind := numbers.kind_of(value)) is not None:
