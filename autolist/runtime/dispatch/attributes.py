@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from types import FunctionType, NoneType
 from typing import cast
 
 import jax
@@ -42,6 +43,10 @@ def attr(value: object, name: str) -> object:
         return getattr(value, name)
     if issubclass(kind, jax.core.Tracer | jax.Array) and isinstance(value, jax.Array):
         return views.of_attribute(value, name)
+    is_ordinary = kind.__getattribute__ is object.__getattribute__
+    if is_ordinary and type(special.lookup(kind, name)) in (NoneType, FunctionType):
+        if special.lookup(kind, "__getattr__") is None:
+            return getattr(value, name)
     if (fallback := special.user_method(value, "__getattr__")) is None:
         return _by_getattribute(value, name, getattr)
     with handlers.falling_back(AttributeError, "a `__getattr__`"):

@@ -25,6 +25,7 @@ from autolist.runtime.core import (
     streams,
     trust,
 )
+from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.dispatch import callbacks, escape, views
 from autolist.runtime.dispatch.comprehensions import Each
@@ -44,6 +45,19 @@ PACKAGES: dict[str, Callable[[Any], Function | None]] = {}
 
 def wrapped(fn: Any) -> Function:
     package = trust.package_of(fn)
+    if package not in ("math", "numpy"):
+        return _by_kind(fn, package)
+
+    def run(*args: object, **kwargs: object) -> object:
+        # Finding out what it is takes longer than most of these run.
+        is_plain = escape.is_calm() and not (here.session and here.session.array_writes)
+        callee = fn if is_plain and Each not in map(type, args) else _by_kind(fn, package)
+        return callee(*args, **kwargs)
+
+    return run
+
+
+def _by_kind(fn: Any, package: str) -> Function:
     if package in PACKAGES and (overload := PACKAGES[package](fn)) is not None:
         return overload
     if package == "autolist" and not trust.module_of(fn).startswith(

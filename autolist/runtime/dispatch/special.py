@@ -77,8 +77,8 @@ _SEQUENCE_METHODS = frozenset(
 def lookup(kind: type, name: str) -> object:
     """What a class or its bases hold under `name`, with no descriptor applied."""
     for base in kind.__mro__:
-        if name in vars(base):
-            return vars(base)[name]
+        if name in base.__dict__:
+            return base.__dict__[name]
     return None
 
 
@@ -93,9 +93,11 @@ def is_users(method: object) -> bool:
 def defines(value: object, *names: str) -> bool:
     """Whether the user wrote one of these methods of `value`."""
     kind = type(value)
-    return bool(kind.__flags__ & nodes.HEAP_TYPE) and any(
-        is_users(method := lookup(kind, name)) and not _is_generated(kind, method) for name in names
-    )
+    for name in names if kind.__flags__ & nodes.HEAP_TYPE else ():
+        method = lookup(kind, name)
+        if method is not None and is_users(method) and not _is_generated(kind, method):
+            return True
+    return False
 
 
 def _is_generated(kind: type, method: object) -> bool:
@@ -215,17 +217,18 @@ def _binary(op: Operator) -> Binary:
         left, right = type(a), type(b)
         if left in SCALARS and right in SCALARS or here.session is None:
             return native(a, b)
+        if not (left.__flags__ | right.__flags__) & nodes.HEAP_TYPE:  # Built in, or NumPy's.
+            result = native(a, b)
+            return births.new(result) if type(result) is list else result
         if left is Choice or right is Choice:
             return distribute.apply(apply, a, b)
         if has_methods_for(op, a, b):
             return by_methods(op, a, b)
         if op.symbol == "*" and isinstance(a, list | tuple | str):
-            right = type(b := as_index(b))
+            b = as_index(b)
         for items, times in ((a, b), (b, a)) if op.symbol == "*" else ():
             if type(items) is list and type(times) is Number:
                 return rope.repeated(items, times)
-        if left is list and right in (list, int) or left is int and right is list:
-            return births.new(native(a, b))
         a, b = storage.latest(a), storage.latest(b)
         return views.distinct(native(a, b), a, b)
 

@@ -23,7 +23,7 @@ _MOST_SEARCHED = 200
 
 def note(result: T, code: Iterable[object], given: object) -> T:
     """Note that the arrays in `result` may be views that `code` took of those in `given`."""
-    if any(map(_may_take_views, code)) and (arrays := _arrays_in(result)):
+    if result is not None and any(map(_may_take_views, code)) and (arrays := _arrays_in(result)):
         bases = _arrays_in(given)
         for array in (x for x in arrays if not any(x is base for base in bases)):
             for base in bases:
