@@ -79,10 +79,26 @@ def in_two_tables(xs, ks):
     return first[5], second[5]
 
 
+def reversed_in_place(xs, ks):
+    rows, total = [[x, x + 1] for x in xs], 0.0
+    for i in range(12):
+        mine, theirs = rows[i], rows[i]
+        mine[::-1] = mine
+        total += theirs[0]
+    return total
+
+
+def given_a_new_list(xs, ks):
+    rows = [{"recent": [x]} for x in xs]
+    for k, x in zip(ks, xs):
+        rows[k]["recent"] = [2 * x]
+    return rows[3]
+
+
 @both_ways
 @cases(
-    "fn", through_a_variable, beside_the_row_before, two_names_that_may_be_one_row,
-    through_a_method, in_a_loop_over_the_list, in_two_tables,
+    "fn", reversed_in_place, given_a_new_list, through_a_variable, beside_the_row_before,
+    two_names_that_may_be_one_row, through_a_method, in_a_loop_over_the_list, in_two_tables,
 )  # fmt: skip
 def test_the_list_and_every_name_see_the_change(fn, way):
     for _ in range(3):
@@ -118,8 +134,33 @@ def holding_a_list_that_changes(xs, ks):
     return rows[3]
 
 
+def in_a_table_of_tables(xs, ks):
+    cube = [[[x] for x in xs] for _ in range(12)]
+    for i in range(12):
+        cube[i][i][0] += 1
+    return cube[4][4]
+
+
+def holding_a_list_from_before_the_loop(xs, ks):
+    shared, particles = [xs[0]], [Particle(x, [x]) for x in xs]
+    for i in range(12):
+        particles[i].velocity = shared
+    shared[0] = 9.0
+    return particles[3].velocity
+
+
+def through_its_dict(xs, ks):
+    particles = [Particle(x, x) for x in xs]
+    for i, x in enumerate(xs):
+        particles[i].__dict__["velocity"] = 2 * x
+    return particles[7].velocity
+
+
 @both_ways
-@cases("fn", after_the_rows_have_moved, moved_later_in_the_loop, holding_a_list_that_changes)
+@cases(
+    "fn", after_the_rows_have_moved, moved_later_in_the_loop, holding_a_list_that_changes,
+    in_a_table_of_tables, holding_a_list_from_before_the_loop, through_its_dict,
+)  # fmt: skip
 @pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 def test_what_cannot_be_followed_runs_unstaged(fn, way):
     ks = KS.tolist()

@@ -306,6 +306,33 @@ def ahead_of_an_iterator(xp, xs):
     return a
 
 
+@dataclasses.dataclass
+class Body:
+    position: object
+
+
+def in_an_element_of_a_list(xp, xs):
+    bodies = [Body(xp.zeros(2) + x) for x in xs]
+    for i, x in enumerate(xs):
+        body = bodies[i]
+        body.position[0] += x
+    return bodies[3].position
+
+
+def copies_of(data):
+    for i in range(data.shape[0] // 10):
+        part = data[10 * i : 10 * i + 10]
+        yield part.copy()
+
+
+def in_the_copies_that_a_generator_makes(xp, xs):
+    total = 0.0
+    for batch in copies_of(xs):
+        batch[0] = 7.0
+        total += batch.sum()
+    return total, xs
+
+
 def left_early(xp, xs):
     a = xs.copy()
     alias = a
@@ -335,6 +362,7 @@ def is_one_array(xp, xs):
     in_every_container, made_by_the_first_iteration, broken_by_the_first_iteration,
     evaluated_before_the_write, left_early, is_one_array, a_receiver_and_a_keyword,
     the_absolute_value_of_unsigned_ints, in_a_default_argument, ahead_of_an_iterator,
+    in_an_element_of_a_list, in_the_copies_that_a_generator_makes,
 )  # fmt: skip
 def test_a_write_reaches_every_holder(fn, way):
     check(fn, way)

@@ -157,6 +157,32 @@ class Holder:
     compound=[],
 )
 
+#: The same, through second names that hold one array or object whatever the data.
+NAMES = Topic(
+    helpers=ARRAYS.helpers,
+    start="t, a, m = x, xp.array(xs[:6]), xp.ones((3, 6))\n"
+    "h, flipped, top, mt = Holder(a), a[::-1], m[0], m.T\n"
+    "cells = [Holder(x + k) for k in range(10)]",
+    result="(t, a, m, h.v, flipped, top, mt, cells[2].v, cells[-1].v)",
+    holes={
+        **ARRAYS.holes,
+        "v": ["a", "h.v", "flipped", "top", "m[$R]", "mt[:, $R]"],
+        "K": ["i % 10", "int(ks[i % 12])"],
+    },
+    simple=[
+        *["$v[$I] = $E", "$v[$I] += $N", "t += $v[$I]", "t += $v.sum()", "$v[1:4] = $v[2:5]"],
+        *["bump($v, $I)", "h.put($I, $E)", "mt[$I, $R] = $E", "$v[:] = $v[::-1]"],
+        *["q = $v\nq[$I] += $E", "q = $v\n$v[$I] = $E\nt += q.sum()"],
+        "q = $v\nif $C:\n    q[$I] = $E\nq[$I] += $N",
+        "q = $v\nfor j in range(10):\n    q[j % 6] += $v[$I] % 3",
+        "for row in m:\n    row[$I] = $E",
+        "for j, value in enumerate($v):\n    $v[(j + 1) % 6] = value + 1",
+        "cell = cells[$K]\ncell.v += $N\nt += cells[$K].v",
+        "cell, other = cells[$K], cells[$K]\nif $C:\n    cell.v = $E\nt += other.v",
+    ],
+    compound=[],
+)
+
 #: Python's ints, floats and bools, which may or may not depend on the data. `n` is a hash of them.
 NUMBERS = Topic(
     helpers={"math": "import math"},
@@ -316,6 +342,7 @@ TOPICS = {
     "exits": EXITS,
     "objects": OBJECTS,
     "arrays": ARRAYS,
+    "names": NAMES,
     "numbers": NUMBERS,
     "reads": READS,
     "scopes": SCOPES,

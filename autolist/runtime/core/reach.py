@@ -34,14 +34,6 @@ def has_instruction(code: CodeType, *opnames: str) -> bool:
     return bool(names_used_by(code, *opnames))
 
 
-@functools.lru_cache(maxsize=1024)
-def takes_items(code: CodeType) -> bool:
-    """Whether the code has a subscript or a `yield from`."""
-    steps = (step for part in _with_nested(code) for step in dis.get_instructions(part))
-    names = ("BINARY_SUBSCR", "BINARY_SLICE", "GET_YIELD_FROM_ITER")
-    return any(step.opname in names or step.argrepr == "[]" for step in steps)
-
-
 def _with_nested(code: CodeType) -> list[CodeType]:
     nested = (const for const in code.co_consts if isinstance(const, CodeType))
     return [code, *(part for inner in nested for part in _with_nested(inner))]

@@ -43,6 +43,8 @@ def attr(value: object, name: str) -> object:
         return getattr(value, name)
     if issubclass(kind, jax.core.Tracer | jax.Array) and isinstance(value, jax.Array):
         return views.of_attribute(value, name)
+    if name == "__dict__" and journal.is_entangled(value):
+        journal.entangle(vars(value))  # A change to it would be one to the copy.
     is_ordinary = kind.__getattribute__ is object.__getattribute__
     if is_ordinary and type(special.lookup(kind, name)) in (NoneType, FunctionType):
         if special.lookup(kind, "__getattr__") is None:

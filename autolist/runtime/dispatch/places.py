@@ -203,7 +203,7 @@ def _before_numpy_change(target: Any, *values: Any) -> None:
 def _written_through(step: _Step, store: Callable[..., None], key: Any, value: Any) -> bool:
     """`row[j] = x` or `row.name = x`, where `row` had to be read from its list as a copy."""
     return journal.is_entangled(step.value) and rows.change_everywhere(
-        step.value, lambda row: store(_Step(row, None, None), key, value)
+        step.value, lambda row: store(_Step(row, None, None), key, value), type(key) is not slice
     )
 
 
@@ -259,6 +259,8 @@ def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
 
 def _gives_copies(container: object, key: object) -> bool:
     """Whether what is read from it has to be put back, as the container holds another object."""
+    if journal.origin_of(container) is not None:
+        return True
     if isinstance(container, list | deque):
         return containers.has_runs(container) or indexing.is_symbolic(key)
     if isinstance(container, dict):
@@ -269,7 +271,8 @@ def _gives_copies(container: object, key: object) -> bool:
 
 def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -> None:
     assert step.parent is not None
-    table = containers.contents(step.parent.value)
+    origin = journal.origin_of(step.parent.value)
+    table = containers.contents(step.parent.value) if origin is None else origin.table
     runs = [id(part) for part in table if type(part) is Segment] if isinstance(table, list) else []
     if len(set(runs)) < len(runs) or provenance.memory(array) & context.session().stored_twice:
         raise Refusal(causes.UNCERTAIN_ALIAS.of(holder="another element of the list"))

@@ -7,11 +7,13 @@ row[j] = x        # Changes the table, the copy, and any other copy of the same 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
 from autolist.runtime.branching.branches import Just, branch
-from autolist.runtime.core import context, journal, nodes
+from autolist.runtime.core import context, graph, journal, nodes
 from autolist.runtime.core.context import Origin
+from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.lists import rope
 from autolist.runtime.values import containers, segment, sharing, unify
 from autolist.runtime.values.composites import Constant
@@ -20,19 +22,23 @@ from autolist.runtime.values.segment import Segment
 Change = Callable[[object], None]
 
 
-def change_everywhere(row: object, change: Change) -> bool:
+def change_everywhere(row: object, change: Change, is_one_cell: bool) -> bool:
     """Apply `change` to the element that `row` is a copy of. False if not all would see that."""
     origin = journal.origin_of(row)
-    if origin is None or (others := _other_copies(origin)) is None:
+    if origin is None or journal.is_entangled(origin.table):
+        return False
+    if (others := _other_copies(origin)) is None:
         return False
     table, changed = origin.table, _changed(row, change)
+    if not all(map(_may_be_copied, _new_parts(row, changed))):
+        return False
     whole = rope.coalesced(containers.settled(table), changed, policy=unify.as_private)
     with journal.keeping_in_step(table):
         containers.install(table, [whole.with_change(origin.position, row, changed)])
     _refill(row, changed)
     for other in others:
         # Doing it again touches one cell. An object's setter must not run twice.
-        is_plain = type(row) in (list, dict)
+        is_plain = is_one_cell and type(row) in (list, dict)
         update = functools.partial(_update, other.row, change if is_plain else None, changed)
         branch(other.position == origin.position, update, Just(None))
     return True
@@ -42,6 +48,26 @@ def _changed(row: object, change: Change) -> object:
     copy = containers.new_list(row) if type(row) is list else nodes.copy_of(row)
     change(copy)
     return copy
+
+
+def _new_parts(row: object, changed: object) -> Iterator[object]:
+    """The mutable containers that the change has stored."""
+    pairs = itertools.zip_longest(nodes.children(row), nodes.children(changed))
+    stored = (new for old, new in pairs if new is not old)
+    for part in graph.reachable(stored, nodes.children):
+        if nodes.split(part) is not None and not nodes.is_immutable(part):
+            if not isinstance(part, Symbolic):
+                yield part
+
+
+def _may_be_copied(part: object) -> bool:
+    """Whether a later change to `part` is sure to be noticed, as within this iteration it is."""
+    for region in context.regions():
+        if region.journal is not None and id(part) in region.journal.born:
+            return not journal.is_entangled(part)
+        if region.level is not None:
+            return False
+    return not journal.is_entangled(part)
 
 
 def _update(row: object, change: Change | None, changed: object) -> None:

@@ -6,6 +6,10 @@ for row in rows_of(m):
 
 from __future__ import annotations
 
+import ast
+import functools
+import inspect
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, GeneratorType
 from typing import TypeVar
@@ -13,7 +17,7 @@ from typing import TypeVar
 import jax
 
 from autolist import facts
-from autolist.runtime.core import graph, nodes, provenance, reach, trust
+from autolist.runtime.core import graph, nodes, provenance, trust
 from autolist.runtime.core.symbolic import Symbolic
 
 T = TypeVar("T")
@@ -54,4 +58,36 @@ def _may_take_views(fn: object) -> bool:
     code = fn.gi_code if type(fn) is GeneratorType else getattr(fn, "__code__", None)
     if type(code) is not CodeType or facts.lookup(code) or not trust.is_user_file(code.co_filename):
         return False
-    return reach.takes_items(code) or not _VIEW_NAMES.isdisjoint(reach.names_in(code))
+    return _hands_out_views(code)
+
+
+@functools.lru_cache(maxsize=1024)
+def _hands_out_views(code: CodeType) -> bool:
+    """Whether the source returns, yields or stores in an attribute what looks like a view."""
+    try:
+        every = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(code)))))
+    except (OSError, SyntaxError):
+        return False
+    names = {name for node in every if type(node) is ast.For for name in _names_in(node.target)}
+    assignments = [node for node in every if type(node) is ast.Assign]
+    for node in assignments:
+        if _is_view(node.value, names):
+            names |= _names_in(*node.targets)
+    values = [node.value for node in every if isinstance(node, ast.Return | ast.Yield)]
+    values += [x.value for x in assignments if ast.Attribute in map(type, x.targets)]
+    return ast.YieldFrom in map(type, every) or any(_is_view(value, names) for value in values)
+
+
+def _names_in(*targets: ast.expr) -> set[str]:
+    parts = (part for target in targets for part in ast.walk(target))
+    return {x.id for x in parts if type(x) is ast.Name and type(x.ctx) is ast.Store}
+
+
+def _is_view(node: ast.expr | None, names: set[str]) -> bool:
+    if isinstance(node, ast.Tuple | ast.List):
+        return any(_is_view(element, names) for element in node.elts)
+    if isinstance(node, ast.Subscript):
+        return getattr(node.value, "attr", None) != "shape"
+    last = node.func if isinstance(node, ast.Call) else node
+    name = getattr(last, "attr", None) or getattr(last, "id", None)
+    return name in _VIEW_NAMES or isinstance(node, ast.Name) and name in names
