@@ -88,6 +88,14 @@ def reversed_in_place(xs, ks):
     return total
 
 
+def after_one_row_was_read(xs, ks):
+    particles = [Particle(x, x) for x in xs]
+    first = particles[2].position
+    particles[ks[0]].position += 2
+    particles[ks[1]].position += 3
+    return first, [particles[i].position for i in range(3)]
+
+
 def given_a_new_list(xs, ks):
     rows = [{"recent": [x]} for x in xs]
     for k, x in zip(ks, xs):
@@ -97,7 +105,8 @@ def given_a_new_list(xs, ks):
 
 @both_ways
 @cases(
-    "fn", reversed_in_place, given_a_new_list, through_a_variable, beside_the_row_before,
+    "fn", after_one_row_was_read,
+    reversed_in_place, given_a_new_list, through_a_variable, beside_the_row_before,
     two_names_that_may_be_one_row, through_a_method, in_a_loop_over_the_list, in_two_tables,
 )  # fmt: skip
 def test_the_list_and_every_name_see_the_change(fn, way):

@@ -49,9 +49,10 @@ def get(container: Any, index: object) -> Any:
 
 def taken_from(table: object, position: int | Number, row: T) -> T:
     """Note where `row` is from, if it is a copy, so that a change to it can be made there too."""
-    if type(table) is list and journal.is_entangled(row):
-        moves = context.session().moves.setdefault(id(table), 0)
-        context.region().origins[id(row)] = context.Origin(row, table, position, moves)
+    for copy in row._options if type(row) is Choice else [row]:
+        if type(table) is list and journal.is_entangled(copy):
+            moves = context.session().moves.setdefault(id(table), 0)
+            context.region().origins[id(copy)] = context.Origin(copy, table, position, moves)
     return row
 
 
