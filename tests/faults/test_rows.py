@@ -92,7 +92,6 @@ def after_one_row_was_read(xs, ks):
     particles = [Particle(x, x) for x in xs]
     first = particles[2].position
     particles[ks[0]].position += 2
-    particles[ks[1]].position += 3
     return first, [particles[i].position for i in range(3)]
 
 

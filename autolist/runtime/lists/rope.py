@@ -49,7 +49,7 @@ def get(container: Any, index: object) -> Any:
 
 def taken_from(table: object, position: int | Number, row: T) -> T:
     """Note where `row` is from, if it is a copy, so that a change to it can be made there too."""
-    for copy in row._options if type(row) is Choice else [row]:
+    for copy in row._options if isinstance(row, Choice) else [row]:
         if type(table) is list and journal.is_entangled(copy):
             moves = context.session().moves.setdefault(id(table), 0)
             context.region().origins[id(copy)] = context.Origin(copy, table, position, moves)
