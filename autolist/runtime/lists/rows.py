@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import context, graph, journal, nodes
@@ -54,10 +54,15 @@ def _new_parts(row: object, changed: object) -> Iterator[object]:
     """The mutable containers that the change has stored."""
     pairs = itertools.zip_longest(nodes.children(row), nodes.children(changed))
     stored = (new for old, new in pairs if new is not old)
-    for part in graph.reachable(stored, nodes.children):
-        if nodes.split(part) is not None and not nodes.is_immutable(part):
-            if not isinstance(part, Symbolic):
-                yield part
+    for part in graph.reachable(stored, _children):
+        if not (
+            isinstance(part, Symbolic) or nodes.split(part) is None or nodes.is_immutable(part)
+        ):
+            yield part
+
+
+def _children(value: object) -> Sequence[object]:
+    return () if isinstance(value, Symbolic) else nodes.children(value)
 
 
 def _may_be_copied(part: object) -> bool:

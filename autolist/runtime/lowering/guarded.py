@@ -53,14 +53,14 @@ def gated(flag: jax.Array, value: object) -> Any:
 
 
 def always(flag: Any, program: Program, args: Sequence[Any]) -> list[Any]:
-    """Run the program whatever the flag. If that is clear, its arithmetic is done on ones.
+    """Run the program whatever the flag. If that is clear, risky arithmetic is done on ones.
 
     So `log(x)` under `if x > 0` makes no NaN, for a gradient or for `checkify` to find.
     """
     if flag is True:
         return program(*args)
     values = dict(zip(program.inputs, args, strict=True))
-    #: The values that are finite and have no derivative if the flag is clear.
+    #: The values that are finite if the flag is clear.
     tame: dict[core.Var, jax.Array] = {}
     results: Sequence[jax.Array]
     for eqn in program.eqns:
@@ -71,9 +71,8 @@ def always(flag: Any, program: Program, args: Sequence[Any]) -> list[Any]:
             results = always(flag, body, operands)
         elif name in _TOTAL and avals.is_inexact(eqn.outvars[0].aval):
             for var in variables(eqn.invars):
-                tame[var] = tame[var] if var in tame else _one_unless(flag, values[var])
+                tame[var] = tame[var] if var in tame else _finite_unless(flag, values[var])
             results = bind(eqn, read(tame, eqn.invars))
-            tame[eqn.outvars[0]] = results[0]
         elif name in ("div", "rem") or _is_nonlinear(eqn):
             results = bind(eqn, [_one_unless(flag, operand) for operand in operands])
         else:
@@ -85,6 +84,16 @@ def always(flag: Any, program: Program, args: Sequence[Any]) -> list[Any]:
 def _is_nonlinear(eqn: core.JaxprEqn) -> bool:
     makes_floats = any(avals.is_inexact(var.aval) for var in eqn.outvars)
     return makes_floats and eqn.primitive.name not in cotangents.LINEAR
+
+
+def _finite_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
+    """A CPU jumps to choose a float. On the flag alone it would guess wrong half of the time."""
+    if not isinstance(value, jax.Array) and np.all(np.isfinite(value)):
+        return value
+    with buffer.precision(jax.typeof(value).dtype):
+        # A sum, because LLVM takes an `or` apart again, into a jump on the flag and another.
+        reasons = jnp.isfinite(value).astype(np.int32) + jnp.asarray(flag, np.int32)
+        return _one_unless(reasons.astype(bool), value)
 
 
 def _one_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
