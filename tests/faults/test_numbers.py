@@ -391,3 +391,14 @@ def test_64_bit_numbers_reach_jax_without_a_warning(transform):
 
     want = jax.grad(score)(XS) if transform == "grad" else score(XS)
     np.testing.assert_allclose(TRANSFORMS[transform](directly(score))(XS), want, rtol=1e-5)
+
+
+def test_unconverted_code_gets_arrays_from_a_traced_list_of_ints_and_floats():
+    def signs(xs):
+        return [-3 if x < 0 else 0.5 for x in xs]
+
+    def weighted(xs):
+        items = autolist.convert(signs, strict=True)(xs)
+        return sum(items) + items[0]
+
+    assert jax.jit(weighted)(jnp.arange(-2.0, 10.0)) == -4

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.core import faults, journal, nodes
+from autolist.runtime.core import context, faults, journal, nodes
 from autolist.runtime.core.refusal import Refusal, reported
 from autolist.runtime.lists import element_rules, exported, flattened, rope, stacking
 from autolist.runtime.lists.as_tensor import as_tensor
@@ -20,6 +20,7 @@ from autolist.runtime.lists.flattened import Declared
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values.choice import Choice, is_of_several_sorts
 from autolist.runtime.values.containers import Parts, contents
 from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Segment
@@ -148,7 +149,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     def pop(self, index: Any = -1) -> Any:
         if self._is_plain(index):
             return journal.change(self._parts, self._parts.pop, index)
-        return _visible(rope.pop(self._parts, index))
+        return _handed_out(rope.pop(self._parts, index))
 
     def clear(self) -> None:
         containers.install(self._parts, [])
@@ -194,7 +195,9 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
         if type(index) is slice:
             return self._of(rope.sliced(self._parts, index), self._declared)
         return (
-            self._parts[index] if self._is_plain(index) else _visible(rope.get(self._parts, index))
+            self._parts[index]
+            if self._is_plain(index)
+            else _handed_out(rope.get(self._parts, index))
         )
 
     @reported
@@ -216,7 +219,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     def __iter__(self) -> Iterator[Any]:
         if not self._parts.may_hold_runs:
             return iter(self._parts)
-        return map(_visible, rope.one_by_one(self._parts))
+        return map(_handed_out, rope.one_by_one(self._parts))
 
     def __reversed__(self) -> Iterator[Any]:
         return iter(self[::-1])
@@ -378,6 +381,15 @@ def _declared_in(version: int, declared: Any) -> Declared | None:
             f"this TensorList was pickled in format {version}; upgrade autolist to read it"
         )
     return declared and Declared(*declared)
+
+
+@reported
+def _handed_out(element: object) -> object:
+    """Outside converted code, what is an int for some data and a float for other is one array."""
+    if type(element) is Choice and context.here.session is None:
+        if not is_of_several_sorts(element):
+            return stacking.as_one_array(element)
+    return _visible(element)
 
 
 def _visible(value: Any) -> Any:
