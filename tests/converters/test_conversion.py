@@ -169,7 +169,7 @@ def test_a_long_formula():
 
 @pytest.mark.parametrize(
     "text",
-    [nest(MAX_NESTING + 1), body("return n" + ".a()" * 1400)],
+    [nest(MAX_NESTING + 1), body("return n" + ".a" * 2800)],
     ids=["if", "expression"],
 )
 def test_nesting_past_the_limit(text):
