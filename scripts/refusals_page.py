@@ -2,7 +2,7 @@
 
 import re
 
-from autolist.runtime.core import causes
+from autolist import causes
 
 HEAD = """\
 # Refusals
@@ -11,7 +11,7 @@ When one of these is met inside a loop that can run in Python or unroll, the loo
 warns. Otherwise it is a `ConversionError`. Most arise only under a transformation. Either message
 starts with your file and line, and `explain` shows it too.
 
-<!-- `make docs` writes this page from autolist/runtime/core/causes.py. -->
+<!-- `make docs` writes this page from autolist/causes.py. -->
 """
 
 

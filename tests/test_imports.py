@@ -12,7 +12,7 @@ import autolist
 ROOT = Path(autolist.__file__).parent
 
 
-LAYERS = "core lowering numeric values branching lists explicit looping dispatch".split()
+LAYERS = "core numeric values branching lists explicit looping dispatch".split()
 
 
 def above(layer):

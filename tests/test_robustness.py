@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 import autolist
+from autolist.backends import cache
 from autolist.runtime.core.recent import Recent
-from autolist.runtime.lowering import cache
 from tests.converters.helpers import define
 
 XS = np.array([1, -2, 3, 0.5, 4, -1, 2, -3, 0, 2.5, -0.5, 1.5], np.float32)

@@ -4,7 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
-from autolist.runtime.core import causes
+from autolist import causes
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,12 +12,13 @@ import jax
 import numpy as np
 from jax import lax
 
-from autolist import facts
+from autolist import causes, facts
 from autolist.facts import Exit
+from autolist.ir.program import Tracing
 from autolist.runtime.branching import raising
 from autolist.runtime.branching.crossing import Crossing
 from autolist.runtime.branching.sides import Side, refill_private_containers
-from autolist.runtime.core import births, causes, context, faults, journal, storage
+from autolist.runtime.core import births, context, faults, journal, storage
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
@@ -25,7 +26,6 @@ from autolist.runtime.core.refusal import (
     Refusal,
 )
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
-from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, forms, jumps, sharing, unify

@@ -7,13 +7,14 @@ from typing import Any, cast
 
 import jax
 
+from autolist.backends.lax import guarded
+from autolist.ir.program import Program, Traced, opaque
+from autolist.passes import cells, forwarding
 from autolist.runtime.core import avals, context, provenance, storage, updates
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Journal
 from autolist.runtime.core.storage import Storage, Version
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.lowering import cells, forwarding, guarded
-from autolist.runtime.lowering.program import Program, Traced, opaque
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import forms
 

@@ -6,8 +6,9 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from autolist import causes
 from autolist.runtime.branching.branches import branch
-from autolist.runtime.core import causes, faults
+from autolist.runtime.core import faults
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.numeric import arithmetic, wide

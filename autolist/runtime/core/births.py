@@ -9,11 +9,12 @@ What a library makes is not seen here. `ownership` finds that by its reference c
 
 from __future__ import annotations
 
+import gc
 from types import FunctionType
 from typing import TypeVar
 
 from autolist import facts
-from autolist.runtime.core import context
+from autolist.runtime.core import context, graph, nodes, ownership, reach
 from autolist.runtime.core.context import here
 
 T = TypeVar("T")
@@ -27,6 +28,34 @@ def new(made: T) -> T:
         if len(journal.born) < _MOST and not hasattr(type(made), "__del__"):
             journal.born[id(made)] = made
     return made
+
+
+def made_by(result: T, *given: object) -> T:
+    """Note the containers in `result`, which a call with no effects made from `given`."""
+    parts = [x for x in graph.reachable([result], nodes.children) if nodes.split(x) is not None]
+    if parts := [part for part in parts if not nodes.is_immutable(part)]:
+        older = set(map(id, graph.reachable(given, _held_by)))
+        for part in parts:
+            if id(part) not in older:
+                new(part)
+    return result
+
+
+def _held_by(value: object) -> list[object]:
+    if type(value) is FunctionType:
+        return reach.from_function(value)
+    return [] if ownership.is_atomic(value) else gc.get_referents(value)
+
+
+def hand_over(*values: object) -> None:
+    """Call before and after code that may keep these, and with what it returns."""
+    for region in context.regions():
+        if region.journal is not None:
+            region.journal.born.clear()
+
+
+def stored(owner: object, *values: object) -> None:
+    """Call as `values` are put into an attribute of `owner`."""
 
 
 def variables(cells: FunctionType) -> FunctionType:

@@ -15,7 +15,7 @@ from jax import lax
 from jax.core import ShapedArray
 from jax.typing import ArrayLike
 
-from autolist.runtime.core import causes
+from autolist import causes
 from autolist.runtime.core.refusal import Refusal
 
 WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CellType, FunctionType
 from typing import Any, ParamSpec, TypeVar
 
-from autolist.runtime.core import births, causes, context, ownership, reach
+from autolist import causes
+from autolist.runtime.core import births, context, ownership, reach
 from autolist.runtime.core.context import Origin, Region, here
 from autolist.runtime.core.refusal import Interrupted, Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED

@@ -11,9 +11,9 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 
-from autolist import facts
+from autolist import causes, facts
 from autolist.errors import ConversionError, Location, describe
-from autolist.runtime.core import causes, interrupts, trust
+from autolist.runtime.core import interrupts, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.messages import message_of
 

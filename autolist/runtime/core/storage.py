@@ -17,8 +17,9 @@ from typing import NamedTuple, TypeVar, cast
 
 import jax
 
+from autolist import causes
 from autolist.errors import Location
-from autolist.runtime.core import causes, context, provenance
+from autolist.runtime.core import context, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 

@@ -9,7 +9,8 @@ import weakref
 from collections.abc import Callable
 from typing import TextIO, TypeVar
 
-from autolist.runtime.core import causes, context, interrupts
+from autolist import causes
+from autolist.runtime.core import context, interrupts
 from autolist.runtime.core.context import Session, here
 from autolist.runtime.core.refusal import Refusal, user_location
 

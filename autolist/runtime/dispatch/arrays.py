@@ -12,8 +12,9 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from autolist import causes
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, causes, context, faults, storage, updates
+from autolist.runtime.core import buffer, context, faults, storage, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, views
 from autolist.runtime.lists import masked, stacking

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import jax
 
+from autolist import causes
 from autolist.errors import StagingWarning
-from autolist.runtime.core import causes, context, provenance, storage
+from autolist.runtime.core import context, provenance, storage
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.storage import Step
 from autolist.runtime.dispatch import arrays

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from autolist import facts
+from autolist import causes, facts
 from autolist.errors import ConversionError, Location
 from autolist.runtime.branching.raising import is_genuine, origin_of
-from autolist.runtime.core import causes, context, effects, faults, streams
+from autolist.runtime.core import context, effects, faults, streams
 from autolist.runtime.core.context import Options, Region, Session, here
 from autolist.runtime.core.journal import Journal
 from autolist.runtime.core.messages import message_of

@@ -10,10 +10,11 @@ from typing import Any
 
 import jax
 
+from autolist import causes
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import causes, context, faults, journal, provenance, storage
+from autolist.runtime.core import context, faults, journal, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, reductions, special

@@ -11,10 +11,11 @@ from typing import Any
 
 import jax
 
+from autolist import causes
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import causes, context, faults, graph, journal, nodes, ownership, storage
+from autolist.runtime.core import context, faults, graph, journal, nodes, ownership, storage
 from autolist.runtime.core.context import Region, Session
 from autolist.runtime.core.journal import Items, Mapping, Variable
 from autolist.runtime.core.refusal import Refusal

@@ -10,8 +10,9 @@ from typing import Any
 
 import jax
 
+from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import causes, context, graph, journal, nodes, ownership, reach
+from autolist.runtime.core import context, graph, journal, nodes, ownership, reach
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal

@@ -14,9 +14,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from autolist import causes
 from autolist.runtime.core import (
     births,
-    causes,
     context,
     effects,
     interrupts,
@@ -93,7 +93,7 @@ def library(fn: Any) -> Function:
         callee, args, kwargs = views.up_to_date(fn, args, kwargs)
         if callee is not fn:
             return library(callee)(*args, **kwargs)
-        result = run_as_it_is(*args, **kwargs)
+        result = births.made_by(run_as_it_is(*args, **kwargs), fn, args, kwargs)
         if isinstance(fn, type):  # An Equinox module's `__init__` runs unconverted.
             init = inspect.unwrap(fn.__init__)  # type: ignore[misc]
             unseen_views.note(result, [init], (args, kwargs))
@@ -238,7 +238,10 @@ def unknown(fn: Any, what: str | None = None) -> Function:
         args = tuple(map(storage.latest, args))
         if Each in map(type, args):
             args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
-        return unseen_views.note(call(*args, **kwargs), [fn], (args, kwargs))
+        if not context.is_staging():
+            births.hand_over(fn, args, kwargs)
+        births.hand_over(result := call(*args, **kwargs), args, kwargs)
+        return unseen_views.note(result, [fn], (args, kwargs))
 
     def call(*args: object, **kwargs: object) -> Any:
         if escape.is_calm():

@@ -6,15 +6,16 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from autolist import causes
+from autolist.ir.program import Tracing
 from autolist.runtime.branching import conditions
-from autolist.runtime.core import causes, context, interrupts, journal, streams, trust
+from autolist.runtime.core import context, interrupts, journal, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
 from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Interrupted, Refusal, because_of
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, escape
-from autolist.runtime.lowering.program import Tracing
 
 
 def _caught(fault: Fault, catcher: str) -> Refusal:

@@ -153,6 +153,7 @@ def _python_numbers(array: Any) -> Any:
 
 def _set_plainly(owner: object, method: Any, name: str, value: Any) -> None:
     journal.before_change(journal.Attribute(owner, name))
+    births.stored(owner, value)
     method(name, value)
 
 

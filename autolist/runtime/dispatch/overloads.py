@@ -15,8 +15,9 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 
+from autolist import causes
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import births, causes, context, provenance, storage
+from autolist.runtime.core import births, context, provenance, storage
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED

@@ -11,8 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import causes, context, effects, journal, provenance, storage, trust
+from autolist.runtime.core import births, context, effects, journal, provenance, storage, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
@@ -303,6 +304,7 @@ def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
     builtin: Any = delattr if value is _DELETE else setattr
     hook = kind.__delattr__ if value is _DELETE else kind.__setattr__
     descriptor = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    births.stored(target, value)
     if here.session is None:
         builtin(target, *arguments)
     elif type(hook) is FunctionType:

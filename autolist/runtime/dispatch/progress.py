@@ -17,15 +17,16 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from autolist import causes
+from autolist.backends.lax.pacing import PARTS
 from autolist.errors import Location
 from autolist.facts import Exit
-from autolist.runtime.core import causes, context, trust
+from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import attributes, calls, comprehensions, escape, foreign
 from autolist.runtime.looping import sources
-from autolist.runtime.lowering.pacing import PARTS
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values.jumps import Jump

@@ -13,11 +13,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from autolist import causes
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import buffer, causes, context, journal
+from autolist.runtime.core import buffer, context, journal
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, special
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate

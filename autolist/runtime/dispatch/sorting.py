@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autolist import causes
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, causes, context, faults
+from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import comprehensions, special
 from autolist.runtime.dispatch.comprehensions import Each

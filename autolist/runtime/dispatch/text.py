@@ -12,14 +12,15 @@ import jax
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, causes, context, exporting, faults, nodes, streams
+from autolist import causes
+from autolist.ir.program import require_unfolded
+from autolist.runtime.core import buffer, context, exporting, faults, nodes, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign, special
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.lowering.program import require_unfolded
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Form
 from autolist.runtime.values.text import Text, formatted, formatted_field, join

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 from jax.typing import ArrayLike
 
+from autolist.ir import primitives
 from autolist.runtime.core import avals, updates
 from autolist.runtime.core.context import here
-from autolist.runtime.lowering import primitives
 
 
 def write_row(data: ArrayLike, index: Any, row: ArrayLike) -> jax.Array:

@@ -10,7 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import causes, nodes
+from autolist import causes
+from autolist.runtime.core import nodes
 from autolist.runtime.core.refusal import Refusal, reported
 from autolist.runtime.lists.flattened import Declared, ListLayout
 from autolist.runtime.numeric.numbers import NumpyKind

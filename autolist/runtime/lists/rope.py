@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import jax.numpy as jnp
 import numpy as np
 
+from autolist import causes
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import causes, context, faults, journal, nodes
+from autolist.runtime.core import context, faults, journal, nodes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.numeric import indexing, numbers

@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from autolist import causes
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, causes, context, faults, journal
+from autolist.runtime.core import buffer, context, faults, journal
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.lists import rope

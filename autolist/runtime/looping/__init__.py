@@ -1,1 +1,1 @@
-"""Staging a loop: tracing its body, planning its state, and handing it to `lowering`."""
+"""Staging a loop: tracing its body, planning its state, and handing it to a back end."""

@@ -9,9 +9,11 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from autolist import causes
 from autolist.facts import Exit
+from autolist.ir.loop import Inputs, Loop, Outputs, Results, Stride
 from autolist.runtime.branching.branches import store
-from autolist.runtime.core import avals, buffer, causes, context, provenance, storage
+from autolist.runtime.core import avals, buffer, context, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.looping import report, reuse
@@ -19,7 +21,6 @@ from autolist.runtime.looping.carry import Carried, index_dtype
 from autolist.runtime.looping.list_state import Stream
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.state import Produced, State
-from autolist.runtime.lowering.loop import Inputs, Loop, Outputs, Results, Stride
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span

@@ -11,10 +11,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from autolist.ir.program import Tracing
 from autolist.runtime.core import avals, buffer, provenance, storage
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import Level

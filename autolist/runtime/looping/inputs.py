@@ -16,12 +16,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from autolist.backends import cache
 from autolist.runtime.core import journal, reach, trust
 from autolist.runtime.core.journal import Variable
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Request
-from autolist.runtime.lowering import cache
 
 _MOST_VALUES = 300
 _BY_VALUE = frozenset([int, bool, str, bytes, range, type(None)])

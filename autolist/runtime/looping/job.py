@@ -12,17 +12,19 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn, jaxprs_in_params
 
+from autolist import causes
+from autolist.backends import cache, target
+from autolist.backends.lax import run
 from autolist.errors import FinalError, describe
-from autolist.runtime.core import buffer, causes, context, faults, journal, streams
+from autolist.ir.loop import Operands, Results
+from autolist.ir.program import Tracing
+from autolist.runtime.core import buffer, context, faults, journal, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal
 from autolist.runtime.looping import pausing, reuse
 from autolist.runtime.looping.assembly import Assembly, Ending
 from autolist.runtime.looping.planning import Planner
-from autolist.runtime.lowering import cache, run, target
-from autolist.runtime.lowering.loop import Operands, Results
-from autolist.runtime.lowering.program import Tracing
 
 MEMORY_LIMIT_VARIABLE = "AUTOLIST_MEMORY_LIMIT"
 _DEFAULT_MEMORY_LIMIT = 2**31

@@ -10,13 +10,14 @@ from typing import Any
 
 import jax
 
+from autolist import causes
 from autolist.errors import FinalError
 from autolist.facts import Exit
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
-from autolist.runtime.core import causes, context, journal
+from autolist.runtime.core import context, journal
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal, because_of, user_location
 from autolist.runtime.core.symbolic import Aware

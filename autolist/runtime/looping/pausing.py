@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jax.extend import core
 
+from autolist.ir.loop import Loop, Results
 from autolist.runtime.core import avals
-from autolist.runtime.lowering.loop import Loop, Results
 
 #: About how many numbers the first part computes. Going on needs a second compiled program, which
 #: should only be made for a loop that takes longer than compiling does.

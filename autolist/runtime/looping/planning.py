@@ -12,9 +12,12 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
+from autolist import causes
 from autolist.facts import Exit
+from autolist.ir.loop import Stride
+from autolist.ir.program import Traced, Tracing
 from autolist.runtime.branching.branches import LiveVariables
-from autolist.runtime.core import avals, buffer, causes, context, faults, journal, storage
+from autolist.runtime.core import avals, buffer, context, faults, journal, storage
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import Refusal
@@ -24,8 +27,6 @@ from autolist.runtime.looping.carry import Carried, Iteration, index_dtype
 from autolist.runtime.looping.list_state import Buffer, state_for
 from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request
 from autolist.runtime.looping.state import Peel, Retrace, Setting, State
-from autolist.runtime.lowering.loop import Stride
-from autolist.runtime.lowering.program import Traced, Tracing
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import MOST_STEPS, Level, Replay, Replayed

@@ -6,11 +6,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from autolist import causes
 from autolist.errors import Location
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
-from autolist.runtime.core import causes, journal
+from autolist.runtime.core import journal
 from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.looping.sources import Lazy
 from autolist.runtime.numeric.numbers import Number

@@ -12,7 +12,8 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import births, causes, context, graph, reach, trust
+from autolist import causes
+from autolist.runtime.core import births, context, graph, reach, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Aware, Symbolic

@@ -14,6 +14,8 @@ from typing import Any
 
 import jax
 
+from autolist.backends import target
+from autolist.ir.program import Tracing
 from autolist.runtime.core import context, interrupts, provenance, storage
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Journal, Variable
@@ -22,8 +24,6 @@ from autolist.runtime.looping import reuse
 from autolist.runtime.looping.inputs import Reachable, TooComplex
 from autolist.runtime.looping.job import History, Job
 from autolist.runtime.looping.request import Request
-from autolist.runtime.lowering import target
-from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.values import aliases
 
 Prepare = Callable[[Request, History], Job]

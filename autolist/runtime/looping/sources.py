@@ -14,7 +14,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import buffer, causes, context, faults, provenance, storage
+from autolist import causes
+from autolist.runtime.core import buffer, context, faults, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal

@@ -8,8 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from autolist import causes
+from autolist.backends import target
+from autolist.backends.lax import run
 from autolist.errors import Location, describe
-from autolist.runtime.core import avals, buffer, causes, context, effects, faults, updates
+from autolist.ir import program
+from autolist.ir.loop import Derivative, Loop, Operands, Results
+from autolist.runtime.core import avals, buffer, context, effects, faults, updates
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, user_location
 from autolist.runtime.looping import direct, pausing, reuse
@@ -17,8 +22,6 @@ from autolist.runtime.looping.assembly import Assembly, Ending
 from autolist.runtime.looping.job import has_foreign_effects
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.request import Request
-from autolist.runtime.lowering import program, run, target
-from autolist.runtime.lowering.loop import Derivative, Loop, Operands, Results
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.values import segment
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import jax
 from jax.extend import core
 
+from autolist import causes
 from autolist.runtime.branching.branches import merge, store
-from autolist.runtime.core import causes, journal, nodes, provenance
+from autolist.runtime.core import journal, nodes, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.journal import Items, Mapping, Slot

@@ -14,7 +14,8 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from autolist.runtime.core import buffer, causes, faults
+from autolist import causes
+from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic

@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from autolist.runtime.core import buffer, causes, faults
+from autolist import causes
+from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.numeric import accurate, integers, numbers, subnormals, wide
 from autolist.runtime.numeric.numbers import Number, NumpyKind

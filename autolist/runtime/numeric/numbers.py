@@ -20,7 +20,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, causes, context, faults, trust
+from autolist import causes
+from autolist.runtime.core import buffer, context, faults, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Numeric
 from autolist.runtime.numeric import numpy_views, subnormals, wide

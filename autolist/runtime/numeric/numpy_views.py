@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autolist.runtime.core import causes, context
+from autolist import causes
+from autolist.runtime.core import context
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from autolist.runtime.core import causes, context, interrupts
+from autolist import causes
+from autolist.ir.program import Tracing
+from autolist.runtime.core import context, interrupts
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.lowering.program import Tracing
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Atom, Number, NumpyKind
 from autolist.runtime.numeric.spans import ANY, Span

@@ -20,9 +20,8 @@ from typing import NamedTuple, cast
 
 import jax
 
-from autolist import facts
+from autolist import causes, facts
 from autolist.runtime.core import (
-    causes,
     context,
     graph,
     journal,

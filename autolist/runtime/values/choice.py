@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import causes
+from autolist import causes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic

@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from autolist.runtime.core import births, causes, context, journal, ownership
+from autolist import causes
+from autolist.runtime.core import births, context, journal, ownership
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named, user_location
 from autolist.runtime.numeric import numbers

@@ -17,7 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autolist.runtime.core import buffer, causes, faults, provenance, updates
+from autolist import causes
+from autolist.runtime.core import buffer, faults, provenance, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.numeric import numbers

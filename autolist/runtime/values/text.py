@@ -9,7 +9,8 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from autolist.runtime.core import causes, context, graph, nodes
+from autolist import causes
+from autolist.runtime.core import context, graph, nodes
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import TRACED, Symbolic

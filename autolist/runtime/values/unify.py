@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import causes, journal, nodes
+from autolist import causes
+from autolist.runtime.core import journal, nodes
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.numeric import numbers

@@ -26,9 +26,9 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from autolist import causes
 from autolist.runtime.core import (
     births,
-    causes,
     effects,
     graph,
     journal,

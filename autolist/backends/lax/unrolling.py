@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from autolist.backends.lax import emit
+from autolist.ir.loop import Loop, Stretch
+from autolist.ir.program import every_equation, variables
+from autolist.passes import ordering
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import emit, ordering
-from autolist.runtime.lowering.loop import Loop, Stretch
-from autolist.runtime.lowering.program import every_equation, variables
 
 _SHORT = 16
 _MOST_UNROLLED_EQUATIONS = 2000

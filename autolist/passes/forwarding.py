@@ -15,9 +15,9 @@ import jax
 from jax import lax
 from jax.extend.core import JaxprEqn, Var
 
+from autolist.backends.lax.guarded import is_small_part
+from autolist.ir.program import Program, bind, spliced, variables
 from autolist.runtime.core import avals
-from autolist.runtime.lowering.guarded import is_small_part
-from autolist.runtime.lowering.program import Program, bind, spliced, variables
 
 
 def reads_forwarded(program: Program) -> Program:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import pytest
 
 import autolist
-from autolist.runtime.lowering import target
-from tests.runtime.lowering.support import assert_same, in_loops, loops, rewrites, traced
+from autolist.backends import target
+from tests.backends.support import assert_same, in_loops, loops, rewrites, traced
 from tests.transforms.oracle import assert_close, floats, gradient, in_numpy
 
 XS = floats(37)

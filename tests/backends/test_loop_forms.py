@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 import autolist
-from tests.runtime.lowering.support import assert_same, in_loops, loops, names, rewrites, traced
+from tests.backends.support import assert_same, in_loops, loops, names, rewrites, traced
 from tests.transforms.oracle import assert_close, floats
 
 XS = floats(37)

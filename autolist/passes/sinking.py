@@ -10,10 +10,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from autolist.backends.lax import emit, masking
+from autolist.ir.loop import Loop, Operands, Results
+from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import emit, masking
-from autolist.runtime.lowering.loop import Loop, Operands, Results
-from autolist.runtime.lowering.program import Program, variables
 
 #: These are harmless for any index, even if the loop never ran.
 _AFFINE = frozenset(["add", "sub", "mul", "neg", "convert_element_type"])

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from autolist.ir.program import Program
 from autolist.runtime.core import buffer
 from autolist.runtime.core.avals import typed
 from autolist.runtime.core.recent import Recent
-from autolist.runtime.lowering.program import Program
 
 #: Rules for derivatives are new objects at every trace, and a direct call never runs them.
 _DERIVATIVE_RULES = frozenset(["jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"])

@@ -9,11 +9,11 @@ import jax
 from jax.extend import core
 from jax.extend.core import JaxprEqn
 
+from autolist.backends.lax.guarded import is_small_part
+from autolist.ir import primitives
+from autolist.ir.loop import Loop, Operands
+from autolist.ir.program import Program, bind, read
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import primitives
-from autolist.runtime.lowering.guarded import is_small_part
-from autolist.runtime.lowering.loop import Loop, Operands
-from autolist.runtime.lowering.program import Program, bind, read
 
 
 def _touches_little(eqn: JaxprEqn) -> bool:

@@ -13,9 +13,9 @@ import jax
 from jax import lax
 from jax.extend.core import Var
 
+from autolist.ir.loop import Loop
+from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals, buffer, updates
-from autolist.runtime.lowering.loop import Loop
-from autolist.runtime.lowering.program import Program, variables
 
 
 def masked(

@@ -14,7 +14,8 @@ from jax.extend import core, source_info_util
 from jax.extend.core import JaxprEqn, Var
 from jax.typing import DTypeLike
 
-from autolist.runtime.core import avals, buffer, causes
+from autolist import causes
+from autolist.runtime.core import avals, buffer
 from autolist.runtime.core.refusal import Refusal
 
 

@@ -11,24 +11,20 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import (
-    cells,
-    cotangents,
+from autolist.backends.lax import (
     emit,
     gradients,
-    invariants,
-    motion,
-    ordering,
     pacing,
     recurrences,
-    sinking,
     threading,
     unrolling,
     vectorise,
 )
-from autolist.runtime.lowering.loop import Loop, Operands, Results, Runner, Stretch
-from autolist.runtime.lowering.target import Target
+from autolist.backends.target import Target
+from autolist.ir import motion
+from autolist.ir.loop import Loop, Operands, Results, Runner, Stretch
+from autolist.passes import cells, cotangents, invariants, ordering, sinking
+from autolist.runtime.core import avals, buffer
 
 _SMALLEST_CHUNK = 16
 #: Smaller results than this are cheaper to copy than to write in place through a `while_loop`.

@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autolist.backends.lax import emit
+from autolist.ir.loop import Loop, Operands, Results, Runner, Stretch
+from autolist.ir.program import Program, variables
 from autolist.runtime.core import buffer
-from autolist.runtime.lowering import emit
-from autolist.runtime.lowering.loop import Loop, Operands, Results, Runner, Stretch
-from autolist.runtime.lowering.program import Program, variables
 
 #: The name of a report's equation. Its last operand says whether the report is due.
 REPORT = "staged_progress"

@@ -11,9 +11,10 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from autolist.ir import batch_flags, motion
+from autolist.ir.program import Program, bind, every_equation, read, variables
+from autolist.passes import cotangents
 from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import batch_flags, cotangents, motion
-from autolist.runtime.lowering.program import Program, bind, every_equation, read, variables
 
 #: A branch that computes at most this many numbers is cheaper to run always than to jump over.
 _CHEAP = 2048

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jax import Array
 from jax.extend import core
 
-from autolist.runtime.lowering.program import Program
+from autolist.ir.program import Program
 
 
 class Stride(NamedTuple):

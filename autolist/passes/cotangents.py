@@ -24,10 +24,10 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend import core
 
+from autolist.ir import motion, primitives
+from autolist.ir.program import bind, spliced, variables
 from autolist.runtime.core import avals, buffer
 from autolist.runtime.core.recent import Recent
-from autolist.runtime.lowering import motion, primitives
-from autolist.runtime.lowering.program import bind, spliced, variables
 
 Operation = Callable[..., list[Array]]
 Tangents = Sequence[Array | SymbolicZero]

@@ -14,11 +14,12 @@ from jax import lax
 from jax.core import ShapedArray
 from jax.extend import core
 
+from autolist.backends.lax import emit, vectorise
+from autolist.backends.target import Target
+from autolist.ir import motion
+from autolist.ir.loop import Loop, Runner, Stretch
+from autolist.ir.program import variables
 from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import emit, motion, vectorise
-from autolist.runtime.lowering.loop import Loop, Runner, Stretch
-from autolist.runtime.lowering.program import variables
-from autolist.runtime.lowering.target import Target
 
 _HUGE = 1e15
 #: Fewer iterations than this are not worth the code of a parallel scan.

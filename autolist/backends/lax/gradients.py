@@ -13,10 +13,11 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
+from autolist.backends.lax import emit, guarded, masking, pacing, threading
+from autolist.ir import motion, primitives
+from autolist.ir.loop import Inputs, Loop, Operands, Results
+from autolist.ir.program import Program
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import emit, guarded, masking, motion, pacing, primitives, threading
-from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results
-from autolist.runtime.lowering.program import Program
 
 #: From this bound on, recomputing the blocks that ran costs less than stepping through the rest.
 _WORTH_SKIPPING = 1024

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import pytest
 
 import autolist
-from tests.runtime.lowering.support import assert_same, rewrites
+from tests.backends.support import assert_same, rewrites
 from tests.transforms.oracle import floats, in_numpy, temporary_bytes
 
 Y = floats(256)

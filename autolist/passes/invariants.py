@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from autolist.backends.lax import guarded
+from autolist.ir import motion
+from autolist.ir.loop import Loop, Operands
+from autolist.ir.program import Program, every_equation
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import guarded, motion
-from autolist.runtime.lowering.loop import Loop, Operands
-from autolist.runtime.lowering.program import Program, every_equation
 
 #: These fuse into whatever uses them, and storing their result would only cost memory.
 _FREE = frozenset(

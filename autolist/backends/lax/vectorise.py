@@ -12,11 +12,12 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
+from autolist.backends.lax import emit
+from autolist.backends.target import Target
+from autolist.ir import motion
+from autolist.ir.loop import Loop, Runner, Stretch
+from autolist.ir.program import Program, every_equation, variables
 from autolist.runtime.core import avals, buffer
-from autolist.runtime.lowering import emit, motion
-from autolist.runtime.lowering.loop import Loop, Runner, Stretch
-from autolist.runtime.lowering.program import Program, every_equation, variables
-from autolist.runtime.lowering.target import Target
 
 _SEQUENTIAL = frozenset(["while", "scan", "cond", "rng_bit_generator"])
 

@@ -7,9 +7,9 @@ from typing import Any
 from jax.extend import core
 from jax.extend.core import JaxprEqn
 
+from autolist.backends.lax.guarded import is_small_part
+from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals
-from autolist.runtime.lowering.guarded import is_small_part
-from autolist.runtime.lowering.program import Program, variables
 
 
 def read_directly(program: Program) -> Program:

@@ -12,9 +12,9 @@ from jax.extend import core
 from jax.extend.core import primitives
 
 from autolist import facts
+from autolist.ir.loop import Loop
+from autolist.ir.program import every_equation, variables
 from autolist.runtime.core import avals, effects
-from autolist.runtime.lowering.loop import Loop
-from autolist.runtime.lowering.program import every_equation, variables
 
 _JAX, _AUTOLIST = (os.path.join(os.path.dirname(m.__file__ or ""), "") for m in (jax, facts))
 

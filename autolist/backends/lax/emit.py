@@ -11,11 +11,12 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from autolist.backends.lax import guarded, masking
+from autolist.ir import batch_flags, motion
+from autolist.ir.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
+from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals, buffer, updates
 from autolist.runtime.core.avals import blank, typed
-from autolist.runtime.lowering import batch_flags, guarded, masking, motion
-from autolist.runtime.lowering.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
-from autolist.runtime.lowering.program import Program, variables
 
 
 def scanned_rows(loop: Loop, arrays: Sequence[Any], length: int) -> list[Any]:

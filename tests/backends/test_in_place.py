@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autolist
-from tests.runtime.lowering.support import assert_same, loops, rewrites, traced
+from tests.backends.support import assert_same, loops, rewrites, traced
 from tests.transforms.oracle import assert_close, equations, floats
 
 SIZE = 400

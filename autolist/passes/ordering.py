@@ -18,11 +18,11 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from autolist.backends.lax.guarded import LARGE, is_small_part
+from autolist.ir import motion
+from autolist.ir.loop import Loop
+from autolist.ir.program import Program, bind, every_equation, spliced, variables
 from autolist.runtime.core import avals
-from autolist.runtime.lowering import motion
-from autolist.runtime.lowering.guarded import LARGE, is_small_part
-from autolist.runtime.lowering.loop import Loop
-from autolist.runtime.lowering.program import Program, bind, every_equation, spliced, variables
 
 _READS = frozenset(["dynamic_slice", "slice", "gather"])
 _CONTROL = frozenset(["while", "scan", "cond"])

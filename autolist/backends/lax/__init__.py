@@ -1,0 +1,1 @@
+"""The back end that makes `lax.scan` and `lax.while_loop`."""

@@ -1,0 +1,1 @@
+"""Traced programs and loops. Knows nothing of Python objects."""

@@ -1,0 +1,1 @@
+"""Rewrites of a traced program that leave its meaning alone."""

@@ -1,1 +1,0 @@
-"""From a traced loop body to an XLA loop. Knows nothing of Python objects."""
