@@ -59,6 +59,8 @@ class Gate(NamedTuple):
     user_method: Callable[[object, str], Callable[..., object] | None]
     #: Gives real elements to the lists that unconverted code could reach from its arguments.
     expose: Callable[..., None]
+    #: What is known of builtins and libraries.
+    rules: object = None
 
 
 class Reader(Protocol):
