@@ -10,7 +10,7 @@ from typing import cast
 import jax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import journal, nodes, trust
+from autolist.runtime.core import births, journal, nodes, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import calls, handlers, special, views
 from autolist.runtime.values.choice import Choice
@@ -102,7 +102,8 @@ def _getter(descriptor: object, value: object, name: str) -> Callable[[], object
 
 
 def _cached(compute: Callable[[object], object], value: object, name: str) -> object:
-    journal.assign(journal.Entry(value, name), result := calls.call(compute)(value))
+    births.stored(value, result := calls.call(compute)(value))
+    journal.assign(journal.Entry(value, name), result)
     return result
 
 

@@ -14,7 +14,7 @@ import jax
 
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, context, journal, trust
+from autolist.runtime.core import births, context, journal, nodes, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
@@ -88,7 +88,7 @@ def _function(fn: FunctionType) -> Function:
     if boundary.is_generated(fn):
         return fn
     if _is_made_by_dataclass(fn):
-        return _generated_by_dataclass(fn)
+        return _generated_by_dataclass(fn) if fn.__name__ == "__init__" else fn
     try:
         twin = context.gate().twin(fn)
     except ConversionError:
@@ -119,12 +119,18 @@ def _is_made_by_dataclass(fn: FunctionType) -> bool:
 def _generated_by_dataclass(fn: FunctionType) -> Function:
     """It has no source, so the factories and the `__post_init__` that it calls are unconverted."""
 
-    def run(instance: object, /, *args: object, **kwargs: object) -> Any:
-        result = foreign.making(type(instance), lambda: fn(instance, *args, **kwargs), args, kwargs)
+    def run(instance: object, /, *args: object, **kwargs: object) -> None:
+        births.stored(instance, *args, *kwargs.values())
+
+        def make() -> object:
+            fn(instance, *args, **kwargs)
+            return instance
+
+        given = *args, *kwargs.values(), *nodes.children(instance)
+        foreign.making(type(instance), make, given)
         unseen_views.note(
             instance, [getattr(type(instance), "__post_init__", None)], (args, kwargs)
         )
-        return result
 
     return run
 
@@ -155,19 +161,25 @@ def _constructor(cls: Any) -> Function:
     ):
 
         def construct(*args: Any, **kwargs: Any) -> object:
-            instance = births.new(new(cls)) if new is object.__new__ else new(cls, *args, **kwargs)
+            instance = births.new(new(cls) if new is object.__new__ else new(cls, *args, **kwargs))
             if (result := call(init)(instance, *args, **kwargs)) is not None:
                 raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
             return instance
 
         return construct
     if issubclass(cls, BaseException) and type(init) is not FunctionType:
-        return cls
+        return _making(cls) if type(new) is BuiltinFunctionType else cls
     is_record = (
         issubclass(cls, tuple)
         and type(new) is FunctionType
         and new.__code__.co_filename == "<string>"
     )
-    if is_ordinary and (is_record or init is object.__init__ and new is object.__new__):
+    if is_ordinary and is_record:
         return cls
+    if is_ordinary and init is object.__init__ and new is object.__new__:
+        return _making(cls)
     return foreign.wrapped(cls)
+
+
+def _making(cls: type) -> Function:
+    return lambda *args, **kwargs: births.new(cls(*args, **kwargs))

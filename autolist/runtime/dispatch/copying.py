@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from autolist.runtime.core import nodes, storage, trust
+from autolist.runtime.core import births, nodes, storage, trust
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import list_
@@ -43,13 +43,15 @@ def _copy(original: Any, x: Any) -> Any:
         return list_(x)
     if isinstance(x, jax.Array):
         return storage.latest(x).copy()
-    if escape.is_calm() or not _is_plain(x):
+    if not _is_plain(x):
         return foreign.unknown(original)(x)
-    return x if type(x) is Number else original(x)
+    result = x if type(x) is Number else original(x)
+    return result if result is x else births.new(result)
 
 
 @overloads(copy.deepcopy)
 def _deepcopy(original: Callable[..., object], x: Any, *args: object, **options: object) -> Any:
-    if escape.is_calm() or args or options or not all(map(_is_plain, escape.everything_in(x))):
+    if args or options or not all(map(_is_plain, escape.everything_in(x))):
         return foreign.unknown(original)(x, *args, **options)
-    return original(x, {id(part): part for part in escape.everything_in(x) if type(part) is Number})
+    kept = {id(part): part for part in escape.everything_in(x) if type(part) is Number}
+    return births.made_by(original(x, kept), x)

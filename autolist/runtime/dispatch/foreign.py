@@ -8,8 +8,10 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -20,6 +22,8 @@ from autolist.runtime.core import (
     context,
     effects,
     interrupts,
+    nodes,
+    ownership,
     purity,
     storage,
     streams,
@@ -34,6 +38,7 @@ from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import unseen_views, vetting
 
+T = TypeVar("T")
 Function = Callable[..., Any]
 #: These look at their caller's frame, so nothing may stand between.
 _FRAME_READERS = frozenset(
@@ -51,8 +56,11 @@ def wrapped(fn: Any) -> Function:
     def run(*args: object, **kwargs: object) -> object:
         # Finding out what it is takes longer than most of these run.
         is_plain = escape.is_calm() and not (here.session and here.session.array_writes)
-        callee = fn if is_plain and Each not in map(type, args) else _by_kind(fn, package)
-        return callee(*args, **kwargs)
+        if not is_plain or kwargs or not all(map(ownership.is_atomic, args)):
+            return _by_kind(fn, package)(*args, **kwargs)
+        result = fn(*args)
+        is_new = not ownership.is_atomic(result) and purity.is_pure_on_host(fn)
+        return _made_on_host(result, fn, args) if is_new else result
 
     return run
 
@@ -85,6 +93,9 @@ def _hand_over(*roots: object) -> None:
 def library(fn: Any) -> Function:
     is_pure = trust.is_marked(fn, trust.PURE)
     is_jitted = hasattr(type(fn), "lower")
+    # As `jax.grad(f)` is, which runs the user's `f` unconverted, and only in a loop checks it.
+    inner = getattr(fn, "__wrapped__", None) if type(fn) is FunctionType and not is_pure else None
+    is_wrapper = type(inner) is FunctionType and trust.is_user_code(inner)
     takes_callbacks = trust.package_of(fn) in ("jax", "equinox") and not (
         is_jitted or isinstance(fn, type)
     )
@@ -93,7 +104,13 @@ def library(fn: Any) -> Function:
         callee, args, kwargs = views.up_to_date(fn, args, kwargs)
         if callee is not fn:
             return library(callee)(*args, **kwargs)
-        result = births.made_by(run_as_it_is(*args, **kwargs), fn, args, kwargs)
+        if may_keep := is_wrapper and not context.is_staging():
+            births.hand_over(fn, args, kwargs)
+        result = run_as_it_is(*args, **kwargs)
+        if may_keep:
+            births.hand_over(result, args, kwargs)
+        else:
+            births.made_by(result, fn, args, kwargs)
         if isinstance(fn, type):  # An Equinox module's `__init__` runs unconverted.
             init = inspect.unwrap(fn.__init__)  # type: ignore[misc]
             unseen_views.note(result, [init], (args, kwargs))
@@ -175,14 +192,28 @@ def _quoted(fn: object) -> str:
     return f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
 
 
+def _made_on_host(result: object, fn: object, args: tuple[object, ...]) -> object:
+    """Note the containers in `result`, unless they may have been fetched from out of sight."""
+    if ownership.is_atomic(result) or trust.module_of(fn).endswith("operator"):
+        return births.new(result) if fn is operator.concat and type(result) is list else result
+    given = (getattr(fn, "__self__", None), *args)
+    if any(isinstance(x, np.ndarray) and x.dtype.hasobject for x in given):
+        return result
+    return births.made_by(result, *given)
+
+
 def _on_host(fn: Any) -> Function:
     is_math = trust.module_of(fn) in ("math", "cmath")
     is_operator = trust.module_of(fn).endswith("operator")
 
     def run(*args: Any, **kwargs: Any) -> Any:
         _, args, kwargs = views.up_to_date(fn, args, kwargs)
+        result = run_as_it_is(*args, **kwargs)
+        return _made_on_host(result, fn, (*args, *kwargs.values()))
+
+    def run_as_it_is(*args: Any, **kwargs: Any) -> Any:
         if escape.is_calm():
-            return fn(*args, **kwargs)
+            return fn(*[arg.plain() if type(arg) is Each else arg for arg in args], **kwargs)
         if purity.writes_to_an_argument(fn, args, kwargs) or any(
             callable(arg) and not isinstance(arg, type) for arg in (*args, *kwargs.values())
         ):
@@ -259,18 +290,26 @@ def unknown(fn: Any, what: str | None = None) -> Function:
     return run
 
 
-def making(cls: Any, make: Callable[[], Any], *arguments: Any) -> Any:
-    """`make()`, which initialises a dataclass."""
+def making(cls: type, make: Callable[[], T], given: Sequence[object]) -> T:
+    """`make()`, which initialises a dataclass from the `given` values and returns it."""
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    callees = [field.default_factory for field in fields if callable(field.default_factory)]
+    callees: list[object] = [x.default_factory for x in fields if callable(x.default_factory)]
     if hasattr(cls, "__post_init__"):
-        callees += [cls, cls.__post_init__, *arguments]
-    if escape.is_calm() or all(
-        type(callee) is type and callee.__module__ == "builtins" for callee in callees
-    ):
-        return make()
+        callees += [cls, cls.__post_init__, *given]
+    if all(type(callee) is type and callee.__module__ == "builtins" for callee in callees):
+        instance = make()
+        for field in (x for x in fields if x.default_factory in (list, dict, set)):
+            if not any(getattr(instance, field.name, None) is value for value in given):
+                births.new(getattr(instance, field.name, None))
+        return instance
     _hand_over(*callees)
     if context.is_staging():
-        return vetting.Survey(*callees).run(f"making a {cls.__name__}", make)
-    births.lose_track()
+        survey = vetting.Survey(*callees)
+        instance = survey.run(f"making a {cls.__name__}", make)
+        held = nodes.children(instance) or [getattr(instance, x.name, None) for x in fields]
+        births.made_by(tuple(held), cls.__init__, *given, *survey.reached)  # type: ignore[misc]
+        return instance
+    if not escape.is_calm():
+        births.lose_track()
+    births.hand_over(*callees)
     return make()

@@ -9,7 +9,7 @@ from typing import Any
 from autolist import causes
 from autolist.ir.program import Tracing
 from autolist.runtime.branching import conditions
-from autolist.runtime.core import context, interrupts, journal, streams, trust
+from autolist.runtime.core import births, context, interrupts, journal, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
@@ -131,11 +131,10 @@ class _Converted:
 
 
 def context_(manager: object) -> Any:
-    if (
-        escape.is_calm()
-        or not hasattr(type(manager), "__enter__")
-        or not hasattr(type(manager), "__exit__")
-    ):
+    if escape.is_calm():
+        births.hand_over(manager)
+        return manager
+    if not hasattr(type(manager), "__enter__") or not hasattr(type(manager), "__exit__"):
         return manager
     maker = getattr(getattr(manager, "gen", None), "gi_frame", None)
     package = (

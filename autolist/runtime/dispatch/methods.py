@@ -90,20 +90,21 @@ def _on_list(owner: Any, method: Any, /, *args: object, **options: object) -> An
     return journal.change(owner, method, *args, **options)
 
 
+_MAKING = frozenset("copy fromkeys union intersection difference symmetric_difference".split())
 _READING = frozenset(
-    """get items keys values copy fromkeys union intersection difference issubset issuperset
-    isdisjoint __getitem__ __contains__""".split()
+    "get items keys values issubset issuperset isdisjoint __getitem__ __contains__".split()
 )
 
 
 def _table_method(method: Any, owner: Any) -> Function | None:
-    if type(method) is types.MethodType or not isinstance(owner, dict | set):
+    is_table = isinstance(owner, dict | set) or owner is dict and method.__name__ == "fromkeys"
+    if type(method) is types.MethodType or not is_table:
         return None
 
     def run(*args: Any, **options: Any) -> Any:
         if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
             args = tuple(map(iterate, args))
-        if method.__name__ == "copy":
+        if method.__name__ in _MAKING:
             return births.new(method(*args, **options))
         if method.__name__ in _READING:
             return method(*args, **options)
@@ -120,9 +121,11 @@ def _immutable_method(method: Any, owner: Any) -> Function | None:
     if isinstance(owner, jax.core.Tracer) and trust.name_of(method) == "tolist":
         return lambda: _python_numbers(lax.stop_gradient(owner))
     if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
-        return method
+        return method if name == "_replace" else lambda: births.new(method())
     if type(method) is types.MethodType:
         return None
+    if isinstance(owner, str | bytes) and name in ("split", "rsplit", "splitlines"):
+        return lambda *args, **options: births.new(method(*args, **options))
     if type(owner) is str and name in ("format", "join"):
         return (
             functools.partial(text.str_format, owner)
@@ -166,6 +169,7 @@ def _exception_method(method: object, owner: object) -> Function | None:
 
     def initialise(*args: object, **options: object) -> None:
         journal.before_change(journal.Attribute(owner, "args"))
+        births.stored(owner, *args)
         method(*args, **options)
 
     return initialise

@@ -184,6 +184,9 @@ def _map(
         fn = bool
     if escape.is_calm() or fn is None or options or len(iterables) != 1:
         stays = fn is None or escape.is_calm() and not screening.reaches_jax(fn, *iterables)
+        stays = stays and not any(fn is kind for kind in (list, dict, set, deque, sorted))
+        if stays and fn is not None and id(fn) not in calls.FUNCTIONS:
+            births.hand_over(fn, *iterables)
         callee = fn if stays else converted(fn)
         return _iterator(functools.partial(original, callee, **options), *iterables)
     return (
@@ -225,7 +228,7 @@ def _consumer(original: Callable[..., object], *args: object, **options: object)
         and not options
         and (type(args[0]) is Each or containers.has_runs(contents(args[0])))
     ):
-        queue: deque[Any] = deque()
+        queue: deque[Any] = births.new(deque())
         containers.install(queue, list_(args[0]))
         return queue
     if original is not itertools.repeat:
@@ -376,8 +379,6 @@ def _setattr(original: Callable[..., object], target: Any, name: str, /, *value:
     hex,
     oct,
     functools.partial,
-    types.SimpleNamespace,
-    collections.defaultdict,
     operator.itemgetter,
     operator.attrgetter,
     choices=False,
@@ -386,6 +387,11 @@ def _transparent(original: Callable[..., object], /, *args: object, **options: o
     if original is callable and type(args[0] if args else None) in (Choice, Number):
         return distribute.apply(lambda value: callable(numbers.sample(value)), *args)
     return original(*args, **options)
+
+
+@overloads(types.SimpleNamespace, collections.defaultdict, choices=False)
+def _container(original: Callable[..., object], /, *args: object, **options: object) -> object:
+    return births.new(original(*args, **options))
 
 
 @overloads(hasattr)
@@ -446,7 +452,9 @@ def _pow(original: Callable[..., object], base: Any, exp: int | Number, mod: Any
 
 @overloads(dataclasses.replace)
 def _replace(original: Any, instance: Any, /, **changes: Any) -> Any:
-    return foreign.making(type(instance), lambda: original(instance, **changes), instance, changes)
+    fields = dataclasses.fields(instance) if dataclasses.is_dataclass(instance) else ()
+    given = instance, *changes.values(), *(getattr(instance, x.name, None) for x in fields)
+    return births.new(foreign.making(type(instance), lambda: original(instance, **changes), given))
 
 
 def unzip(zipper: Any, rows: Any) -> Any:

@@ -18,7 +18,7 @@ from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import buffer, context, journal
+from autolist.runtime.core import births, buffer, context, journal
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, special
 from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
@@ -65,7 +65,9 @@ def sum_(*args: Any, **options: Any) -> object:
             return functools.reduce(_add, iterable, start)
     is_text = isinstance(start, str | bytes | bytearray)  # Python refuses these.
     if is_plain or is_text or not could_stage(iterable):
-        return sum(iterate(iterable), start)
+        total = sum(iterate(iterable), start)
+        is_joined = type(total) is type(start) is list and total is not start
+        return births.new(total) if is_joined else total
     if sys.version_info < (3, 12):
         return fold(iterable, start, _add)
     total, lost, _ = fold(

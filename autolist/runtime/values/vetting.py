@@ -306,6 +306,10 @@ class Survey:
         self.require_uninspected()
         return _changing_none(self._slots(), what, call)
 
+    @property
+    def reached(self) -> list[object]:
+        return list(self._seen.values())
+
     def _slots(self) -> list[journal.Slot]:
         slots: list[journal.Slot] = []
         for owner in (*self._containers, *self._objects):
