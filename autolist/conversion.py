@@ -13,7 +13,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import gast
 
@@ -22,6 +22,8 @@ from autolist.converters import pipeline, scopes, templates, tree
 from autolist.converters.context import Surroundings
 from autolist.converters.pipeline import ConvertedTree, Unchanged
 from autolist.errors import Location
+
+T = TypeVar("T")
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _EXTRA_FRAMES = 10_000
@@ -75,7 +77,7 @@ def generated_source(fn: FunctionType) -> str:
         return to_source(_convert(fn, _closure_modules(fn))[0])
 
 
-def tree_of(fn: FunctionType) -> Any:
+def tree_of(fn: FunctionType) -> source.Function:
     """The function as written, as a tree of Python's own `ast`."""
     with _LOCK, depth_checked(_start(fn.__code__)):
         return gast.gast_to_ast(_definition_of(fn).tree)
@@ -121,7 +123,7 @@ def depth_checked(where: Location) -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def _remember(table: dict[int, Any], code: CodeType, value: object) -> None:
+def _remember(table: dict[int, T], code: CodeType, value: T) -> None:
     if id(code) not in table:
         weakref.finalize(code, table.pop, id(code), None).atexit = False
     table[id(code)] = value
@@ -269,9 +271,9 @@ class _Linker:
             function.body[start:start] = templates.fill(snippet, at, parts)
 
     @contextlib.contextmanager
-    def _tagged(self, function: Any) -> Iterator[None]:
+    def _tagged(self, function: tree.Node) -> Iterator[None]:
         """Mention a unique name, in dead code, in each of the user's lambdas."""
-        bodies: dict[Any, Any] = {}
+        bodies: dict[tree.Node, tree.Node] = {}
         for node, owner in list(source.functions_in(function, self.class_name)):
             if node is function or tree.is_generated(node):
                 self.generated_names.add(getattr(node, "name", "<lambda>"))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import sys
 from types import FunctionType
-from typing import Any
 
 from autolist.runtime.core import reach, trust
 
@@ -16,26 +15,26 @@ from autolist.runtime.core import reach, trust
 COPY = "_picklable"
 
 
-def _named(module: str, path: str) -> Any:
-    found = sys.modules.get(module)
+def _named(module: str, path: str) -> object:
+    found: object = sys.modules.get(module)
     for name in path.split("."):
         found = getattr(found, name, None)
     return found
 
 
-def holder_of(fn: Any) -> Any:
+def holder_of(fn: object) -> object:
     """What has the name of `fn` in its module."""
     return _named(fn.__module__, getattr(fn, "__qualname__", ""))
 
 
-def owner_of(fn: Any) -> Any:
+def owner_of(fn: object) -> object:
     """The converted function of this process whose copy `fn` is, if there is one."""
     path, _, last = getattr(fn, "__qualname__", "").rpartition(".")
     owner = _named(fn.__module__, path) if last == COPY else None
     return owner if getattr(owner, "__dict__", {}).get(COPY) is fn else None
 
 
-def path_to(converted: Any) -> str | None:
+def path_to(converted: object) -> str | None:
     """The dotted name under which its module holds `converted`, perhaps below other decorators."""
     path = getattr(converted, "__qualname__", "")
     found = _named(converted.__module__, path)
@@ -58,11 +57,11 @@ def renamed(fn: FunctionType, path: str) -> FunctionType:
     return copy
 
 
-def _is_importable(value: Any) -> bool:
+def _is_importable(value: FunctionType | type) -> bool:
     return value.__module__ != "__main__" and holder_of(value) is value
 
 
-def sources_for(root: Any) -> set[tuple[str, str]]:
+def sources_for(root: object) -> set[tuple[str, str]]:
     """The text of each file whose functions would travel by value along with `root`."""
     from autolist import source
 

@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 
 import gast
 
-from autolist.errors import ConversionError, Location, describe
+from autolist import causes
+from autolist.errors import ConversionError, Location
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -41,7 +42,7 @@ received: set[tuple[str, str]] = set()
 class Definition(NamedTuple):
     """A `def` or lambda as a gast tree, and the innermost class around it."""
 
-    tree: Any
+    tree: gast.AST
     class_name: str | None
 
 
@@ -61,13 +62,9 @@ def definition_of(fn: FunctionType) -> Definition:
         with contextlib.suppress(SyntaxError, ValueError), quietly():
             if found := _parsed(text).find(code, fn.__globals__):
                 return Definition(gast.ast_to_gast(found.node), found.class_name)
-    if text_of(fn) and not filename.startswith("<"):
-        reason = f"the source of `{code.co_name}` is not the code that Python is running"
-        remedy = "If the file was edited after it was imported, reload the module or restart Python"
-    else:
-        reason = f"Python kept no source for `{code.co_name}`"
-        remedy = "Define it in a file or a notebook cell, or mark it with `autolist.do_not_convert`"
-    raise ConversionError(describe(Location(filename, code.co_firstlineno), reason, remedy))
+    has_file = text_of(fn) and not filename.startswith("<")
+    cause = (causes.STALE_SOURCE if has_file else causes.NO_SOURCE).of(name=code.co_name)
+    raise ConversionError(cause.message(Location(filename, code.co_firstlineno)))
 
 
 def text_of(fn: FunctionType) -> str:
@@ -131,7 +128,9 @@ def first_line(node: object) -> int:
     return int((getattr(node, "decorator_list", None) or [node])[0].lineno)
 
 
-def functions_in(root: Any, class_name: str | None = None) -> Iterator[tuple[Any, str | None]]:
+def functions_in(
+    root: gast.AST, class_name: str | None = None
+) -> Iterator[tuple[gast.AST, str | None]]:
     """Each `def` and lambda in an ast or gast tree, with the innermost class around it."""
     stack = [(root, class_name)]
     while stack:

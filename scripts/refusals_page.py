@@ -11,7 +11,10 @@ When one of these is met inside a loop that can run in Python or unroll, the loo
 warns. Otherwise it is a `ConversionError`. Most arise only under a transformation. Either message
 starts with your file and line, and `explain` shows it too.
 
-<!-- `make docs` writes this page from autolist/causes.py. -->
+The last two sections do not turn on whether a loop can be staged. What a transformed program meets
+while it runs reaches you as JAX's run-time error, with the same message inside.
+
+<!-- `make docs` writes this page from autolist/causes/. -->
 """
 
 

@@ -6,6 +6,7 @@ import dataclasses
 
 import gast
 
+from autolist import causes
 from autolist.converters import (
     arithmetic,
     calls,
@@ -31,7 +32,7 @@ from autolist.converters.context import Context, Surroundings
 from autolist.converters.flow import Flow
 from autolist.converters.liveness import Liveness
 from autolist.converters.tree import Node
-from autolist.errors import ConversionError, Location, describe
+from autolist.errors import ConversionError, Location
 from autolist.facts import Facts
 
 #: Levels of indentation in generated code. Python's own parser stops at 100.
@@ -104,12 +105,7 @@ def convert_tree(
 
 def too_deep(where: Location) -> ConversionError:
     """The refusal of code that is nested past what Python can compile once it is converted."""
-    reason = (
-        f"this code is nested too deeply to convert (the limit is {MAX_NESTING} levels, "
-        "10 of `try`, and about 1,000 within an expression)"
-    )
-    remedy = "Move the inner part into a helper function"
-    return ConversionError(describe(where, reason, remedy))
+    return ConversionError(causes.NESTED_TOO_DEEPLY.of(limit=MAX_NESTING).message(where))
 
 
 def _as_def(node: Node) -> Node:

@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from autolist import causes
 from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.explicit import elements
@@ -27,11 +28,6 @@ from autolist.runtime.numeric.numbers import Number
 #   open    the buffer grows as needed: by one row a push, where the length is traced
 #   pinned  the buffer keeps its size where the length is traced, as a loop needs
 Sizing = Literal["fixed", "full", "open", "pinned"]
-
-_NO_ROOM = (
-    "The list has room for {1} elements, but needs {0}. Give it a larger max_num_elements or "
-    "capacity."
-)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -230,7 +226,8 @@ class Packed:
             fits = length <= self.room
             if fits is False:  # Not yet an error: a staged loop makes room and traces again.
                 fits = elements.unwrapped(length) <= self.room
-            faults.require(fits, faults.CapacityExceeded, _NO_ROOM, length, self.room)
+            cause = causes.IMMUTABLE_LIST_FULL
+            faults.require(fits, faults.CapacityExceeded, cause.message(), length, self.room)
             return self
         if length <= self.room:
             return self

@@ -1,0 +1,68 @@
+"""Slices and assignments that staged arrays cannot follow."""
+
+from autolist.causes.cause import Cause, Topic
+
+CHANGING_SLICE = Cause(
+    Topic.ARRAYS,
+    "slices a width that changes, as in `x[:i]`",
+    "the length of this slice is not the same in every iteration or for all data",
+    "Slice a fixed width that stays inside the array, as in `x[i:i + 4]`, or use a mask",
+)
+UNCERTAIN_ALIAS = Cause(
+    Topic.ARRAYS,
+    "assigns into an array that another name holds only for some data, or that a staged list, a "
+    "generator or a library holds",
+    "{holder} holds this array or a view of it in a way that staging cannot follow, so assigning "
+    "in place could not change it too",
+    "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it",
+)
+STORED_ARRAY = Cause(
+    Topic.ARRAYS,
+    "appends an array to a list, and assigns into it in the next iteration",
+    "this array was stored or aliased by an earlier iteration, and assigning to it in place would "
+    "change that too",
+    "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it",
+)
+ROWS_AHEAD = Cause(
+    Topic.ARRAYS,
+    "assigns into what may be the array that a loop runs over",
+    "this may assign to rows of an array that a loop over it has yet to reach",
+    "Loop over `range(len(a))` and read `a[i]`",
+)
+OUTDATED_ARRAY = Cause(
+    Topic.ARRAYS,
+    "uses an array that no variable held while it was assigned into",
+    "this uses an array from before the assignment into it at {where}",
+    "Keep the array in a variable, or take a `.copy()` before the assignment",
+)
+WRITES_A_COPY = Cause(
+    Topic.ARRAYS,
+    "assigns through a copy, as in `a[rows][0] = x`",
+    "this assigns into a copy of a part of an array",
+    "Use one index, as in `a[i, j] = x`",
+)
+WRITES_A_TEMPORARY = Cause(
+    Topic.ARRAYS,
+    "assigns into a new array, as in `a.copy()[0] = x`",
+    "this changes an array or list that no variable holds, so the change would be lost",
+    "Assign it to a variable first",
+)
+WRITES_NUMPY = Cause(
+    Topic.ARRAYS,
+    "assigns into a NumPy array in a staged loop or branch",
+    "traced code cannot change {array} in place",
+    "Make it a JAX array, as with `jnp.zeros` or `jnp.array`",
+    effect=True,
+)
+WRITES_VIEWED_NUMPY = Cause(
+    Topic.ARRAYS,
+    "changes a NumPy array after a staged loop has taken a view of it",
+    "this changes {array} after staging copied a view of it, or one that may be such a view",
+    "Change a `.copy()` of it",
+)
+INDEXES_OBJECTS = Cause(
+    Topic.ARRAYS,
+    "indexes a NumPy array of strings or objects by a loop's counter",
+    "a NumPy array of {dtype} is indexed by a number that is not known yet",
+    "Use an array of numbers, or look the items up after the loop",
+)

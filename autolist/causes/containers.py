@@ -1,0 +1,106 @@
+"""What cannot be done with a list, a dict or a set that staging has met."""
+
+from autolist.causes.cause import Cause, Topic
+
+OUTLIVING_LIST = Cause(
+    Topic.CONTAINERS,
+    "leaves a list of traced length in an argument, attribute or global",
+    "a list whose length depends on traced data outlives the call, as an argument, attribute or "
+    "global",
+    "Build it in a local variable and return it",
+)
+NEEDS_EVERY_ELEMENT = Cause(
+    Topic.CONTAINERS,
+    "passes a list of traced length to a library, or makes a tuple of it",
+    "this needs every element of {list} whose length is not known while tracing",
+    "Use `len`, indexing, a `for` loop, `sum`, `min`, `max` or a reduction of `jnp.stack` on it, "
+    "or return it",
+)
+SEES_PADDING = Cause(
+    Topic.CONTAINERS,
+    "passes the stack of a list of traced length to `cumsum` and the like",
+    "this would see the padding of {array} whose length depends on traced data",
+    "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on each element "
+    "before appending or masking",
+)
+MIXED_ELEMENTS = Cause(
+    Topic.CONTAINERS,
+    "indexes a list of unlike things by a loop's counter",
+    "the elements of this list differ in type ({types})",
+    "Loop over the list itself",
+)
+MIXED_STACK = Cause(
+    Topic.CONTAINERS,
+    "stacks a list of unlike things",
+    "the elements of this list differ in type ({types})",
+    "Give them one shape and dtype",
+)
+CHANGES_A_COPY = Cause(
+    Topic.CONTAINERS,
+    "changes an element that two staged lists share, appends to an element, or changes one after "
+    "its list was rearranged",
+    "this changes {what} that staging had to copy while a list or another variable also held it",
+    "Assign through the list, as in `rows[i][j] = x`, or store a copy where the second reference "
+    "is made",
+)
+LIST_SUBCLASS = Cause(
+    Topic.CONTAINERS,
+    "grows a subclass of `list`",
+    "{list} cannot grow in a staged loop",
+    "Use a plain list",
+)
+BOUNDED_DEQUE = Cause(
+    Topic.CONTAINERS,
+    "appends to a `deque` with a `maxlen` on a traced condition",
+    "the length of a bounded deque depends on traced data",
+    "Use a list and `pop(0)`",
+)
+CHANGES_A_SET = Cause(
+    Topic.CONTAINERS,
+    "changes a set in a staged loop or branch",
+    "a set is changed under traced control flow",
+    "Use a list or a boolean array",
+)
+CONDITIONAL_KEY = Cause(
+    Topic.CONTAINERS,
+    "creates a key on a traced condition",
+    "the keys of a dict depend on traced data",
+    "Create every key beforehand",
+)
+CONDITIONAL_ATTRIBUTE = Cause(
+    Topic.CONTAINERS,
+    "creates an attribute or a global on a traced condition",
+    "whether {place} exists depends on traced data",
+    "Give it a value beforehand",
+)
+UNSORTABLE = Cause(
+    Topic.CONTAINERS,
+    "sorts by traced values that are not numbers or tuples of numbers",
+    "traced values are sorted by a {type}",
+    "Give a `key` that is a number or a tuple of numbers",
+)
+LIST_IN_REACH = Cause(
+    Topic.CONTAINERS,
+    "calls unconverted code that can reach a staged list",
+    "code that is not converted can reach a list that a staged loop built",
+    "Pass it `jnp.stack(the_list)` instead",
+)
+LIST_LOOKED_INTO = Cause(
+    Topic.CONTAINERS,
+    "applies a library's operator to a staged list",
+    "code that is not converted looked inside a list that a staged loop built",
+    "Pass it `jnp.stack(the_list)` instead",
+)
+ESCAPED_LIST = Cause(
+    Topic.CONTAINERS,
+    "keeps a copy of a loop's list where staging cannot see it",
+    "a copy of a list from inside a staged loop is used after it",
+    "Use the list itself",
+)
+UNEXPORTABLE = Cause(
+    Topic.CONTAINERS,
+    "exports a function that returns a list of unregistered objects",
+    "an exported list cannot hold this {what}",
+    "Use arrays, numbers, tuples, lists, dicts with strings for keys, or classes that are "
+    "registered with `jax.export`",
+)

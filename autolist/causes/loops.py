@@ -1,0 +1,85 @@
+"""Why a loop cannot be staged."""
+
+from autolist.causes.cause import Cause, Topic
+
+UNBOUNDED_LIST = Cause(
+    Topic.LOOPS,
+    "appends in a `while` loop",
+    "{list} grows in a loop whose number of iterations depends on traced data, so nothing bounds "
+    "its length",
+    "Pass `capacity=N` to `convert`, or loop over a fixed `range` and `break`",
+)
+UNBOUNDED_GRADIENT = Cause(
+    Topic.LOOPS,
+    "reverse-differentiates a `while` loop",
+    "reverse-mode differentiation needs a bound on the iterations of this loop, and it has none",
+    "Pass `capacity=N` to `convert`, or loop over a fixed `range` and `break`",
+)
+UNBOUNDED_REPEAT = Cause(
+    Topic.LOOPS,
+    "has `[x] * n` with a traced `n`",
+    "nothing bounds the length of this repeated list",
+    "Pass `capacity=N` to `convert`",
+)
+CAPACITY_TOO_LARGE = Cause(
+    Topic.LOOPS,
+    "passes a `capacity` that no machine has room for",
+    "capacity={capacity} needs {size} bytes, which cannot be allocated",
+    "Pass a smaller `capacity`",
+)
+ONE_BY_ONE = Cause(
+    Topic.LOOPS,
+    "loops over a generator, a dict, a set or a list of objects; this only warns",
+    "it {why}",
+    "Stack the items into arrays and loop over those, or use `jax.tree.map`",
+)
+UNSETTLED_STATE = Cause(
+    Topic.LOOPS,
+    "nests a value deeper in each iteration",
+    "the type of {state} does not settle from one iteration to the next",
+    "Give it the same structure, shape and dtype in every iteration",
+)
+RESHAPED_STATE = Cause(
+    Topic.LOOPS,
+    "grows a dict or a bounded `deque` in every iteration",
+    "{state} {change} in every iteration",
+    "Use a list, or create all of it beforehand",
+)
+CHANGES_ITS_LIST = Cause(
+    Topic.LOOPS,
+    "changes a list while running over its `reversed` or a strict `zip`",
+    "the loop changes the list that it runs over",
+    "Use a `while` loop with an index, or `pop`",
+)
+COUNTED_BY_OUTER_LOOP = Cause(
+    Topic.LOOPS,
+    "changes arrays or lists in an inner `while` that has no bound, and that the outer loop's "
+    "Python numbers alone end",
+    "the number of iterations follows from Python numbers of an enclosing loop",
+    "Write it as a `for` over a `range`",
+)
+LEAVES_AN_ITERATOR = Cause(
+    Topic.LOOPS,
+    "on a traced condition leaves a loop over a generator, or over an iterator with more than "
+    "10,000 items left",
+    "a loop over an iterator is left on a condition that depends on traced data",
+    "Loop over a `range`, an array or a list",
+)
+FOLDED = Cause(
+    Topic.LOOPS,
+    "has a long loop under `jax.ensure_compile_time_eval`",
+    "nothing is staged under `jax.ensure_compile_time_eval`",
+    "Move this out of the `with` block",
+)
+TRACING_FAILED = Cause(
+    Topic.LOOPS,
+    "raises an error that tracing may have caused",
+    "{context}tracing raised {error}",
+    "Keep shapes and other values that Python must know independent of traced data",
+)
+NUMPY_ON_A_TRACER = Cause(
+    Topic.LOOPS,
+    "passes a traced array to NumPy, other than to a ufunc",
+    "{context}tracing raised {error}",
+    "Use the matching function of `jax.numpy` in place of NumPy's",
+)

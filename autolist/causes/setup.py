@@ -1,0 +1,23 @@
+"""Why a function cannot be converted at all: its source, or a setting."""
+
+from autolist.causes.cause import Cause, Topic
+
+NO_SOURCE = Cause(
+    Topic.SETUP,
+    "is defined by `exec`, or where Python keeps no text of it",
+    "Python kept no source for `{name}`",
+    "Define it in a file or a notebook cell, or mark it with `autolist.do_not_convert`",
+)
+STALE_SOURCE = Cause(
+    Topic.SETUP,
+    "is in a file that has changed since it was imported",
+    "the source of `{name}` is not the code that Python is running",
+    "If the file was edited after it was imported, reload the module or restart Python",
+)
+NESTED_TOO_DEEPLY = Cause(
+    Topic.SETUP,
+    "is nested past what Python can compile once it is converted",
+    "this code is nested too deeply to convert (the limit is {limit} levels, 10 of `try`, and "
+    "about 1,000 within an expression)",
+    "Move the inner part into a helper function",
+)
