@@ -12,36 +12,38 @@ from autolist.facts import Exit
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.core import context, faults, journal, nodes
-from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.core.symbolic import StagedValue, Symbolic
+from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, jumps
-from autolist.runtime.values.choice import Choice
-from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import Jump
 
 _NOTHING = Just(None)
+_PLAIN = frozenset([int, float, str, tuple, dict, set, type(None)])
 
 
 def truth(value: Any) -> Any:
     """`bool(value)`, which may be symbolic."""
     if value is True or value is False:
         return value
-    kind = type(value)
-    if kind is Number:
-        if value.kind is bool:
-            return value
-        return value != 0 if value.kind in (int, float) else arithmetic.apply(bool, value)
+    return bool(value) if type(value) in _PLAIN else _truth(value)
+
+
+@distribute.on(0)
+def _truth(value: object) -> bool | Number:
+    if isinstance(value, Symbolic):
+        return value._truth_()
     if isinstance(value, jax.core.Tracer):
         return _truth_of_array(value)
-    if kind is Choice:
-        return distribute.over(value, truth)
+    kind = type(value)
     if kind.__flags__ & nodes.HEAP_TYPE and context.here.session is not None:
         name = "__bool__" if hasattr(kind, "__bool__") else "__len__"
         if (context.session().segments or not context.is_direct()) and (
             method := context.gate().user_method(value, name)
         ):
             return truth(method())
-    value = contents(value)
+    if isinstance(value, StagedValue):
+        return indexing.length_of(value) > 0
     return containers.length(value) > 0 if containers.has_runs(value) else bool(value)
 
 
@@ -61,14 +63,14 @@ def _truth_of_array(array: Any) -> Any:
 def if_(test: object, then: Block, orelse: Block | None = None) -> Jump | None:
     if test is not True and test is not False:
         test = truth(test)
-        if type(test) is Number:
+        if isinstance(test, Symbolic):
             return branch(test, then, orelse or _NOTHING)
     return then() if test else orelse() if orelse else None
 
 
 def jump_if(test: object, jump: Jump) -> Jump | None:
     test = truth(test)
-    if type(test) is not Number:
+    if not isinstance(test, Symbolic):
         return jump if test else None
     return jumps.make(
         arithmetic.where(test, jump.kind, int(Exit.NEXT)), jump.exits | {Exit.NEXT}, jump.value
@@ -101,7 +103,7 @@ def _short_circuit(
     while pending:
         operand = pending.pop(0)
         test = truth(value)
-        if type(test) is Number:
+        if isinstance(test, Symbolic):
             break
         if test is stop_on:
             return value
@@ -150,7 +152,7 @@ def decide(test: object) -> bool:
 
 def assert_(test: object, message: Block | None = None) -> None:
     test = truth(test)
-    if test is True or (type(test) is Number and not faults.checks_enabled()):
+    if test is True or (isinstance(test, Symbolic) and not faults.checks_enabled()):
         return
 
     def fail() -> None:

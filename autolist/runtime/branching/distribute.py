@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
-import operator
+import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, TypeVar, cast
 
-from autolist import causes
 from autolist.runtime.branching.branches import branch
 from autolist.runtime.core import faults
-from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import UNDEFINED
-from autolist.runtime.numeric import arithmetic, wide
 from autolist.runtime.values.choice import Choice, alternatives
+from autolist.runtime.values.choice import Method as Method
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def on(*positions: int) -> Callable[[F], F]:
+    """Decorates an operator, which then gets an option wherever these arguments were choices."""
+
+    def decorate(fn: F) -> F:
+        @functools.wraps(fn)
+        def entry(*args: object) -> object:
+            for i in positions:
+                if type(choice := args[i]) is Choice:
+                    return over(choice, functools.partial(_call_with, entry, args, i))
+            return fn(*args)
+
+        return cast(F, entry)
+
+    return decorate
+
+
+def _call_with(
+    fn: Callable[..., object], args: tuple[object, ...], i: int, option: object
+) -> object:
+    return fn(*args[:i], option, *args[i + 1 :])
 
 
 def over(choice: Choice, fn: Callable[[Any], Any]) -> Any:
@@ -37,12 +59,46 @@ def apply(fn: Callable[..., Any], *args: object) -> Any:
     """`fn(*args)`, with no argument a choice."""
     for i, arg in enumerate(args):
         if type(arg) is Choice:
-            return over(arg, lambda option, i=i: apply(fn, *args[:i], option, *args[i + 1 :]))  # type: ignore[misc]
+            return over(arg, functools.partial(_call_with, functools.partial(apply, fn), args, i))
     return fn(*args)
 
 
-def without_undefined(choice: Choice, message: str) -> Any:
+class _Undecided(BaseException):
+    def __init__(self, choice: Choice) -> None:
+        self.choice = choice
+
+
+def inside(
+    prepare: Callable[[Callable[[object], object]], object],
+    then: Callable[[Any], object],
+    chosen: dict[int, object] | None = None,
+) -> Any:
+    """`then(prepare(pick))`, for choices that only `prepare` finds, as deep in a container.
+
+    It calls `pick` on each value that it meets, and gets an option if that is a choice.
+    """
+    known = chosen or {}
+
+    def pick(part: object) -> object:
+        if type(part) is Choice and id(part) not in known:
+            raise _Undecided(part)
+        return known.get(id(part), part)
+
+    try:
+        prepared = prepare(pick)
+    except _Undecided as undecided:
+        choice = undecided.choice
+    else:
+        return then(prepared)
+    return over(choice, lambda option: inside(prepare, then, known | {id(choice): option}))
+
+
+def without_undefined(choice: object, message: str) -> object:
     """The value of a variable that is being read, and so must be set."""
+    if choice is UNDEFINED:
+        raise UnboundLocalError(message)
+    if type(choice) is not Choice:
+        return choice
     options = alternatives(choice)
     missing = next((tag for tag, option in options if option is UNDEFINED), None)
     if missing is None:
@@ -54,42 +110,4 @@ def without_undefined(choice: Choice, message: str) -> Any:
     return rest[0] if len(rest) == 1 else Choice(choice._tag - (choice._tag > missing), rest)
 
 
-def refuse(choice: Choice, *args: object, **options: object) -> NoReturn:
-    kinds = " or ".join(dict.fromkeys(type(option).__name__ for option in choice._options))
-    raise Refusal(causes.NEEDS_ONE_TYPE.of(value=named(choice, "a value"), types=kinds))
-
-
-def _attribute(choice: Choice, name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(name)
-    if any(callable(getattr(option, name, None)) for option in choice._options):
-        return Method(choice, name)
-    return over(choice, operator.attrgetter(name))
-
-
-class Method:
-    """A method of a choice, which `call` looks up on each option."""
-
-    def __init__(self, choice: Choice, name: str) -> None:
-        self.choice, self.name = choice, name
-
-    def __call__(self, *args: object, **options: object) -> Any:
-        return refuse(self.choice)
-
-
-def _install_operators() -> None:
-    def define(name: str, op: Callable[..., Any]) -> None:
-        setattr(Choice, f"__{name}__", lambda *args: apply(op, *args))
-
-    for name in arithmetic.BINARY:
-        op = getattr(operator, name)
-        define(name.rstrip("_"), op)
-        define(f"r{name.rstrip('_')}", lambda a, b, op=op: op(b, a))
-    for op in (*wide.COMPARISONS, operator.neg, operator.pos, operator.invert, abs, round):
-        define(op.__name__, op)
-    for name in ("bool", "index", "int", "float", "hash", "str", "format", "array", "iter", "len"):
-        setattr(Choice, f"__{name}__", refuse)
-    setattr(Choice, "__getattr__", _attribute)  # noqa: B010
-
-
-_install_operators()
+refuse = Choice._refuse_

@@ -17,7 +17,7 @@ def outlined(value: object) -> Any:
 
 def _outline(value: object) -> object:
     if isinstance(value, Symbolic):
-        return value.outline()
+        return value._outline_()
     if isinstance(value, jax.core.Tracer):
         return TRACED
     # A library's pytree may check what it is built from.

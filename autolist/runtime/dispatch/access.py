@@ -10,19 +10,15 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, buffer, context, faults, journal, trust
+from autolist.runtime.core import births, context, faults, journal, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.symbolic import UNDEFINED
+from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
 from autolist.runtime.dispatch import arrays, calls, escape, special
-from autolist.runtime.lists import rope, stacking
-from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.lists import rope
 from autolist.runtime.looping import sources
-from autolist.runtime.numeric import indexing, like_numpy, numbers, numpy_views
-from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers
-from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import Parts
 
 
@@ -44,50 +40,32 @@ def item(value: Any, key: Any, *more: Any) -> Any:
     return item(result, *more) if more else result
 
 
+@distribute.on(0, 1)
 def _item(value: Any, key: Any) -> object:
     kind = type(value)
-    if kind is Choice or type(key) is Choice:
-        return distribute.apply(item, value, key)
+    if isinstance(value, StagedValue):
+        return value._item_(key)
     if isinstance(value, list | tuple | str | deque | range):
         key = special.as_index(key)
     if isinstance(value, jax.Array):
         return arrays.read(value, key)
     if isinstance(value, jax.Ref):
         return escape.with_plain_values(key, value.__getitem__)
-    if kind is TensorList:
-        return value[key] if type(key) is slice else rope.get(value._parts, key)
-    if kind is stacking.Stack:
-        return value.item_at(key)
-    if isinstance(value, Growable):
-        return value._read(key.weak() if type(key) is Number else key)
     method = getattr(kind, "__getitem__", None)
     if method in (list.__getitem__, tuple.__getitem__, deque.__getitem__, str.__getitem__) and (
         containers.has_runs(value) or indexing.has_symbolic(key)
     ):
         if type(key) is not slice:
             return rope.get(value, key)
-        return rope.sliced(value, key) if kind in (list, Parts) else value[key]
-    if kind is list and type(key) is slice:
+        return births.new(rope.sliced(value, key)) if kind in (list, Parts) else value[key]
+    if method is list.__getitem__ and type(key) is slice:
         return births.new(value[key])
-    if kind is Number or (kind is np.ndarray and indexing.has_symbolic(key)):
-        parts = key if type(key) is tuple else (key,)
-        if any(type(part) is slice and indexing.has_symbolic(part) for part in parts):
-            return _numpy_window(value, parts)
-        return sources.numpy_item(value, parts)
-    if kind is sources.Range or (kind is range and indexing.is_symbolic(key)):
-        source: Any = sources.of(value)
-        return source.item(
-            indexing.checked_index(key, source.count, "range object index out of range"),
-            sources.read_row,
-        )
+    if kind is np.ndarray and indexing.has_symbolic(key):
+        return indexing.numpy_subscript(value, key)
+    if kind is range and indexing.is_symbolic(key):
+        return sources.Range(value.start, value.stop, value.step)._item_(key)
     if isinstance(value, dict) and method is dict.__getitem__:
-        if (
-            type(key) is Number
-            and key.kind is int
-            and value
-            and all(type(known) is int for known in value)
-            and kind is dict
-        ):
+        if kind is dict and stands_for(key, int) and set(map(type, value)) == {int}:
             return _by_key(value, key)
         if type(value) is defaultdict and key not in value and value.default_factory:
             made = calls.call(value.default_factory)()
@@ -102,14 +80,7 @@ def _item(value: Any, key: Any) -> object:
     return value[key]
 
 
-def _numpy_window(array: object, key: tuple[Any, ...]) -> Any:
-    dtype = numbers.kind_of(array).dtype
-    numpy_views.note_base(array)
-    with buffer.precision(dtype):
-        return like_numpy.of(arrays.read(numbers.array_of(array, dtype), key))
-
-
-def _by_key(table: dict[int, Any], key: Number) -> Any:
+def _by_key(table: dict[int, Any], key: Any) -> object:
     matches = [key == known for known in table]
     faults.require(sum(matches) > 0, KeyError, "{0}", key)
     position = numbers.limited(
@@ -121,12 +92,10 @@ def _by_key(table: dict[int, Any], key: Number) -> Any:
 def bound(variable: Any) -> Any:
     """Read a variable that may have no value."""
     value: Any = journal.Variable(variable.__closure__[0]).read()
-    if value is not UNDEFINED and type(value) is not Choice:
+    if value is not UNDEFINED and not isinstance(value, Symbolic):
         return value
     name = variable.__code__.co_freevars[0]
     message = f"cannot access local variable '{name}' where it is not associated with a value"
-    if type(value) is not Choice:
-        raise UnboundLocalError(message)
     return distribute.without_undefined(value, message)
 
 

@@ -16,6 +16,7 @@ from autolist import causes
 from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults, storage, updates
 from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import stands_for
 from autolist.runtime.dispatch import escape, views
 from autolist.runtime.lists import masked, stacking
 from autolist.runtime.numeric import arithmetic, indexing, numbers
@@ -166,14 +167,11 @@ def _clamped(index: int | Number, size: int) -> ArrayLike:
 
 def _as_content(value: Any, dtype: Any) -> Any:
     """NumPy's rule for a write: the value takes the array's dtype."""
-    if type(value) is Number:
+    if stands_for(value, *numbers.TYPES):
         if not jnp.issubdtype(dtype, jnp.integer):
-            return value.array(dtype)
-        return (
-            value.weak().astype(dtype)
-            if np.ndim(numbers.sample(value))
-            else arithmetic.as_whole(value, dtype)
-        )
+            return numbers.array_of(value, dtype)
+        if value._type_() is not np.ndarray:
+            return arithmetic.as_whole(value, dtype)
     if type(value) in numbers.PYTHON_KINDS:
         return np.array(value, dtype)
     value = jnp.asarray(stacking.as_array(value))
@@ -205,7 +203,7 @@ def written(array: jax.Array, key: object, value: object) -> Any:
     """A copy of `array` after `array[key] = value`."""
     parts = _parts(key)
     is_masked = len(parts) == 1 and masked.is_mask(parts[0])
-    if is_masked and type(value) is stacking.Stack:
+    if is_masked and stands_for(value, jax.Array):
         return masked.assigned(array, parts[0], value)
     value = _as_content(value, array.dtype)
     if is_masked and np.ndim(value) <= array.ndim - parts[0].ndim:

@@ -59,20 +59,19 @@ def _is_worth_following(view: jax.Array, holders: Sequence[Reference]) -> bool:
     )
 
 
-def are_whole_numbers(*keys: object) -> bool:
-    return all(indexing.is_integer(part) for key in keys for part in as_tuple(key))
-
-
-def as_tuple(key: object) -> tuple[object, ...]:
-    return key if type(key) is tuple else (key,)
+def as_one_key(outer: object, inner: object) -> tuple[object, ...] | None:
+    """`m[i][j]` is `m[i, j]`, which touches one element and not a row. None for other keys."""
+    first, rest = (key if type(key) is tuple else (key,) for key in (outer, inner))
+    return (
+        (*first, *rest) if all(map(indexing.is_integer, first)) and arrays.is_basic(inner) else None
+    )
 
 
 def _written(root: jax.Array, steps: Sequence[Step], key: object, value: object) -> jax.Array:
     """`root` after `view[key] = value`, where `steps` lead to the view."""
     steps = list(steps)
-    # `m[i][j]` is `m[i, j]`, which touches one element and not a row.
-    while steps and (last := steps[-1].key) and are_whole_numbers(last) and arrays.is_basic(key):
-        key = (*last, *as_tuple(key))
+    while steps and steps[-1].key and (joined := as_one_key(steps[-1].key, key)):
+        key = joined
         steps.pop()
     bases = [root]
     for step in steps:

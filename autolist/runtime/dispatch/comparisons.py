@@ -17,30 +17,27 @@ from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core import context, faults, journal, provenance, storage
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import Symbolic, stands_for, type_of
 from autolist.runtime.dispatch import escape, reductions, special
 from autolist.runtime.dispatch.comprehensions import Each
-from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.looping import screening, sources
-from autolist.runtime.numeric import arithmetic, doubles, indexing
+from autolist.runtime.numeric import arithmetic, doubles, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
-from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 
 
+@distribute.on(0, 1)
 def _identical(a: object, b: object) -> Any:
     if a is b or storage.is_same_view(a, b):
         return True
     for one, other in (a, b), (b, a):
-        if type(one) is Number and type(other) is one.kind is bool:
-            return one if other else arithmetic.negate(one)
-        may_be_number = type(one) is Number or (
-            isinstance(one, jax.Array) and provenance.is_promoted(one)
-        )
-        if (
-            may_be_number
-            and type(other) in (bool, int, Number)
-            and (type(one) is not Number or type(other) is not bool)
+        is_unknown = stands_for(one, *numbers.TYPES)
+        if is_unknown and type(other) is bool:
+            if type_of(one) is bool:
+                return one if other else arithmetic.negate(one)
+        elif (is_unknown or isinstance(one, jax.Array) and provenance.is_promoted(one)) and (
+            type(other) in (bool, int) or stands_for(other, *numbers.TYPES)
         ):
             raise Refusal(causes.IDENTITY_OF_NUMBER)
     if isinstance(a, jax.Array) and isinstance(b, jax.Array) and _may_be_one_array(a, b):
@@ -60,14 +57,17 @@ def _may_be_one_array(a: Any, b: Any) -> bool:
 
 
 def _is_sequence(value: object) -> bool:
-    kind = type(value)
-    return kind is TensorList or (
-        isinstance(value, list | tuple) and kind.__eq__ in (list.__eq__, tuple.__eq__)
+    """Whether it is compared item by item, as a list or a tuple is."""
+    kind = type(contents(value))
+    return (
+        issubclass(kind, list | tuple)
+        and kind.__eq__ in (list.__eq__, tuple.__eq__)
+        and not special.defines(value, "__eq__")
     )
 
 
 def _same_item(a: object, b: object) -> bool | Number:
-    return a is b or truth(distribute.apply(_equal, a, b))
+    return a is b or truth(_equal(a, b))
 
 
 def _by_python(symbol: str, a: object, b: object) -> object:
@@ -75,12 +75,16 @@ def _by_python(symbol: str, a: object, b: object) -> object:
     op = special.COMPARISONS[symbol]
     if special.has_methods_for(op, a, b):
         return special.by_methods(op, a, b)
-    if any(type(x) in special.SCALARS or isinstance(x, Number | jax.Array) for x in (a, b)):
+    if any(
+        type(x) in special.SCALARS or isinstance(x, jax.Array) or stands_for(x, *numbers.TYPES)
+        for x in (a, b)
+    ):
         return op.native(a, b)
     escape.expose(a, b)
     return special.natively(lambda: op.native(a, b), (a, b), special.COMPARING)
 
 
+@distribute.on(0, 1)
 def _equal(a: object, b: object) -> Any:
     if not (_is_sequence(a) and _is_sequence(b)) or not escape.compares_unknown((a, b)):
         return _by_python("==", a, b)
@@ -97,6 +101,7 @@ def _equal(a: object, b: object) -> Any:
     return branch(containers.length(a) == containers.length(b), items_equal, Just(False))
 
 
+@distribute.on(0, 1)
 def _unequal(a: Any, b: Any) -> Any:
     if _is_sequence(a) and _is_sequence(b):
         return conditions.not_(_equal(a, b))
@@ -104,20 +109,22 @@ def _unequal(a: Any, b: Any) -> Any:
 
 
 def _is_lexicographic(value: object) -> bool:
-    kind = type(value)
+    kind = type(contents(value))
     base = tuple if isinstance(value, tuple) else list
     names = ("__lt__", "__le__", "__gt__", "__ge__")
-    return kind is TensorList or all(getattr(kind, name) is getattr(base, name) for name in names)
+    is_inherited = all(getattr(kind, name) is getattr(base, name) for name in names)
+    return is_inherited and not special.defines(value, *names)
 
 
 def _is_traced_int(value: object) -> bool:
     return isinstance(value, jax.core.Tracer) and indexing.is_integer(value)
 
 
+@distribute.on(1, 2)
 def ordered(symbol: str, a: object, b: object) -> Any:
     """One of `a < b`, `a <= b`, `a > b` and `a >= b`."""
     op = _PYTHON[symbol]
-    if not all(isinstance(value, list | tuple | deque | TensorList) for value in (a, b)):
+    if not all(isinstance(contents(value), list | tuple | deque) for value in (a, b)):
         if any(map(doubles.is_infinity, (a, b))) and any(map(_is_traced_int, (a, b))):
             # The answer is known, so a search that starts at infinity holds only ints afterwards.
             with jax.core.eval_context():
@@ -130,12 +137,13 @@ def ordered(symbol: str, a: object, b: object) -> Any:
         return _by_python(symbol, a, b)
     differences = Each(
         sources.Zip(sources.Listed(x), sources.Listed(y)),
-        lambda pair: truth(distribute.apply(ordered, symbol, *pair)),
+        lambda pair: truth(ordered(symbol, *pair)),
         lambda pair: arithmetic.negate(_same_item(*pair)),
     )
     return reductions.first(differences, op(containers.length(x), containers.length(y)))
 
 
+@distribute.on(0, 1)
 def _within(item: Any, container: Any) -> Any:
     container = contents(container)
     if type(container) is range and indexing.is_symbolic(item):
@@ -150,7 +158,9 @@ def _within(item: Any, container: Any) -> Any:
         deque.__contains__,
     )
     is_small_table = (
-        type(container) in (set, frozenset, dict) and type(item) is Number and len(container) <= 64
+        type(container) in (set, frozenset, dict)
+        and stands_for(item, *numbers.TYPES)
+        and len(container) <= 64
     )
     if (
         is_small_table
@@ -200,15 +210,18 @@ _STAGED: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+def _has_stand_in(a: object, b: object) -> bool:
+    """A closure may have kept one from an earlier call. Python would send it back here."""
+    return here.session is not None and (isinstance(a, Symbolic) or isinstance(b, Symbolic))
+
+
 def compare(left: object, symbol: str, right: object, *rest: Any) -> Any:
     """`left <symbol> right`. The rest of a chain follows as symbols and lambdas in turn."""
     left, right = storage.latest(left), storage.latest(right)
     is_identity = symbol[:2] == "is" and isinstance(right, jax.Array) and here.session is not None
     are_scalars = type(left) in special.SCALARS and type(right) in special.SCALARS
-    if are_scalars or escape.is_calm() and not is_identity:
+    if are_scalars or escape.is_calm() and not is_identity and not _has_stand_in(left, right):
         result = _PYTHON[symbol](left, right)
-    elif type(left) is Choice or type(right) is Choice:
-        result = distribute.apply(_STAGED[symbol], left, right)
     else:
         result = _STAGED[symbol](left, right)
     if not rest:

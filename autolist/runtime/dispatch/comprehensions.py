@@ -19,9 +19,8 @@ from autolist.runtime.dispatch import escape
 from autolist.runtime.lists import rope, stacking
 from autolist.runtime.looping import loops, screening, sources
 from autolist.runtime.looping.request import Spec
-from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, sharing, unseen_views
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.choice import options_of
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import Jump
 
@@ -34,7 +33,11 @@ def iterate(value: Any) -> Any:
         return value
     if containers.has_runs(inner := contents(value)):
         return rope.iterate(inner)
-    if type(value) is Number and (source := sources.of(value)):
+    if (
+        isinstance(value, Symbolic)
+        and not hasattr(type(value), "__iter__")
+        and (source := sources.of(value))
+    ):
         return sources.Cursor(source)
     if isinstance(value, jax.Array) and (value := storage.latest(value)).ndim > 1:
         return [sources.row_view(row, value, index) for index, row in enumerate(value)]
@@ -70,8 +73,8 @@ def unpack(value: object, pattern: tuple[Any, ...]) -> Any:
     one."""
     if type(value) is tuple and _is_flat(pattern):
         return value
-    if type(value) is Choice:
-        return distribute.over(value, lambda option: _checked(option, pattern))
+    if options_of(value)[0] is not value:  # Each option gives a tuple, and those are merged.
+        return distribute.apply(_checked, value, pattern)
     if containers.has_runs(inner := contents(value)) and ... not in pattern:
         faults.require(
             containers.length(inner) == len(pattern),
@@ -105,6 +108,8 @@ def _flattened(value: object, pattern: tuple[Any, ...]) -> list[Any]:
     items = _assigner(len(pattern), pattern.index(...) if ... in pattern else -1)(
         unpack(value, pattern)
     )
+    if ... in pattern:
+        births.new(items[pattern.index(...)])
     if _is_flat(pattern):
         return items
     return [
@@ -248,11 +253,10 @@ def _is_worth_keeping_whole(array: object) -> bool:
     )
 
 
+@distribute.on(0)
 def list_(iterable: Any) -> list[Any]:
     if here.session is None:
         return list(iterable)
-    if type(iterable) is Choice:
-        return distribute.over(iterable, list_)
     inner = contents(iterable)
     if containers.has_runs(inner):
         sharing.note_rows(inner)
@@ -260,10 +264,10 @@ def list_(iterable: Any) -> list[Any]:
     if _is_worth_keeping_whole(inner):
         run = dataclasses.replace(stacking.Stack.of(inner, len(inner)).run, is_listed=True)
         return containers.new_list([run])
-    is_staged = (
-        type(inner) in (Each, stacking.Stack)
-        or isinstance(inner, sources.Source)
-        and (bool(inner.lists()) and inner.is_traced or type(inner.count) is Number)
+    source = sources.of(inner) if isinstance(inner, Symbolic | sources.Source) else None
+    is_staged = type(inner) is Each or (
+        source is not None
+        and (bool(source.lists()) and source.is_traced or isinstance(source.count, Symbolic))
     )
     if not is_staged:
         items = births.new(list(iterate(iterable)))
@@ -301,13 +305,12 @@ def splice(value: object) -> Any:
     return list_(value) if _has_unknown_length(value) else iterate(value)
 
 
+@distribute.on(1)
 def extend(container: Any, iterable: Any) -> None:
     def append(value: Any) -> None:
         journal.change(container, container.append, value)
 
-    if type(iterable) is Choice:
-        distribute.over(iterable, lambda option: extend(container, option))
-    elif type(iterable) is Each and could_stage(iterable):
+    if type(iterable) is Each and could_stage(iterable):
         # One at a time, as the generator may read the list.
         for_each(iterable, append)
     elif (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -12,17 +12,14 @@ import jax
 
 from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, graph, journal, nodes, ownership, reach
+from autolist.runtime.core import births, context, graph, journal, nodes, ownership, reach
 from autolist.runtime.core.context import here
-from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Aware, Symbolic
+from autolist.runtime.core.symbolic import Aware, StagedValue, Symbolic, stands_for
 from autolist.runtime.lists import rope
-from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.numeric.numbers import TYPES as NUMBER_TYPES
 from autolist.runtime.values import containers
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.search import everything_in
 
 
 def is_calm() -> bool:
@@ -31,15 +28,6 @@ def is_calm() -> bool:
     return region is None or (
         region.journal is None and not context.session().segments and context.is_direct()
     )
-
-
-def everything_in(value: object) -> Iterator[Any]:
-    """`value` and everything in its containers."""
-    return graph.reachable([value], _children)
-
-
-def _children(value: object) -> Sequence[object]:
-    return () if isinstance(value, Symbolic | Growable) else nodes.children(value)
 
 
 def is_unknown(value: object) -> bool:
@@ -63,32 +51,21 @@ def rewrite(value: object, convert: Callable[[Any], Any], in_place: bool = False
             result = nodes.refill(part, layout, new) if in_place else layout.build(new)
             journal.changed_unseen(result)
             if result is not original and not nodes.is_immutable(result):
-                journal.entangle(result)
+                journal.entangle(births.new(result))
             return result
 
-        is_leaf = isinstance(part, Symbolic | Growable | TensorList | Aware)
+        is_leaf = isinstance(part, StagedValue | Aware)
         return part if is_leaf else nodes.inside(part, rebuild)
 
     return graph.Rewrite(visit)(value)
 
 
-class _Undecided(BaseException):
-    def __init__(self, choice: Choice) -> None:
-        self.choice = choice
-
-
 def _plain(part: object) -> object:
-    if type(part) is Number:
-        return part.weak()
-    if type(part) is TensorList and part._declared is None and not part._is_batch():
-        return rope.expanded(part._parts) if type(containers.length(part._parts)) is int else part
+    if isinstance(part, StagedValue):
+        return part._plain_()
     if containers.has_runs(part):
-        return rope.expanded(part) if type(part) is list else deque(rope.expanded(part))
-    if type(part) is Stack:
-        part.refuse()
-    if type(part) is Choice:
-        distribute.refuse(part)
-    return part.plain() if isinstance(part, Symbolic) else part
+        return births.new(rope.expanded(part) if type(part) is list else deque(rope.expanded(part)))
+    return part
 
 
 def made_plain(value: object) -> Any:
@@ -99,33 +76,16 @@ def made_plain(value: object) -> Any:
 def with_plain_values(
     value: object,
     then: Callable[[Any], Any],
-    chosen: dict[int, Any] | None = None,
     *,
     numbers: bool = True,
 ) -> Any:
     """`then` of `value` with arrays for its numbers and real lists, once for each option of its
     choices."""
-    chosen = chosen or {}
 
     def plain(part: object) -> object:
-        if type(part) is Choice:
-            if id(part) not in chosen:
-                raise _Undecided(part)
-            part = chosen[id(part)]
-        return part if type(part) is Number and not numbers else _plain(part)
+        return part if not numbers and stands_for(part, *NUMBER_TYPES) else _plain(part)
 
-    try:
-        prepared = rewrite(value, plain)
-    except _Undecided as undecided:
-        choice = undecided.choice
-    else:
-        return then(prepared)
-    return distribute.over(
-        choice,
-        lambda option: with_plain_values(
-            value, then, chosen | {id(choice): option}, numbers=numbers
-        ),
-    )
+    return distribute.inside(lambda pick: rewrite(value, lambda part: plain(pick(part))), then)
 
 
 def expose(*roots: object) -> None:
@@ -141,7 +101,7 @@ def expose(*roots: object) -> None:
 
 
 def _in_reach_of_unconverted_code(value: object) -> Sequence[object]:
-    if isinstance(value, Symbolic | Aware | TensorList | context.Region):
+    if isinstance(value, StagedValue | Aware | context.Region):
         return ()
     if isinstance(value, type):
         return [item for item in vars(value).values() if type(item) in (list, dict, deque)]

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, MutableSequence
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 
 from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, context, effects, journal, provenance, storage, trust
+from autolist.runtime.core import (
+    births,
+    context,
+    effects,
+    journal,
+    nodes,
+    provenance,
+    storage,
+    trust,
+)
 from autolist.runtime.core.context import here
-from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for, type_of
 from autolist.runtime.dispatch import (
     access,
     arrays,
@@ -30,18 +38,16 @@ from autolist.runtime.dispatch import (
     special,
 )
 from autolist.runtime.lists import rope, rows
-from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing, numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, segment
 from autolist.runtime.values.aliases import Reference
-from autolist.runtime.values.choice import Choice
-from autolist.runtime.values.segment import Segment
+from autolist.runtime.values.choice import Choice, options_of
 
 #: By symbol, the name of the method that works in place, and the function that calls it.
 _IN_PLACE_METHODS = {symbol: f"__i{op.method[2:]}" for symbol, op in special.ARITHMETIC.items()}
 _IN_PLACE = {symbol: getattr(operator, name) for symbol, name in _IN_PLACE_METHODS.items()}
-_IMMUTABLE = frozenset([int, float, bool, str, tuple, complex, bytes, Number])
+_IMMUTABLE = frozenset([int, float, bool, str, tuple, complex, bytes])
 _DELETE: Any = object()
 _FEW_KEYS = 32
 
@@ -70,18 +76,24 @@ class _Step:
             journal.assign(self.variable, value)
 
     def references(self) -> list[Reference]:
-        """The ways to this value, which count as live even if nothing reads them again."""
+        """Where to start the search for those who hold this array, beside the live variables.
+
+            box.rows[0][i] = x    # `box` may not be read again, and `rows` may be a property.
+
+        The result has the variable and each container on the way, so the array is always found.
+        """
         if self.parent is not None:
             *outer, nearest = self.parent.references()
             return [*outer, nearest, Reference(self.parent.value, nearest.name, is_live=False)]
         if self.key is None:
             return [Reference(self.value, "a result", is_live=False)]
         slot = self.variable
-        # A container may have other ways to the array, which nothing is going to use.
+        # Only a variable that is the array itself is live. A dead container may also hold it in
+        # places that cannot be updated, and those must not cause a refusal.
         return [Reference(slot.read(), slot.name, slot, isinstance(self.value, jax.Array))]
 
     def holding(self, value: Any) -> _Step:
-        return _Step(value, self.parent, self.key, self.is_item)
+        return self if value is self.value else _Step(value, self.parent, self.key, self.is_item)
 
 
 def _unheld() -> Refusal:
@@ -138,11 +150,10 @@ def at(variable: Any) -> Place:
     except NameError:
         if not variable.__closure__:
             raise
-        value = None
-    else:
-        if type(value) is not Choice:
-            return _place(_Step(value, None, variable))
-    return _place(_Step(value if value is not None else access.bound(variable), None, variable))
+        value = UNDEFINED
+    if value is UNDEFINED or isinstance(value, Symbolic) and variable.__closure__:
+        value = access.bound(variable)  # It may have no value, or only for some data.
+    return _place(_Step(value, None, variable))
 
 
 def on(value: Any) -> Place:
@@ -150,13 +161,14 @@ def on(value: Any) -> Place:
 
 
 def _set_item(step: _Step, key: Any, value: Any) -> None:
-    target = step.value
-    kind = type(target)
-    if kind is Choice or type(key) is Choice:
-        distribute.apply(lambda option, at: _set_item(step.holding(option), at, value), target, key)
-    elif kind is dict and value is not _DELETE and (keys := _possible_keys(target, key)):
-        choice = Choice(key - keys.start, keys)
-        distribute.over(choice, lambda known: _set_item(step, known, value))
+    _set_item_of(step.value, key, value, step)
+
+
+@distribute.on(0, 1)
+def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
+    kind, step = type(target), step.holding(target)
+    if kind is dict and value is not _DELETE and (keys := _possible_keys(target, key)):
+        _set_item(step, Choice(key - keys.start, keys), value)
     elif kind in (list, dict) and _written_through(step, _set_item, key, value):
         return
     elif kind is dict or (kind is list and type(key) is int and not containers.has_runs(target)):
@@ -166,13 +178,16 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
     elif isinstance(target, jax.Ref) and value is not _DELETE:
         effects.save_refs([target])
         escape.with_plain_values((key, value), lambda plain: target.__setitem__(*plain))
-    elif isinstance(target, Growable):
-        step.replace(escape.with_plain_values((key, value), lambda plain: target._written(*plain)))
-    elif isinstance(target, Symbolic) and kind is not Number and hasattr(target, "refuse"):
-        target.refuse()
+    elif isinstance(target, StagedValue):
+        if value is _DELETE:
+            changed = _stored_in(target, target._without_item_, key)
+        else:
+            changed = _stored_in(target, target._with_item_, key, value)
+        if changed is not target:
+            step.replace(changed)
     elif type(
         method := getattr(kind, "__delitem__" if value is _DELETE else "__setitem__", None)
-    ) is FunctionType and (trust.is_user_code(method) or kind is TensorList):
+    ) is FunctionType and trust.is_user_code(method):
         calls.call(method.__get__(target))(key, *([] if value is _DELETE else [value]))
     elif isinstance(target, list | deque):
         _assign_in_list(target, key, value)
@@ -185,16 +200,22 @@ def _set_item(step: _Step, key: Any, value: Any) -> None:
         )
 
 
+def _stored_in(target: StagedValue, store: Callable[..., object], *args: object) -> object:
+    if target._stores_plain_values_ and here.session is not None:
+        return escape.with_plain_values(args, lambda plain: store(*plain))
+    return store(*args)
+
+
 def _possible_keys(table: dict[Any, Any], key: Any) -> range | None:
     """The few values that a symbolic int can take, as in `table[i % 4]`, if all are keys."""
-    if type(key) is not Number or key.kind is not int or key.span.hi - key.span.lo >= _FEW_KEYS:
+    if not stands_for(key, int) or (span := numbers.span_of(key)).hi - span.lo >= _FEW_KEYS:
         return None
-    keys = range(key.span.lo, key.span.hi + 1)
+    keys = range(span.lo, span.hi + 1)
     return keys if all(known in table for known in keys) else None
 
 
 def _before_numpy_change(target: Any, *values: Any) -> None:
-    if not isinstance(target, np.ndarray | Number) or here.session is None:
+    if not issubclass(type_of(target), np.ndarray) or here.session is None:
         return
     if context.is_staging() or not context.is_direct() and escape.is_unknown((target, values)):
         raise Refusal(causes.WRITES_NUMPY.of(array=named(target, "a NumPy array")))
@@ -244,9 +265,8 @@ def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
     if parent is not None and isinstance(parent.value, jax.Array) and step.is_item:
         if not arrays.is_basic(step.key):
             raise Refusal(causes.WRITES_A_COPY)
-        if assignment.are_whole_numbers(step.key) and arrays.is_basic(key):
-            parts = (*assignment.as_tuple(step.key), *assignment.as_tuple(key))
-            _assign_in_array(parent, parts, value)
+        if (joined := assignment.as_one_key(step.key, key)) is not None:
+            _assign_in_array(parent, joined, value)
         else:
             step.replace(arrays.written(array, key, storage.latest(value)))
     elif parent is not None and _gives_copies(parent.value, step.key):
@@ -274,7 +294,7 @@ def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -
     assert step.parent is not None
     origin = journal.origin_of(step.parent.value)
     table = containers.contents(step.parent.value) if origin is None else origin.table
-    runs = [id(part) for part in table if type(part) is Segment] if isinstance(table, list) else []
+    runs = list(map(id, segment.segments_in(table))) if isinstance(table, list) else []
     if len(set(runs)) < len(runs) or provenance.memory(array) & context.session().stored_twice:
         raise Refusal(causes.UNCERTAIN_ALIAS.of(holder="another element of the list"))
     step.replace(new := arrays.written(array, key, storage.latest(value)))
@@ -291,10 +311,12 @@ def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -
 
 
 def _set_attribute(step: _Step, name: str, value: Any) -> None:
-    target = step.value
-    if type(target) is Choice:
-        distribute.over(target, lambda option: _set_attribute(step.holding(option), name, value))
-    elif not _written_through(step, _set_attribute, name, value):
+    _set_attribute_of(step.value, name, value, step)
+
+
+@distribute.on(0)
+def _set_attribute_of(target: object, name: str, value: object, step: _Step) -> None:
+    if not _written_through(step.holding(target), _set_attribute, name, value):
         set_attribute(target, name, value)
 
 
@@ -303,7 +325,7 @@ def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
     arguments = (name,) if value is _DELETE else (name, value)
     builtin: Any = delattr if value is _DELETE else setattr
     hook = kind.__delattr__ if value is _DELETE else kind.__setattr__
-    descriptor = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    descriptor = special.lookup(kind, name)
     births.stored(target, value)
     if here.session is None:
         builtin(target, *arguments)
@@ -343,36 +365,25 @@ _PLAIN_HOOKS = [
 
 def inplace(target: Any, symbol: str, operand: Any) -> object:
     """`target <symbol>= operand`."""
+    if type(target) in _IMMUTABLE:
+        return special.BINARY[symbol](target, operand)
+    return _inplace(target, symbol, operand)
+
+
+@distribute.on(0)
+def _inplace(target: Any, symbol: str, operand: Any) -> object:
     kind = type(target)
-    if kind is np.ndarray or kind is Number and np.ndim(numbers.sample(target)):
+    if type_of(target) is np.ndarray:
         _before_numpy_change(target)
     if here.session is None:
         return _IN_PLACE[symbol](target, operand)
-    if kind is Choice:
-        return distribute.over(target, lambda option: inplace(option, symbol, operand))
-    method = None if kind in _IMMUTABLE else getattr(kind, _IN_PLACE_METHODS[symbol], None)
+    method = getattr(kind, _IN_PLACE_METHODS[symbol], None)
     if method is None or isinstance(target, jax.Array):
         return special.BINARY[symbol](target, operand)
-    if symbol == "*" and kind is list and type(operand) is Number:
-        containers.install(target, rope.repeated(target, operand))
-        return target
-    # Python asks the operand first, as a sequence's own `+=` ranks below any `__radd__`.
-    is_sequences = isinstance(target, list | deque) and type(method) is not FunctionType
-    asked = is_sequences and special.user_method(operand, special.ARITHMETIC[symbol].reflected)
-    if asked and (result := asked(target)) is not NotImplemented:
-        return result
-    if symbol == "+" and (
-        kind is TensorList
-        or (
-            method in (list.__iadd__, deque.__iadd__)
-            and not hasattr(type(operand), "__radd__")
-            or method is list.__iadd__
-            and isinstance(operand, TensorList | Choice)
-        )
-    ):
-        calls.call(target.extend)(operand) if kind is TensorList else comprehensions.extend(
-            target, operand
-        )
+    if isinstance(target, list | deque) and type(method) is not FunctionType:
+        return _in_sequence(target, symbol, operand)
+    if method is MutableSequence.__iadd__ and isinstance(target, StagedValue):
+        calls.call(getattr(target, "extend"))(operand)  # noqa: B009
         return target
     if type(method) is FunctionType and trust.is_user_code(method):
         result = calls.call(method)(target, operand)
@@ -380,6 +391,22 @@ def inplace(target: Any, symbol: str, operand: Any) -> object:
     if isinstance(target, list | deque | dict | set):
         return journal.change(target, _IN_PLACE[symbol], target, operand)
     return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
+
+
+@distribute.on(2)
+def _in_sequence(target: list[object] | deque[object], symbol: str, operand: Any) -> object:
+    """`+=` or `*=` by the method of `list` or `deque` itself."""
+    if symbol == "*" and type(target) is list and stands_for(operand, *numbers.TYPES):
+        containers.install(target, rope.repeated(target, cast(Number, operand)))
+        return target
+    # Python asks the operand first, as a sequence's own `+=` ranks below any `__radd__`.
+    asked = special.user_method(operand, special.ARITHMETIC[symbol].reflected)
+    if asked and (result := asked(target)) is not NotImplemented:
+        return result
+    if symbol == "+" and not hasattr(type(containers.contents(operand)), "__radd__"):
+        comprehensions.extend(target, operand)
+        return target
+    return journal.change(target, _IN_PLACE[symbol], target, operand)
 
 
 def dynamic_list_append(target: Any, element: Any) -> object:
@@ -395,20 +422,25 @@ def dynamic_list_append(target: Any, element: Any) -> object:
         step = _step(target)
         if (result := dynamic_list_append(step.value, element)) is not step.value:
             step.replace(result)
-    elif kind is Choice:
-        if any(isinstance(option, Growable) for option in target._options):
-            return distribute.over(target, lambda option: dynamic_list_append(option, element))
-        distribute.over(target, lambda option: _append_only(option, element))
-    elif isinstance(target, Growable):
-        return (
-            target._appended(element)
-            if context.here.session is None
-            else escape.with_plain_values(element, target._appended)
-        )
+    elif any(map(nodes.is_immutable, options_of(target))):
+        return _appended(target, element)
     else:
-        calls.call(target.append)(element)
+        _append(target, element)
     return target
 
 
-def _append_only(target: Any, element: Any) -> None:
-    dynamic_list_append(target, element)
+@distribute.on(0)
+def _appended(target: Any, element: object) -> object:
+    if isinstance(target, StagedValue):
+        return _stored_in(target, target._appended_, element)
+    _append(target, element)
+    return target
+
+
+@distribute.on(0)
+def _append(target: Any, element: object) -> None:
+    """For a list that changes in place. With no result, there is nothing for a branch to merge."""
+    if type(target) is list:
+        journal.change(target, target.append, element)
+    else:
+        calls.call(target.append)(element)

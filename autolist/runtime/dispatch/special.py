@@ -19,12 +19,14 @@ import jax
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.core import births, context, effects, nodes, storage, trust
 from autolist.runtime.core.context import here
+from autolist.runtime.core.symbolic import stands_for, type_of
 from autolist.runtime.dispatch import calls, escape, views
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.lists import rope
+from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import PYTHON_KINDS, Number
 from autolist.runtime.values import vetting
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.choice import options_of
 
 T = TypeVar("T")
 Unary = Callable[[object], object]
@@ -66,6 +68,7 @@ CALCULATING = (
     *("__int__", "__float__", "__complex__", "__index__", *COMPARING),
 )
 SCALARS = frozenset([int, float, bool, complex, str, bytes, type(None)])
+_CONTAINERS = (list, dict, set, deque)
 #: Their `+` and `*` only get a turn after the other operand's.
 _SEQUENCE_METHODS = frozenset(
     getattr(kind, name)
@@ -175,7 +178,7 @@ def _in_turn(op: Operator, a: object, b: object, turns: list[tuple[object, str, 
         return _by_option(_ask(*turns[0]), unless_declined)
     if op.symbol in ("==", "!="):
         return (a is b) == (op.symbol == "==")
-    kinds = " and ".join(repr(_name_of_type(value)) for value in (a, b))
+    kinds = " and ".join(repr(type_of(value).__name__) for value in (a, b))
     if op.symbol in COMPARISONS:
         raise TypeError(f"{op.symbol!r} not supported between instances of {kinds}")
     symbol = "** or pow()" if op.symbol == "**" else op.symbol
@@ -184,23 +187,18 @@ def _in_turn(op: Operator, a: object, b: object, turns: list[tuple[object, str, 
 
 def _by_option(result: object, then: Unary) -> object:
     """`then(result)`, also where the data decides whether a method declines."""
-    may_decline = type(result) is Choice and any(x is NotImplemented for x in result._options)
+    may_decline = any(option is NotImplemented for option in options_of(result))
     return distribute.apply(then, result) if may_decline else then(result)
-
-
-def _name_of_type(value: object) -> str:
-    kind = value.kind if type(value) is Number and value.kind in PYTHON_KINDS else type(value)
-    return str(kind.__name__)
 
 
 def _ask(owner: object, name: str, other: object) -> object:
     method = lookup(type(owner), name)
     if not any(name in vars(base) for base in type(owner).__mro__):
         return NotImplemented
-    if type(owner) is Number and not isinstance(other, int | float | complex):
+    if stands_for(owner, *numbers.TYPES) and not isinstance(other, int | float | complex):
         # NumPy would make an array of the other operand.
-        if owner.kind not in PYTHON_KINDS and hasattr(type(other), "__array__"):
-            owner._refuse()
+        if owner._type_() not in PYTHON_KINDS and hasattr(type(other), "__array__"):
+            owner._refuse_()
         return NotImplemented
     if method is object.__ne__:
         equal = _ask(owner, "__eq__", other)
@@ -208,6 +206,12 @@ def _ask(owner: object, name: str, other: object) -> object:
     if type(owner) in SCALARS or isinstance(owner, jax.Array) or method is lookup(object, name):
         return getattr(type(owner), name)(owner, other)
     return _bound(owner, name)(other)
+
+
+def _made(result: object, *operands: object) -> object:
+    """Record the container that an operator of Python's own has made, as in `xs + ys`."""
+    is_new = isinstance(result, _CONTAINERS) and not any(result is x for x in operands)
+    return births.new(result) if is_new else result
 
 
 def _binary(op: Operator) -> Binary:
@@ -218,18 +222,21 @@ def _binary(op: Operator) -> Binary:
         if left in SCALARS and right in SCALARS or here.session is None:
             return native(a, b)
         if not (left.__flags__ | right.__flags__) & nodes.HEAP_TYPE:  # Built in, or NumPy's.
-            result = native(a, b)
-            return births.new(result) if type(result) is list else result
-        if left is Choice or right is Choice:
-            return distribute.apply(apply, a, b)
+            return births.new(result) if isinstance(result := native(a, b), _CONTAINERS) else result
+        return on_objects(a, b)
+
+    @distribute.on(0, 1)
+    def on_objects(a: object, b: object) -> object:
         if has_methods_for(op, a, b):
             return by_methods(op, a, b)
         if op.symbol == "*" and isinstance(a, list | tuple | str):
             b = as_index(b)
         for items, times in ((a, b), (b, a)) if op.symbol == "*" else ():
-            if type(items) is list and type(times) is Number:
-                return rope.repeated(items, times)
+            if type(items) is list and stands_for(times, *numbers.TYPES):
+                return births.new(rope.repeated(items, cast(Number, times)))
         a, b = storage.latest(a), storage.latest(b)
+        if isinstance(a, _CONTAINERS) or isinstance(b, _CONTAINERS):
+            return _made(native(a, b), a, b)
         return views.distinct(native(a, b), a, b)
 
     return apply
@@ -237,12 +244,14 @@ def _binary(op: Operator) -> Binary:
 
 def _unary(native: Unary, name: str) -> Unary:
     def apply(value: object) -> object:
-        if type(value) in SCALARS or here.session is None:
-            return native(value)
-        if type(value) is Choice:
-            return distribute.over(value, apply)
+        return native(value) if type(value) in SCALARS or here.session is None else on_object(value)
+
+    @distribute.on(0)
+    def on_object(value: object) -> object:
         if (method := user_method(value, name)) is not None:
             return method()
+        if isinstance(value, _CONTAINERS):  # A `Counter`.
+            return _made(native(value), value)
         value = storage.latest(value)
         return views.distinct(native(value), value)
 

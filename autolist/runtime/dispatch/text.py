@@ -14,13 +14,12 @@ from jax import lax
 
 from autolist import causes
 from autolist.ir.program import require_unfolded
-from autolist.runtime.core import buffer, context, exporting, faults, nodes, streams
+from autolist.runtime.core import births, buffer, context, exporting, faults, nodes, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign, special
 from autolist.runtime.lists import rope
-from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Form
 from autolist.runtime.values.text import Text, formatted, formatted_field, join
@@ -45,10 +44,10 @@ def _concrete(value: object) -> object:
 
 
 def _snapshot(value: object) -> object:
-    if type(value) is Stack:
-        value.refuse()
-    is_fixed = isinstance(value, Symbolic) or nodes.is_immutable(value)
-    return value if is_fixed else nodes.copy_of(value)
+    if isinstance(value, Symbolic):
+        return value._printable_()
+    copy = value if nodes.is_immutable(value) else nodes.copy_of(value)
+    return value if copy is value else births.new(copy)
 
 
 def field(value: object, conversion: str = "", spec: Any = "") -> Any:

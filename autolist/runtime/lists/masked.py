@@ -51,7 +51,7 @@ def assigned(array: Any, mask: Any, value: Any) -> Any:
     rows, flags = _candidates(array, mask), mask.ravel()
     if type(value) is Stack:
         if value.ndim != rows.ndim:
-            value.refuse()
+            value._refuse_()
         size = value.run.length
         fits = (size == _count(mask)) | (size == 1)
         faults.require(fits, ValueError, "the values do not match the mask in number")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -16,7 +16,7 @@ from autolist import causes
 from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults, journal
 from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import ANYTHING, Symbolic
+from autolist.runtime.core.symbolic import ANYTHING, Leaving, Operand, Symbolic, stands_for
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
@@ -110,15 +110,13 @@ def _is_rounded(choice: Choice, form: Tensor) -> Number | bool:
 
 def as_array(value: object) -> Any:
     """`jnp.asarray` of a value that may hold stand-ins."""
-    if type(value) is Number:
-        return value.weak()
     if type(value) is Choice:
         return as_one_array(value)
-    if type(value) is Stack:
-        value.refuse()
+    if isinstance(value, Symbolic):
+        return value._plain_()
     if containers.has_runs(value):
         stacked = stack(value)
-        return stacked if type(stacked) is not Stack else stacked.refuse()
+        return stacked if type(stacked) is not Stack else stacked._refuse_()
     if isinstance(value, list | tuple):
         return jnp.asarray([as_array(item) for item in value])
     return value
@@ -233,12 +231,11 @@ def columns(container: Any) -> list[list[Any]]:
     return result
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Stack(Symbolic):
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Stack(Operand):
     """An array whose first axis has a traced length. Only what ignores the padding is allowed."""
 
     run: Segment
-    __array_ufunc__ = None
 
     @staticmethod
     def of(data: jax.Array, length: Any) -> Stack:
@@ -262,7 +259,22 @@ class Stack(Symbolic):
     def size(self) -> Any:
         return self.run.length * int(np.prod(self.shape[1:]))
 
-    def resolved(self) -> Any:
+    def _type_(self) -> type:
+        return jax.Array
+
+    def _length_(self) -> int | Number:
+        return self.run.length
+
+    def _elements_(self) -> containers.Parts:
+        return containers.Parts([self.run])
+
+    def _operate_(self, op: Callable[..., Any], *operands: object) -> Stack:
+        return self._refuse_() if op is operator.matmul else elementwise(op, *operands)
+
+    def _result_(self, call: Leaving) -> object:
+        return call.tensor_list([self.run])
+
+    def _resolved_(self) -> object:
         return self.run.window(self.run.length)[0] if type(self.run.length) is int else self
 
     def astype(self, dtype: object) -> Stack:
@@ -278,20 +290,20 @@ class Stack(Symbolic):
         (data,) = self.run.window(self.run.rows)
         return jnp.where(_real_rows(self.run, data), data, filler)
 
-    def item_at(self, key: object) -> Any:
+    def _item_(self, key: object) -> object:
         first, *rest = key if type(key) is tuple else (key,)
         if type(first) is slice:
             picks = [
                 part for part in rest if not (part is None or part is ... or type(part) is slice)
             ]
             if len(picks) > 1 and not all(map(indexing.is_integer, picks)):
-                self.refuse()  # NumPy may move their axis to the front.
+                self._refuse_()  # NumPy may move their axis to the front.
             data = stack(containers.Parts(rope.sliced([self.run], first)) or [self.run.part(0, 0)])
             if type(data) is not Stack:
                 return data[(slice(None), *rest)]
             return Stack.of(data.run.data[0][(slice(None), *rest)], data.run.length)
-        if first is None or first is Ellipsis or np.ndim(first if type(first) is not Number else 0):
-            self.refuse()
+        if first is None or first is Ellipsis or np.ndim(numbers.sample(first)):
+            self._refuse_()
         index, size = indexing.as_index(first), self.run.length
         faults.require(size > 0, IndexError, "index into an empty array")
         position = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
@@ -303,7 +315,7 @@ class Stack(Symbolic):
         if 0 not in axes:
             return Stack.of(getattr(jnp, name)(data, axis=axis, **options), self.run.length)
         if options.keys() & {"where", "initial", "out"}:
-            self.refuse()
+            self._refuse_()
         mask = _real_rows(self.run, data)
         if name in ("min", "max", "argmin", "argmax"):
             faults.require(self.run.length > 0, ValueError, f"{name} of an empty list")
@@ -315,15 +327,19 @@ class Stack(Symbolic):
             jnp.where(mask, data, jnp.zeros_like(data)), axis=axis, where=mask, **options
         )
 
-    def refuse(self, *args: object, **options: object) -> NoReturn:
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
         raise Refusal(causes.SEES_PADDING.of(array=named(self, "an array")))
+
+    _printable_ = __len__ = __iter__ = __array__ = __getitem__ = __repr__ = _refuse_
+    __hash__ = object.__hash__
+    refuse = _refuse_
 
     def __getattr__(self, name: str) -> Any:
         if name in REDUCTIONS:
             return functools.partial(self.reduce, name)
         if name.startswith("_") or not hasattr(jax.Array, name):
             raise AttributeError(name)
-        self.refuse()
+        self._refuse_()
 
 
 def _beyond(dtype: Any, above: bool) -> Any:
@@ -338,7 +354,7 @@ def _beyond(dtype: Any, above: bool) -> Any:
 def elementwise(fn: Any, *args: Any) -> Stack:
     """`fn(*args)`, for a function that treats every row alike and by itself."""
     first = next(arg for arg in args if type(arg) is Stack)
-    values = [arg.weak() if type(arg) is Number else arg for arg in args]
+    values: list[Any] = [arg._plain_() if stands_for(arg, *numbers.TYPES) else arg for arg in args]
     for value in values:
         if type(value) is Stack:
             fits = value.ndim == first.ndim
@@ -348,26 +364,9 @@ def elementwise(fn: Any, *args: Any) -> Stack:
                 value
             ) < first.ndim
         if not fits:
-            first.refuse()
+            first._refuse_()
     rows = min(value.run.rows for value in values if type(value) is Stack)
     return Stack.of(
         fn(*(value._filled(rows) if type(value) is Stack else value for value in values)),
         first.run.length,
     )
-
-
-def _install_operators() -> None:
-    def define(name: str, op: object) -> None:
-        setattr(Stack, f"__{name}__", lambda *args: elementwise(op, *args))
-
-    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
-        op = getattr(operator, f"__{name}__")
-        define(name, op)
-        define(f"r{name}", lambda a, b, op=op: op(b, a))
-    for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"):
-        define(name, getattr(operator, name))
-    for name in ("matmul", "rmatmul", "bool", "len", "iter", "array", "getitem"):
-        setattr(Stack, f"__{name}__", Stack.refuse)
-
-
-_install_operators()

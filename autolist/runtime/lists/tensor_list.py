@@ -12,15 +12,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autolist.runtime.core import context, faults, journal, nodes
+from autolist.runtime.core import births, context, faults, journal, nodes
 from autolist.runtime.core.refusal import Refusal, reported
+from autolist.runtime.core.symbolic import StagedValue, stands_for
 from autolist.runtime.lists import element_rules, exported, flattened, rope, stacking
 from autolist.runtime.lists.as_tensor import as_tensor
 from autolist.runtime.lists.flattened import Declared
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.values import containers, segment, unify
-from autolist.runtime.values.choice import Choice, is_of_several_sorts
+from autolist.runtime.values.choice import is_among_numbers
 from autolist.runtime.values.containers import Parts, contents
 from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Segment
@@ -29,7 +30,7 @@ _PICKLE_FORMAT = 1
 _NO_VALUE: Any = object()
 
 
-class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
+class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequence[Any]):
     """A list whose elements are arrays, or pytrees of arrays, of one shape and dtype.
 
     `shape` and `dtype` describe an element, and default to those of the first. `capacity` bounds
@@ -46,7 +47,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
             raise ValueError(f"capacity must not be negative, got {capacity}")
         if dtype is not None and not jnp.issubdtype(dtype, jax.dtypes.extended):
             dtype = as_tensor([], dtype).dtype
-        self._parts = Parts()
+        self._parts = births.new(Parts())
         self._parts.may_hold_runs = False
         #: None for a list that a staged loop built, which takes whatever a `list` would.
         self._declared: Declared | None = Declared(
@@ -55,11 +56,12 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
 
     @classmethod
     def _of(cls, parts: Iterable[Any], declared: Declared | None = None) -> Self:
-        result = cls.__new__(cls)
+        result = births.new(cls.__new__(cls))
         # Copies, so that the call that made the segments can tell when its own are gone.
         result._parts = Parts(
             dataclasses.replace(part) if type(part) is Segment else part for part in parts
         )
+        births.new(result._parts)
         result._declared = declared
         return result
 
@@ -73,6 +75,38 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
 
     def _attributes(self) -> dict[str, Any]:
         return {"_parts": self._parts, "_declared": self._declared}
+
+    def _type_(self) -> type:
+        return list if self._declared is None else type(self)
+
+    def _length_(self) -> int | Number:
+        return containers.length(self._parts)
+
+    def _item_(self, key: object) -> object:
+        if type(self) is not TensorList:  # The user's subclass may have its own.
+            return context.gate().call(self.__getitem__)(key)
+        return self[key] if type(key) is slice else rope.get(self._parts, key)
+
+    def _with_item_(self, key: object, item: object) -> Self:
+        return self._after(self.__setitem__, key, item)
+
+    def _without_item_(self, key: object) -> Self:
+        return self._after(self.__delitem__, key)
+
+    def _after(self, method: Callable[..., object], *args: object) -> Self:
+        """This list, once `method` has been called as converted code would call it."""
+        session = context.here.session
+        (method if session is None else session.gate.call(method))(*args)
+        return self
+
+    def _elements_(self) -> Parts:
+        return self._parts
+
+    def _plain_(self) -> object:
+        """What a staged loop built is a list to the user, and so to a library."""
+        is_list = self._declared is None and not self._is_batch()
+        is_known = is_list and type(self._length_()) is int
+        return births.new(rope.expanded(self._parts)) if is_known else self
 
     def _is_batch(self) -> bool:
         return "_flat" in vars(self) and self._flat[1].extra_axes(self._flat[0]) > 0
@@ -260,8 +294,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
     def stack(self) -> jax.Array:
         """The elements along a new first axis."""
         if self._parts:
-            stacked = stacking.stack(self._parts)
-            return stacked.refuse() if type(stacked) is stacking.Stack else stacked
+            return stacking.as_array(stacking.stack(self._parts))
         return jnp.zeros((0, *self._blank_form().shape), self._blank_form().dtype)
 
     @reported
@@ -274,7 +307,7 @@ class TensorList(containers.Wrapper, nodes.Transparent, MutableSequence[Any]):
         rows = run.rows - 1 if run.capped else run.rows
         mask = run.mask(rows)
         stacked = run.mapped(
-            lambda element: jax.tree.map(_visible, element, is_leaf=lambda x: type(x) is Number),
+            lambda element: jax.tree.map(_visible, element),
             run.window(rows),
             rows,
         )
@@ -386,16 +419,15 @@ def _declared_in(version: int, declared: Any) -> Declared | None:
 @reported
 def _handed_out(element: object) -> object:
     """Outside converted code, what is an int for some data and a float for other is one array."""
-    if type(element) is Choice and context.here.session is None:
-        if not is_of_several_sorts(element):
-            return stacking.as_one_array(element)
+    if context.here.session is None and is_among_numbers(element):
+        return stacking.as_one_array(element)
     return _visible(element)
 
 
 def _visible(value: Any) -> Any:
     """`value` for code that is not converted, which must not meet symbolic numbers."""
-    if type(value) is Number:
-        return value.weak()
+    if stands_for(value, *numbers.TYPES):
+        return value._plain_()
     if containers.has_runs(value) or (type(value) is list and Segment in map(type, value)):
         return TensorList._of(value)
     if isinstance(value, jax.Array) or (found := nodes.split(value)) is None:

@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 from autolist.ir.program import Tracing
-from autolist.runtime.core import avals, buffer, provenance, storage
+from autolist.runtime.core import avals, provenance, storage
 from autolist.runtime.core.refusal import user_location
-from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import Level
@@ -87,11 +87,7 @@ class Plan:
         if first:
             self.step, self.total = step, None
         elif not step <= self.step:
-            builds_on_it = (
-                type(before) is not Number
-                or type(gap) is not Number
-                or not before.terms.keys() & gap.terms.keys()
-            )
+            builds_on_it = numbers.terms_of(before).keys().isdisjoint(numbers.terms_of(gap))
             self.step = (
                 ANY
                 if not builds_on_it
@@ -138,7 +134,7 @@ class Carried:
     def _base(self) -> int | Number:
         """What an int is measured from. Keeping a symbolic start outside the carry lets an
         enclosing loop see how much this one adds."""
-        relative = self._is_int and type(self.initial) is Number and self.plan.step != ANY
+        relative = self._is_int and isinstance(self.initial, Symbolic) and self.plan.step != ANY
         return self.initial if relative else 0
 
     def span(self, trips: int) -> Span:
@@ -152,7 +148,7 @@ class Carried:
     def _offset_span(self, trips: int) -> Span:
         if not self._is_int:
             return ANY
-        if type(self._base) is not Number:
+        if type(self._base) is int:
             return self.span(trips)
         return self.plan.step * Span(0, max(trips, 0)) & self.span(trips) + span_of(
             self._base
@@ -209,8 +205,7 @@ class Carried:
         return numbers.difference(value, self._base) if self._is_int else value
 
     def _stored(self, value: Any) -> jax.Array:
-        value = self.offset(value)
-        return value.array(self.dtype) if type(value) is Number else buffer.cast(value, self.dtype)
+        return numbers.as_stored(self.offset(value), self.dtype)
 
     def output(self) -> object:
         """The array that the body passes on."""
@@ -245,8 +240,8 @@ class Carried:
         span = self._offset_span(self.iteration.most)
         if self.atom is None:
             result = numbers.from_array(result, self.leaf.kind, span)
-        elif type(result) is Number and self._is_int:
-            result.atom.span = span
+        elif self._is_int and (terms := numbers.terms_of(result)):
+            next(iter(terms)).span = span
         return self._value(result, self.iteration.most)
 
 

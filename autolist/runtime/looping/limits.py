@@ -40,7 +40,7 @@ def most_iterations(go: Any, index: Atom, carried: Sequence[Carried]) -> int | N
         and item.after is not None
         and item.after is not ANYTHING
     }
-    limits = [_limit(measure, counters, go) for measure in measures if type(measure) is Number]
+    limits = [_limit(measure, counters, go) for measure in measures if numbers.terms_of(measure)]
     return min((limit for limit in limits if limit is not None), default=None)
 
 
@@ -54,18 +54,14 @@ def _limit(measure: Number, counters: dict[Atom, _Counter], go: Number) -> int |
     return max(room // fall + 2, 2) if fall > 0 and room < UNBOUNDED else None
 
 
-def _plus(total: int | Number, value: Any, factor: int = 1) -> Any:
-    if type(value) is not Number:
-        return numbers.difference(total, -factor * value)
-    terms = {atom: -factor * n for atom, n in value.terms.items()}
-    scaled = Number(int, terms, -factor * value.const, value.span.scaled(-factor))
-    return numbers.difference(total, scaled)
+def _plus(total: int | Number, value: int | Number, factor: int = 1) -> Any:
+    return numbers.difference(total, numbers.scaled(value, -factor))
 
 
 def _given(go: Number, value: Any) -> Span:
     """The span of `value` where `go` holds, as a step that follows `if ...: break` then ran."""
     holding = dict(_flag(test.atom) for test in numbers.conjuncts(go))
-    for atom, factor in value.terms.items() if type(value) is Number else ():
+    for atom, factor in numbers.terms_of(value).items():
         flag, sign = _flag(atom)
         if flag in holding:
             value = _plus(value, Number(int, {atom: -1}, int(holding[flag] == sign)), factor)

@@ -2,42 +2,34 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import functools
 import itertools
 import math
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import buffer, context, faults, provenance, storage
+from autolist.runtime.core import context, faults, provenance, storage
 from autolist.runtime.core.context import here
-from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.core.symbolic import StagedValue, Symbolic
 from autolist.runtime.lists import rope
-from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.numeric import indexing, like_numpy, numbers, numpy_views
+from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
+from autolist.runtime.numeric.indexing import Reader, read_row
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers, segment
-from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import Jump
 
-#: Gives row `index` of an array. A staged loop passes one that can scan over the array.
-Reader = Callable[[Any, Any], Any]
 #: Each gives the source for another library's iterable, or None if it is not its concern.
 ADAPTERS: list[Callable[[Any], Source | None]] = []
-
-
-def read_row(array: Any, index: Any) -> jax.Array:
-    return buffer.read(array, numbers.array_of(index, np.int32))
 
 
 def row_view(row: jax.Array, array: jax.Array, index: int | Number) -> jax.Array:
@@ -71,17 +63,23 @@ class Source:
         return [rows for part in self.parts for rows in part.readers()]
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Range(Source, Symbolic):
     """A `range` whose bounds may be symbolic, or with no `stop`, `itertools.count`."""
 
-    def __init__(self, start: Any, stop: Any, step: Any) -> None:
-        self.start, self.stop, self.step = start, stop, step
-        self._count = None
+    start: int | Number
+    stop: int | Number | None
+    step: int | Number
+    _count: int | Number | None = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        start, stop, step, count = self.start, self.stop, self.step, None
         if stop is not None:
             faults.require(step != 0, ValueError, "range() arg 3 must not be zero")
             reach = where(step > 0, stop - start, start - stop)
             size = numbers.limited(abs(step), Span(lo=1))
-            self._count = maximum((reach + size - 1) // size, 0)
+            count = maximum((reach + size - 1) // size, 0)
+        object.__setattr__(self, "_count", count)
 
     @property
     def count(self) -> Any:
@@ -96,8 +94,40 @@ class Range(Source, Symbolic):
         limit = rising if step.lo > 0 else falling if step.hi < 0 else rising | falling
         return numbers.limited(value, limit) if limit.lo <= limit.hi else value
 
-    def plain(self) -> range:
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
+        self._plain_()  # A bound that is not known refuses.
+        raise TypeError("a range does not support this")
+
+    def _type_(self) -> type:
+        return range
+
+    def _truth_(self) -> bool | Number:
+        return self.count > 0
+
+    def _length_(self) -> int | Number:
+        return self.count
+
+    def _item_(self, key: object) -> object:
+        index = indexing.checked_index(key, self.count, "range object index out of range")
+        return self.item(index, read_row)
+
+    def _elements_(self) -> Self:
+        return self
+
+    def _plain_(self) -> range:
+        assert self.stop is not None
         return range(self.start, self.stop, self.step)
+
+    def __eq__(self, other: object) -> bool:
+        if other is self or not isinstance(other, range | Range):
+            return other is self
+        return self._plain_() == (other if isinstance(other, range) else other._plain_())
+
+    def __hash__(self) -> int:
+        return hash(self._plain_())
+
+    def __repr__(self) -> str:
+        return repr(self._plain_())
 
     def __iter__(self) -> Iterator[Any]:
         return (self.item(k, read_row) for k in range(self.count))
@@ -128,31 +158,11 @@ class ArrayRows(Source):
             row = row_view(read(array, index), array, index)
             self.step = storage.link(row).steps[-1] if row.ndim else None
             return row
-        return self.array[index] if type(index) is int else numpy_item(self.array, (index,), read)
-
-
-def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any:
-    """`array[key]` for a NumPy value, either of which may be symbolic."""
-    key = tuple(like_numpy.of(part) if isinstance(part, jax.Array) else part for part in key)
-    kind = numbers.kind_of(array)
-    if kind is None:
-        raise Refusal(causes.INDEXES_OBJECTS.of(dtype=array.dtype))
-    # Any index will do to find the result's type, and 0 is in range if any is.
-    anywhere = tuple(numbers.sample(part) * 0 if type(part) is Number else part for part in key)
-    if type(array) is np.ndarray and np.may_share_memory(array[anywhere], array):
-        numpy_views.note_base(array)
-    if all(map(numbers.is_static, (array, *key))):
-        example = None if type(array) is Number else array[anywhere]
-        return numbers.on_host(lambda whole, *at: whole[at], [array, *key], example)
-    with contextlib.nullcontext() if type(array) is Number else jax.core.eval_context():
-        whole = numbers.array_of(array, kind.dtype)
-    span = span_of(array)
-    if type(array) is not Number and kind.dtype.kind in "iu" and array.size:
-        span = Span(int(array.min()), int(array.max()))
-    if len(key) == 1 and read is not read_row:
-        return like_numpy.of(read(whole, key[0]), span)
-    numbers.sample(array)[anywhere]  # NumPy's own error for an index of the wrong form.
-    return like_numpy.of(indexing.checked_read(whole, key), span)
+        return (
+            self.array[index]
+            if type(index) is int
+            else indexing.numpy_item(self.array, (index,), read)
+        )
 
 
 class Listed(Source):
@@ -160,7 +170,7 @@ class Listed(Source):
         self.container, self.is_traced = container, containers.has_runs(container)
         #: The list's one segment, which is from outside any loop over it and so can be scanned.
         self.whole = (
-            container[0] if len(container) == 1 and type(container[0]) is segment.Segment else None
+            next(iter(segment.segments_in(container)), None) if len(container) == 1 else None
         )
         self.is_uniform = self.is_traced or (
             len(container) > 8 and set(map(type, container)) in ({int}, {float})
@@ -198,7 +208,7 @@ class Listed(Source):
 
     def _may_yet_be_staged(self, index: int) -> bool:
         """The first few iterations may only be running by themselves to settle the state's type."""
-        runs = [part for part in self.container if type(part) is segment.Segment]
+        runs = segment.segments_in(self.container)
         return index < 8 < self.count and not any(run.form.is_mutable for run in runs)
 
     def lists(self) -> Sequence[Any]:
@@ -208,19 +218,15 @@ class Listed(Source):
 class Elements(Source):
     is_traced = True
 
-    def __init__(self, growable: Growable) -> None:
-        self.growable = growable
+    def __init__(self, value: StagedValue) -> None:
+        self.value = value
 
     @property
     def count(self) -> Any:
-        return length_of_growable(self.growable)
+        return indexing.length_of(self.value)
 
     def item(self, index: Any, read: Reader) -> Any:
-        return self.growable._read(index.weak() if type(index) is Number else index)
-
-
-def length_of_growable(growable: Growable) -> int | Number:
-    return numbers.limited(indexing.as_index(growable._length()), Span(0, growable._room))
+        return self.value._item_(index)
 
 
 class Reversed(Source):
@@ -380,7 +386,8 @@ def lazy(source: Source) -> Lazy:
 
 def of(iterable: Any) -> Source | None:
     """The source for an iterable, if it has one."""
-    iterable = contents(iterable)
+    if isinstance(iterable, StagedValue):
+        iterable = iterable._elements_()
     kind = type(iterable)
     if kind is range:
         return Range(iterable.start, iterable.stop, iterable.step)
@@ -395,12 +402,8 @@ def of(iterable: Any) -> Source | None:
         return Listed(iterable)
     if isinstance(iterable, jax.Array) or kind is np.ndarray and iterable.dtype.kind in "biufc":
         return ArrayRows(iterable) if iterable.ndim else None
-    if kind is Number and getattr(iterable.kind, "shape", None):
-        return Listed([numpy_item(iterable, (i,)) for i in range(iterable.kind.shape[0])])
     if kind is itertools.repeat and operator.length_hint(iterable, -1) < 0:
         return Repeated(next(iterable))
-    if kind is Stack:
-        return Listed(containers.Parts([iterable.run]))
-    if isinstance(iterable, Growable):
+    if isinstance(iterable, StagedValue):
         return Elements(iterable)
     return next((found for adapt in ADAPTERS if (found := adapt(iterable)) is not None), None)

@@ -18,8 +18,7 @@ from autolist import causes
 from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.numeric import doubles, integers, like_numpy, numbers, wide
+from autolist.runtime.numeric import doubles, like_numpy, numbers, wide
 from autolist.runtime.numeric.numbers import Number, derived, kind_of, linear, span_of
 from autolist.runtime.numeric.spans import ANY, INT32, INT64, Span
 
@@ -29,21 +28,6 @@ _PRIMITIVES: dict[Any, Callable[..., Any]] = {
     for name in ("add", "sub", "mul", "lt", "le", "gt", "ge", "eq", "ne")
 }
 _WHOLE = (bool, int)
-BINARY = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "lshift",
-    "rshift",
-    "and_",
-    "or_",
-    "xor",
-)
 
 
 def apply(op: Callable[..., Any], *args: object) -> Any:
@@ -315,13 +299,6 @@ def assuming(test: bool | Number) -> Iterator[None]:
             atom.span = span
 
 
-def _whole_power(base: Any, exponent: Any) -> Any:
-    """JAX lets a traced exponent of ints be negative."""
-    faults.require(exponent >= 0, TypeError, "integers cannot be raised to negative powers")
-    bits = int(max(min(exponent.span.hi, INT64.hi), 0)).bit_length()
-    return integers.power(base**1, exponent.array(), bits)
-
-
 def modular_power(base: Any, exponent: Any, modulus: Any) -> int | Number:
     """`pow` with three ints."""
     if all(map(numbers.is_static, (base, exponent, modulus))):
@@ -334,76 +311,3 @@ def modular_power(base: Any, exponent: Any, modulus: Any) -> int | Number:
         result = result * result % modulus
         result = result * base % modulus if bit == "1" else result
     return result
-
-
-def _binary(op: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Number, Any], Any]:
-    def method(self: Number, other: object) -> Any:
-        if isinstance(other, jax.Array):
-            if reflected and op is operator.pow and self.kind is int and other.dtype.kind in "iub":
-                return _whole_power(other, self)
-            # An exponent stays an int, as the derivative of `x ** 0.0` is NaN at 0.
-            mine = self.weak(None if reflected and op is operator.pow else other)
-            return op(other, mine) if reflected else op(mine, other)
-        if kind_of(other) is not None:
-            return apply(op, other, self) if reflected else apply(op, self, other)
-        if isinstance(other, Symbolic) or other is None:
-            return NotImplemented
-        if isinstance(other, complex):
-            return op(other, self.weak()) if reflected else op(self.weak(), other)
-        # An object gets its turn at arithmetic, but a declined `==` would quietly be false.
-        if (
-            type(other) is str
-            if op in wide.COMPARISONS
-            else hasattr(other, "__dict__") and not reflected
-        ):
-            return NotImplemented
-        return self._refuse()
-
-    return method
-
-
-def _attribute(self: Number, name: str) -> object:
-    example = numbers.sample(self)
-    if name.startswith("_") or not hasattr(example, name):
-        raise AttributeError(
-            f"{type(numbers.sample(self)).__name__!r} object has no attribute {name!r}"
-        )
-    if name in ("shape", "dtype", "ndim", "size"):
-        return getattr(example, name)
-    if name in ("fill", "put", "sort", "resize", "partition", "tofile"):
-        return self._refuse()
-    if not callable(getattr(example, name)):
-        return like_numpy.call(operator.attrgetter(name), [self])
-    if name == "item" and not self.is_static and not example.ndim:
-        return lambda: like_numpy.as_python_number(self)
-    return lambda *args, **options: like_numpy.call_method(name, [self, *args], options)
-
-
-def _install_operators() -> None:
-    for name in BINARY:
-        op, stem = getattr(operator, name), name.rstrip("_")
-        setattr(Number, f"__{stem}__", _binary(op, reflected=False))
-        setattr(Number, f"__r{stem}__", _binary(op, reflected=True))
-    for op in wide.COMPARISONS:
-        setattr(Number, f"__{op.__name__}__", _binary(op, reflected=False))
-    for op in (
-        operator.neg,
-        operator.pos,
-        operator.invert,
-        abs,
-        round,
-        math.floor,
-        math.ceil,
-        math.trunc,
-    ):
-        setattr(Number, f"__{op.__name__}__", lambda *args, op=op: apply(op, *args))
-    methods = {
-        "__divmod__": lambda a, b: (a // b, a % b),
-        "__rdivmod__": lambda b, a: (a // b, a % b),
-        "__getattr__": _attribute,
-    }
-    for name, method in methods.items():
-        setattr(Number, name, method)
-
-
-_install_operators()

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import export
 
-from autolist.runtime.core import buffer, faults
-from autolist.runtime.numeric import arithmetic, numbers
+from autolist import causes
+from autolist.runtime.core import buffer, context, faults
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import StagedValue
+from autolist.runtime.numeric import arithmetic, like_numpy, numbers, numpy_views
 from autolist.runtime.numeric.arithmetic import where
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
 
 OUT_OF_BOUNDS = "array index out of bounds"
+#: Gives row `index` of an array. A staged loop passes one that can scan over the array.
+Reader = Callable[[jax.Array, int | Number], jax.Array]
 
 
 def is_symbolic(index: object) -> bool:
@@ -60,6 +67,12 @@ def as_size(size: Any) -> Any:
     """A dimension as an int, which is traced if `jax.export` has left it symbolic."""
     is_open = type(size) not in (int, Number) and export.is_symbolic_dim(size)
     return numbers.from_array(jnp.asarray(size), int, Span(lo=0)) if is_open else size
+
+
+def length_of(value: StagedValue) -> int | Number:
+    """`len(value)`."""
+    length, most = as_index(value._length_()), value._most_()
+    return length if most is None else numbers.limited(length, Span(0, most))
 
 
 def checked_index(index: object, size: int | Number, message: str) -> int | Number:
@@ -114,3 +127,43 @@ def checked_read(array: jax.Array, key: tuple[Any, ...]) -> Any:
     require_within(array, tuple(vectors))
     with buffer.precision(array.dtype):
         return array[tuple(parts)]
+
+
+def read_row(array: jax.Array, index: int | Number) -> jax.Array:
+    return buffer.read(array, numbers.array_of(index, np.int32))
+
+
+def numpy_subscript(array: object, key: object) -> object:
+    """`array[key]` for a NumPy value, either of which may be symbolic."""
+    parts = key if type(key) is tuple else (key,)
+    if not any(type(part) is slice and has_symbolic(part) for part in parts):
+        return numpy_item(array, parts)
+    # A window that moves is read as it is from an array of JAX's.
+    dtype, getitem = numbers.kind_of(array).dtype, context.gate().call(operator.getitem)
+    numpy_views.note_base(array)
+    with buffer.precision(dtype):
+        return like_numpy.of(cast(jax.Array, getitem(numbers.array_of(array, dtype), parts)))
+
+
+def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any:
+    """The same, for a key with no symbolic slice."""
+    key = tuple(like_numpy.of(part) if isinstance(part, jax.Array) else part for part in key)
+    kind = numbers.kind_of(array)
+    if kind is None:
+        raise Refusal(causes.INDEXES_OBJECTS.of(dtype=array.dtype))
+    # Any index will do to find the result's type, and 0 is in range if any is.
+    anywhere = tuple(numbers.sample(part) * 0 if type(part) is Number else part for part in key)
+    if type(array) is np.ndarray and np.may_share_memory(array[anywhere], array):
+        numpy_views.note_base(array)
+    if all(map(numbers.is_static, (array, *key))):
+        example = None if type(array) is Number else array[anywhere]
+        return numbers.on_host(lambda whole, *at: whole[at], [array, *key], example)
+    with contextlib.nullcontext() if type(array) is Number else jax.core.eval_context():
+        whole = numbers.array_of(array, kind.dtype)
+    span = span_of(array)
+    if type(array) is not Number and kind.dtype.kind in "iu" and array.size:
+        span = Span(int(array.min()), int(array.max()))
+    if len(key) == 1 and read is not read_row:
+        return like_numpy.of(read(whole, key[0]), span)
+    numbers.sample(array)[anywhere]  # NumPy's own error for an index of the wrong form.
+    return like_numpy.of(checked_read(whole, key), span)

@@ -49,7 +49,7 @@ def as_python_number(value: object) -> Any:
     if type(value) is not Number:
         return example
     if type(example) not in numbers.PYTHON_KINDS:
-        value._refuse()
+        value._refuse_()
     return numbers.from_array(lax.reshape(value.array(), ()), type(example), value.span)
 
 

@@ -11,17 +11,17 @@ import functools
 import math
 import operator
 import sys
-from abc import ABCMeta
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import DTypeLike
 
 from autolist import causes
-from autolist.runtime.core import buffer, context, faults, trust
+from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Numeric
 from autolist.runtime.numeric import numpy_views, subnormals, wide
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from autolist.runtime.numeric.replay import Level
 
 PYTHON_KINDS = (bool, int, float)
+#: The types that a `Number` stands for.
+TYPES = (int, float, np.generic, np.ndarray)
 #: In a longer loop, a check on the device costs less than a proof on the host.
 _MOST_PROOF_STEPS = 10_000
 _LARGEST_TERM = 2**110
@@ -89,8 +91,8 @@ class Atom:
 
     def _compute(self, dtype: Any) -> jax.Array:
         if self.value is not None:
-            cast = subnormals.cast if dtype == np.float64 else buffer.cast
-            return cast(self.value, dtype)
+            convert = subnormals.cast if dtype == np.float64 else buffer.cast
+            return convert(self.value, dtype)
         assert self.level is not None
         if self.recipe is not None and self.recipe.on_device is not None:
             return buffer.cast(self.recipe.on_device(*self.recipe.args), dtype)
@@ -98,10 +100,13 @@ class Atom:
 
 
 class Number(Numeric):
-    """Stands for a `bool`, `int`, `float` or NumPy value. `arithmetic` gives it its operators."""
+    """Stands for a `bool`, `int`, `float` or NumPy value.
+
+    `_operate_`, `_item_` and `__getattr__` are in `methods.py`: they need the whole package, which
+    is built on this class.
+    """
 
     __slots__ = ("const", "kind", "limit", "terms")
-    __array_ufunc__ = None  # Makes NumPy defer to the reflected operators.
 
     if TYPE_CHECKING:
 
@@ -201,22 +206,61 @@ class Number(Numeric):
         context.note("index checks are made before compiling")
         return True
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """For `isinstance` in the user's unconverted code, such as an operator method."""
-        frame = sys._getframe(1)
-        if frame.f_code is ABCMeta.__instancecheck__.__code__ and frame.f_back is not None:
-            frame = frame.f_back
-        return type(sample(self)) if trust.is_user_frame(frame) else Number
+    def _type_(self) -> type:
+        if isinstance(self.kind, NumpyKind):
+            return np.ndarray if self.kind.shape else self.kind.dtype.type
+        return cast(type, self.kind)
 
-    def _refuse(self, *args: Any) -> NoReturn:
+    def _truth_(self) -> bool | Number:
+        if self.kind is bool:
+            return self
+        return self != 0 if self.kind in (int, float) else cast(Number, self._operate_(bool, self))
+
+    def _length_(self) -> int:
+        return len(sample(self))
+
+    def _elements_(self) -> list[object] | None:
+        shape = getattr(self.kind, "shape", None)
+        return [self._item_(i) for i in range(shape[0])] if shape else None
+
+    def _with_item_(self, key: object, item: object = None) -> NoReturn:
+        raise Refusal(causes.WRITES_NUMPY.of(array=named(self, "a NumPy array")))
+
+    _without_item_ = _with_item_
+
+    def _plain_(self) -> jax.Array:
+        return self.weak()
+
+    def _substituted_(self, visit: Callable[[Any], Any]) -> Self:
+        for atom in self.terms:
+            if atom.level is None:
+                old, atom.value = atom.value, visit(atom.value)
+                atom.opposite = atom.opposite if atom.value is old else None
+        return self
+
+    def __floor__(self) -> object:
+        return self._operate_(math.floor, self)
+
+    def __ceil__(self) -> object:
+        return self._operate_(math.ceil, self)
+
+    def __trunc__(self) -> object:
+        return self._operate_(math.trunc, self)
+
+    def __divmod__(self, other: object) -> tuple[Number, Number]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Number, Number]:
+        return other // self, other % self
+
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
         origin = (
             "changes from one iteration to the next" if self.is_static else "depends on traced data"
         )
         raise Refusal(causes.NEEDS_A_NUMBER.of(number=named(self, "a number"), origin=origin))
 
-    __bool__ = __index__ = __int__ = __float__ = __complex__ = __hash__ = _refuse
-    __str__ = __repr__ = __format__ = __array__ = _refuse
+    __index__ = __int__ = __float__ = __complex__ = __hash__ = _refuse_
+    __str__ = __repr__ = __format__ = __array__ = _refuse_
 
     if TYPE_CHECKING:
 
@@ -293,6 +337,11 @@ def array_of(value: Any, dtype: Any) -> Any:
     return buffer.cast(value, dtype)
 
 
+def as_stored(value: object, dtype: DTypeLike) -> jax.Array:
+    """The same for a number that is known to fit, and always as an array of JAX's."""
+    return value.array(dtype) if type(value) is Number else buffer.cast(value, dtype)
+
+
 def from_array(array: Any, kind: Any, span: Span = ANY) -> Any:
     """The Python number or NumPy value that an array holds."""
     if not isinstance(array, jax.core.Tracer):
@@ -354,6 +403,19 @@ def difference(a: Any, b: Any) -> Any:
     terms = {atom: factor for atom, factor in terms.items() if factor}
     const = (a.const if type(a) is Number else a) - (b.const if type(b) is Number else b)
     return Number(int, terms, const, span_of(a) + span_of(b).scaled(-1)) if terms else const
+
+
+def scaled(value: int | Number, factor: int) -> int | Number:
+    """`value * factor`, likewise for reasoning only."""
+    if isinstance(value, Number):
+        terms = {atom: factor * n for atom, n in value.terms.items()}
+        return Number(int, terms, factor * value.const, value.span.scaled(factor))
+    return factor * value
+
+
+def terms_of(value: object) -> dict[Atom, int]:
+    """The unknowns in a number, each with its factor."""
+    return value.terms if type(value) is Number else {}
 
 
 def same(a: Any, b: Any) -> bool:

@@ -18,9 +18,9 @@ from jax.core import ShapedArray
 from jax.typing import ArrayLike, DTypeLike
 
 from autolist.runtime.core import avals, buffer, provenance, storage, updates
-from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.numeric import arithmetic, numbers
-from autolist.runtime.numeric.numbers import Number, NumpyKind, kind_of
+from autolist.runtime.numeric.numbers import NumpyKind, kind_of
 from autolist.runtime.numeric.spans import ANY, INT32, ZERO, Span
 from autolist.runtime.values.choice import Choice, alternatives
 
@@ -78,6 +78,10 @@ class Form:
         for part in self.parts:
             yield from part.walk()
 
+    def constants(self) -> list[object]:
+        """The objects that it keeps by identity."""
+        return [part.value for part in self.walk() if hasattr(part, "value")]
+
     @property
     def is_mutable(self) -> bool:
         return any(part.is_mutable for part in self.parts)
@@ -90,7 +94,7 @@ class Form:
 
 def select(test: object, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
     """Choose between two values that were packed in one form."""
-    if type(test) is not Number:
+    if not isinstance(test, Symbolic):
         return list(a if test else b)
 
     def choose(x: object, y: object) -> object:
@@ -99,7 +103,7 @@ def select(test: object, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
         if storage.is_same_view(x, y):
             return storage.latest(x)
         if isinstance(x, jax.Array):
-            return updates.select(test.array(), x, y)
+            return updates.select(numbers.array_of(test, np.bool_), x, y)
         return arithmetic.where(test, x, y)
 
     return [choose(x, y) for x, y in zip(a, b, strict=True)]
@@ -169,12 +173,7 @@ class Scalar(Leaf):
         return self.kind(0)
 
     def to_array(self, value: object) -> Any:
-        value = self.blank() if value is ANYTHING else value
-        return (
-            value.array(self.stored.dtype)
-            if type(value) is Number
-            else buffer.cast(value, self.stored.dtype)
-        )
+        return numbers.as_stored(self.blank() if value is ANYTHING else value, self.stored.dtype)
 
     def from_array(self, array: ArrayLike) -> Any:
         return numbers.from_array(array, self.kind)
@@ -259,12 +258,10 @@ class Tensor(Leaf):
         return self.holding(Tensor.of(value) if kind is None else Scalar(kind)) == self
 
     def coerce(self, value: object) -> jax.Array:
-        if type(value) is Number:
-            value = (
-                value.array(self.dtype)
-                if value.kind is not int or self.dtype != np.int32
-                else value.weak()
-            )
+        if isinstance(value, Symbolic):
+            # An int that may not fit is checked as it is for a library.
+            is_narrowed = value._type_() is int and self.dtype == np.int32
+            value = value._plain_() if is_narrowed else numbers.array_of(value, self.dtype)
         if not jnp.issubdtype(self.dtype, jax.dtypes.extended):
             value = provenance.inherit(buffer.cast(value, self.dtype, self.weak), value)
         if self.sharding is not None and jax.typeof(value).sharding != self.sharding:

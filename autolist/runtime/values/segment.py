@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +19,9 @@ import numpy as np
 from jax import lax
 
 from autolist import causes
-from autolist.runtime.core import buffer, faults, provenance, updates
+from autolist.runtime.core import buffer, context, faults, provenance, updates
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.core.symbolic import Describer, Leaving, Symbolic
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.arithmetic import minimum
 from autolist.runtime.numeric.numbers import Number, span_of
@@ -61,11 +62,29 @@ class Segment(Symbolic):
     def __repr__(self) -> str:
         return f"<{self.length if type(self.length) is int else 'traced number of'} elements>"
 
-    def _refuse(self, *args: object, **options: object) -> NoReturn:
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
         raise Refusal(causes.LIST_LOOKED_INTO)
 
-    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __iter__ = __array__ = _refuse
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __iter__ = __array__ = _refuse_
     __hash__ = object.__hash__
+    _refuse = _refuse_
+
+    def _form_(self, describer: Describer) -> Form:
+        fixed = (self.start, self.length) if self.is_known else None
+        return describer.rows(self.form, self.rows, self.capped, fixed)
+
+    def _parts_(self) -> Sequence[object]:
+        return self.data
+
+    def _substituted_(self, visit: Callable[[Any], Any]) -> Self:
+        old, self.data = self.data, tuple(map(visit, self.data))
+        self.last = self.last if all(map(operator.is_, old, self.data)) else None
+        for part in (self.start, self.length, *self.form.constants()):
+            visit(part)
+        return self
+
+    def _result_(self, call: Leaving) -> Segment:
+        return self if context.is_direct() else self.converted(call.by_value(self.form))
 
     @property
     def is_known(self) -> bool:
@@ -238,8 +257,18 @@ class Hidden(Symbolic):
             raise Refusal(causes.ESCAPED_LIST)
         return reach(index)
 
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
+        raise Refusal(causes.LIST_LOOKED_INTO)
+
+    def _form_(self, describer: Describer) -> None:
+        self.reach(None)
+
 
 RUNS = frozenset([Segment, Hidden])
+
+
+def segments_in(parts: Iterable[object]) -> list[Segment]:
+    return [part for part in parts if type(part) is Segment]
 
 
 def reveal(parts: Iterable[Any]) -> None:
@@ -280,7 +309,7 @@ def _cut(array: jax.Array, start: int, rows: int) -> Any:
 def length_of(parts: Sequence[Any]) -> Any:
     runs = [part.length for part in parts if type(part) in RUNS]
     known = len(parts) - len(runs) + sum(length for length in runs if type(length) is int)
-    unknown = [(1, length) for length in runs if type(length) is Number]
+    unknown = [(1, length) for length in runs if type(length) is not int]
     return numbers.linear((1, known), *unknown) if unknown else known
 
 

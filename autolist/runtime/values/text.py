@@ -7,13 +7,13 @@ import functools
 import operator
 import re
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from autolist import causes
-from autolist.runtime.core import context, graph, nodes
-from autolist.runtime.core.growable import Growable
+from autolist.runtime.core import context
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import TRACED, Symbolic
+from autolist.runtime.values.search import everything_in
 
 #: These make a string of a string, which can wait until it is printed.
 _LATER = frozenset(
@@ -55,20 +55,29 @@ class Text(Symbolic):
     render: Callable[..., str]
     args: tuple[object, ...]
 
-    def plain(self) -> str:
+    def _type_(self) -> type:
+        return str
+
+    def _truth_(self) -> bool:
+        return any(self._known()) or self._refuse_()
+
+    def _item_(self, key: Any) -> str | Text:
+        return self[key]
+
+    def _plain_(self) -> str:
         """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is
         refused."""
-        parts = graph.reachable([self.args], _inside)
+        parts = everything_in(self.args)
         if context.is_staging() or any(
             isinstance(part, Symbolic) and type(part) is not Text for part in parts
         ):
-            self._refuse()
-        return self.render(*(arg.plain() if type(arg) is Text else arg for arg in self.args))
+            self._refuse_()
+        return self.render(*(arg._plain_() if type(arg) is Text else arg for arg in self.args))
 
-    def outline(self) -> str:
+    def _outline_(self) -> str:
         """The text with a mark for each traced value, for the message of an exception."""
         if self.render is _joined:
-            return "".join(arg.outline() if type(arg) is Text else str(arg) for arg in self.args)
+            return "".join(arg._outline_() if type(arg) is Text else str(arg) for arg in self.args)
         return self._template or TRACED
 
     @property
@@ -86,28 +95,27 @@ class Text(Symbolic):
             pieces[-1:] = [pieces[-1] + first, *others]
         return pieces
 
-    def _refuse(self, *args: object) -> NoReturn:
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
         raise Refusal(causes.NEEDS_A_STRING.of(string=named(self, "a string")))
 
-    __str__ = __repr__ = __format__ = __len__ = __iter__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __str__ = __repr__ = __format__ = __len__ = __iter__ = _refuse_
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse_
 
     def __hash__(self) -> int:
-        self._refuse()
+        self._refuse_()
 
     def __eq__(self, other: object) -> bool:
         if other is self or not isinstance(other, str | Text):
             return other is self
         pattern = ".*".join(map(re.escape, self._known()))
         if type(other) is Text or re.fullmatch(pattern, str(other), re.DOTALL):
-            self._refuse()
+            self._refuse_()
         return False
 
-    def __bool__(self) -> bool:
-        return any(self._known()) or self._refuse()
+    __bool__ = _truth_
 
     def __contains__(self, part: str) -> bool:
-        return any(part in piece for piece in self._known()) or self._refuse()
+        return any(part in piece for piece in self._known()) or self._refuse_()
 
     def __getitem__(self, key: int | slice) -> str | Text:
         start, stop = (key.start, key.stop) if isinstance(key, slice) else (key, key + 1 or None)
@@ -123,12 +131,12 @@ class Text(Symbolic):
         self, prefix: str | tuple[str, ...], start: int = 0, stop: int | None = None
     ) -> bool:
         if start < 0 or stop is not None or start > len(self._known()[0]):
-            self._refuse()
+            self._refuse_()
         return self._begins(self._known()[0][start:], prefix, str.startswith)
 
     def endswith(self, suffix: str | tuple[str, ...], *limits: int) -> bool:
         if limits:
-            self._refuse()
+            self._refuse_()
         return self._begins(self._known()[-1], suffix, str.endswith)
 
     def _begins(
@@ -137,7 +145,7 @@ class Text(Symbolic):
         options = ends if isinstance(ends, tuple) else (ends,)
         if any(test(known, option) for option in options):
             return True
-        return any(test(option, known) for option in options) and self._refuse()
+        return any(test(option, known) for option in options) and self._refuse_()
 
     def __add__(self, other: object) -> str | Text:
         return join(self, other) if isinstance(other, str | Text) else NotImplemented
@@ -158,8 +166,4 @@ class Text(Symbolic):
             raise AttributeError(name)
         if name in _LATER:
             return functools.partial(self._later, name)
-        return self._refuse if _QUESTIONS.fullmatch(name) else getattr(self.plain(), name)
-
-
-def _inside(value: object) -> list[object]:
-    return [] if isinstance(value, Symbolic | Growable) else list(nodes.children(value))
+        return self._refuse_ if _QUESTIONS.fullmatch(name) else getattr(self._plain_(), name)
