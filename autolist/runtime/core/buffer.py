@@ -1,24 +1,34 @@
 """Rows in a preallocated array: the storage under every kind of list.
 
-Nothing here checks an index. Callers do, and pass one that is not negative.
+`Segment`, for Python's lists and `TensorList`, and `Packed`, for `TensorArray` and `list_ops`, say
+which rows hold elements and what those mean. Both move rows with these functions, and write them
+with `values/row_write.py`. Nothing here checks an index. Callers do, and pass one that is not
+negative.
 """
 
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.core import ShapedArray
-from jax.typing import ArrayLike
+from jax.sharding import NamedSharding
+from jax.typing import ArrayLike, DTypeLike
 
 from autolist import causes
 from autolist.runtime.core.refusal import Refusal
 
 WIDE_DTYPES = frozenset(map(np.dtype, ("int64", "uint64", "float64", "complex128")))
+
+#: An array with one row for each element, or for each of several indices.
+Rows: TypeAlias = "jax.Array | np.ndarray[Any, Any]"
+#: The number of a row: an int, or an int32 scalar.
+Row: TypeAlias = int | np.int32 | jax.Array
 
 
 def precision(dtype: object) -> contextlib.AbstractContextManager[Any]:
@@ -26,34 +36,57 @@ def precision(dtype: object) -> contextlib.AbstractContextManager[Any]:
     return jax.enable_x64(True) if dtype in WIDE_DTYPES else contextlib.nullcontext()
 
 
-def sharding_of(aval: ShapedArray) -> Any:
+def sharding_of(aval: ShapedArray) -> NamedSharding | None:
     """The sharding that is part of this type, on a mesh with explicit axes, or else None."""
     return aval.sharding if any(aval.sharding.spec) else None
 
 
-def allocate(shape: tuple[int, ...], dtype: Any, sharding: Any = None) -> jax.Array:
+def allocate(
+    shape: tuple[int, ...], dtype: DTypeLike, sharding: NamedSharding | None = None
+) -> jax.Array:
     """Zeros of any dtype, PRNG keys and 64-bit numbers included."""
     with precision(dtype):
         return lax.full(shape, 0, dtype, sharding=sharding)
 
 
-def read(data: jax.Array, index: ArrayLike) -> jax.Array:
+def read(data: Rows, index: Row) -> jax.Array:
     """Row `index`."""
     starts = starts_of(data, index)
     row = lax.dynamic_slice(data, starts, (1, *data.shape[1:]), allow_negative_indices=False)
     return lax.squeeze(row, (0,))
 
 
-def starts_of(data: jax.Array, index: Any) -> list[Any]:
-    index = np.int32(index) if type(index) is int else index
-    return [index, *[index.dtype.type(0)] * (data.ndim - 1)]
+def starts_of(data: Rows, index: Row) -> list[ArrayLike]:
+    first = np.int32(index) if isinstance(index, int) else index
+    return [first, *[first.dtype.type(0)] * (data.ndim - 1)]
 
 
-def write_rows(data: jax.Array, index: ArrayLike, rows: jax.Array) -> jax.Array:
+def write_rows(data: jax.Array, index: Row, rows: jax.Array) -> jax.Array:
     """`data` with `rows` laid over it from row `index` on."""
     return lax.dynamic_update_slice(
         data, rows, starts_of(data, index), allow_negative_indices=False
     )
+
+
+def gather(data: Rows, indices: Rows) -> jax.Array:
+    """The rows at `indices`."""
+    within_a_row = tuple(range(indices.ndim, indices.ndim + data.ndim - 1))
+    axes = lax.GatherDimensionNumbers(within_a_row, collapsed_slice_dims=(0,), start_index_map=(0,))
+    starts = indices.reshape(*indices.shape, 1)
+    with precision(data.dtype):
+        return lax.gather(data, starts, axes, (1, *data.shape[1:]), mode="clip")
+
+
+def scatter(data: Rows, indices: Rows, rows: jax.Array, enabled: jax.Array) -> jax.Array:
+    """`data` with each of `rows` at its index, if it is `enabled`. Those must not collide."""
+    targets = jnp.where(enabled, indices, len(data))
+    with precision(data.dtype):
+        return jnp.asarray(data).at[targets].set(rows, mode="drop")
+
+
+def mask(rows: int, length: Row) -> jax.Array:
+    """Which of `rows` rows are among the first `length`."""
+    return jnp.arange(rows, dtype=np.int32) < length
 
 
 def resize(data: jax.Array, rows: int) -> jax.Array:
@@ -64,7 +97,7 @@ def resize(data: jax.Array, rows: int) -> jax.Array:
     return lax.concatenate([data, allocate(shape, data.dtype, sharding_of(jax.typeof(data)))], 0)
 
 
-def stack(rows: list[Any]) -> jax.Array:
+def stack(rows: Sequence[jax.Array]) -> jax.Array:
     """Arrays of one shape and dtype as one array, in time linear in their number."""
     on_host = len(rows) > 16 and not any(isinstance(row, jax.core.Tracer) for row in rows)
     if on_host and not jnp.issubdtype(rows[0].dtype, jax.dtypes.extended):
@@ -74,25 +107,28 @@ def stack(rows: list[Any]) -> jax.Array:
     return lax.concatenate([lax.expand_dims(row, (0,)) for row in rows], 0)
 
 
-def _on_host(value: Any, dtype: np.dtype[Any]) -> Any:
+def _on_host(value: object, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     result = np.array(value, dtype)  # A copy, as JAX may use it after the user has changed it.
     if (
         dtype.kind in "iu"
         and np.asarray(value).dtype.kind in "iu"
-        and not np.array_equal(result, value)
+        and not np.array_equal(result, np.asarray(value))
     ):
         raise Refusal(causes.INT_DOES_NOT_FIT.of(dtype=dtype))
     return result
 
 
-def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
+def cast(value: object, dtype: DTypeLike, weak: bool = False) -> Any:
     """`value` as `dtype`, whatever the 64-bit mode."""
-    aval = jax.typeof(value) if isinstance(value, jax.Array) else None
-    if aval is not None and aval.dtype == dtype and aval.weak_type == weak:
-        return value
-    is_wide = np.dtype(dtype) in WIDE_DTYPES or (aval is not None and aval.dtype in WIDE_DTYPES)
+    is_wide = False
+    if isinstance(value, jax.Array):
+        aval = jax.typeof(value)
+        if aval.dtype == dtype and aval.weak_type == weak:
+            return value
+        is_wide = aval.dtype in WIDE_DTYPES
+    is_wide = is_wide or np.dtype(dtype) in WIDE_DTYPES
     with jax.enable_x64(True) if is_wide else contextlib.nullcontext():
-        if aval is None:
+        if not isinstance(value, jax.Array):
             value = jnp.asarray(_on_host(value, np.dtype(dtype)))
             if not weak:
                 return value

@@ -15,7 +15,7 @@ class Recent:
         self._size, self._lock = size, threading.Lock()
         self._entries: OrderedDict[Hashable, Any] = OrderedDict()
 
-    def get(self, key: Hashable, default: Any = None) -> Any:
+    def get(self, key: Hashable, default: object = None) -> Any:
         with self._lock:
             if key not in self._entries:
                 return default

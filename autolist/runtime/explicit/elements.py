@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, SupportsIndex, TypeAlias, TypeGuard, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,19 +14,29 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from autolist.runtime.core.context import here
-from autolist.runtime.lists.as_tensor import as_tensor
+from autolist.runtime.lists.as_tensor import DType, as_tensor
 from autolist.runtime.numeric.numbers import Number
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 Shape = tuple[int, ...]
 PartialShape = tuple[int | None, ...] | None
+#: An element shape as the user writes it. The only int that is one is -1.
+ShapeLike: TypeAlias = Iterable[SupportsIndex | None] | int | None
+#: An index or a length: an int, or a traced int32 scalar.
+Index: TypeAlias = int | jax.Array
+#: The same, or a staged loop's Python int, whose range may settle a check while tracing.
+SymbolicIndex: TypeAlias = Index | Number
+#: Indices or flags: NumPy's for as long as they are known, and then traced.
+Vector: TypeAlias = "np.ndarray[Any, Any] | jax.Array"
+IndicesLike: TypeAlias = ArrayLike | Sequence[SupportsIndex]
 
 
 @dataclasses.dataclass(frozen=True)
 class Declaration:
     """What a list was declared with."""
 
-    dtype: Any
+    dtype: DType
     shape: PartialShape
     uniform: bool  # whether the first element fixes what `shape` leaves open
     dynamic: bool = False  # a TensorArray's `dynamic_size`
@@ -36,16 +46,19 @@ class Declaration:
         """The shape of a buffer's rows until an element decides it."""
         return tuple(size or 0 for size in self.shape or ())
 
-    def admit(self, value: Any) -> jax.Array:
+    def admit(self, value: object) -> jax.Array:
         """`value` in this dtype. Python numbers adapt to it; arrays must have it already."""
         if here.session is not None and not isinstance(value, jax.Array):
             value = jax.tree.map(_as_array, value)
-        typed = isinstance(value, jax.Array | np.ndarray | np.generic)
-        if typed and not getattr(value, "weak_type", False) and value.dtype != self.dtype:
+        if (
+            isinstance(value, jax.Array | np.ndarray | np.generic)
+            and not getattr(value, "weak_type", False)
+            and value.dtype != self.dtype
+        ):
             self.check_dtype(jax.dtypes.canonicalize_dtype(value.dtype, allow_extended_dtype=True))
         return strongly_typed(as_tensor(value, self.dtype))
 
-    def check_dtype(self, dtype: Any) -> None:
+    def check_dtype(self, dtype: object) -> None:
         if dtype != self.dtype:
             raise TypeError(f"The list holds {self.dtype} elements, but got {dtype}.")
 
@@ -60,14 +73,14 @@ def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer | Number)
 
 
-def unwrapped(leaf: object) -> Any:
+def unwrapped(leaf: T | Number) -> T | jax.Array:
     """A leaf of a list, which a staged loop may have replaced by a symbolic number."""
     if type(leaf) is not Number:
-        return leaf
+        return cast(T, leaf)
     return leaf.array(np.int32 if leaf.kind is int else None)
 
 
-def as_shape(shape: Any) -> PartialShape:
+def as_shape(shape: ShapeLike) -> PartialShape:
     """TensorFlow's notation: `None` or -1 stands for an unknown rank, or for an unknown size."""
     if shape is None:
         return None
@@ -81,7 +94,7 @@ def as_shape(shape: Any) -> PartialShape:
     return tuple(None if size == -1 else size for size in sizes)
 
 
-def is_complete(shape: PartialShape) -> bool:
+def is_complete(shape: PartialShape) -> TypeGuard[Shape]:
     return shape is not None and None not in shape
 
 
@@ -106,26 +119,27 @@ def unknown_shape(shape: PartialShape) -> ValueError:
     )
 
 
-def as_static(value: Any, what: str) -> int:
+def as_static(value: SupportsIndex, what: str) -> int:
     if is_traced(value):
         raise TypeError(f"{what} decides an array's shape, so it cannot be traced. Pass an int.")
     return operator.index(value)
 
 
-def as_count(value: object, what: str) -> int:
+def as_count(value: SupportsIndex, what: str) -> int:
     count = as_static(value, what)
     if count < 0:
         raise ValueError(f"{what} cannot be negative, but is {count}.")
     return count
 
 
-def as_index(value: object) -> Any:
-    """An int, or a traced int32 scalar."""
+def as_index(value: SupportsIndex) -> Index:
     value = _as_array(value)
-    return _traced_integers(value, 0) if is_traced(value) else operator.index(value)
+    if isinstance(value, jax.core.Tracer):
+        return _traced_integers(value, 0)
+    return operator.index(value)
 
 
-def as_symbolic_index(value: object) -> Any:
+def as_symbolic_index(value: SupportsIndex) -> SymbolicIndex:
     """`as_index`, but a staged loop's Python int stays one, as its range may settle a check."""
     return value if type(value) is Number and value.kind is int else as_index(value)
 
@@ -136,11 +150,11 @@ def takes_numbers(fn: F) -> F:
     return fn
 
 
-def _as_array(value: object) -> Any:
-    return value.weak() if type(value) is Number else value
+def _as_array(value: T) -> T | jax.Array:
+    return cast(Number, value).weak() if type(value) is Number else value
 
 
-def as_indices(values: ArrayLike) -> Any:
+def as_indices(values: IndicesLike) -> Vector:
     """A NumPy vector of integers, or a traced one."""
     if any(map(is_traced, jax.tree.leaves(values))):
         return _traced_integers(as_tensor(values), 1)
@@ -149,7 +163,7 @@ def as_indices(values: ArrayLike) -> Any:
     return indices.astype(int)
 
 
-def _check_integers(array: Any, rank: int) -> None:
+def _check_integers(array: Vector, rank: int) -> None:
     if array.ndim != rank or not jnp.issubdtype(array.dtype, jnp.integer):
         wanted = "a vector of integers" if rank else "an integer"
         raise TypeError(f"Expected {wanted}, but got {array.dtype} of shape {array.shape}.")

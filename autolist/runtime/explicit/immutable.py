@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterable, Iterator
+from typing import Any, Self, SupportsIndex, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,18 @@ from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.explicit import elements
-from autolist.runtime.explicit.elements import Declaration, PartialShape, is_traced
+from autolist.runtime.explicit.elements import (
+    Declaration,
+    Index,
+    IndicesLike,
+    PartialShape,
+    SymbolicIndex,
+    Vector,
+    is_traced,
+)
 from autolist.runtime.explicit.packed import Packed
 from autolist.runtime.explicit.ragged import Ragged
+from autolist.runtime.lists.as_tensor import DType
 from autolist.runtime.numeric.numbers import Number
 
 
@@ -32,7 +41,7 @@ class ImmutableList(Growable):
         return self
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> DType:
         """The dtype of the elements."""
         return self._store.declared.dtype
 
@@ -48,9 +57,9 @@ class ImmutableList(Growable):
                 "This list's length is traced, so Python cannot count or iterate over it. Use "
                 "size() or tensor_list_length(), or decorate the function with autolist.convert."
             )
-        return self._store.length
+        return int(self._store.length)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: SupportsIndex) -> jax.Array:
         return self._read(index)
 
     def __iter__(self) -> Iterator[jax.Array]:
@@ -81,10 +90,10 @@ class ImmutableList(Growable):
             return self
         return self._of(mine.shaped_like(theirs))
 
-    def _length(self) -> Any:
+    def _length(self) -> Index:
         return self._store.length
 
-    def _appended(self, element: Any) -> Self:
+    def _appended(self, element: object) -> Self:
         store = self._store
         element = store.declared.admit(element)
         if store.limit is not None:
@@ -92,9 +101,9 @@ class ImmutableList(Growable):
             faults.require(store.tally < store.limit, IndexError, message, store.tally, store.limit)
         return self._of(store.push(element))
 
-    def _from_end(self, index: Any) -> Any:
+    def _from_end(self, subscript: object) -> Index:
         """A subscript follows Python, so a negative one counts from the end."""
-        index, length = elements.as_index(index), self._store.length
+        index, length = elements.as_index(cast(SupportsIndex, subscript)), self._store.length
         if not is_traced(index) and index >= 0:
             return index
         wrapped = index + length
@@ -102,12 +111,17 @@ class ImmutableList(Growable):
             return jnp.where((index < 0) & (wrapped >= 0), wrapped, index)
         return wrapped if wrapped >= 0 else index
 
-    def _check_range(self, verb: str, index: Any, *, growing: bool = False) -> None:
+    def _check_range(
+        self, verb: str, index: SymbolicIndex | Vector, *, growing: bool = False
+    ) -> None:
         """`index`, an integer or a vector, must name elements, or places to grow the list to."""
         store, symbolic = self._store, type(index) is Number
-        if not symbolic and np.size(index) == 0:
-            return
-        low, high = (index, index) if symbolic or not np.ndim(index) else (index.min(), index.max())
+        low: Any = index
+        high = low
+        if not symbolic and isinstance(index, np.ndarray | jax.Array) and index.ndim:
+            if index.size == 0:
+                return
+            low, high = index.min(), index.max()
         bound, name = store.tally if symbolic else store.length, "of size"
         if store.limit is not None and (growing or not faults.checks_enabled()):
             bound, name, growing = store.limit, "whose maximum is", False
@@ -115,13 +129,13 @@ class ImmutableList(Growable):
         within = growing or high < bound
         if is_traced(index) and not symbolic:  # one check, as each costs a user's own loop a branch
             message += "negative or past the end."
-            culprit = jnp.where(low < 0, low, high) if np.ndim(index) else index
+            culprit = jnp.where(low < 0, low, high) if low is not index else index
             faults.require((low >= 0) & within, IndexError, message, culprit, bound)
         else:
             faults.require(low >= 0, IndexError, message + "negative.", low, bound)
             faults.require(within, IndexError, message + "past the end.", high, bound)
 
-    def _scattered(self, indices: Any, values: Any, *, growing: bool) -> Self:
+    def _scattered(self, indices: IndicesLike, values: object, *, growing: bool) -> Self:
         indices = elements.as_indices(indices)
         values = rows_of(self._store.declared, values)
         if len(values) != len(indices):
@@ -160,13 +174,13 @@ class ImmutableList(Growable):
         return buffer.resize(joined, count * data.shape[1])
 
 
-def as_length(value: Any) -> Any:
+def as_length(value: SupportsIndex) -> Index:
     length = elements.as_index(value)
     faults.require(length >= 0, ValueError, "A list's size cannot be negative, but is {0}.", length)
     return length
 
 
-def reserve_traced(declared: Declaration, length: Any, capacity: int | None) -> Packed:
+def reserve_traced(declared: Declaration, length: Index, capacity: int | None) -> Packed:
     """Storage for a traced number of unset elements."""
     capacity = here.options.capacity if capacity is None else capacity
     if capacity is None:
@@ -177,7 +191,7 @@ def reserve_traced(declared: Declaration, length: Any, capacity: int | None) -> 
     return Packed.unset(declared, "pinned", 0, capacity).extended(length)
 
 
-def rows_of(declared: Declaration, tensor: Any) -> jax.Array:
+def rows_of(declared: Declaration, tensor: object) -> jax.Array:
     """`tensor`, whose rows are to be elements of the `declared` list."""
     tensor = declared.admit(tensor)
     if tensor.ndim == 0:
@@ -185,7 +199,9 @@ def rows_of(declared: Declaration, tensor: Any) -> jax.Array:
     return tensor
 
 
-def split_rows(declared: Declaration, tensor: Any, lengths: Any) -> jax.Array | Ragged:
+def split_rows(
+    declared: Declaration, tensor: object, lengths: Iterable[SupportsIndex]
+) -> jax.Array | Ragged:
     """Pieces of `tensor` of the given numbers of rows: stacked, if they have one shape."""
     tensor = rows_of(declared, tensor)
     sizes = [elements.as_count(size, "A piece's length") for size in lengths]
@@ -201,7 +217,7 @@ def split_rows(declared: Declaration, tensor: Any, lengths: Any) -> jax.Array | 
 
 def _static_length(store: Packed) -> int | None:
     if not is_traced(store.length):
-        return store.length
+        return int(store.length)
     if store.sizing != "full" or store.spare:
         return None
     # Passing through jit or a loop traces a length that has mostly not changed.
@@ -213,7 +229,7 @@ def _static_length(store: Packed) -> int | None:
     return store.room
 
 
-def _padded(data: jax.Array, length: Any) -> Any:
+def _padded(data: jax.Array, length: Index) -> Any:
     """The first `length` rows, which no array can be, as its shape would be traced."""
     # Imported here, so that `import autolist` need not load the staging of branches.
     from autolist.runtime.lists.stacking import Stack

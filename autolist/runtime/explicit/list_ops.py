@@ -8,34 +8,35 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist.runtime.core import faults
 from autolist.runtime.explicit import elements, immutable, serial
-from autolist.runtime.explicit.elements import Declaration, is_traced
+from autolist.runtime.explicit.elements import Declaration, Index, IndicesLike, ShapeLike, is_traced
 from autolist.runtime.explicit.packed import Packed
 from autolist.runtime.explicit.ragged import Ragged
-from autolist.runtime.lists.as_tensor import as_dtype, as_tensor
+from autolist.runtime.lists.as_tensor import DType, as_dtype, as_tensor
 
 
 @serial.register
 class ListHandle(immutable.ImmutableList):
     """The list that the functions of `list_ops` take and return."""
 
-    def _read(self, index: Any) -> jax.Array:
+    def _read(self, index: object) -> jax.Array:
         return tensor_list_get_item(self, self._from_end(index), self.dtype)
 
-    def _written(self, index: Any, element: Any) -> ListHandle:
+    def _written(self, index: object, element: object) -> ListHandle:
         return tensor_list_set_item(self, self._from_end(index), element)
 
 
 def empty_tensor_list(
-    element_shape: Any,
-    element_dtype: Any,
+    element_shape: ShapeLike,
+    element_dtype: DTypeLike,
     max_num_elements: int | None = None,
     name: str | None = None,
 ) -> ListHandle:
@@ -48,17 +49,22 @@ def empty_tensor_list(
 
 
 def tensor_list_reserve(
-    element_shape: Any, num_elements: Any, element_dtype: Any, name: str | None = None
+    element_shape: ShapeLike,
+    num_elements: SupportsIndex,
+    element_dtype: DTypeLike,
+    name: str | None = None,
 ) -> ListHandle:
     """A list of `num_elements` unset elements, which read and stack as zeros."""
     declared = _declaration(element_shape, as_dtype(element_dtype))
     count = immutable.as_length(num_elements)
     if is_traced(count):
         return ListHandle._of(immutable.reserve_traced(declared, count, None))
-    return ListHandle._of(Packed.unset(declared, "full", count, count))
+    return ListHandle._of(Packed.unset(declared, "full", count, int(count)))
 
 
-def tensor_list_from_tensor(tensor: Any, element_shape: Any, name: str | None = None) -> ListHandle:
+def tensor_list_from_tensor(
+    tensor: object, element_shape: ShapeLike, name: str | None = None
+) -> ListHandle:
     """A list of the rows of `tensor`."""
     tensor = as_tensor(tensor)
     declared = _declaration(element_shape, tensor.dtype)
@@ -73,14 +79,14 @@ def tensor_list_from_tensor(tensor: Any, element_shape: Any, name: str | None = 
 
 
 def tensor_list_push_back(
-    input_handle: ListHandle, tensor: Any, name: str | None = None
+    input_handle: ListHandle, tensor: object, name: str | None = None
 ) -> ListHandle:
     """The list with `tensor` after its last element."""
     return _checked(input_handle)._appended(tensor)
 
 
 def tensor_list_pop_back(
-    input_handle: ListHandle, element_dtype: Any, name: str | None = None
+    input_handle: ListHandle, element_dtype: DTypeLike, name: str | None = None
 ) -> tuple[ListHandle, jax.Array]:
     """The list without its last element, and that element."""
     store = _checked(input_handle, element_dtype)._store
@@ -91,9 +97,9 @@ def tensor_list_pop_back(
 
 def tensor_list_get_item(
     input_handle: ListHandle,
-    index: Any,
-    element_dtype: Any,
-    element_shape: Any = None,
+    index: SupportsIndex,
+    element_dtype: DTypeLike,
+    element_shape: ShapeLike = None,
     name: str | None = None,
 ) -> jax.Array:
     """The element at `index`."""
@@ -104,8 +110,8 @@ def tensor_list_get_item(
 
 def tensor_list_set_item(
     input_handle: ListHandle,
-    index: Any,
-    item: Any,
+    index: SupportsIndex,
+    item: object,
     resize_if_index_out_of_bounds: bool = False,
     name: str | None = None,
 ) -> ListHandle:
@@ -118,16 +124,16 @@ def tensor_list_set_item(
     return ListHandle._of(store.write(index, item))
 
 
-def tensor_list_length(input_handle: ListHandle, name: str | None = None) -> Any:
+def tensor_list_length(input_handle: ListHandle, name: str | None = None) -> Index:
     """The number of elements: an int, or an int32 scalar where it is traced."""
     return _checked(input_handle)._length()
 
 
 def tensor_list_stack(
     input_handle: ListHandle,
-    element_dtype: Any,
+    element_dtype: DTypeLike,
     num_elements: int = -1,
-    element_shape: Any = None,
+    element_shape: ShapeLike = None,
     name: str | None = None,
 ) -> Any:
     """The elements as the rows of one array. If `num_elements` is given, it must be right."""
@@ -140,9 +146,9 @@ def tensor_list_stack(
 
 def tensor_list_gather(
     input_handle: ListHandle,
-    indices: Any,
-    element_dtype: Any,
-    element_shape: Any = None,
+    indices: IndicesLike,
+    element_dtype: DTypeLike,
+    element_shape: ShapeLike = None,
     name: str | None = None,
 ) -> jax.Array:
     """The elements at `indices`, as the rows of one array."""
@@ -152,9 +158,9 @@ def tensor_list_gather(
 
 
 def tensor_list_scatter(
-    tensor: Any,
-    indices: Any,
-    element_shape: Any = None,
+    tensor: object,
+    indices: IndicesLike,
+    element_shape: ShapeLike = None,
     input_handle: ListHandle | None = None,
     name: str | None = None,
 ) -> ListHandle:
@@ -170,14 +176,17 @@ def tensor_list_scatter(
 
 
 def tensor_list_concat(
-    input_handle: ListHandle, element_dtype: Any, element_shape: Any = None, name: str | None = None
+    input_handle: ListHandle,
+    element_dtype: DTypeLike,
+    element_shape: ShapeLike = None,
+    name: str | None = None,
 ) -> Any:
     """The elements, joined along their first axis."""
     return _checked(input_handle, element_dtype)._concatenated(elements.as_shape(element_shape))
 
 
 def tensor_list_split(
-    tensor: Any, element_shape: Any, lengths: Sequence[int], name: str | None = None
+    tensor: object, element_shape: ShapeLike, lengths: Sequence[int], name: str | None = None
 ) -> ListHandle:
     """A list of consecutive pieces of `tensor`, of `lengths` rows each."""
     tensor = as_tensor(tensor)
@@ -188,7 +197,9 @@ def tensor_list_split(
     return tensor_list_from_tensor(pieces, shape)
 
 
-def tensor_list_resize(input_handle: ListHandle, size: Any, name: str | None = None) -> ListHandle:
+def tensor_list_resize(
+    input_handle: ListHandle, size: SupportsIndex, name: str | None = None
+) -> ListHandle:
     """The list cut to `size` elements, or grown to that by unset ones."""
     store, size = _checked(input_handle)._store, immutable.as_length(size)
     if store.limit is not None:
@@ -235,7 +246,7 @@ def _add_packed(a: Packed, b: Packed) -> Packed | Ragged:
 
 
 def _add_ragged(a: Ragged, b: Ragged) -> Ragged:
-    def add(x: Any, y: Any) -> Any:
+    def add(x: jax.Array | None, y: jax.Array | None) -> jax.Array | None:
         if x is None or y is None:
             return y if x is None else x
         elements.merge_shapes(x.shape, y.shape)
@@ -244,12 +255,12 @@ def _add_ragged(a: Ragged, b: Ragged) -> Ragged:
     return dataclasses.replace(a, rows=tuple(map(add, a.rows, b.rows)))
 
 
-def _declaration(shape: Any, dtype: Any) -> Declaration:
+def _declaration(shape: ShapeLike, dtype: DType) -> Declaration:
     shape = elements.as_shape(shape)
     return Declaration(dtype, shape, uniform=shape is None or None not in shape)
 
 
-def _checked(handle: ListHandle, dtype: Any = None) -> ListHandle:
+def _checked(handle: ListHandle, dtype: DTypeLike | None = None) -> ListHandle:
     if not isinstance(handle, ListHandle):
         raise TypeError(f"Expected a list made by list_ops, but got {type(handle).__name__}.")
     if dtype is not None:

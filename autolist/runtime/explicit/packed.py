@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import ArrayLike
 
 from autolist import causes
 from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.explicit import elements
-from autolist.runtime.explicit.elements import Declaration, PartialShape, Shape, is_traced
+from autolist.runtime.explicit.elements import (
+    Declaration,
+    Index,
+    PartialShape,
+    Shape,
+    SymbolicIndex,
+    Vector,
+    is_traced,
+)
 from autolist.runtime.explicit.ragged import Ragged
-from autolist.runtime.explicit.row_write import write_row
 from autolist.runtime.numeric import indexing
 from autolist.runtime.numeric.arithmetic import maximum
 from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import row_write
 
 # How the length relates to the buffer. This is static, so it is known when the length is not.
 #   fixed   they are always equal
@@ -36,20 +43,29 @@ class Packed:
 
     The length and the mask stay on the host for as long as they are known, even under `jit`,
     so that checks on them are settled while tracing.
+
+    A `Segment` keeps the same kind of buffer, but its elements alias the arrays that they were
+    made from, as a Python list's do. These are copies, so `row = array.read(i); row[0] = 1.0`
+    can be staged, and leaves `array` as it was.
     """
 
     declared: Declaration
     limit: int | None
     sizing: Sizing
     # The three pytree leaves. JAX may put any object here, so they are only read on demand.
-    data: Any
-    count: Any
-    mask: Any
+    data: jax.Array
+    count: SymbolicIndex | np.int32 | None
+    mask: Vector | Number
     spare: int = 0  # rows that are surely free although the length is traced; not a leaf
 
     @classmethod
     def unset(
-        cls, declared: Declaration, sizing: Sizing, length: Any, room: int, limit: int | None = None
+        cls,
+        declared: Declaration,
+        sizing: Sizing,
+        length: SymbolicIndex,
+        room: int,
+        limit: int | None = None,
     ) -> Packed:
         data = buffer.allocate((room, *declared.placeholder), declared.dtype)
         return cls(declared, limit, sizing, data, None, np.zeros(room, bool))._counted(length)
@@ -59,7 +75,7 @@ class Packed:
         return len(self.data)
 
     @property
-    def length(self) -> Any:
+    def length(self) -> Index:
         if self.is_batch:
             raise ValueError(
                 "This is a batch of lists, as vmap and scan return. Work on it under jax.vmap, "
@@ -68,15 +84,15 @@ class Packed:
         if self.count is None:
             return self.room
         count = elements.unwrapped(self.count)
-        return count if is_traced(count) else int(count)
+        return count if isinstance(count, jax.core.Tracer) else int(count)
 
     @property
-    def tally(self) -> Any:
+    def tally(self) -> SymbolicIndex:
         """The length, left symbolic if a staged loop made it so: it is known after the loop."""
         return self.count if type(self.count) is Number else self.length
 
     @property
-    def written(self) -> Any:
+    def written(self) -> Vector:
         mask = elements.unwrapped(self.mask)
         return mask if is_traced(mask) else np.asarray(mask)
 
@@ -92,37 +108,36 @@ class Packed:
             return rows
         return self.declared.shape
 
-    def read(self, index: ArrayLike, shape: PartialShape = None) -> jax.Array:
-        data = self.rows(shape)
-        return buffer.read(data if self.room else buffer.resize(data, 1), index)
+    def read(self, index: Index, shape: PartialShape = None) -> jax.Array:
+        return buffer.read(self._readable(shape), index)
 
     def rows(self, shape: PartialShape = None) -> jax.Array:
         """The buffer. `shape` is what the reader knows, which unset elements may need."""
-        wanted: Any = elements.merge_shapes(self.shape, shape)
+        wanted = elements.merge_shapes(self.shape, shape)
         if elements.is_complete(wanted):
             return self._refitted(wanted).data
         if is_traced(self.mask):  # a write may have chosen the placeholder's shape
             return self.data
         raise elements.unknown_shape(wanted)
 
-    def take(self, indices: ArrayLike, shape: PartialShape = None) -> jax.Array:
-        data = self.rows(shape)
-        return jnp.take(data if self.room else buffer.resize(data, 1), indices, 0, mode="clip")
+    def take(self, indices: Vector, shape: PartialShape = None) -> jax.Array:
+        return buffer.gather(self._readable(shape), indices)
 
-    def write(self, index: ArrayLike, element: jax.Array) -> Packed | Ragged:
+    def write(self, index: Index, element: jax.Array) -> Packed | Ragged:
         store = self.fitted(element.shape)
         if isinstance(store, Ragged):
             return store.write(index, element)
         if not self.room:  # the caller's range check is staged, and will fail
             return store
-        mask: Any
+        mask: Vector
         if is_traced(index) or is_traced(self.mask):
-            mask = write_row(self.written, index, np.True_)
+            mask = row_write.written(self.written, index, lax.expand_dims(np.True_, (0,)))
         else:
             mask = _marked(self.written, index)
-        return dataclasses.replace(store, data=write_row(store.data, index, element), mask=mask)
+        data = row_write.written(store.data, index, lax.expand_dims(element, (0,)), opaque=True)
+        return dataclasses.replace(store, data=data, mask=mask)
 
-    def put(self, indices: ArrayLike, values: jax.Array) -> Packed | Ragged:
+    def put(self, indices: Vector, values: jax.Array) -> Packed | Ragged:
         store = self.fitted(values.shape[1:])
         if isinstance(store, Ragged):
             return store.put(indices, values)
@@ -135,9 +150,8 @@ class Packed:
             # XLA leaves open which of two writes to one row wins; in TensorFlow the last does.
             order = jnp.arange(len(values))
             last = jnp.zeros(self.room, order.dtype).at[indices].max(order, mode="clip")
-            targets = jnp.where(last[indices] == order, indices, self.room)
-            data = store.data.at[targets].set(values, mode="drop")
-        mask: Any
+            data = buffer.scatter(store.data, indices, values, last[indices] == order)
+        mask: Vector
         if is_traced(indices) or is_traced(self.mask):
             mask = jnp.asarray(self.written).at[indices].set(True, mode="drop")
         else:
@@ -163,23 +177,24 @@ class Packed:
         spare = self.spare + 1 if is_traced(self.length) else 0
         return dataclasses.replace(self._counted(self.tally - 1), spare=spare)
 
-    def extended(self, length: Any) -> Packed:
+    def extended(self, length: SymbolicIndex) -> Packed:
         """At least `length` long. The rows gained must be clean: see `cleaned`."""
         if not is_traced(length) and not is_traced(self.length):
             return self._holding(length)._counted(max(self.length, length))
         store = dataclasses.replace(self._holding(length), spare=0)
         if type(length) is Number:
             return store._counted(maximum(indexing.as_index(self.tally), length))
-        return store._counted(jnp.maximum(self.length, length))
+        return store._counted(jnp.maximum(self.length, elements.unwrapped(length)))
 
-    def resized(self, length: ArrayLike) -> Packed:
+    def resized(self, length: Index) -> Packed:
         store = dataclasses.replace(self.cleaned(), spare=0)
         return store._holding(length)._counted(length)
 
     def cleaned(self) -> Packed:
         """With the rows past the length unset again, as popping leaves them behind."""
+        live: Vector
         if is_traced(self.length) or is_traced(self.mask):
-            live = jnp.arange(self.room) < self.length
+            live = buffer.mask(self.room, self.length)
         elif self.written[self.length :].any():
             live = np.arange(self.room) < self.length
         else:
@@ -211,14 +226,18 @@ class Packed:
         rows = tuple(self.read(i) if self.written[i] else None for i in range(self.length))
         return Ragged(self.declared, self.limit, rows)
 
-    def _counted(self, length: Any) -> Packed:
+    def _readable(self, shape: PartialShape) -> jax.Array:
+        """`rows`, and at least one: a read is traced even if its staged range check will fail."""
+        return buffer.resize(self.rows(shape), max(self.room, 1))
+
+    def _counted(self, length: SymbolicIndex) -> Packed:
         if self.sizing == "fixed":
             return self
         # A staged loop knows the range of a Python int, which can settle a check while tracing.
         plain = is_traced(length) or here.session is not None
         return dataclasses.replace(self, count=length if plain else np.int32(length))
 
-    def _holding(self, length: Any) -> Packed:
+    def _holding(self, length: SymbolicIndex) -> Packed:
         """With room for `length` elements, where that can be arranged while tracing."""
         if self.limit is not None:
             return self
@@ -232,16 +251,19 @@ class Packed:
         if length <= self.room:
             return self
         if is_traced(self.length):
-            return self.with_rows(length)
+            return self.with_rows(int(length))
         # Doubling keeps down the number of buffer shapes, each of which XLA compiles for.
-        store = self.with_rows(max(length, 2 * self.room))
+        store = self.with_rows(max(int(length), 2 * self.room))
         return dataclasses.replace(store, sizing="open") if self.sizing == "full" else store
 
     def with_rows(self, rows: int) -> Packed:
         if rows == self.room:
             return self
-        pad: Any = jnp.pad if is_traced(self.mask) else np.pad
-        mask = pad(self.written[:rows], (0, max(rows - self.room, 0)))
+        mask = self.written
+        if isinstance(mask, jax.Array):
+            mask = buffer.resize(mask, rows)
+        else:
+            mask = np.pad(mask[:rows], (0, max(rows - self.room, 0)))
         return dataclasses.replace(self, data=buffer.resize(self.data, rows), mask=mask)
 
     def _refitted(self, shape: Shape) -> Packed:
@@ -262,8 +284,8 @@ class Packed:
         return dataclasses.replace(self, data=data)
 
 
-def _marked(mask: np.ndarray, indices: Any) -> np.ndarray:
-    mask = mask.copy()
+def _marked(written: Vector, indices: Index | Vector) -> Vector:
+    mask = np.array(written)
     # An index past the buffer has a range check staged for it, which will fail.
     mask[np.extract(np.less(indices, len(mask)), indices)] = True
     return mask

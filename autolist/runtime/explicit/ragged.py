@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
-from jax.typing import ArrayLike
 
 from autolist.runtime.core import buffer
 from autolist.runtime.explicit import elements
-from autolist.runtime.explicit.elements import Declaration, PartialShape
+from autolist.runtime.explicit.elements import (
+    Declaration,
+    Index,
+    PartialShape,
+    SymbolicIndex,
+    Vector,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,7 +28,7 @@ class Ragged:
 
     declared: Declaration
     limit: int | None
-    rows: tuple[Any, ...]
+    rows: tuple[jax.Array | None, ...]
 
     @property
     def length(self) -> int:
@@ -36,30 +40,31 @@ class Ragged:
     def written(self) -> np.ndarray:
         return np.array([row is not None for row in self.rows], bool)
 
-    def read(self, index: ArrayLike, shape: PartialShape = None) -> jax.Array:
+    def read(self, index: Index, shape: PartialShape = None) -> jax.Array:
         row = self.rows[_static(index)]
         shape = elements.merge_shapes(self.declared.shape if row is None else row.shape, shape)
         if row is not None:
             return row
         if not elements.is_complete(shape):
             raise elements.unknown_shape(shape)
-        return buffer.allocate(shape, self.declared.dtype)  # type: ignore[arg-type]
+        return buffer.allocate(shape, self.declared.dtype)
 
-    def write(self, index: Any, element: jax.Array) -> Ragged:
+    def write(self, index: Index, element: jax.Array) -> Ragged:
         return self.put([_static(index)], [element])
 
-    def take(self, indices: Any, shape: PartialShape = None) -> jax.Array:
-        indices = _static(indices)
+    def take(self, indices: Vector, shape: PartialShape = None) -> jax.Array:
+        _require_static(indices)
         for index in indices:
-            if self.rows[index] is not None:
-                shape = elements.merge_shapes(shape, self.rows[index].shape)
+            if (row := self.rows[index]) is not None:
+                shape = elements.merge_shapes(shape, row.shape)
         if len(indices) == 0:
             return buffer.resize(self._unset().read(0, shape)[None], 0)
         return buffer.stack([self.read(index, shape) for index in indices])
 
-    def put(self, indices: Any, values: Iterable[jax.Array]) -> Ragged:
+    def put(self, indices: Vector | Sequence[int], values: Iterable[jax.Array]) -> Ragged:
+        _require_static(indices)
         rows = list(self.rows)
-        for index, element in zip(_static(indices), values):
+        for index, element in zip(indices, values):
             elements.merge_shapes(self.declared.shape, element.shape)
             rows[index] = element
         return dataclasses.replace(self, rows=tuple(rows))
@@ -67,11 +72,12 @@ class Ragged:
     def push(self, element: jax.Array) -> Ragged:
         return self.extended(self.length + 1).write(self.length, element)
 
-    def extended(self, length: Any) -> Ragged:
+    def extended(self, length: SymbolicIndex) -> Ragged:
         return self.resized(max(self.length, _static(length)))
 
-    def resized(self, length: Any) -> Ragged:
-        rows = self.rows[: _static(length)] + (None,) * (length - self.length)
+    def resized(self, length: SymbolicIndex) -> Ragged:
+        count = _static(length)
+        rows = self.rows[:count] + (None,) * (count - self.length)
         return dataclasses.replace(self, rows=rows)
 
     def shortened(self) -> Ragged:
@@ -102,10 +108,14 @@ class Ragged:
         return dataclasses.replace(self, rows=(None,))
 
 
-def _static(index: object) -> Any:
+def _static(index: SymbolicIndex) -> int:
+    _require_static(index)
+    return int(index)
+
+
+def _require_static(index: object) -> None:
     if elements.is_traced(index):
         raise TypeError(
             "This list's elements differ in shape, so its indices and length cannot be traced. "
             "Pad the elements to one shape."
         )
-    return index

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 import pickle
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.export
-import numpy as np
 
 from autolist.runtime.explicit.elements import Declaration, PartialShape
 from autolist.runtime.explicit.immutable import ImmutableList
-from autolist.runtime.explicit.packed import Packed
+from autolist.runtime.explicit.packed import Packed, Sizing
 from autolist.runtime.explicit.ragged import Ragged
+from autolist.runtime.lists.as_tensor import DType, dtype_named
 
 FORMAT_VERSION = 1
 
@@ -25,12 +26,12 @@ _PACKED_KEYS = tuple(map(jax.tree_util.GetAttrKey, ("buffer", "length", "written
 class StaticPart(NamedTuple):
     """All that is static about a list. A change here needs a new `FORMAT_VERSION`."""
 
-    dtype: Any
+    dtype: DType
     shape: PartialShape
     uniform: bool
     dynamic: bool
     limit: int | None
-    sizing: Any  # None for ragged storage
+    sizing: Sizing | None  # None for ragged storage
 
 
 def register(cls: type[L]) -> type[L]:
@@ -83,7 +84,7 @@ def _flatten_with_keys(value: ImmutableList) -> tuple[list[Any], StaticPart]:
     return list(zip(keys, leaves)), layout
 
 
-def _unflatten(cls: type[L], layout: StaticPart, leaves: Any) -> L:
+def _unflatten(cls: type[L], layout: StaticPart, leaves: Iterable[Any]) -> L:
     declared = Declaration(layout.dtype, layout.shape, layout.uniform, layout.dynamic)
     if layout.sizing is None:
         return cls._of(Ragged(declared, layout.limit, tuple(leaves)))
@@ -92,16 +93,14 @@ def _unflatten(cls: type[L], layout: StaticPart, leaves: Any) -> L:
 
 def _dump_layout(layout: StaticPart) -> bytes:
     # JSON, not a pickle: loading an export must not run code.
-    return json.dumps([FORMAT_VERSION, *layout._replace(dtype=str(layout.dtype))]).encode()
+    return json.dumps([FORMAT_VERSION, str(layout.dtype), *layout[1:]]).encode()
 
 
 def _load_layout(data: bytes) -> StaticPart:
     version, *fields = json.loads(data)
     _check_version(version)
-    layout = StaticPart(*fields)
-    key = jax.random.key_dtype()
-    dtype = key if layout.dtype == str(key) else np.dtype(layout.dtype)
-    return layout._replace(dtype=dtype, shape=None if layout.shape is None else tuple(layout.shape))
+    dtype, shape, *rest = fields
+    return StaticPart(dtype_named(dtype), None if shape is None else tuple(shape), *rest)
 
 
 # A pickled `PyTreeDef` names the class this way.

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Collection
+from typing import Any, Self, SupportsIndex
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist.runtime.core import buffer, faults
 from autolist.runtime.explicit import elements, immutable, serial
-from autolist.runtime.explicit.elements import Declaration, is_traced
+from autolist.runtime.explicit.elements import (
+    Declaration,
+    Index,
+    IndicesLike,
+    ShapeLike,
+    Vector,
+    is_traced,
+)
 from autolist.runtime.explicit.packed import Packed
 from autolist.runtime.explicit.ragged import Ragged
 from autolist.runtime.lists.as_tensor import as_dtype
@@ -35,10 +44,10 @@ class TensorArray(immutable.ImmutableList):
 
     def __init__(
         self,
-        dtype: Any,
-        size: Any = 0,
+        dtype: DTypeLike,
+        size: SupportsIndex | None = 0,
         dynamic_size: bool | None = False,
-        element_shape: Any = None,
+        element_shape: ShapeLike = None,
         infer_shape: bool = True,
         *,
         clear_after_read: bool | None = None,
@@ -54,21 +63,21 @@ class TensorArray(immutable.ImmutableList):
         if is_traced(size):
             self._store = immutable.reserve_traced(declared, size, capacity)
         elif dynamic_size and capacity is not None:
-            self._store = Packed.unset(declared, "pinned", size, max(size, capacity))
+            self._store = Packed.unset(declared, "pinned", size, max(int(size), capacity))
         else:
-            self._store = _unwritten(declared, size)
+            self._store = _unwritten(declared, int(size))
 
     @property
     def dynamic_size(self) -> bool:
         """Whether a write past the end makes the array grow."""
         return self._store.declared.dynamic
 
-    def size(self, name: str | None = None) -> Any:
+    def size(self, name: str | None = None) -> Index:
         """The number of elements: an int, or an int32 scalar where it is traced."""
         return self._store.length
 
     @elements.takes_numbers
-    def read(self, index: Any, name: str | None = None) -> jax.Array:
+    def read(self, index: SupportsIndex, name: str | None = None) -> jax.Array:
         """The element at `index`, which must have been written."""
         self._check_range("read", elements.as_symbolic_index(index))
         index = elements.as_index(index)
@@ -76,7 +85,7 @@ class TensorArray(immutable.ImmutableList):
         return self._store.read(index)
 
     @elements.takes_numbers
-    def write(self, index: Any, value: Any, name: str | None = None) -> Self:
+    def write(self, index: SupportsIndex, value: object, name: str | None = None) -> Self:
         """The array with `value` at `index`."""
         store = self._store
         if self.dynamic_size and index is store.length:
@@ -92,7 +101,7 @@ class TensorArray(immutable.ImmutableList):
         self._check_all_written()
         return self._stacked(self._shape_if_empty(()))
 
-    def unstack(self, value: Any, name: str | None = None) -> Self:
+    def unstack(self, value: object, name: str | None = None) -> Self:
         """The array whose elements are the rows of `value`, and no others."""
         store, size = self._store, self.size()
         value = immutable.rows_of(store.declared, value)
@@ -109,14 +118,14 @@ class TensorArray(immutable.ImmutableList):
             empty = _unwritten(store.declared, count)
         return self._of(empty.put(np.arange(count), value))
 
-    def gather(self, indices: Any, name: str | None = None) -> jax.Array:
+    def gather(self, indices: IndicesLike, name: str | None = None) -> jax.Array:
         """The elements at `indices`, as the rows of one array."""
         indices = elements.as_indices(indices)
         self._check_range("read", indices)
         self._check_written(indices)
         return self._store.take(indices)
 
-    def scatter(self, indices: Any, value: Any, name: str | None = None) -> Self:
+    def scatter(self, indices: IndicesLike, value: object, name: str | None = None) -> Self:
         """The array with the rows of `value` at `indices`."""
         return self._scattered(indices, value, growing=self.dynamic_size)
 
@@ -125,7 +134,9 @@ class TensorArray(immutable.ImmutableList):
         self._check_all_written()
         return self._concatenated(self._shape_if_empty((0,)))
 
-    def split(self, value: Any, lengths: Any, name: str | None = None) -> Self:
+    def split(
+        self, value: object, lengths: Collection[SupportsIndex], name: str | None = None
+    ) -> Self:
         """The array whose elements are consecutive pieces of `value`, of `lengths` rows each."""
         pieces = immutable.split_rows(self._store.declared, value, lengths)
         count, size = len(lengths), self.size()
@@ -134,15 +145,15 @@ class TensorArray(immutable.ImmutableList):
             faults.require((size == count) | (size == 0), ValueError, message, count, size)
         return self._of(pieces) if isinstance(pieces, Ragged) else self.unstack(pieces)
 
-    def _appended(self, element: Any) -> Self:
+    def _appended(self, element: object) -> Self:
         if self.dynamic_size:
             return super()._appended(element)
         return self.write(self.size(), element)
 
-    def _read(self, index: Any) -> jax.Array:
+    def _read(self, index: object) -> jax.Array:
         return self.read(self._from_end(index))
 
-    def _written(self, index: Any, element: Any) -> Self:
+    def _written(self, index: object, element: object) -> Self:
         return self.write(self._from_end(index), element)
 
     def _shape_if_empty(self, default: elements.Shape) -> elements.PartialShape:
@@ -152,19 +163,20 @@ class TensorArray(immutable.ImmutableList):
         shape = self.element_shape
         return default if shape is None else tuple(size or 0 for size in shape)
 
-    def _check_written(self, index: Any) -> None:
+    def _check_written(self, index: Index | Vector) -> None:
         store = self._store
         if not faults.checks_enabled() or np.size(index) == 0 or store.room == 0:
             return
-        written: Any = store.written
+        written = store.written
         if not is_traced(written):
             if written[: None if is_traced(store.length) else store.length].all():
                 return
         xp: Any = jnp if is_traced(written) or is_traced(index) else np
+        at: Any = index
         if np.ndim(index):
-            index = xp.asarray(index)[xp.argmin(xp.take(written, index, mode="clip"))]
-        ok = buffer.read(written, index) if xp is jnp else written.take(index, mode="clip")
-        faults.require(ok, ValueError, _NEVER_WRITTEN, index, store.length)
+            at = xp.asarray(index)[xp.argmin(xp.take(written, index, mode="clip"))]
+        ok = buffer.read(written, at) if xp is jnp else written.take(at, mode="clip")
+        faults.require(ok, ValueError, _NEVER_WRITTEN, at, store.length)
 
     def _check_all_written(self) -> None:
         store = self._store

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist.runtime.core import buffer
+
+#: As in JAX, this also stands for the dtypes of PRNG keys.
+DType: TypeAlias = "np.dtype[Any]"
+Placement: TypeAlias = "jax.Device | jax.sharding.Sharding"
 
 _KINDS = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
 _DEVICE_NAME = re.compile(r"/?(?:device:)?([a-z]+)(?::(\d+))?")
 
 
-def as_tensor(value: Any, dtype: Any = None, device: Any = None) -> jax.Array:
+def as_tensor(
+    value: object, dtype: DTypeLike | None = None, device: str | Placement | None = None
+) -> jax.Array:
     """`value` as a `jax.Array`.
 
     Args:
@@ -35,12 +42,12 @@ def as_tensor(value: Any, dtype: Any = None, device: Any = None) -> jax.Array:
     return value if device is None else jax.device_put(value, _find_device(device))
 
 
-def as_dtype(dtype: Any) -> Any:
+def as_dtype(dtype: DTypeLike) -> DType:
     """`dtype` as a dtype object. JAX would narrow a 64-bit one silently; this refuses."""
     if any(dtype is kind for kind in (int, float, complex)):
         return jax.dtypes.canonicalize_dtype(dtype)
     if jnp.issubdtype(dtype, jax.dtypes.extended):
-        return dtype
+        return cast(DType, dtype)
     dtype = np.dtype(dtype)
     narrow = jax.dtypes.canonicalize_dtype(dtype)
     if narrow != dtype:
@@ -51,9 +58,17 @@ def as_dtype(dtype: Any) -> Any:
     return dtype
 
 
-def _convert(value: Any, dtype: Any) -> jax.Array:
-    if hasattr(type(value), "__jax_array__") and not isinstance(value, jax.Array):
-        value = value.__jax_array__()
+def dtype_named(name: str) -> DType:
+    """The dtype whose `str` is `name`, as an export stores it."""
+    key = jax.random.key_dtype()
+    return cast(DType, key) if name == str(key) else np.dtype(name)
+
+
+def _convert(value: object, dtype: DType | None) -> jax.Array:
+    if (to_array := getattr(type(value), "__jax_array__", None)) and not isinstance(
+        value, jax.Array
+    ):
+        value = to_array(value)
     if isinstance(value, list | tuple):
         leaves: list[Any] = []
         shape = _flatten(value, leaves)
@@ -65,7 +80,7 @@ def _convert(value: Any, dtype: Any) -> jax.Array:
     return _from_host(value, dtype)
 
 
-def _flatten(value: Any, leaves: list[Any]) -> tuple[int, ...]:
+def _flatten(value: object, leaves: list[object]) -> tuple[int, ...]:
     """The shape of nested sequences, whose leaves are added to `leaves`."""
     if not isinstance(value, list | tuple):
         leaves.append(value)
@@ -80,14 +95,14 @@ def _flatten(value: Any, leaves: list[Any]) -> tuple[int, ...]:
     return (len(shapes), *(shapes[0] if shapes else ()))
 
 
-def _cast(array: jax.Array, dtype: Any) -> jax.Array:
+def _cast(array: jax.Array, dtype: DType) -> jax.Array:
     _check_kind(array.dtype, dtype)
     if jnp.issubdtype(dtype, jnp.integer) and not isinstance(array, jax.core.Tracer):
         _check_fits(np.asarray(array), dtype)
     return jax.lax.convert_element_type(array, dtype)
 
 
-def _from_host(value: Any, dtype: Any) -> jax.Array:
+def _from_host(value: object, dtype: DType | None) -> jax.Array:
     host = np.asarray(value)
     source = host.dtype
     if not isinstance(value, np.ndarray | np.generic) and source.kind in "Ouf" and host.size:
@@ -107,11 +122,11 @@ def _from_host(value: Any, dtype: Any) -> jax.Array:
     return jnp.asarray(host.astype(dtype, order="C"))
 
 
-def _rank(dtype: Any) -> int | None:
+def _rank(dtype: DType) -> int | None:
     return next((i for i, kind in enumerate(_KINDS) if jnp.issubdtype(dtype, kind)), None)
 
 
-def _check_kind(source: Any, target: Any) -> None:
+def _check_kind(source: DType, target: DType) -> None:
     have, want = _rank(source), _rank(target)
     if have is None or want is None or have > want:
         if have is not None:
@@ -122,14 +137,14 @@ def _check_kind(source: Any, target: Any) -> None:
         )
 
 
-def _check_fits(host: np.ndarray, dtype: Any) -> None:
+def _check_fits(host: np.ndarray, dtype: DType) -> None:
     limits = jnp.iinfo(dtype)
     for extreme in (int(host.min()), int(host.max())) if host.size else ():
         if not limits.min <= extreme <= limits.max:
             raise OverflowError(f"The integer {extreme} does not fit in {dtype}.")
 
 
-def _find_device(device: Any) -> Any:
+def _find_device(device: str | Placement) -> Placement:
     if not isinstance(device, str):
         return device
     if name := _DEVICE_NAME.fullmatch(device.lower()):

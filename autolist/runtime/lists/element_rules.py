@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from autolist.runtime.core import nodes
 from autolist.runtime.lists.as_tensor import as_tensor
@@ -55,14 +55,14 @@ def _spelled(form: Form) -> str:
     )
 
 
-def equal(a: Any, b: Any) -> bool:
+def equal(a: object, b: object) -> bool:
     if isinstance(a, jax.Array) and not isinstance(b, str | dict | None):
-        return bool(np.array_equal(a, b))
+        return bool(np.array_equal(a, cast(ArrayLike, b)))
     (leaves_a, tree_a), (leaves_b, tree_b) = jax.tree.flatten(a), jax.tree.flatten(b)
     return operator.eq(tree_a, tree_b) and all(map(np.array_equal, leaves_a, leaves_b))
 
 
-def as_text(leaf: object) -> Any:
+def as_text(leaf: object) -> object:
     return (
         np.array2string(np.asarray(leaf), separator=", ")
         if isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jax.dtypes.extended)

@@ -13,6 +13,7 @@ import numpy as np
 from autolist import causes
 from autolist.runtime.core import nodes
 from autolist.runtime.core.refusal import Refusal, reported
+from autolist.runtime.lists.as_tensor import dtype_named
 from autolist.runtime.lists.flattened import Declared, ListLayout
 from autolist.runtime.numeric.numbers import NumpyKind
 from autolist.runtime.numeric.spans import INT32, INT64
@@ -50,7 +51,7 @@ def load(data: bytes) -> ListLayout:
     if declared is not None:
         shape, dtype, capacity = declared
         declared = Declared(
-            None if shape is None else tuple(shape), dtype and _dtype_named(dtype), capacity
+            None if shape is None else tuple(shape), dtype and dtype_named(dtype), capacity
         )
     return ListLayout(_loaded(form), rows, length, declared)
 
@@ -80,7 +81,7 @@ def _dumped(form: Form) -> list[object]:
 def _loaded(fields: list[Any]) -> Form:
     match fields:
         case ["array", shape, dtype, weak]:
-            return Tensor(tuple(shape), _dtype_named(dtype), weak)
+            return Tensor(tuple(shape), dtype_named(dtype), weak)
         case ["numpy", shape, dtype]:
             return Scalar(NumpyKind(np.dtype(dtype), tuple(shape)))
         case ["number", kind, is_wide]:
@@ -119,11 +120,6 @@ def _loaded_container(fields: list[Any]) -> nodes.Layout:
     found = nodes.split(tree.unflatten([0] * tree.num_leaves))
     assert found is not None
     return found[0]
-
-
-def _dtype_named(name: str) -> object:
-    key = jax.random.key_dtype()
-    return key if name == str(key) else np.dtype(name)
 
 
 def _cannot_hold(what: str) -> Refusal:

@@ -12,6 +12,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from autolist.runtime.core import buffer, nodes
+from autolist.runtime.lists.as_tensor import DType
 from autolist.runtime.numeric import indexing
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Form, Tensor
@@ -24,7 +25,7 @@ class Declared(nodes.Opaque):
     element."""
 
     shape: tuple[int | None, ...] | None
-    dtype: Any
+    dtype: DType | None
     capacity: int | None
 
 
@@ -80,7 +81,7 @@ class ListLayout(NamedTuple):
                 )
 
 
-def run_of(padded: Any, length: ArrayLike) -> Segment:
+def run_of(padded: object, length: ArrayLike) -> Segment:
     """The first `length` elements of a pytree of stacked arrays."""
     rows = len(jax.tree.leaves(padded)[0])
     blank = jax.tree.map(lambda x: buffer.allocate(x.shape[1:], x.dtype), padded)

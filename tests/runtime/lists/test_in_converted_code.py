@@ -181,3 +181,21 @@ def test_without_checks_a_set_past_the_length_does_not_move_the_next_push(run):
     same(ahead, 3)
     same(stack(handle), [5])
     same(stack(ops.tensor_list_push_back(handle, 7.0)), [5, 7])
+
+
+def test_an_element_is_a_copy_so_assigning_into_one_is_staged():
+    @jax.jit
+    @autolist.convert(strict=True)
+    def marked(xs):
+        source, target = TensorArray(F32, len(xs)).unstack(xs), TensorArray(F32, len(xs))
+        for i in range(len(xs)):
+            row = source.read(i)
+            row[0] = 7.0
+            target = target.write(i, row)
+            row[1] = 9.0
+        return source.stack(), target.stack()
+
+    xs = jnp.stack([XS, -XS], 1)
+    source, target = marked(xs)
+    same(source, xs)
+    same(target, xs.at[:, 0].set(7))
