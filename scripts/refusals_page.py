@@ -28,8 +28,8 @@ def page():
             "| --- " * 3 + "|",
         ]
         for cause in (cause for cause in every if cause.topic is topic):
-            message = re.sub(r"`?\{\w+\}`?", "…", cause.reason)
-            lines.append(f"| {cause.code} | {message} | {cause.remedy}. |")
+            row = f"| {cause.code} | {cause.reason} | {cause.remedy}. |"
+            lines.append(re.sub(r"`?\{[\w:.]+\}`?", "…", row))
         lines.append("")
     return "\n".join(lines)
 

@@ -33,7 +33,9 @@ class Cause(NamedTuple):
     effect: bool = False
 
     def of(self, **details: object) -> Cause:
-        return self._replace(reason=self.reason.format(**details))
+        return self._replace(
+            reason=self.reason.format(**details), remedy=self.remedy.format(**details)
+        )
 
     def message(self, where: Location | None = None) -> str:
         """The text of the error. A run-time check adds the place itself."""
