@@ -29,7 +29,7 @@ def page():
         ]
         for cause in (cause for cause in every if cause.topic is topic):
             row = f"| {cause.code} | {cause.reason} | {cause.remedy}. |"
-            lines.append(re.sub(r"`?\{[\w:.]+\}`?", "…", row))
+            lines.append(re.sub(r"`?\{[\w:.,!]+\}`?", "…", row))
         lines.append("")
     return "\n".join(lines)
 
