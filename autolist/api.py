@@ -15,20 +15,16 @@ from autolist import pickling, source
 from autolist.conversion import convert_function, generated_source
 from autolist.errors import ConversionError, Location, describe
 from autolist.runtime import operators
-from autolist.runtime.core import purity, trust
+from autolist.runtime.core import trust
 from autolist.runtime.core.context import Gate, Options
+from autolist.runtime.core.rules import Effects, Function, Library, Registry, Trait
 from autolist.runtime.dispatch import callbacks, calls, escape, foreign, special, tracebacks
+from autolist.runtime.library.registry import LIBRARIES
+from autolist.runtime.looping import sources
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LARGEST_CAPACITY = 2**31 - 2
-
-GATE = Gate(
-    functools.partial(convert_function, operators=operators),
-    calls.call,
-    special.user_method,
-    escape.expose,
-)
 
 
 class ConvertedFunction(callbacks.Converted):
@@ -112,7 +108,10 @@ def _unpickled(
 
 def _is_meant(fn: FunctionType) -> bool:
     """False for a library's wrapper around the user's function, such as `jax.grad(f)`."""
-    is_librarys = trust.takes_arrays(fn) or purity.is_functional(fn)
+    is_librarys = (
+        trust.package_of(fn) in RULES.having[Trait.TAKES_ARRAYS]
+        or trust.rule_of(fn, RULES).effects is Effects.TRACEABLE
+    )
     return not is_librarys and not trust.is_marked(fn, trust.UNCONVERTED)
 
 
@@ -198,6 +197,7 @@ def _converted(fn: Any, options: Options) -> Any:
         type(fn) is FunctionType
         and _is_meant(fn)
         and trust.package_of(fn) not in sys.stdlib_module_names
+        and trust.package_of(fn) not in RULES.having[Trait.NEVER_CONVERTED]
     ):
         trust.user_packages.add(trust.package_of(fn))
     return ConvertedFunction(fn, options)
@@ -259,4 +259,15 @@ def pure(fn: F) -> F:
 
 
 # Decorating has no effects, so a staged block may define functions with these.
-calls.FUNCTIONS.update({id(fn): fn for fn in (convert, _converted, do_not_convert, pure)})
+_DECORATORS: dict[int, Function] = {
+    id(fn): fn for fn in (convert, _converted, do_not_convert, pure)
+}
+RULES = Registry(*LIBRARIES, Library(overloads=_DECORATORS))
+GATE = Gate(
+    functools.partial(convert_function, operators=operators),
+    calls.call,
+    special.user_method,
+    escape.expose,
+    RULES,
+)
+sources.ADAPTERS.append(RULES.source_of)

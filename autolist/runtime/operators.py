@@ -21,9 +21,6 @@ from autolist.runtime.branching.conditions import (
 )
 from autolist.runtime.core.births import new, variables
 from autolist.runtime.core.refusal import Abandon
-
-# These register themselves with the gate.
-from autolist.runtime.dispatch import array_overloads, copying, methods, progress  # noqa: F401
 from autolist.runtime.dispatch.access import bound, item, whole
 from autolist.runtime.dispatch.attributes import attr, method
 from autolist.runtime.dispatch.calls import call
@@ -32,10 +29,10 @@ from autolist.runtime.dispatch.comprehensions import Each as each
 from autolist.runtime.dispatch.comprehensions import iterate, list_, splice, star, unpack, unrolled
 from autolist.runtime.dispatch.handlers import catching, subject
 from autolist.runtime.dispatch.handlers import context_ as context
-from autolist.runtime.dispatch.overloads import unzip
 from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
 from autolist.runtime.dispatch.special import BINARY, UNARY, Chain
 from autolist.runtime.dispatch.text import field, percent
+from autolist.runtime.library.itertools import unzip
 from autolist.runtime.looping.loops import for_, while_
 from autolist.runtime.values.jumps import BREAK, CONTINUE, Jump, return_
 from autolist.runtime.values.text import join

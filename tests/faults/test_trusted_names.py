@@ -19,7 +19,9 @@ import warnings
 import numpy as np
 import pytest
 
-from autolist.runtime.core import purity, trust
+from autolist.api import RULES
+from autolist.runtime.core import trust
+from autolist.runtime.core.rules import Effects, Trait
 
 MATRIX, VECTOR = np.array([[2.0, 1.0], [1.0, 3.0]]), np.array([3.0, np.nan, 1.0, 2.0])
 #: A function is called with each of these, and must take at least one.
@@ -33,6 +35,14 @@ ARGUMENTS = [
     *[(MATRIX, np.array([[0, 1]]), 0), (statistics.NormalDist(),), (np.ones(3), np.ones(3))],
     *[(0, 1), (-1,), (MATRIX, 0, 1), ([0, 1, 2],)],
 ]
+
+
+def is_pure_on_host(fn):
+    return trust.rule_of(fn, RULES).effects is Effects.PURE_ON_HOST
+
+
+def is_traceable(fn):
+    return trust.rule_of(fn, RULES).effects is Effects.TRACEABLE
 
 
 def observed(fn, args):
@@ -52,9 +62,9 @@ def observed(fn, args):
 
 def verdict(fn):
     """Whether any call had an effect, or None if no arguments suited it."""
-    verdicts = []
+    verdicts, writes = [], trust.rule_of(fn, RULES).writes
     for args in ARGUMENTS:
-        if purity.writes_to_an_argument(fn, args, {}):
+        if writes and writes(fn, args, {}):
             continue
         with contextlib.suppress(Exception):
             (first, changed), (second, _) = observed(fn, args), observed(fn, args)
@@ -82,14 +92,14 @@ OWNERS = {
 }
 
 
-@pytest.mark.parametrize("name", [*purity.ON_HOST, *OWNERS])
+@pytest.mark.parametrize("name", [*sorted(RULES.listed_modules), *OWNERS])
 def test_what_is_trusted_on_the_host_has_no_effect(name):
     owner = OWNERS[name] if name in OWNERS else importlib.import_module(name)
     # A ufunc is compiled arithmetic, and some of SciPy's take minutes on nonsense.
     trusted = {
         key: fn
         for key, fn in public(owner).items()
-        if purity.is_pure_on_host(fn) and not isinstance(fn, np.ufunc)
+        if is_pure_on_host(fn) and not isinstance(fn, np.ufunc)
         if not (isinstance(fn, type) and issubclass(fn, np.generic))
     }
     assert trusted
@@ -103,14 +113,14 @@ def test_what_is_trusted_on_the_host_has_no_effect(name):
     + [VECTOR.copy().sort],
 )
 def test_the_walk_notices_an_effect(fn):
-    assert verdict(fn) and not purity.is_pure_on_host(fn)
+    assert verdict(fn) and not is_pure_on_host(fn)
 
 
 @pytest.mark.parametrize("name", ["numpy.random", "numpy.ma", "numpy.testing", "random", "time"])
 def test_nothing_else_is_trusted(name):
     members = public(importlib.import_module(name))
     own = [fn for fn in members.values() if not isinstance(fn, np.ufunc | type)]
-    trusted = [fn for fn in own if purity.is_pure(fn)]
+    trusted = [fn for fn in own if is_pure_on_host(fn) or is_traceable(fn)]
     assert own and all(getattr(np, fn.__name__) is fn for fn in trusted)
 
 
@@ -164,13 +174,13 @@ def public_modules(package):
             yield from public_modules(module)
 
 
-@pytest.mark.parametrize("name", sorted(trust.FUNCTIONAL - {"jaxlib"}))
+@pytest.mark.parametrize("name", sorted(RULES.having[Trait.TAKES_ARRAYS] - {"jaxlib"}))
 def test_what_is_trusted_to_take_arrays_looks_harmless(name):
     trusted = {
         f"{module.__name__}.{key}": (key, fn)
         for module in public_modules(importlib.import_module(name))
         for key, fn in public(module).items()
-        if purity.is_functional(fn)
+        if is_traceable(fn)
     }
     suspects = {path for path, (key, fn) in trusted.items() if looks_effectful(key, fn)}
     assert trusted and sorted(path for path in suspects if trusted[path][0] not in READ) == []
@@ -181,4 +191,4 @@ def test_the_reading_notices_an_effect():
     import jax
 
     for fn in jax.numpy.load, jax.print_environment_info, equinox.tree_serialise_leaves:
-        assert looks_effectful("f", fn) and not purity.is_functional(fn)
+        assert looks_effectful("f", fn) and not is_traceable(fn)

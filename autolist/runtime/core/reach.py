@@ -14,8 +14,6 @@ from typing import Any
 
 from autolist.runtime.core import trust
 
-FRAMEWORKS = frozenset(["jax", "jaxlib", "optax", "equinox", "flax"])
-
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: CodeType) -> tuple[str, ...]:
@@ -87,7 +85,7 @@ def signature_of(fn: Callable[..., object]) -> inspect.Signature:
 
 
 def is_library(fn: FunctionType) -> bool:
-    return (package := trust.package_of(fn)) in FRAMEWORKS or package in ("autolist", "numpy")
+    return trust.is_library(trust.package_of(fn))
 
 
 def from_function(fn: FunctionType) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Which code is the user's, and which a library's. `purity` says which has no effects."""
+"""Which code is the user's, which a library's, and what rule holds for that."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ from typing import Any
 import jax
 
 from autolist import facts
+from autolist.runtime.core import rules
+from autolist.runtime.core.rules import Library, Registry, Rule, Trait
 
 #: Attributes that `pure` and `do_not_convert` set, each to the very object that was marked.
 PURE, UNCONVERTED = "__autolist_pure__", "__autolist_unconverted__"
 
-_OWN_FOLDER = os.path.join(os.path.dirname(facts.__file__), "")
+OWN_FOLDER = os.path.join(os.path.dirname(facts.__file__), "")
+_POLYFILLS = os.path.join(OWN_FOLDER, "runtime", "library", "polyfills", "")
 _PATHS = sysconfig.get_paths()
 _INSTALLED = tuple(
     os.path.join(path, "")
@@ -29,10 +32,6 @@ _INSTALLED = tuple(
         site.getusersitepackages(),
     }
 )
-#: Flax is not one of them: its `make_rng` inside a `scan` would repeat its noise.
-FUNCTIONAL = frozenset(["jax", "jaxlib", "optax", "equinox", "chex", "einops", "ml_dtypes"])
-#: Never converted, wherever they are installed.
-_LIBRARIES = FUNCTIONAL | {"autolist", "numpy", "scipy", "flax"}
 #: Installed packages whose functions were passed to `convert`, and so count as the user's.
 user_packages: set[str] = set()
 
@@ -83,39 +82,77 @@ def _is_installed(filename: str) -> bool:
 
 
 def is_user_file(filename: str) -> bool:
-    return not _is_installed(filename) and not filename.startswith(_OWN_FOLDER)
+    return not _is_installed(filename) and not filename.startswith(OWN_FOLDER)
+
+
+def is_polyfill(code: CodeType) -> bool:
+    """Whether this is code of ours that is converted like the user's, or was generated from it."""
+    return code.co_filename.startswith(_POLYFILLS)
 
 
 def is_user_code(fn: FunctionType) -> bool:
-    return _is_users(package_of(fn), fn.__code__)
+    return _is_users(package_of(fn), fn.__code__.co_filename)
 
 
 def is_user_frame(frame: FrameType) -> bool:
-    return _is_users(str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code)
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return _is_users(package, frame.f_code.co_filename)
 
 
-def _is_users(package: str, code: CodeType) -> bool:
-    return package not in _LIBRARIES and (
-        package in user_packages or not _is_installed(code.co_filename)
-    )
+def _is_users(package: str, filename: str) -> bool:
+    return (package in user_packages or not _is_installed(filename)) and not is_library(package)
+
+
+def is_library(package: str) -> bool:
+    """Whether its code is never the user's, wherever it is installed."""
+    return package == "autolist" or has_trait(package, Trait.NEVER_CONVERTED)
 
 
 def is_library_class(kind: type) -> bool:
     package = package_of(kind)
-    if (file := getattr(sys.modules.get(kind.__module__), "__file__", None)) is None:
-        return package in sys.stdlib_module_names
-    return package in _LIBRARIES or (package not in user_packages and _is_installed(file))
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return package in sys.stdlib_module_names if file is None else not _is_users(package, file)
 
 
 def is_library_module(module: ModuleType) -> bool:
     package, file = package_of(module), vars(module).get("__file__")
-    if file is None:
-        return package != "__main__"
-    return package in _LIBRARIES or (package not in user_packages and _is_installed(file))
+    return package != "__main__" if file is None else not _is_users(package, file)
+
+
+def has_trait(package: str, trait: Trait) -> bool:
+    return package in rules.current().having[trait]
 
 
 def takes_arrays(fn: object) -> bool:
     """Whether `fn` is from JAX, or from a library that is built on it and meant to be traced."""
-    return package_of(fn) in FUNCTIONAL or (
-        isinstance(fn, type) and package_of(type(fn)) in FUNCTIONAL
-    )
+    packages = rules.current().having[Trait.TAKES_ARRAYS]
+    return package_of(fn) in packages or isinstance(fn, type) and package_of(type(fn)) in packages
+
+
+def rule_of(fn: object, registry: Registry | None = None) -> Rule:
+    """What is known of something that is not the user's code."""
+    registry = registry or rules.current()
+    if (rule := registry.listed(fn)) is not None:
+        return rule
+    module = module_of(fn)
+    library = registry.libraries.get(module.partition(".")[0])
+    if library and library.judge and (rule := library.judge(fn, module)) is not None:
+        return rule
+    owner = getattr(fn, "__self__", None)
+    is_bound = owner is not None and not isinstance(owner, ModuleType)
+    rule = registry.listed(type(owner if is_bound else fn))
+    if rule is not None and (name_of(fn) if is_bound else "__call__") in rule.methods:
+        return rule
+    for library in _inherited_from(fn, owner, registry):
+        if library.judge and (rule := library.judge(fn, module)) is not None:
+            return rule
+    return rules.UNKNOWN
+
+
+def _inherited_from(fn: object, owner: object, registry: Registry) -> list[Library]:
+    """The libraries behind a method or a class, as Equinox is behind the user's `Module`."""
+    if not isinstance(fn, type):
+        return [each for each in registry.with_classes if isinstance(owner, each.classes)]
+    if (package := package_of(type(fn))) in registry.having[Trait.TAKES_ARRAYS]:
+        return [registry.libraries[package]]
+    return [each for each in registry.with_classes if issubclass(fn, each.classes)]

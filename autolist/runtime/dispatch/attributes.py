@@ -10,13 +10,10 @@ from typing import cast
 import jax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, journal, nodes, trust
+from autolist.runtime.core import births, journal, nodes, rules, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import calls, handlers, special, views
 from autolist.runtime.values.choice import Choice
-
-#: By the name of an attribute that a library changes as a loop runs: what to call before a read.
-MOVING: dict[str, Callable[[object, str], None]] = {}
 
 
 def method(value: object, name: str) -> object:
@@ -28,8 +25,8 @@ def attr(value: object, name: str) -> object:
     """`value.name`."""
     if here.session is None:
         return getattr(value, name)
-    if name in MOVING:
-        MOVING[name](value, name)
+    if name in (moving := rules.current().moving):
+        moving[name](value, name)
     kind = type(value)
     if type(value) is Choice:
         if any(callable(getattr(type(option), name, None)) for option in value._options):
@@ -74,7 +71,7 @@ def described(
     # Equinox only binds methods in its own way. Any other library may have a say in the result.
     hook = kind.__getattribute__
     if hook is not object.__getattribute__ and not special.is_users(hook):
-        if trust.package_of(hook) not in ("builtins", "equinox"):
+        if not trust.has_trait(trust.package_of(hook), rules.Trait.PLAIN_ATTRIBUTES):
             return special.natively(lambda: native(value, name), (value,), (name,))
     try:
         return getter()

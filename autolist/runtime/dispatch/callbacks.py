@@ -7,17 +7,15 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, cast
 
-import jax
-
 from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import Gate, Options, Session, here
+from autolist.runtime.core.rules import Arguments, Callbacks, Keywords
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.dispatch import boundary
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.values import vetting
 
 Function = Callable[..., Any]
-_TRANSFORMATIONS = frozenset("grad value_and_grad jacfwd jacrev hessian vmap jvp vjp".split())
 _WRAPPER = "__autolist_callback__"
 
 
@@ -47,10 +45,11 @@ class Converted(Aware):
         return hash(self._fn) if type(self._fn) in (FunctionType, MethodType) else id(self._fn)
 
 
-def converted(fn: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def converted(
+    use: Callbacks, args: Arguments, kwargs: Keywords
+) -> tuple[tuple[object, ...], dict[str, object]]:
     """The arguments for a library's function, which is to call the user's back converted."""
-    # What `jax.debug.callback` and its like are given runs with the program, and not in its trace.
-    is_gated = context.is_staging() and "callback" not in trust.name_of(fn)
+    is_gated = context.is_staging() and use is not Callbacks.AT_RUN_TIME
 
     def prepared(value: object) -> object:
         is_foreign = is_gated and vetting.is_foreign(value)  # As in `jax.tree.map(log.append, x)`.
@@ -58,13 +57,9 @@ def converted(fn: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[st
 
     result = list(map(prepared, args))
     # Anywhere else, an object that can be called may be meant as a pytree.
-    if args and _is_convertible(type(args[0]).__call__) and _transforms_a_function(fn):
-        result[0] = Converted(args[0], None)
+    if use is Callbacks.TRANSFORMED and args and _is_convertible(type(args[0]).__call__):
+        result[0] = Converted(cast(Function, args[0]), None)
     return tuple(result), {name: prepared(value) for name, value in kwargs.items()}
-
-
-def _transforms_a_function(fn: object) -> bool:
-    return trust.package_of(fn) == "jax" and getattr(fn, "__name__", "") in _TRANSFORMATIONS
 
 
 def _is_convertible(fn: object) -> bool:
@@ -90,9 +85,7 @@ def _as_callback(value: Any) -> object:
     return wrapper
 
 
-def leads_to_user_code(fn: object) -> bool:
-    """Whether a library hands its arguments on to the user's code, without tracing them all."""
-    if fn is jax.tree.map or fn is jax.tree_util.tree_map:
-        return True
+def wraps_user_code(fn: object) -> bool:
+    """Whether a library's wrapper hands its arguments on to the user's code, not all traced."""
     wrapped = getattr(fn, "__wrapped__", None) if type(fn) is FunctionType else None
     return isinstance(wrapped, Converted) or bool(vetting.user_code_in(wrapped))

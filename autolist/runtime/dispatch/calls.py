@@ -14,7 +14,7 @@ import jax
 
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, context, journal, nodes, trust
+from autolist.runtime.core import births, context, journal, nodes, rules, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
@@ -23,23 +23,19 @@ from autolist.runtime.values.choice import Choice
 
 Function = Callable[..., Any]
 
-#: What runs in place of a function, by the function's identity.
-FUNCTIONS: dict[int, Function] = {}
-#: Each gives what runs in place of a bound method, or None if it is not its concern.
-METHODS: list[Callable[[Any, Any], Function | None]] = []
-
 
 def call(fn: Any) -> Any:
     """What to call in place of `fn`."""
-    if (overload := FUNCTIONS.get(id(fn))) is not None:
-        return overload if here.session is not None else fn
     if here.session is None:
         return fn
+    registry = rules.current()
+    if (overload := registry.overloads.get(id(fn))) is not None:
+        return overload
     kind = type(fn)
     if kind is FunctionType:
         return _function(fn)
     if kind is MethodType or kind is BuiltinFunctionType or kind is MethodWrapperType:
-        for find in METHODS:
+        for find in registry.method_overloads:
             if (overload := find(fn, fn.__self__)) is not None:
                 return overload
         if kind is MethodType and (
@@ -49,7 +45,7 @@ def call(fn: Any) -> Any:
         ):
             return MethodType(call(fn.__func__), fn.__self__)
     elif trust.is_marked(fn, trust.PURE):
-        return foreign.library(fn)
+        return foreign.vouched_for(fn)
     elif isinstance(fn, Converted):
         return _with_options(fn)
     elif isinstance(fn, functools.partial) and kind.__call__ is functools.partial.__call__:
@@ -72,18 +68,21 @@ def call(fn: Any) -> Any:
         and not trust.is_marked(fn, trust.UNCONVERTED)
     ):
         return MethodType(call(method), fn)
-    elif kind.__module__.startswith("equinox") and kind.__name__ == "BoundMethod":
-        return MethodType(call(fn.__func__), fn.__self__)
     return foreign.wrapped(fn)
+
+
+def gated(fn: object) -> Function:
+    """`fn`, for a builtin to call back. It goes through the gate at each call."""
+    return lambda *args: call(fn)(*args)
 
 
 def _function(fn: FunctionType) -> Function:
     if fn.__dict__:
         if trust.is_marked(fn, trust.PURE):
-            return foreign.library(fn)
+            return foreign.vouched_for(fn)
         if trust.is_marked(fn, trust.UNCONVERTED):
             return foreign.unknown(fn)
-    if not trust.is_user_code(fn):
+    if not trust.is_user_code(fn) and not trust.is_polyfill(fn.__code__):
         return foreign.wrapped(fn)
     if boundary.is_generated(fn):
         return fn

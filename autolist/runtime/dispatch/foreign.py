@@ -8,7 +8,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, TypeVar
@@ -24,63 +23,40 @@ from autolist.runtime.core import (
     interrupts,
     nodes,
     ownership,
-    purity,
     storage,
     streams,
     trust,
 )
-from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, raised_at
+from autolist.runtime.core.rules import Arguments, Callbacks, Effects, Keywords, Rule
 from autolist.runtime.dispatch import callbacks, escape, views
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.looping import screening
-from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
+from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import unseen_views, vetting
 
 T = TypeVar("T")
 Function = Callable[..., Any]
-#: These look at their caller's frame, so nothing may stand between.
-_FRAME_READERS = frozenset(
-    ["warnings", "_warnings", "logging", "inspect", "traceback", "sys", "typing", "enum", "pdb"]
-)
-#: By the name of a package that we do not import: what runs in place of a callable of it, or None.
-PACKAGES: dict[str, Callable[[Any], Function | None]] = {}
 
 
 def wrapped(fn: Any) -> Function:
-    package = trust.package_of(fn)
-    if package not in ("math", "numpy"):
-        return _by_kind(fn, package)
-
-    def run(*args: object, **kwargs: object) -> object:
-        # Finding out what it is takes longer than most of these run.
-        is_plain = escape.is_calm() and not (here.session and here.session.array_writes)
-        if not is_plain or kwargs or not all(map(ownership.is_atomic, args)):
-            return _by_kind(fn, package)(*args, **kwargs)
-        result = fn(*args)
-        is_new = not ownership.is_atomic(result) and purity.is_pure_on_host(fn)
-        return _made_on_host(result, fn, args) if is_new else result
-
-    return run
+    """What to call in place of a library's `fn`, by its rule."""
+    rule = trust.rule_of(fn)
+    if rule.overload is not None:
+        return rule.overload
+    if rule.effects is Effects.TRACEABLE:
+        return _traceable(fn, rule)
+    if rule.effects is Effects.PURE_ON_HOST:
+        return functools.partial(_on_host, fn, rule)
+    return fn if rule.effects is Effects.READS_FRAME and escape.is_calm() else unknown(fn)
 
 
-def _by_kind(fn: Any, package: str) -> Function:
-    if package in PACKAGES and (overload := PACKAGES[package](fn)) is not None:
-        return overload
-    if package == "autolist" and not trust.module_of(fn).startswith(
-        ("autolist.runtime.lists", "autolist.runtime.explicit")
-    ):
-        return fn if trust.module_of(fn) != "autolist.api" else unknown(fn)
-    if package == "autolist" or purity.is_functional(fn):
-        return library(fn)
-    if purity.is_pure_on_host(fn):
-        return _on_host(fn)
-    if (
-        package in _FRAME_READERS or getattr(fn, "__name__", None) == "namedtuple"
-    ) and escape.is_calm():
-        return fn
-    return unknown(fn)
+def vouched_for(fn: Function) -> Function:
+    """What to call in place of a function that is marked `pure`."""
+    rule = trust.rule_of(fn)
+    view = rule.view or trust.rule_of(getattr(fn, "__wrapped__", None)).view
+    return _traceable(fn, Rule(Effects.TRACEABLE, callbacks=rule.callbacks, view=view))
 
 
 def _hand_over(*roots: object) -> None:
@@ -90,20 +66,17 @@ def _hand_over(*roots: object) -> None:
         vetting.Survey(*roots).require_uninspected()
 
 
-def library(fn: Any) -> Function:
+def _traceable(fn: Function, rule: Rule) -> Function:
     is_pure = trust.is_marked(fn, trust.PURE)
     is_jitted = hasattr(type(fn), "lower")
     # As `jax.grad(f)` is, which runs the user's `f` unconverted, and only in a loop checks it.
     inner = getattr(fn, "__wrapped__", None) if type(fn) is FunctionType and not is_pure else None
     is_wrapper = type(inner) is FunctionType and trust.is_user_code(inner)
-    takes_callbacks = trust.package_of(fn) in ("jax", "equinox") and not (
-        is_jitted or isinstance(fn, type)
-    )
 
     def run(*args: Any, **kwargs: Any) -> Any:
         callee, args, kwargs = views.up_to_date(fn, args, kwargs)
         if callee is not fn:
-            return library(callee)(*args, **kwargs)
+            return _traceable(callee, rule)(*args, **kwargs)
         if may_keep := is_wrapper and not context.is_staging():
             births.hand_over(fn, args, kwargs)
         result = run_as_it_is(*args, **kwargs)
@@ -117,10 +90,10 @@ def library(fn: Any) -> Function:
         return result
 
     def run_as_it_is(*args: Any, **kwargs: Any) -> object:
-        if takes_callbacks:
-            args, kwargs = callbacks.converted(fn, args, kwargs)
+        if rule.callbacks is not Callbacks.NONE:
+            args, kwargs = callbacks.converted(rule.callbacks, args, kwargs)
         if escape.is_calm():
-            return views.of_call(fn, args, kwargs, fn(*args, **kwargs))
+            return views.of_call(fn, rule, args, kwargs, fn(*args, **kwargs))
         callables = [fn, *(value for value in (*args, *kwargs.values()) if callable(value))]
         if is_pure or not (context.is_staging() or is_jitted):
             _hand_over(*callables)
@@ -133,12 +106,14 @@ def library(fn: Any) -> Function:
         elif effects.may_be_tried_again():
             effects.note_call(fn, [*args, *kwargs.values()])
             vetting.make_undoable(callables, hidden)
-        return _with_arrays(fn, args, kwargs, hidden)
+        return _with_arrays(fn, rule, args, kwargs, hidden)
 
     return run
 
 
-def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> object:
+def _with_arrays(
+    fn: Function, rule: Rule, args: Arguments, kwargs: Keywords, hidden: list[object]
+) -> object:
     """Call a library, giving it arrays for symbolic numbers if it needs them.
 
     `hidden` is the user's code that it may run unconverted.
@@ -146,7 +121,7 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> object:
 
     is_pure = trust.is_marked(fn, trust.PURE)
 
-    def vetted(args: Any, kwargs: Any) -> object:
+    def vetted(args: Arguments, kwargs: Keywords) -> object:
         call = functools.partial(fn, *args, **kwargs)
         if not context.is_staging():
             result = call()
@@ -157,13 +132,13 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> object:
             return vetting.Survey(*hidden, args, kwargs).run(what, call)
         # `pure` is the user's word, but a change to an argument is easy to see.
         watched = list(escape.everything_in((args, kwargs))) if is_pure else []
-        watched += filter(None, map(purity.may_keep_state, (fn, *filter(callable, args))))
+        watched += filter(None, map(vetting.may_keep_state, (fn, *filter(callable, args))))
         return vetting.leaving_alone(watched, _quoted(fn), call) if watched else call()
 
     def attempt(numbers: bool) -> object:
         return escape.with_plain_values(
             (args, kwargs),
-            lambda plain: views.of_call(fn, plain[0], plain[1], vetted(*plain)),
+            lambda plain: views.of_call(fn, rule, plain[0], plain[1], vetted(*plain)),
             numbers=numbers,
         )
 
@@ -171,7 +146,8 @@ def _with_arrays(fn: Any, args: Any, kwargs: Any, hidden: list[Any]) -> object:
         return attempt(numbers=False)
     # The user's own code would do Python's arithmetic on them, which an array cannot imitate.
     has_numbers = any(type(part) is Number for part in escape.everything_in((args, kwargs)))
-    if not has_numbers or not (is_pure or callbacks.leads_to_user_code(fn)):
+    passes_them_on = is_pure or rule.callbacks is Callbacks.MAPPED
+    if not has_numbers or not (passes_them_on or callbacks.wraps_user_code(fn)):
         return attempt(numbers=True)
     try:
         return attempt(numbers=False)
@@ -192,65 +168,38 @@ def _quoted(fn: object) -> str:
     return f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
 
 
-def _made_on_host(result: object, fn: object, args: tuple[object, ...]) -> object:
-    """Note the containers in `result`, unless they may have been fetched from out of sight."""
-    if ownership.is_atomic(result) or trust.module_of(fn).endswith("operator"):
-        return births.new(result) if fn is operator.concat and type(result) is list else result
-    given = (getattr(fn, "__self__", None), *args)
-    if any(isinstance(x, np.ndarray) and x.dtype.hasobject for x in given):
-        return result
-    return births.made_by(result, *given)
-
-
-def _on_host(fn: Any) -> Function:
-    is_math = trust.module_of(fn) in ("math", "cmath")
-    is_operator = trust.module_of(fn).endswith("operator")
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        _, args, kwargs = views.up_to_date(fn, args, kwargs)
-        result = run_as_it_is(*args, **kwargs)
-        return _made_on_host(result, fn, (*args, *kwargs.values()))
-
-    def run_as_it_is(*args: Any, **kwargs: Any) -> Any:
-        if escape.is_calm():
-            return fn(*[arg.plain() if type(arg) is Each else arg for arg in args], **kwargs)
-        if purity.writes_to_an_argument(fn, args, kwargs) or any(
-            callable(arg) and not isinstance(arg, type) for arg in (*args, *kwargs.values())
-        ):
-            return unknown(fn)(*args, **kwargs)
-        for value in (*args, *kwargs.values()):
+def _on_host(fn: Function, rule: Rule, /, *args: object, **kwargs: object) -> object:
+    _, args, kwargs = views.up_to_date(fn, args, kwargs)
+    given = (*args, *kwargs.values())
+    if escape.is_calm():
+        if Each in map(type, args):
+            args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
+        result = fn(*args, **kwargs)
+    elif (rule.writes is not None and rule.writes(fn, args, kwargs)) or any(
+        callable(arg) and not isinstance(arg, type) for arg in given
+    ):
+        return unknown(fn)(*args, **kwargs)
+    else:
+        for value in given:
             screening.before_consuming(value)
-        return escape.with_plain_values((args, kwargs), lambda plain: apply(*plain), numbers=False)
+        apply = rule.on_numbers or on_numbers
+        result = escape.with_plain_values((args, kwargs), lambda x: apply(fn, *x), numbers=False)
+    if rule.fetches or ownership.is_atomic(result):
+        return result
+    given += (getattr(fn, "__self__", None),)
+    holds_unseen = any(isinstance(x, np.ndarray) and x.dtype.hasobject for x in given)
+    return result if holds_unseen else births.made_by(result, *given)
 
-    def apply(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if is_math:
-            args = tuple(
-                numbers.from_array(arg.reshape(()), int if np.can_cast(arg.dtype, int) else float)
-                if isinstance(arg, jax.core.Tracer) and arg.size == 1
-                else arg
-                for arg in args
-            )
-        if like_numpy.has_twin(fn) and not kwargs and any(map(indexing.is_symbolic, args)):
-            return like_numpy.call(
-                fn, [like_numpy.of(x) if isinstance(x, jax.Array) else x for x in args]
-            )
-        if is_operator:
+
+def on_numbers(fn: Function, args: Arguments, kwargs: Keywords) -> object:
+    """Call a function that is pure on the host. It may meet numbers that no data decides."""
+    if Number not in map(type, args):
+        try:
             return fn(*args, **kwargs)
-        if Number not in map(type, args):
-            try:
-                return fn(*args, **kwargs)
-            except Refusal:  # There may be numbers deeper down, as in `np.array([i, 1])`.
-                kinds = set(map(type, escape.everything_in((args, kwargs))))
-                if Number not in kinds or any(issubclass(kind, Iterator) for kind in kinds):
-                    raise
-        elif is_math and not kwargs:
-            return arithmetic.apply(fn, *args)
-        return _left_to_the_host(fn, args, kwargs)
-
-    return run
-
-
-def _left_to_the_host(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        except Refusal:  # There may be numbers deeper down, as in `np.array([i, 1])`.
+            kinds = set(map(type, escape.everything_in((args, kwargs))))
+            if Number not in kinds or any(issubclass(kind, Iterator) for kind in kinds):
+                raise
     leaves, structure = jax.tree.flatten((args, kwargs))
     if not all(map(numbers.is_static, leaves)):
         raise Refusal(causes.HOST_FUNCTION.of(name=fn.__name__))

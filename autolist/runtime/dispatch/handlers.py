@@ -14,6 +14,7 @@ from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
 from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Interrupted, Refusal, because_of
+from autolist.runtime.core.rules import Trait
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, escape
 
@@ -142,7 +143,7 @@ def context_(manager: object) -> Any:
         if maker is None
         else maker.f_globals.get("__name__", "").partition(".")[0]
     )
-    if package in ("jax", "jaxlib"):
+    if trust.has_trait(package, Trait.PLAIN_CONTEXTS):
         return manager
     return _Converted(manager if context.is_staging() else streams.note_opened(manager))
 

@@ -10,11 +10,11 @@ import jax
 from jax.extend import source_info_util
 
 from autolist import facts
+from autolist.runtime.core import trust
 
 TRACEBACK_VARIABLE = "AUTOLIST_TRACEBACK"
-_PACKAGE = os.path.join(os.path.dirname(facts.__file__), "")
 # JAX names the line that made an operation in its errors and profiles. That must be the user's.
-source_info_util.register_exclusion(_PACKAGE)
+source_info_util.register_exclusion(trust.OWN_FOLDER)
 _JAX = os.path.join(os.path.dirname(jax.__file__), "")
 
 
@@ -26,7 +26,7 @@ def user_frames(traceback: TracebackType | None) -> TracebackType | None:
     is_ours = False  # Whether JAX was entered by us, and not by the user.
     while traceback is not None:
         code = traceback.tb_frame.f_code
-        known = facts.lookup(code)
+        known = None if trust.is_polyfill(code) else facts.lookup(code)
         if (
             known is not None
             and not known.is_function
@@ -34,7 +34,7 @@ def user_frames(traceback: TracebackType | None) -> TracebackType | None:
             and facts.lookup(kept[-1].tb_frame.f_code)
         ):
             kept.pop()
-        if code.co_filename.startswith(_PACKAGE):
+        if code.co_filename.startswith(trust.OWN_FOLDER):
             while kept and kept[-1].tb_frame.f_code.co_filename.startswith(_JAX) and is_ours:
                 kept.pop()
             is_ours = True

@@ -1,9 +1,10 @@
-"""Which of the arrays that `jax.numpy` returns would be views in NumPy, and which copies."""
+"""Making what `jax.numpy` returns a view where it would be one in NumPy, and otherwise a copy."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import TypeVar, cast
 
@@ -12,29 +13,13 @@ import jax.numpy as jnp
 
 from autolist.runtime.core import context, provenance, storage, trust
 from autolist.runtime.core.context import here
+from autolist.runtime.core.rules import Arguments, Function, Keywords, Overlap, Rule
 from autolist.runtime.core.storage import Step
 from autolist.runtime.values.aliases import Follows
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 Read = Callable[[jax.Array], jax.Array]
-
-#: The same elements in the same order.
-_KEEP_ORDER = frozenset("squeeze expand_dims atleast_1d atleast_2d atleast_3d asarray".split())
-#: The same, but a copy of an array whose elements are not in that order in memory.
-_RESHAPE = frozenset(["reshape", "ravel"])
-_TRANSPOSE = frozenset(
-    "transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis rot90".split()
-)
-_PICK = frozenset("flip fliplr flipud split array_split hsplit vsplit dsplit unstack".split())
-_READ_ONLY = frozenset(["diagonal", "diag", "broadcast_to"])
-#: These may give a view of any of their arguments.
-_PERHAPS = frozenset("view real imag einsum trim_zeros broadcast_arrays".split())
-#: For some arguments that leave them nothing to do, NumPy hands the operand back too.
-_SOMETIMES_ITSELF = frozenset("conj conjugate diff nan_to_num polyder polyint".split())
-#: These only say where or when an array is computed.
-_PASS_ON = frozenset(["block_until_ready", "device_put"])
-_VIEWS = _KEEP_ORDER | _RESHAPE | _TRANSPOSE | _PICK | _READ_ONLY | _PERHAPS
 
 
 def up_to_date(
@@ -83,61 +68,57 @@ def of_attribute(array: jax.Array, name: str) -> object:
         return functools.partial(jnp.ravel, array)
     if name in ("T", "mT"):
         context.session().has_transposed |= array.ndim > 1
-        read = cast(Read, functools.partial(_attribute, name))
+        read = operator.attrgetter(name)
         return storage.view(result, array, Step(read, lambda base, new: read(new)))
     return provenance.view(result, array) if name in ("real", "imag") else result
 
 
-def _attribute(name: str, array: jax.Array) -> object:
-    return getattr(array, name)
-
-
-def of_call(
-    fn: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object], result: object
-) -> object:
+def of_call(fn: Function, rule: Rule, args: Arguments, kwargs: Keywords, result: object) -> object:
     """`result`, which a library's `fn` gave, related to the arguments as it is in NumPy."""
-    owner = fn.__self__ if type(fn) is MethodType else None
-    is_method = isinstance(owner, jax.Array)
-    name, module = trust.name_of(fn), str(getattr(fn, "__module__", ""))
-    is_jaxs = module.partition(".")[0] == "jax" and "tree" not in module
-    if here.session is None or not (is_method or is_jaxs) or name in _PASS_ON:
+    if here.session is None or rule.view is None:
         return result
-    operands = [owner, *args] if is_method else [*args] or [*kwargs.values()][:1]
-    base = operands[0] if operands else None
-    if name in ("array", "asarray", "astype", "reshape") and "copy" in kwargs:
-        name = "array" if kwargs["copy"] else "reshape" if name == "reshape" else "asarray"
-    does_nothing = result is base or any(x is False or type(x) is int and x == 0 for x in args)
-    if does_nothing and (name in _SOMETIMES_ITSELF or isinstance(fn, type)):
+    owner = fn.__self__ if type(fn) is MethodType else None
+    if is_method := isinstance(owner, jax.Array):
+        args = owner, *args
+    operands = args or [*kwargs.values()][:1] or [None]
+    base, (shares, transposes) = operands[0], rule.view(operands, kwargs)
+    context.session().has_transposed |= transposes
+    if shares is Overlap.ALL_IF_IDLE and (result is base or any(map(_is_zero, args))):
         return provenance.view(distinct(result, base), base)
-    if name not in _VIEWS or name == "diag" and getattr(base, "ndim", 0) != 2:
+    if shares is Overlap.NOTHING or shares is Overlap.ALL_IF_IDLE:
         given = [*operands, *kwargs.values(), getattr(owner, "array", None)]
         return _apart(result, [x for arg in given for x in _parts(arg)])
-    context.session().has_transposed |= name in _TRANSPOSE or name == "einsum"
-    arrays = [x for x in operands if isinstance(x, jax.Array)]
-    if name == "einsum" and len(arrays) > 1:
-        return result
-    results = _parts(result)
-    is_followed = (args or is_method) and (is_method or "numpy" in module) and name not in _PERHAPS
-    if not (isinstance(base, jax.Array) and is_followed) or len(arrays) > 1 and name not in _PICK:
-        for part in results:
+    if shares is Overlap.UNKNOWN or not args or not isinstance(base, jax.Array):
+        arrays = [x for x in operands if isinstance(x, jax.Array)]
+        for part in _parts(result):
             provenance.share(part, frozenset().union(*map(provenance.memory, arrays)))
-        return result
-    if name in _RESHAPE and not _reshapes_in_place(base, name, operands[1:], kwargs):
+    elif shares is Overlap.ALL_IF_CONTIGUOUS and not _reshapes_in_place(fn, base, args[1:], kwargs):
         return provenance.view(distinct(result, base), base)
-
-    # The steps outlive the call, and the caller may change a list that it passed.
-    rest, named = [*map(_frozen, operands[1:])], {key: _frozen(x) for key, x in kwargs.items()}
-    unbound = _unbound(trust.name_of(fn)) if is_method else fn
-
-    def read(place: int | None, array: jax.Array) -> jax.Array:
-        found = unbound(array, *rest, **named)
-        return cast(jax.Array, found if place is None else cast(Sequence[object], found)[place])
-
-    for place, part in enumerate(results):
-        if isinstance(part, jax.Array) and part.dtype == base.dtype:
-            step = functools.partial(read, None if part is result else place)
-            storage.view(part, base, _step(name, step))
+    else:
+        again = _unbound(trust.name_of(fn)) if is_method else fn
+        _follow(result, base, shares, _with_arguments(again, args[1:], kwargs))
     return result
+
+
+def _is_zero(value: object) -> bool:
+    return value is False or type(value) is int and value == 0
+
+
+def _with_arguments(fn: Function, args: Arguments, kwargs: Keywords) -> Function:
+    # It outlives the call, and the caller may change a list that it passed.
+    rest, named = [*map(_frozen, args)], {key: _frozen(x) for key, x in kwargs.items()}
+    return lambda array: fn(array, *rest, **named)
+
+
+def _follow(result: object, base: jax.Array, shares: Overlap, compute: Function) -> None:
+    """Make views of `base` of the arrays in `result`, which is `compute(base)`."""
+
+    def read(place: int, array: jax.Array) -> jax.Array:
+        return cast(jax.Array, _parts(compute(array))[place])
+
+    for place, part in enumerate(_parts(result)):
+        if isinstance(part, jax.Array) and part.dtype == base.dtype:
+            storage.view(part, base, _step(shares, functools.partial(read, place)))
 
 
 def _frozen(value: object) -> object:
@@ -148,22 +129,20 @@ def _unbound(name: str) -> Callable[..., object]:
     return lambda array, *args, **kwargs: getattr(array, name)(*args, **kwargs)
 
 
-def _reshapes_in_place(
-    base: jax.Array, name: str, args: Sequence[object], kwargs: Mapping[str, object]
-) -> bool:
+def _reshapes_in_place(fn: Function, base: jax.Array, args: Arguments, kwargs: Keywords) -> bool:
     if any(type(x) is str and x != "C" for x in (*args, *kwargs.values())):  # An `order`.
         return False
-    if base.ndim == 1 and name == "reshape":
+    if base.ndim == 1 and trust.name_of(fn) == "reshape":
         return True
     # After a transpose NumPy keeps the order in what is computed from it, as in `a.T + 1`.
     is_c_order = storage.root_of(base).ndim == 1 or not context.session().has_transposed
     return is_c_order and all(step.is_contiguous for step in storage.link(base).steps)
 
 
-def _step(name: str, read: Read) -> Step:
-    if name in _KEEP_ORDER or name in _RESHAPE:
+def _step(shares: Overlap, read: Read) -> Step:
+    if shares is Overlap.ALL or shares is Overlap.ALL_IF_CONTIGUOUS:
         return Step(read, lambda base, new: new.reshape(base.shape), is_contiguous=True)
-    return Step(read, None if name in _READ_ONLY else functools.partial(_scattered, read))
+    return Step(read, None if shares is Overlap.READ_ONLY else functools.partial(_scattered, read))
 
 
 def _scattered(read: Read, base: jax.Array, new: jax.Array) -> jax.Array:

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 
 from autolist import causes
-from autolist.runtime.core import births, context, graph, reach, trust
+from autolist.runtime.core import births, context, graph, reach, rules, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Aware, Symbolic
@@ -38,12 +38,12 @@ def may_touch_jax(spec: Spec) -> bool:
 
 
 def reaches_jax(*roots: object) -> bool:
+    frameworks = rules.current().having[rules.Trait.USES_JAX]
     nearby = graph.reachable(
         roots, lambda value: [x for x in _neighbours(value) if type(x) not in _PLAIN]
     )
     return any(
-        isinstance(value, jax.Array | Symbolic | Growable)
-        or trust.package_of(value) in reach.FRAMEWORKS
+        isinstance(value, jax.Array | Symbolic | Growable) or trust.package_of(value) in frameworks
         for value in itertools.islice(nearby, _MOST_VALUES)
     )
 

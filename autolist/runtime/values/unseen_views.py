@@ -17,11 +17,11 @@ from typing import TypeVar
 import jax
 
 from autolist import facts
-from autolist.runtime.core import graph, nodes, provenance, trust
+from autolist.runtime.core import graph, nodes, provenance, rules, trust
+from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import Symbolic
 
 T = TypeVar("T")
-_VIEW_NAMES = frozenset("T mT iter reshape ravel transpose swapaxes flip split squeeze".split())
 _MOST_SEARCHED = 200
 
 
@@ -56,6 +56,8 @@ def _arrays_in(value: object) -> list[jax.Array]:
 
 def _may_take_views(fn: object) -> bool:
     code = fn.gi_code if type(fn) is GeneratorType else getattr(fn, "__code__", None)
+    if here.session is None:
+        return False
     if type(code) is not CodeType or facts.lookup(code) or not trust.is_user_file(code.co_filename):
         return False
     return _hands_out_views(code)
@@ -90,4 +92,4 @@ def _is_view(node: ast.expr | None, names: set[str]) -> bool:
         return getattr(node.value, "attr", None) != "shape"
     last = node.func if isinstance(node, ast.Call) else node
     name = getattr(last, "attr", None) or getattr(last, "id", None)
-    return name in _VIEW_NAMES or isinstance(node, ast.Name) and name in names
+    return name in rules.current().view_names or isinstance(node, ast.Name) and name in names

@@ -34,11 +34,12 @@ from autolist.runtime.core import (
     journal,
     nodes,
     ownership,
-    purity,
     reach,
+    rules,
     trust,
 )
 from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.rules import Effects, Trait
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.values import choice
 
@@ -47,11 +48,6 @@ _MUTATORS = frozenset(
     discard sort reverse""".split()
 )
 _IMPURE_BUILTINS = frozenset("print next open input setattr delattr exec eval breakpoint".split())
-_DESCRIPTIVE = frozenset(["dataclasses", "typing", "inspect"])
-_HELPERS = frozenset(["collections", "_functools"])
-#: Those whose names are judged one by one.
-_KNOWN_PACKAGES = {*trust.FUNCTIONAL, *purity.ON_HOST, "_operator"}
-_HARMLESS_PACKAGES = {"functools", "itertools", "flax", *_DESCRIPTIVE, *_HELPERS}
 _VALUES = (bytes, complex, np.generic, np.dtype, range, frozenset, slice, enum.Enum, Symbolic)
 #: Methods that Python calls without their name appearing in the code.
 _IMPLICIT = ("__call__", "__getitem__", "__iter__", "__next__", "__post_init__", "setup")
@@ -73,24 +69,35 @@ def _is_users(value: Any) -> bool:
     return type(value) is FunctionType and trust.is_user_code(value)
 
 
-def _is_harmless_library(value: Any) -> bool:
-    module = trust.module_of(value)
-    # Flax's modules keep state, but only within a call of `apply` or `init`.
-    if module.startswith(("flax.linen", "flax.core")) or module in _DESCRIPTIVE:
-        return True
-    if module == "functools" and "_from_" in getattr(value, "__qualname__", ""):
-        return True  # What `total_ordering` adds to a class only calls its other comparisons.
-    is_pure = callable(value) and (module in _HELPERS or purity.is_pure_on_host(value))
-    return is_pure or purity.is_functional(value)
+def _is_harmless_library(value: object) -> bool:
+    rule = trust.rule_of(value)
+    is_pure = rule.effects is Effects.PURE_ON_HOST and callable(value)
+    return is_pure or rule.is_harmless or rule.effects is Effects.TRACEABLE
 
 
 def _is_harmless_member(value: object) -> bool:
     """For what a module holds. A class may only be there for `isinstance`."""
     if not isinstance(value, ModuleType):
         return not callable(value) or value is np.ndarray or _is_harmless_library(value)
-    if trust.package_of(value) in {*trust.FUNCTIONAL, *_HARMLESS_PACKAGES}:
-        return not value.__name__.startswith("flax.nnx")
-    return value.__name__ in purity.ON_HOST or value is builtins
+    package, registry = trust.package_of(value), rules.current()
+    if trust.has_trait(package, Trait.HARMLESS):
+        return not value.__name__.startswith(registry.libraries[package].suspect_modules)
+    return value.__name__ in registry.listed_modules or value is builtins
+
+
+def _is_judged_by_name(module: ModuleType) -> bool:
+    package = trust.package_of(module)
+    return package in rules.current().listed_modules or trust.takes_arrays(module)
+
+
+def may_keep_state(fn: object) -> object:
+    """The library's mutable object that a call of `fn` could change, as Equinox's `GetKey` counts
+    its calls, or else None."""
+    owner = fn.__self__ if isinstance(fn, MethodType) else fn
+    kind = type(owner)
+    is_object = hasattr(owner, "__dict__") and not isinstance(owner, type | jax.Array)
+    is_mutable = kind.__setattr__ is object.__setattr__ and not hasattr(kind, "lower")
+    return owner if is_object and is_mutable and trust.takes_arrays(kind) else None
 
 
 def _wrapped(value: Any) -> list[Any]:
@@ -174,14 +181,14 @@ class Survey:
         self._containers: list[Any] = []
         pending = list(roots)
         while pending:
-            while pending:
-                if id(value := pending.pop()) not in self._seen:
-                    self._seen[id(value)] = value
-                    pending += self._beyond(value)
-            # Of an object, only what the code names is in reach.
+            self._seen.update((id(x), x) for x in graph.reachable(pending, self._unseen_beyond))
+            # Of an object, only what the code names is in reach, and more code may have turned up.
             members = [member for owner in self._objects for member in self._members(owner)]
             pending = [member for member in members if id(member) not in self._seen]
         self._judge_names()
+
+    def _unseen_beyond(self, value: object) -> list[object]:
+        return [x for x in self._beyond(value) if id(x) not in self._seen]
 
     def _beyond(self, value: Any) -> list[Any]:
         kind = type(value)
@@ -201,7 +208,7 @@ class Survey:
         if kind is MethodType and _is_users(value.__func__) or isinstance(value, functools.partial):
             return _wrapped(value)
         if callable(value) and trust.is_library_class(kind) and _is_harmless_library(value):
-            self._containers += filter(None, [purity.may_keep_state(value)])
+            self._containers += filter(None, [may_keep_state(value)])
             return user_code_in(value)
         found = nodes.split(value)
         if found is not None:
@@ -235,7 +242,7 @@ class Survey:
         for name, attribute in reach.attributes_read(code):
             self._read_from(closure.get(name, fn.__globals__.get(name)), attribute, code)
         for module in reach.names_used_by(code, "IMPORT_NAME"):
-            if module.partition(".")[0] not in {*_HARMLESS_PACKAGES, *trust.FUNCTIONAL, "math"}:
+            if not trust.has_trait(module.partition(".")[0], Trait.HARMLESS):
                 self.suspect = f"it imports `{module}`"
         builtin = _IMPURE_BUILTINS.intersection(reach.global_names(code)) - fn.__globals__.keys()
         outer = set(code.co_freevars).intersection(reach.names_used_by(code, "STORE_DEREF"))
@@ -244,7 +251,7 @@ class Survey:
 
     def _read_from(self, module: object, name: str, code: CodeType) -> None:
         """Judge `module.name`, and what the code goes on to read from it, as `np.linalg.norm`."""
-        if not isinstance(module, ModuleType) or trust.package_of(module) not in _KNOWN_PACKAGES:
+        if not isinstance(module, ModuleType) or not _is_judged_by_name(module):
             return
         value = vars(module).get(name)
         inner = [second for first, second in reach.attributes_read(code) if first == name]
@@ -273,11 +280,12 @@ class Survey:
 
     def _may_act_through(self, kind: type) -> bool:
         """Whether it is a library's class, as `datetime` is, whose methods may have effects."""
-        inert = {*_HARMLESS_PACKAGES, *trust.FUNCTIONAL, "builtins", "abc", "enum", "numbers"}
+        is_inert = trust.has_trait(trust.package_of(kind), Trait.INERT_CLASSES)
         is_array = issubclass(kind, np.ndarray | np.generic)
-        if is_array or not trust.is_library_class(kind) or trust.package_of(kind) in inert:
+        if is_array or not trust.is_library_class(kind) or is_inert:
             return False
-        named = (name for name in self._names - purity.METHODS if not name.startswith("_"))
+        unknown = self._names - trust.rule_of(kind).methods
+        named = (name for name in unknown if not name.startswith("_"))
         return any(callable(getattr(kind, name, None)) for name in named)
 
     @property
@@ -325,14 +333,14 @@ def _slots_of(owner: object) -> list[journal.Slot]:
         return [journal.slot_of(owner)]
     if isinstance(owner, np.ndarray):
         return [_Numbers(owner)] if owner.nbytes <= _LARGEST_COMPARED else []
-    if purity.may_keep_state(owner) is not None:  # It may add attributes, to cache in.
+    if may_keep_state(owner) is not None:  # It may add attributes, to cache in.
         return [journal.Entry(owner, name) for name in vars(owner)]
     return [journal.Mapping(vars(owner))] if hasattr(owner, "__dict__") else []
 
 
 def make_undoable(callables: Iterable[object], hidden: list[object]) -> None:
     """Before a library runs these, and the user's `hidden` code behind them, outside any loop."""
-    for owner in filter(None, map(purity.may_keep_state, callables)):
+    for owner in filter(None, map(may_keep_state, callables)):
         journal.note_all(_slots_of(owner))
     if hidden:
         Survey(*hidden).make_undoable()
@@ -369,7 +377,8 @@ def _may_be_pure(fn: object) -> bool:
     # A method is there to use its object's state. And what we know of, we have judged.
     owner = getattr(fn, "__self__", None)
     is_function = inspect.isroutine(fn) and (owner is None or isinstance(owner, ModuleType))
-    known = {*sys.stdlib_module_names, *_KNOWN_PACKAGES, "flax", "tqdm", "autolist"}
+    registry = rules.current()
+    known = {*sys.stdlib_module_names, *registry.libraries} - registry.having[Trait.PARTLY_KNOWN]
     return is_function and trust.package_of(fn) not in known
 
 
@@ -377,10 +386,9 @@ def require_repeatable(iterable: Any) -> None:
     """Refuse an iterable whose own code may give other items, or do something, each time."""
     kind = type(iterable)
     method = getattr(kind, "__iter__", None) or getattr(kind, "__getitem__", None)
-    if type(method) is not FunctionType or trust.package_of(method) in (
-        *trust.FUNCTIONAL,
-        "autolist",
-    ):
+    if type(method) is not FunctionType:
+        return
+    if trust.takes_arrays(method) or trust.package_of(method) == "autolist":
         return
     if trust.is_user_code(method):
         survey = Survey(iterable)

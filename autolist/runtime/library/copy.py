@@ -11,14 +11,16 @@ import jax
 import numpy as np
 
 from autolist.runtime.core import births, nodes, storage, trust
+from autolist.runtime.core.rules import Library
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import list_
-from autolist.runtime.dispatch.overloads import overloads
+from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
 
+overloads = Overloads()
 _HOOKS = """__copy__ __deepcopy__ __reduce__ __reduce_ex__ __getstate__ __setstate__ __getnewargs__
 __getnewargs_ex__ __getattr__""".split()
 _LEAVES = (*numbers.PYTHON_KINDS, str, type(None), FunctionType, np.ndarray, Number)
@@ -55,3 +57,6 @@ def _deepcopy(original: Callable[..., object], x: Any, *args: object, **options:
         return foreign.unknown(original)(x, *args, **options)
     kept = {id(part): part for part in escape.everything_in(x) if type(part) is Number}
     return births.made_by(original(x, kept), x)
+
+
+LIBRARY = Library(("copy",), overloads=overloads)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import types
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,6 +12,7 @@ from jax import lax
 
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import births, context, journal, nodes, trust
+from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.dispatch import (
     attributes,
     calls,
@@ -23,13 +23,11 @@ from autolist.runtime.dispatch import (
     text,
 )
 from autolist.runtime.dispatch.comprehensions import Each, iterate
-from autolist.runtime.dispatch.overloads import converted, python_number, sorted_
+from autolist.runtime.library.builtins import python_number, sorted_
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import indexing
 from autolist.runtime.values import containers, sharing
-
-Function = Callable[..., Any]
 
 
 def _list_method(method: object, owner: object) -> Function | None:
@@ -82,7 +80,7 @@ def _on_list(owner: Any, method: Any, /, *args: object, **options: object) -> An
     if is_staged and name not in ("append", "appendleft", "clear", "copy"):
         rope.realize(owner)
     if name == "sort" and options.get("key") is not None:
-        options["key"] = converted(options["key"])
+        options["key"] = calls.gated(options["key"])
     if name == "copy":
         return births.new(method(*args, **options))
     if name in ("count", "index"):
@@ -175,4 +173,6 @@ def _exception_method(method: object, owner: object) -> Function | None:
     return initialise
 
 
-calls.METHODS += [_list_method, _table_method, _immutable_method, _exception_method]
+LIBRARY = Library(
+    method_overloads=(_list_method, _table_method, _immutable_method, _exception_method)
+)

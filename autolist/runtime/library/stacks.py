@@ -12,9 +12,10 @@ from jax.typing import DTypeLike
 
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import faults, provenance
+from autolist.runtime.core.rules import Library
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import Each, list_
-from autolist.runtime.dispatch.overloads import overloads
+from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.lists import stacking
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
@@ -26,6 +27,7 @@ from autolist.runtime.values.containers import contents
 from autolist.runtime.values.forms import Scalar
 from autolist.runtime.values.segment import Segment
 
+overloads = Overloads()
 _NUMPY_SCALARS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64"
 
 
@@ -194,3 +196,6 @@ def _elementwise(original: Callable[..., object], *args: object, **options: obje
     if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
         return stacking.elementwise(original, *args)
     return foreign.wrapped(original)(*args, **options)
+
+
+LIBRARY = Library(overloads=overloads)

@@ -24,8 +24,9 @@ from autolist.facts import Exit
 from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
+from autolist.runtime.core.rules import Library, Rule
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import attributes, calls, comprehensions, escape, foreign
+from autolist.runtime.dispatch import calls, comprehensions, escape, foreign
 from autolist.runtime.looping import sources
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
@@ -274,8 +275,9 @@ def _before_reading(bar: Any, name: str) -> None:
         bar.n = bar.last_print_n = getattr(bar, "initial", 0) + needle.done
 
 
-attributes.MOVING |= dict.fromkeys(
-    ["n", "last_print_n", "last_print_t", "format_dict"], _before_reading
+LIBRARY = Library(
+    ("tqdm",),
+    judge=lambda fn, module: Rule(overload=_overload(fn)),
+    source=_source_of,
+    moving=dict.fromkeys(["n", "last_print_n", "last_print_t", "format_dict"], _before_reading),
 )
-foreign.PACKAGES["tqdm"] = _overload
-sources.ADAPTERS.append(_source_of)

@@ -1,0 +1,1 @@
+"""What is known of builtins and libraries, one file a library. `registry` lists them."""

@@ -1,0 +1,258 @@
+"""What runs in place of Python's builtins, but for those in `itertools.py`."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from autolist import causes
+from autolist.runtime.branching import conditions, distribute
+from autolist.runtime.core import births, provenance, storage
+from autolist.runtime.core.growable import Growable
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.rules import Function, Library, Trait
+from autolist.runtime.core.symbolic import UNDEFINED
+from autolist.runtime.dispatch import (
+    attributes,
+    calls,
+    comprehensions,
+    escape,
+    foreign,
+    handlers,
+    places,
+    reductions,
+    special,
+    text,
+    views,
+)
+from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
+from autolist.runtime.library import extremes, sorting
+from autolist.runtime.library.overloading import Overloads
+from autolist.runtime.lists.stacking import Stack
+from autolist.runtime.lists.tensor_list import TensorList
+from autolist.runtime.looping import sources
+from autolist.runtime.numeric import arithmetic, indexing, numbers
+from autolist.runtime.numeric.numbers import Number, NumpyKind
+from autolist.runtime.values import containers
+from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.containers import contents
+from autolist.runtime.values.text import Text
+
+overloads = Overloads()
+
+
+@overloads(len)
+def _len(_: object, value: object, /) -> Any:
+    value = contents(value)
+    if type(value) in (Stack, sources.Range) or isinstance(value, Growable):
+        return sources.of(value).count  # type: ignore[union-attr]
+    if type(value) is Number:
+        return len(numbers.sample(value))
+    if isinstance(value, jax.core.Tracer) and value.ndim:
+        return indexing.as_size(value.shape[0])
+    if not escape.is_calm() and (method := special.user_method(value, "__len__")):
+        return method()
+    return containers.length(value)
+
+
+@overloads(range)
+def _range(_: object, *args: Any) -> Any:
+    args = tuple(indexing.as_size(special.as_index(arg)) for arg in args)
+    if not any(map(indexing.is_symbolic, args)) or len(args) > 3:
+        return range(*args)
+    bounds = [indexing.as_index(arg) for arg in args]
+    return sources.Range(*([0, *bounds] if len(args) == 1 else bounds), *[1] * (len(args) < 3))
+
+
+@overloads(list)
+def _list(_: object, *args: object, **options: object) -> Any:
+    return list_(args[0]) if len(args) == 1 and not options else births.new(list(*args, **options))
+
+
+@overloads(tuple)
+def _tuple(original: Function, *args: object, **options: object) -> object:
+    return original(*map(comprehensions.star, args), **options)
+
+
+@overloads(set, frozenset, dict)
+def _table(original: Function, /, *args: object, **options: object) -> object:
+    result = original(*map(iterate, args), **options)
+    return result if original is frozenset else births.new(result)
+
+
+@overloads(sum)
+def _sum(_: object, *args: object, **options: object) -> object:
+    return reductions.sum_(*args, **options)
+
+
+@overloads(min, max)
+def _extreme(original: Function, *args: object, **options: object) -> object:
+    if options.get("key") is not None:
+        options["key"] = calls.gated(options["key"])
+    return extremes.extreme(original, *args, **options)
+
+
+@overloads(sorted)
+def sorted_(_: object, *args: object, **options: object) -> Any:
+    if options.get("key") is not None:
+        options["key"] = calls.gated(options["key"])
+    return births.new(sorting.sorted_(*args, **options))
+
+
+@overloads(any, all)
+def _quantifier(original: Function, iterable: Any, /) -> bool | Number:
+    return (reductions.any_ if original is any else reductions.all_)(iterable)
+
+
+def python_number(array: jax.Array) -> Any:
+    """`array.item()`."""
+    if array.size != 1 or jnp.iscomplexobj(array):
+        raise TypeError("only a real array with one element can become a Python number")
+    kind = (
+        bool if array.dtype == bool else int if jnp.issubdtype(array.dtype, jnp.integer) else float
+    )
+    return numbers.from_array(array.reshape(()) if array.ndim else array, kind)
+
+
+@overloads(int, float)
+def _number(original: Function, *args: Any, **options: object) -> Any:
+    if len(args) != 1 or not indexing.is_symbolic(args[0]):
+        return _by_special_method(original, *args, **options)
+    value = args[0] if type(args[0]) is Number else python_number(args[0])
+    return value if value.kind is original else arithmetic.apply(original, value)
+
+
+@overloads(bool)
+def _bool(_: object, value: object = False, /) -> Any:
+    return conditions.truth(value)
+
+
+@overloads(print, choices=False)
+def _print(_: object, *args: Any, **options: Any) -> None:
+    text.print_(*args, **options)
+
+
+@overloads(str, repr, format, ascii, choices=False)
+def _text(original: Any, *args: object, **options: object) -> Any:
+    return original(*args, **options) if options else text.deferred(original, *args)
+
+
+def _type_of(value: object) -> Any:
+    if type(value) is Number:
+        return type(numbers.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
+    if type(value) is TensorList and value._declared is None:
+        return list
+    return {Stack: jax.Array, Text: str, sources.Range: range, Each: types.GeneratorType}.get(
+        type(value), type(value)
+    )
+
+
+def _promoted_type() -> Refusal:
+    return Refusal(causes.TYPE_OF_PROMOTED)
+
+
+@overloads(isinstance)
+def _isinstance(_: object, value: object, kinds: Any, /) -> bool:
+    answer = isinstance(value, kinds)
+    if provenance.is_promoted(value) and {
+        isinstance(number, kinds) for number in (0, 0.0, False)
+    } != {answer}:
+        raise _promoted_type()
+    return answer or (_type_of(value) is not type(value) and issubclass(_type_of(value), kinds))
+
+
+@overloads(type)
+def _type(_: object, *args: object, **options: object) -> Any:
+    if len(args) != 1 or options:
+        return foreign.unknown(type)(*args, **options)
+    if provenance.is_promoted(args[0]):
+        raise _promoted_type()
+    return _type_of(args[0])
+
+
+@overloads(getattr)
+def _getattr(_: object, value: object, name: str, /, *default: Any) -> Any:
+    if type(name) is not str or len(default) > 1:
+        return getattr(value, name, *default)
+    if not default:
+        return attributes.attr(value, name)
+    with handlers.falling_back(AttributeError, "a `getattr` or `hasattr`"):
+        return attributes.attr(value, name)
+    return default[0]
+
+
+@overloads(setattr, delattr, choices=False)
+def _setattr(original: Function, target: Any, name: str, /, *value: object) -> None:
+    if len(value) != (original is setattr) or type(name) is not str:
+        original(target, name, *value)
+    else:
+        distribute.apply(lambda option: places.set_attribute(option, name, *value), target)
+
+
+@overloads(
+    issubclass,
+    callable,
+    slice,
+    id,
+    ord,
+    chr,
+    object,
+    bin,
+    hex,
+    oct,
+    choices=False,
+)
+def _transparent(original: Function, /, *args: object, **options: object) -> Any:
+    if original is callable and type(args[0] if args else None) in (Choice, Number):
+        return distribute.apply(lambda value: callable(numbers.sample(value)), *args)
+    return original(*args, **options)
+
+
+@overloads(hasattr)
+def _hasattr(_: object, value: object, name: str, /) -> bool:
+    if type(value) is Number or type(name) is not str:
+        return hasattr(numbers.sample(value), name)
+    if provenance.is_promoted(value) and hasattr(value, name) != hasattr(0.0, name):
+        raise _promoted_type()
+    return _getattr(getattr, value, name, UNDEFINED) is not UNDEFINED
+
+
+@overloads(object.__getattribute__)
+def _getattribute(_: object, value: object, name: str, /) -> object:
+    return attributes.described(value, name)
+
+
+@overloads(abs, round, divmod, hash, complex)
+def _by_special_method(original: Function, /, *args: object, **options: object) -> object:
+    name = f"__{original.__name__}__"
+    if escape.is_calm() or not any(special.defines(x, name, *special.CALCULATING) for x in args):
+        args = tuple(map(storage.latest, args))
+        return views.distinct(original(*args, **options), *args)
+    is_direct = original in (abs, round, int, float) and not options
+    if is_direct and (method := special.user_method(args[0], name)):
+        return method(*args[1:])
+    names = name, f"__r{name[2:]}", "__index__", "__float__"
+    return special.natively(lambda: original(*args, **options), args, names)
+
+
+@overloads(pow)
+def _pow(original: Function, base: Any, exp: int | Number, mod: Any = None) -> Any:
+    args = base, exp, mod
+    if mod is None:
+        return special.BINARY["**"](base, exp)
+    if Number not in map(type, args):
+        return _by_special_method(original, *args)
+    if not all(numbers.kind_of(arg) in (bool, int) for arg in args):
+        original(*map(numbers.sample, args))  # For Python's own error.
+    return arithmetic.modular_power(*args)
+
+
+LIBRARY = Library(
+    ("builtins",),
+    (Trait.INERT_CLASSES, Trait.PLAIN_ATTRIBUTES),
+    overloads=overloads,
+    view_names=("iter",),
+)

@@ -1,0 +1,90 @@
+"""`functools.reduce`, `math.prod` and `itertools.accumulate`, as the loops that they are."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+
+from autolist.runtime.core import context
+from autolist.runtime.core.rules import Function, Library
+from autolist.runtime.core.symbolic import Marker
+from autolist.runtime.dispatch import calls
+from autolist.runtime.dispatch.comprehensions import Each, iterate
+from autolist.runtime.library.overloading import Overloads
+from autolist.runtime.looping import loops, sources
+
+overloads = Overloads()
+Binary = Callable[[object, object], object]
+_NOTHING = Marker("no value yet")
+
+
+def _is_long(iterable: object) -> bool:
+    """Whether a loop over it is worth staging. A list of layers, say, is better left to Python."""
+    while type(iterable) is Each and iterable.generator is None:
+        iterable = iterable.iterable
+    source = sources.of(iterable)
+    if source is None or not source.is_uniform:
+        return False
+    return type(source.count) is not int or source.count > loops.SHORT
+
+
+def _reduce_in_python(*args: object, **options: object) -> object:
+    reduce: Function = functools.reduce
+    return reduce(*map(calls.gated, args[:1]), *map(iterate, args[1:2]), *args[2:], **options)
+
+
+@overloads.polyfill(
+    functools.reduce,
+    when=lambda *args, **options: len(args) in (2, 3) and not options and _is_long(args[1]),
+    otherwise=_reduce_in_python,
+)
+def reduce(function: Binary, iterable: Iterable[object], total: object = _NOTHING, /) -> object:
+    for item in iterable:
+        total = item if total is _NOTHING else function(total, item)
+    if total is _NOTHING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+def _is_long_and_traced(*args: object, **options: object) -> bool:
+    source = sources.of(args[0]) if args else None
+    return (
+        source is not None
+        and _is_long(args[0])
+        and (source.is_traced or type(source.count) is not int)
+    )
+
+
+@overloads.polyfill(math.prod, when=_is_long_and_traced)
+def prod(iterable: Iterable[float], /, *, start: float = 1) -> float:
+    total = start
+    for item in iterable:
+        total = total * item
+    return total
+
+
+@overloads.polyfill(
+    itertools.accumulate,
+    when=lambda *args, **options: context.is_staging() or any(map(_is_long, args[:1])),
+)
+def accumulate(
+    iterable: Iterable[object], func: Binary | None = None, *, initial: object = None
+) -> Iterator[object]:
+    function: Function = operator.add if func is None else func
+    total: object = _NOTHING
+
+    def step(item: object) -> object:
+        nonlocal total
+        total = item if total is _NOTHING else function(total, item)
+        return total
+
+    # As lazy as the original. Only a generator expression that is an argument can be staged.
+    if initial is None:
+        return iter(step(item) for item in iterable)
+    return iter(step(item) for part in ((initial,), iterable) for item in part)
+
+
+LIBRARY = Library(overloads=overloads)

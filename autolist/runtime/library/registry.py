@@ -1,0 +1,40 @@
+"""Every library that has rules. A new file's `LIBRARY` goes in this list."""
+
+from __future__ import annotations
+
+from autolist.runtime.library import (
+    builtins,
+    copy,
+    ecosystem,
+    itertools,
+    jax,
+    math,
+    methods,
+    numpy,
+    operator,
+    own,
+    stacks,
+    standard,
+    tqdm,
+)
+from autolist.runtime.library.polyfills import bisect, folds, heapq
+
+LIBRARIES = (
+    builtins.LIBRARY,
+    methods.LIBRARY,
+    copy.LIBRARY,
+    itertools.LIBRARY,
+    math.LIBRARY,
+    operator.LIBRARY,
+    *standard.LIBRARIES,
+    bisect.LIBRARY,
+    folds.LIBRARY,
+    heapq.LIBRARY,
+    numpy.LIBRARY,
+    numpy.SCIPY,
+    jax.LIBRARY,
+    stacks.LIBRARY,
+    *ecosystem.LIBRARIES,
+    tqdm.LIBRARY,
+    own.LIBRARY,
+)
