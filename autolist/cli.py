@@ -1,4 +1,4 @@
-"""The `autolist` command. It reads a file and never runs it."""
+"""The `autolist` command. `show` only reads a file, and `explain` runs it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ import difflib
 import functools
 import importlib.machinery
 import importlib.util
+import operator
 import os
+import re
 import signal
 import sys
+import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -54,9 +57,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     view = show.add_mutually_exclusive_group()
     view.add_argument("--diff", action="store_true", help="show what conversion changes")
     view.add_argument("--tree", action="store_true", help="show the generated syntax tree")
+    explain = commands.add_parser(
+        "explain",
+        help="print what becomes of each loop",
+        description="Import the file, and trace one of its functions as `jax.jit` would.",
+    )
+    explain.add_argument("target", metavar="FILE:FUNCTION")
+    explain.add_argument(
+        "values", metavar="ARG", nargs="*", help="an array type like `float32[8,3]`, or a literal"
+    )
+    explain.add_argument(
+        "--ir",
+        metavar="STAGE",
+        nargs="?",
+        const="",
+        help="print the IR: after the last pass, after a named pass, or after `trace`",
+    )
     arguments = parser.parse_args(argv)
     try:
-        _write(_show(arguments.target, arguments.diff, arguments.tree))
+        if arguments.command == "show":
+            _write(_show(arguments.target, arguments.diff, arguments.tree))
+        else:
+            _write(_explain(arguments.target, arguments.values, arguments.ir))
     except (_CommandError, ConversionError) as error:
         _complain(str(error))
         return 1
@@ -65,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except Exception as error:
         # Python compiles some files that it cannot print again, such as one with a huge integer.
-        _complain(f"cannot show {arguments.target}: {type(error).__name__}: {error}")
+        _complain(f"cannot {arguments.command} {arguments.target}: {type(error).__name__}: {error}")
         return 1
     return 0
 
@@ -91,6 +113,48 @@ def _complain(message: str) -> None:
     """Print one line, even if a file's name holds a line break or a terminal's escape code."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
     print(f"autolist: {line}", file=sys.stderr)
+
+
+def _explain(target: str, values: Sequence[str], stage: str | None) -> str:
+    import jax  # `show` starts faster without it.
+
+    from autolist import inspection
+
+    path, _, name = target.rpartition(":")
+    if not (path and name):
+        raise _CommandError("name a file and a function, as in model.py:simulate")
+    (*_, found) = _select(list(_definitions(_parse(path))), name, path)
+    args = [_argument(text) for text in values]
+    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))  # As `python FILE` would.
+    loader = importlib.machinery.SourceFileLoader(Path(path).stem, path)
+    module = types.ModuleType(loader.name)
+    module.__file__ = path
+    sys.modules.setdefault(loader.name, module)
+    loader.exec_module(module)
+    fn = operator.attrgetter(found.name)(module)
+    explanation = inspection.explain(fn if hasattr(type(fn), "lower") else jax.jit(fn), *args)
+    if stage is None:
+        return str(explanation)
+    if problem := explanation.runs[0].problem:
+        raise _CommandError(problem)
+    try:
+        return explanation.ir(stage or None)
+    except ValueError as error:
+        raise _CommandError(str(error)) from None
+
+
+def _argument(text: str) -> object:
+    """An array of zeros for `float32[8,3]`, and otherwise the value of a Python literal."""
+    import jax.numpy as jnp
+
+    try:
+        if array := re.fullmatch(r"(\w+)\[([\d, ]*)\]", text):
+            return jnp.zeros(tuple(map(int, re.findall(r"\d+", array[2]))), array[1])
+        return ast.literal_eval(text)
+    except (TypeError, ValueError, SyntaxError):
+        raise _CommandError(
+            f"`{text}` is neither an array type, such as `float32[8,3]`, nor a Python literal"
+        ) from None
 
 
 def _show(target: str, diff: bool, tree: bool) -> str:

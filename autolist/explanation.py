@@ -34,6 +34,8 @@ class Trial(NamedTuple):
     rows: tuple[Row, ...]
     #: Why the run did not get to its end, if it did not.
     problem: str = ""
+    #: The IR of its loop nests, as text: after the trace, and then after each pass.
+    stages: tuple[tuple[str, str], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -43,6 +45,21 @@ class Explanation:
     source: str
     generated: str
     runs: tuple[Trial, ...]
+
+    def ir(self, after: str | None = None) -> str:
+        """The IR of each nest of staged loops, as the back end gets it.
+
+        `after` names an earlier stage: `"trace"` for the IR before any pass, or a pass.
+        """
+        parts = []
+        for run in self.runs:
+            if not (stages := dict(run.stages)):
+                continue
+            name = run.stages[-1][0] if after is None else after
+            if name not in stages:
+                raise ValueError(f"there is no stage {after!r}. Choose from: {', '.join(stages)}")
+            parts.append(f"# {run.title}, after {name}\n{stages[name] or 'No staged loops.'}")
+        return "\n\n".join(parts) or "No staged loops."
 
     def _cells(self, row: Row) -> list[list[str]]:
         """The paragraphs in each column."""

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
 from autolist import api
 from autolist.errors import ConversionError, Location
 from autolist.explanation import Explanation, Trial
+from autolist.ir import history, printer
 from autolist.outline import Decisions, Outline, is_array
+from autolist.passes import pipeline
 from autolist.runtime.core import context, reach
 from autolist.runtime.core.context import Options, Session
 from autolist.runtime.core.refusal import Abandon
 from autolist.runtime.dispatch import boundary
+from autolist.runtime.looping import report
+
+T = TypeVar("T")
+Function = Callable[..., object]
+Args = tuple[object, ...]
+Keywords = dict[str, object]
 
 _DIRECT, _TRACED = "Called directly", "Under jit, with only the arrays traced"
 
 
-def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+def explain(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Explanation:
     """What becomes of each loop and list of `fn` for these arguments, and why.
 
     It calls `fn` once, on a copy of the arguments, and traces it as `jax.jit` would unless that
@@ -60,51 +69,79 @@ class _Effect(Abandon):
 class _Rehearsal(Session):
     """A call that stops just before its first effect."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name == "irreversible" and value:
             raise _Effect
         super().__setattr__(name, value)
 
 
-def _observed(session: Session, seen: Decisions, call: Callable[[], Any], undo: bool) -> None:
-    def watched() -> None:
-        journal = context.region().journal
-        try:
-            call()
-        finally:
-            seen.update(session.decisions)
-            if undo and journal is not None:
-                journal.undo()
-        session.decisions.clear()  # The table takes the place of the warning.
+class _Findings:
+    """What one run decided for each loop, and what its nests went through."""
 
-    boundary.run(lambda: watched, Options(), (), {}, session)
+    def __init__(self, outline: Outline, title: str, unstaged: str) -> None:
+        self.outline, self.title, self.unstaged = outline, title, unstaged
+        self.decisions: Decisions = {}
+        self.record = history.Recording()
+
+    def observe(self, session: Session, call: Callable[[], object], undo: bool) -> None:
+        def watched() -> None:
+            journal = context.region().journal
+            try:
+                call()
+            finally:
+                self.decisions.update(session.decisions)
+                if undo and journal is not None:
+                    journal.undo()
+            session.decisions.clear()  # The table takes the place of the warning.
+
+        with history.recording(self.record):
+            boundary.run(lambda: watched, Options(), (), {}, session)
+
+    def trial(self, problem: str = "") -> Trial:
+        decisions, nests = dict(self.decisions), []
+        for where, decision in self.decisions.items():
+            if isinstance(how := decision.outcome, report.Staged):
+                rewrites = tuple(sorted({*how.rewrites, *self.record.notes.get(where, ())}))
+                how = dataclasses.replace(how, rewrites=rewrites)
+                decisions[where] = dataclasses.replace(decision, outcome=how)
+                nests += [self.record.nests[where]] if where in self.record.nests else []
+        show = functools.cache(printer.show)  # Most passes leave most programs alone.
+        stages = tuple(
+            (name, "\n".join(show(nest[name]) for nest in nests if name in nest))
+            for name in pipeline.STAGES
+        )
+        rows = self.outline.rows(decisions, self.unstaged, complete=not problem)
+        return Trial(self.title, rows, problem, stages)
 
 
-def _call(fn: Any, args: Any, kwargs: Any) -> Any:
+def _call(fn: Function, args: Args, kwargs: Keywords) -> object:
     """`fn` as a call of its own, so that its result is checked as any other's would be."""
     return api.convert(fn)(*args, **kwargs)
 
 
-def _direct(outline: Outline, fn: Any, args: Any, kwargs: Any) -> Trial:
-    seen: Decisions = {}
+def _direct(outline: Outline, fn: Function, args: Args, kwargs: Keywords) -> Trial:
+    found = _Findings(outline, _DIRECT, "Python")
     call = functools.partial(_call, *_copied(fn, args, kwargs))
     try:
-        _observed(Session(api.GATE), seen, call, undo=False)
+        found.observe(Session(api.GATE), call, undo=False)
     except ConversionError as error:
-        return Trial(_DIRECT, outline.rows(seen, "Python", complete=False), f"Refused: {error}")
-    return Trial(_DIRECT, outline.rows(seen, "Python"))
+        return found.trial(f"Refused: {error}")
+    return found.trial()
 
 
-def _traced(outline: Outline, session: Session, fn: Any, args: Any, kwargs: Any) -> Trial:
-    seen: Decisions = {}
+def _traced(
+    outline: Outline, session: Session, fn: Function, args: Args, kwargs: Keywords
+) -> Trial:
+    found = _Findings(outline, _TRACED, "unrolled")
     fn, args, kwargs = _copied(fn, args, kwargs)
-    structure: Any
     leaves, structure = jax.tree.flatten((args, kwargs))
     arrays = {i: x for i, x in enumerate(leaves) if is_array(x)}
 
     def trace(tracers: dict[int, Any]) -> None:
-        values = structure.unflatten([tracers.get(i, leaf) for i, leaf in enumerate(leaves)])
-        _observed(session, seen, functools.partial(_call, fn, *values), undo=True)
+        values = jax.tree.unflatten(
+            structure, [tracers.get(i, leaf) for i, leaf in enumerate(leaves)]
+        )
+        found.observe(session, functools.partial(_call, fn, *values), undo=True)
 
     try:
         jax.eval_shape(trace, arrays)
@@ -115,15 +152,15 @@ def _traced(outline: Outline, session: Session, fn: Any, args: Any, kwargs: Any)
         return Trial(_TRACED, (), note)
     except Exception as error:
         what = "Refused" if isinstance(error, ConversionError) else type(error).__name__
-        return Trial(_TRACED, outline.rows(seen, "unrolled", complete=False), f"{what}: {error}")
-    return Trial(_TRACED, outline.rows(seen, "unrolled"))
+        return found.trial(f"{what}: {error}")
+    return found.trial()
 
 
-def _copied(fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
+def _copied(fn: Function, args: Args, kwargs: Keywords) -> tuple[Function, Args, Keywords]:
     """Copies that alias each other as the originals do. JAX's arrays never change, so they stay."""
     memo = {id(x): x for x in jax.tree.leaves((args, list(kwargs.values()))) if _is_fixed(x)}
 
-    def copied(value: Any) -> Any:
+    def copied(value: T) -> T:
         before = dict(memo)
         try:
             return copy.deepcopy(value, memo)
@@ -135,11 +172,11 @@ def _copied(fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
     return copied(fn), tuple(map(copied, args)), {k: copied(v) for k, v in kwargs.items()}
 
 
-def _is_fixed(value: Any) -> bool:
+def _is_fixed(value: object) -> bool:
     return isinstance(value, jax.Array) or inspect.ismodule(value)
 
 
-def _bound(fn: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+def _bound(fn: Function, args: Args, kwargs: Keywords) -> dict[str, Any]:
     with contextlib.suppress(TypeError, ValueError):
         bound = reach.signature_of(fn).bind(*args, **kwargs)
         bound.apply_defaults()

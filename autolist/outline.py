@@ -17,7 +17,7 @@ from autolist.runtime.looping import report
 from autolist.runtime.looping.loops import SHORT
 
 Decisions = dict[Any, report.Decision]
-_COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
+Looping = ast.For | ast.While | ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
 
 
 def is_array(value: object) -> bool:
@@ -27,10 +27,10 @@ def is_array(value: object) -> bool:
 class Outline:
     """The loops and lists that a function's source shows."""
 
-    def __init__(self, tree: Any, filename: str, arguments: dict[str, Any]) -> None:
+    def __init__(self, tree: ast.AST, filename: str, arguments: dict[str, Any]) -> None:
         self.filename = filename
         nodes = list(ast.walk(tree))
-        self.loops = [n for n in nodes if isinstance(n, (ast.For, ast.While, *_COMPREHENSIONS))]
+        self.loops = [n for n in nodes if isinstance(n, Looping)]
         self.lists = [found for node in nodes for found in _lists_made(node)]
         assigned = {n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
         self.arguments = {name: x for name, x in arguments.items() if name not in assigned}
@@ -64,7 +64,7 @@ class Outline:
             *sorted(helpers, key=lambda row: row.where),
         )
 
-    def _why_not(self, loop: Any) -> str:
+    def _why_not(self, loop: Looping) -> str:
         """A loop that the runtime never considered for staging leaves no record."""
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             return "`jax.disable_jit` is on"
@@ -121,11 +121,12 @@ def _lists_made(node: object) -> Iterator[tuple[str, Any]]:
                 yield name, value
 
 
-def _last_line(loop: Any) -> int:
-    return int((getattr(loop, "iter", None) or getattr(loop, "test", loop)).end_lineno)
+def _last_line(loop: Looping) -> int:
+    header = getattr(loop, "iter", None) or getattr(loop, "test", loop)
+    return header.end_lineno or loop.lineno
 
 
-def _header(loop: Any) -> str:
+def _header(loop: Looping) -> str:
     return ast.unparse(loop).split("\n")[0]
 
 

@@ -1,4 +1,4 @@
-"""`autolist show`."""
+"""`autolist show` and `autolist explain`."""
 
 import ast
 import os
@@ -176,3 +176,64 @@ def test_a_closed_pipe(tmp_path):
     os.close(reading)
     with open(writing, "wb") as pipe:
         assert "cannot write the output" in complaint(tmp_path, pipe, PYTHONUNBUFFERED="")
+
+
+SCALED = """\
+import jax.numpy as jnp
+
+def scaled(w, xs, start):
+    total = start
+    for x in xs:
+        total += (jnp.exp(w) * x).sum()
+    return total
+
+def endless(x):
+    path = [x]
+    while path[-1] > 1:
+        path.append(path[-1] / 2)
+    return path
+
+if __name__ == "__main__":
+    raise SystemExit("run as a script")
+"""
+ARGS = "float32[3]", "float32[20]", "0.5"
+
+
+@pytest.fixture
+def explain(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (path := tmp_path / "explained_model.py").write_text(SCALED)
+
+    def run(suffix, *rest):
+        status = cli.main(["explain", f"{path}{suffix}", *rest])
+        out, err = capsys.readouterr()
+        assert len(err.splitlines()) == status
+        return status, out + err
+
+    yield run
+    sys.modules.pop(path.stem, None)
+
+
+def test_explain_prints_the_table_or_the_ir(explain):
+    status, table = explain(":scaled", *ARGS)
+    assert status == 0 and "for x in xs:" in table and "carries total" in table
+    (_, before), (_, after) = (explain(":scaled", *ARGS, "--ir", *x) for x in (["trace"], []))
+    assert before.index("loop 20 times") < before.index("exp(")
+    assert after.index("[exp](") < after.index("loop 20 times")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([""], "name a file and a function"),
+        ([":scald"], "has no function `scald`"),
+        ([":scaled", "floats[3]"], "`floats[3]` is neither"),
+        ([":scaled", "exit()"], "`exit()` is neither"),
+        ([":scaled", *ARGS, "--ir", "hosit"], "Choose from: trace, "),
+        ([":scaled", "--ir"], "missing 3 required"),
+        ([":endless", "float32[]", "--ir"], "capacity"),
+    ],
+)
+def test_explain_says_what_is_wrong(explain, arguments, message):
+    status, text = explain(*arguments)
+    assert status == 1 and message in text

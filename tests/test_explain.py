@@ -168,3 +168,29 @@ def test_html_is_escaped():
     page = autolist.explain(tagged, XS)._repr_html_()
     assert "<script>" not in page and page.count("&lt;script&gt;") >= 3
     assert "def tagged" in page and "al.each" in page
+
+
+def scaled_rows(w, rows):
+    total = 0.0
+    for row in rows:
+        for x in row:
+            total += (jnp.exp(w) * x).sum()
+    return total
+
+
+@pytest.mark.parametrize("calls", [1, 3])
+def test_an_inner_loops_rewrites_and_ir_are_shown_even_if_it_is_compiled_already(calls):
+    for _ in range(calls):
+        explanation = autolist.explain(scaled_rows, jnp.ones(3), jnp.ones((20, 30)))
+    for run in explanation.runs:
+        assert any("done once" in note for note in run.rows[0].rewrites)
+    assert any("done once" in note for note in explanation.runs[1].rows[1].rewrites)
+    assert explanation.ir().count("loop 30 times") == 2
+    assert explanation.ir() == explanation.ir("sink") != explanation.ir("trace")
+
+
+def test_the_ir_of_a_function_without_staged_loops():
+    explanation = autolist.explain(smooth, XS[:3])
+    assert explanation.ir().count("No staged loops.") == 2
+    with pytest.raises(ValueError, match="no stage 'hosit'.*hoist"):
+        explanation.ir("hosit")

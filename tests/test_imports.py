@@ -13,6 +13,8 @@ ROOT = Path(autolist.__file__).parent
 
 
 LAYERS = "core numeric values branching lists explicit looping dispatch".split()
+#: These stand on `runtime/core`, and each on those before it.
+COMPILER = "autolist.ir", "autolist.passes", "autolist.backends"
 
 
 def above(layer):
@@ -66,6 +68,10 @@ def test_no_two_classes_have_one_name():
         (".", ("jax._src",)),
         ("converters", ("jax", "numpy", "autolist.runtime")),
         ("runtime", ("gast", "autolist.converters", "autolist.conversion", "autolist.api")),
+        ("runtime/core", COMPILER),
+        ("ir", (*COMPILER[1:], *above("core"))),
+        ("passes", (*COMPILER[2:], *above("core"))),
+        ("backends", above("core")),
         *[(f"runtime/{layer}", above(layer)) for layer in LAYERS[:-1]],
     ],
 )

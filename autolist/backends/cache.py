@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.extend import core
 
+from autolist.ir import history
+from autolist.ir.loop import Loop
 from autolist.ir.program import Program
 from autolist.runtime.core import buffer
 from autolist.runtime.core.avals import typed
 from autolist.runtime.core.recent import Recent
+
+T = TypeVar("T")
 
 #: Rules for derivatives are new objects at every trace, and a direct call never runs them.
 _DERIVATIVE_RULES = frozenset(["jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"])
@@ -23,7 +27,7 @@ _DERIVATIVE_RULES = frozenset(["jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_t
 class Identity:
     """Compares by identity, and keeps its object alive so that the identity stays its own."""
 
-    value: Any
+    value: object
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Identity) and other.value is self.value
@@ -68,16 +72,18 @@ def _structure(inputs: Sequence[Any], eqns: Sequence[Any], outputs: Sequence[Any
     return tuple(var.aval for var in inputs), tuple(steps), atoms(outputs)
 
 
-def _key(value: object) -> Any:
+def _key(value: object) -> object:
     if isinstance(value, Fingerprint):
         return value
     if isinstance(value, Program):
         return _structure(value.inputs, value.eqns, value.outputs)
+    if isinstance(value, Loop):  # All that its results depend on, besides its body.
+        roles = len(value.inputs.consts), len(value.outputs.carry), len(value.outputs.emitted)
+        count = value.length, value.is_fixed, value.ends_itself
+        return roles, count, tuple(value.strides), value.keeps_last, value.optimize
     if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
         inner = value.jaxpr if isinstance(value, core.ClosedJaxpr) else value
-        return _structure([*inner.constvars, *inner.invars], inner.eqns, inner.outvars), _key(
-            getattr(value, "consts", ())
-        )
+        return _key(Program.of(inner)), _key(getattr(value, "consts", ()))
     if isinstance(value, tuple | list):
         return tuple(map(_key, value))
     if isinstance(value, float | complex):
@@ -103,21 +109,27 @@ def is_compiled(key: Fingerprint) -> bool:
 
 def call(
     key: Fingerprint,
-    make: Callable[[], Any],
+    make: Callable[[], Callable[..., T]],
     avals: Sequence[Any],
     args: Sequence[Any],
     donated: Sequence[int] = (),
-) -> tuple[Any, Any]:
-    """Run the compiled function for `key`. If there is none, `make` gives a function and its
-    notes."""
-    if (entry := _compiled.get(key)) is None:
-        fn, notes = make()
-        compiled = jax.jit(lambda *values: fn(*map(typed, values, avals)), donate_argnums=donated)
-        _compiled.put(key, entry := (compiled, notes))
-    return entry[0](*map(_argument, args, avals)), entry[1]
+) -> T:
+    """Run the compiled function for `key`. If there is none, `make` gives one to compile."""
+
+    def jitted() -> Callable[..., T]:
+        fn = make()
+        return jax.jit(lambda *values: fn(*map(typed, values, avals)), donate_argnums=donated)
+
+    arguments = list(map(_argument, args, avals))
+    compiled: Callable[..., T] | None = _compiled.get(key)
+    if compiled is None:
+        _compiled.put(key, compiled := jitted())
+    elif history.is_recording():  # The passes only run while the function is traced.
+        jax.eval_shape(jitted(), *arguments)
+    return compiled(*arguments)
 
 
-def _argument(value: object, aval: Any) -> Any:
+def _argument(value: object, aval: jax.core.ShapedArray) -> object:
     if isinstance(value, jax.Array | jax.Ref):
         return value
     return (

@@ -11,7 +11,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 
-def _flag_primitive(name: str, alone: Callable[[Any], Any], batched: Any) -> Primitive:
+def _flag_primitive(
+    name: str, alone: Callable[[jax.Array], jax.Array], batched: Callable[[jax.Array, int], object]
+) -> Primitive:
     primitive = Primitive(name)
     primitive.def_impl(alone)
     primitive.def_abstract_eval(lambda flag: flag)

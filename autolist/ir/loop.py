@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jax import Array
 from jax.extend import core
 
+from autolist.errors import Location
 from autolist.ir.program import Program
 
 
@@ -40,7 +41,7 @@ class Results(NamedTuple):
     #: The number of iterations, and whether there would have been more; None for a fixed count.
     trips: Any = None
     go: Any = None
-    #: The last iteration's row of each stacked output, if that was asked for and is cheap.
+    #: The last iteration's row of each stacked output, if the loop `keeps_last`.
     last: Sequence[Any] = ()
 
 
@@ -78,10 +79,10 @@ class Derivative:
     unbounded: str
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Loop:
     inputs: Inputs
-    eqns: Sequence[Any]
+    eqns: Sequence[core.JaxprEqn]
     outputs: Outputs
     strides: Sequence[Stride]
     #: The most iterations, which is the number of rows of each stacked output. None for no limit.
@@ -91,11 +92,15 @@ class Loop:
     checkpoint: bool = False
     #: None if the loop is sure not to be differentiated.
     derivative: Derivative | None = None
+    #: Whether its results include `last`.
     keeps_last: bool = False
     #: Whether the body is sure to stop it within `length` iterations.
     ends_itself: bool = False
     #: Whether its body has a staged loop, which may have been unrolled there.
     has_inner_loop: bool = False
+    #: False to run it as it was written.
+    optimize: bool = True
+    where: Location | None = None
 
     @property
     def body(self) -> Program:
@@ -106,6 +111,10 @@ class Loop:
         """The values that may differ from one iteration to the next."""
         inputs = set(self.inputs.flat()) - set(self.inputs.consts)
         return inputs.union(*(eqn.outvars for eqn in self.body.fed_by(inputs)))
+
+    def with_body(self, body: Program) -> Loop:
+        """The same loop around other equations, which take the same inputs."""
+        return dataclasses.replace(self, eqns=body.eqns, outputs=self.split(body.outputs))
 
     def rewired(self, inputs: Inputs, outputs: Outputs, without: Sequence[Any] = ()) -> Loop:
         """The same equations between other ends, less those that are no longer needed."""
@@ -122,17 +131,3 @@ class Loop:
 
     def step(self, inputs: Inputs) -> Outputs:
         return self.split(self.body(*inputs.flat()))
-
-
-class Stretch(NamedTuple):
-    """Consecutive iterations of a loop of fixed length, with their rows laid out in order."""
-
-    consts: Sequence[Any]
-    first: Any
-    length: int
-    rows: Sequence[Any]
-    carry: Sequence[Any]
-
-
-#: Runs a stretch, and gives the carry after it and its stacked outputs.
-Runner = Callable[[Loop, Stretch], tuple[list[Any], list[Any]]]

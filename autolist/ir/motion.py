@@ -13,7 +13,8 @@ from jax.extend.core import primitives
 
 from autolist import facts
 from autolist.ir.loop import Loop
-from autolist.ir.program import every_equation, variables
+from autolist.ir.program import variables
+from autolist.ir.traversal import every_equation
 from autolist.runtime.core import avals, effects
 
 _JAX, _AUTOLIST = (os.path.join(os.path.dirname(m.__file__ or ""), "") for m in (jax, facts))

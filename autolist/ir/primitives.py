@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn, cast
 
 import jax
 import jax.numpy as jnp
@@ -24,10 +24,16 @@ from autolist.errors import ConversionError
 from autolist.runtime.core import buffer
 from autolist.runtime.core.avals import blank
 
+#: Results with their tangents, and with their batch axes.
+Pair = tuple[Sequence[Array], Sequence[Array]]
+Batched = tuple[Sequence[Array], Sequence[int | None]]
 
-def _fenced_read(data: jax.Array, starts: Sequence[Any], shape: tuple[int, ...]) -> Any:
+
+def _fenced_read(
+    data: jax.Array, starts: Sequence[Any], shape: tuple[int, ...]
+) -> tuple[Array, Array, Array]:
     # XLA neither fuses across a loop nor removes this one, so the read is done before any write.
-    def step(state: Any) -> Any:
+    def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         at, data, _ = state
         return (
             at + 1,
@@ -74,7 +80,7 @@ def _linear(
     primitive = Primitive(name)
     primitive.multiple_results = True
 
-    def mapped(*args: jax.Array, batches: tuple[Any, ...] = (), **params: object) -> Any:
+    def mapped(*args: jax.Array, batches: tuple[Any, ...] = (), **params: object) -> list[Array]:
         """`batches` has the operands' axes for each `vmap` around the call, innermost first."""
         fn = functools.partial(run, **params)
         for axes in batches:
@@ -85,7 +91,7 @@ def _linear(
     primitive.def_abstract_eval(types)
     mlir.register_lowering(primitive, mlir.lower_fun(mapped, multiple_results=True))
 
-    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: object) -> Any:
+    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: object) -> Pair:
         moving = [*map(_solid, tangents[:inputs]), *primals[inputs:]]
         return primitive.bind(*primals, **params), primitive.bind(*moving, **params)
 
@@ -97,7 +103,7 @@ def _linear(
         ]
         return [*wanted, *[None] * (len(args) - inputs)]
 
-    def batched(args: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
+    def batched(args: Sequence[Any], axes: Sequence[Any], **params: Any) -> Batched:
         if inputs == len(args):
             return primitive.bind(*args, **params), axes
         # It must stay a primitive: the fence cannot be transposed.
@@ -115,12 +121,12 @@ def _linear(
     return primitive
 
 
-def _solid(tangent: object) -> Any:
-    return blank(tangent.aval) if type(tangent) is ad.Zero else tangent
+def _solid(tangent: Array | ad.Zero) -> Array:
+    return blank(cast(ShapedArray, tangent.aval)) if isinstance(tangent, ad.Zero) else tangent
 
 
 def _with_block(
-    data: ShapedArray, *starts: ShapedArray, shape: tuple[int, ...], batches: Any = ()
+    data: ShapedArray, *starts: ShapedArray, shape: tuple[int, ...], batches: Sequence[object] = ()
 ) -> list[Any]:
     return [data, data.update(shape=(*data.shape[: len(batches)], *shape))]
 
@@ -129,7 +135,7 @@ def _same(data: ShapedArray, *rest: ShapedArray, **params: object) -> list[Any]:
     return [data]
 
 
-def _no_reverse(cotangent: object, message: str) -> Any:
+def _no_reverse(cotangent: object, message: str) -> NoReturn:
     raise ConversionError(message)
 
 
@@ -147,7 +153,7 @@ def _scale(tangent: Array, slope: Array, either: bool = False) -> list[Array]:
         return [lax.select(slope == 0, slope, product) if either else product]
 
 
-def _scaled_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool) -> Any:
+def _scaled_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool) -> Pair:
     (tangent, slope), (of_tangent, of_slope) = primals, tangents
     parts = [] if type(of_tangent) is ad.Zero else scale.bind(of_tangent, slope, **params)
     parts += [] if type(of_slope) is ad.Zero else scale.bind(of_slope, tangent, either=True)
@@ -160,7 +166,7 @@ def _batch_first(args: Sequence[Array], axes: Sequence[int | None]) -> Sequence[
 
 
 def _elementwise(primitive: Primitive) -> Primitive:
-    def batched(args: Sequence[Array], axes: Sequence[int | None], **params: bool) -> Any:
+    def batched(args: Sequence[Array], axes: Sequence[int | None], **params: bool) -> Batched:
         results = primitive.bind(*_batch_first(args, axes), **params)
         return results, [0] * len(results)
 

@@ -2,33 +2,46 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from jax.extend import core, source_info_util
-from jax.extend.core import JaxprEqn, Var
+from jax.extend.core import JaxprEqn, Literal, Var
 from jax.typing import DTypeLike
 
 from autolist import causes
 from autolist.runtime.core import avals, buffer
 from autolist.runtime.core.refusal import Refusal
 
+Operand: TypeAlias = Var | Literal
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Program:
-    inputs: Sequence[Any]
-    eqns: Sequence[Any]
+    inputs: Sequence[Var]
+    eqns: Sequence[JaxprEqn]
     outputs: Sequence[Any]
 
+    @staticmethod
+    def of(jaxpr: core.Jaxpr) -> Program:
+        return Program([*jaxpr.constvars, *jaxpr.invars], jaxpr.eqns, jaxpr.outvars)
+
     def __call__(self, *args: object) -> list[Any]:
+        return self.interpret(bind, args)
+
+    def interpret(
+        self, evaluate: Callable[[JaxprEqn, list[Array]], Sequence[Array]], args: Sequence[object]
+    ) -> list[Array]:
+        """Run it, with `evaluate` giving each equation's results from its operands."""
         values = dict(zip(self.inputs, args, strict=True))
         for eqn in self.eqns:
-            values.update(zip(eqn.outvars, bind(eqn, read(values, eqn.invars)), strict=True))
+            values.update(zip(eqn.outvars, evaluate(eqn, read(values, eqn.invars)), strict=True))
         return read(values, self.outputs)
 
     def pruned(self) -> Program:
@@ -79,29 +92,58 @@ def read(values: dict[Any, Any], atoms: Iterable[Any]) -> list[Any]:
     return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
 
 
-def bind(eqn: JaxprEqn, args: Sequence[Any]) -> Sequence[Any]:
-    """Run one equation again, under the source location that it first had."""
+@contextlib.contextmanager
+def as_traced(eqn: JaxprEqn) -> Iterator[None]:
+    """The source location, names and settings under which an equation was first traced."""
     names = source_info_util.current_name_stack() + eqn.source_info.name_stack
     with (
         source_info_util.user_context(eqn.source_info.traceback, name_stack=names),
         eqn.ctx.manager,
     ):
+        yield
+
+
+def bind(eqn: JaxprEqn, args: Sequence[object]) -> Sequence[Array]:
+    """Run one equation again."""
+    with as_traced(eqn):
         result = eqn.primitive.bind(*args, **eqn.primitive.get_bind_params(eqn.params))
     return result if eqn.primitive.multiple_results else [result]
 
 
-def spliced(fn: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
-    """Equations that compute `outputs` as `fn(*inputs)`."""
+def expanded(fn: Callable[..., Sequence[Array]], inputs: Sequence[Operand]) -> Program:
+    """The trace of `fn(*inputs)`, to go into the program that has those inputs."""
+    is_x64 = jax.enable_x64.value
+
+    def traced(*args: Array) -> Sequence[Array]:
+        with jax.enable_x64(is_x64):
+            return fn(*args)
+
     with jax.enable_x64(True):  # Or 64-bit inputs would be narrowed.
-        jaxpr = jax.make_jaxpr(fn)(*map(avals.described, inputs)).jaxpr
-    names = dict(zip([*jaxpr.invars, *jaxpr.outvars], [*inputs, *outputs], strict=True))
+        closed = jax.make_jaxpr(traced)(*(atom.aval for atom in inputs))
+    jaxpr = closed.jaxpr
+    consts = [Literal(value, var.aval) for var, value in zip(jaxpr.constvars, closed.consts)]
+    names = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *inputs], strict=True))
+    return _renamed(Program(variables(inputs), jaxpr.eqns, jaxpr.outvars), names)
 
-    def renamed(atoms: Sequence[Any]) -> list[Any]:
-        return [names.get(atom, atom) if variables([atom]) else atom for atom in atoms]
 
-    return [
-        eqn.replace(invars=renamed(eqn.invars), outvars=renamed(eqn.outvars)) for eqn in jaxpr.eqns
+def spliced(
+    fn: Callable[..., Sequence[Array]], inputs: Sequence[Operand], outputs: Sequence[Var]
+) -> list[JaxprEqn]:
+    """Equations that compute `outputs` as `fn(*inputs)`, which must make each of them anew."""
+    with jax.enable_x64(True):
+        part = expanded(fn, inputs)
+    return list(_renamed(part, dict(zip(part.outputs, outputs, strict=True))).eqns)
+
+
+def _renamed(program: Program, names: Mapping[Var, Operand]) -> Program:
+    def renamed(atoms: Sequence[Operand]) -> list[Any]:
+        return [names.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms]
+
+    eqns = [
+        eqn.replace(invars=renamed(eqn.invars), outvars=renamed(eqn.outvars))
+        for eqn in program.eqns
     ]
+    return Program(program.inputs, eqns, renamed(program.outputs))
 
 
 def opaque(values: Sequence[Any]) -> list[Any]:
@@ -114,18 +156,19 @@ def opaque(values: Sequence[Any]) -> list[Any]:
     ]
 
 
-def every_equation(eqns: Iterable[Any]) -> Iterator[Any]:
-    """The equations, and those of the jaxprs nested in them."""
-    for eqn in eqns:
-        yield eqn
-        for inner in core.jaxprs_in_params(eqn.params):
-            yield from every_equation(inner.eqns)
-
-
 def require_unfolded() -> None:
     """JAX may be told to run at once what has no traced operand, and then nothing is staged."""
     if jax.config.eager_constant_folding:  # type: ignore[attr-defined]
         raise Refusal(causes.FOLDED)
+
+
+#: The identities of JAX's traces for each `Tracing` in progress.
+_open: set[int] = set()
+
+
+def is_our_trace() -> bool:
+    """Whether the next equation would go straight into a `Tracing`, under no transformation."""
+    return id(core.find_top_trace(())) in _open
 
 
 class Tracing:
@@ -133,7 +176,7 @@ class Tracing:
 
     def __init__(self) -> None:
         self._placeholders: list[Any] = []
-        self._trace: Any = None
+        self._trace: object = None
 
     def run(self, fn: Callable[[], Sequence[Any]]) -> Traced:
         # JAX keeps what it traces in a cycle, and `ownership` needs objects to be let go at once.
@@ -141,6 +184,7 @@ class Tracing:
 
         def traced() -> tuple[list[Any], Sequence[Any]]:
             self._trace = core.find_top_trace(())
+            _open.add(id(self._trace))
             outputs = pending.pop()()
             return self._placeholders, outputs
 
@@ -149,6 +193,7 @@ class Tracing:
             with jax.check_tracer_leaks(False):
                 closed = jax.make_jaxpr(traced)()
         finally:
+            _open.discard(id(self._trace))
             self._trace = None
         jaxpr, count = closed.jaxpr, len(self._placeholders)
         declared = dict(zip(map(id, self._placeholders), jaxpr.outvars[:count], strict=True))
@@ -197,8 +242,8 @@ class Traced:
         used = self.program.used()
         captured = {var: value for var, value in self.captured.items() if var in used}
 
-        def lifted(atom: Any) -> Any:
-            aval = atom.aval
+        def lifted(atom: Operand) -> Operand:
+            aval = avals.of(atom)
             if isinstance(atom, core.Literal) and any(
                 jnp.issubdtype(aval.dtype, kind) for kind in lift
             ):

@@ -7,7 +7,6 @@ from typing import Any
 from jax.extend import core
 from jax.extend.core import JaxprEqn
 
-from autolist.backends.lax.guarded import is_small_part
 from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals
 
@@ -37,12 +36,12 @@ def read_directly(program: Program) -> Program:
     return Program(program.inputs, eqns, program.outputs).pruned()
 
 
-def _may_join(of_row: Any, of_cell: Any, spent: set[Any]) -> bool:
+def _may_join(of_row: JaxprEqn, of_cell: JaxprEqn, spent: set[Any]) -> bool:
     return (
         of_row.invars[0] not in spent
-        and is_small_part(of_cell.outvars[0], of_row.invars[0])
-        and of_row.invars[1].aval.dtype == of_cell.invars[-1].aval.dtype
-        and all(avals.is_local(atom.aval) for atom in (*of_row.invars, *of_cell.invars))
+        and avals.is_small_part(of_cell.outvars[0], of_row.invars[0])
+        and avals.of(of_row.invars[1]).dtype == avals.of(of_cell.invars[-1]).dtype
+        and all(avals.is_local(avals.of(atom)) for atom in (*of_row.invars, *of_cell.invars))
     )
 
 

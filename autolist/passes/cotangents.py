@@ -24,8 +24,9 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend import core
 
-from autolist.ir import motion, primitives
-from autolist.ir.program import bind, spliced, variables
+from autolist.ir import motion, nodes, primitives
+from autolist.ir.loop import Loop
+from autolist.ir.program import Program, bind, spliced, variables
 from autolist.runtime.core import avals, buffer
 from autolist.runtime.core.recent import Recent
 
@@ -55,13 +56,20 @@ _bodies: weakref.WeakKeyDictionary[core.Jaxpr, list[core.JaxprEqn] | None]
 _bodies = weakref.WeakKeyDictionary()
 
 
-def guarded(eqns: Sequence[core.JaxprEqn]) -> list[core.JaxprEqn]:
-    """Equations that compute the same, and in which a cotangent of zero stays zero."""
-    return [new for eqn in eqns for new in _guarded(eqn)]
+def guard(loop: Loop) -> Program | None:
+    """A body that computes the same, and in which a cotangent of zero stays zero."""
+    return None if loop.derivative is None else _with_guards(loop.body)
+
+
+def _with_guards(program: Program) -> Program:
+    eqns = [new for eqn in program.eqns for new in _guarded(eqn)]
+    return Program(program.inputs, eqns, program.outputs)
 
 
 def _guarded(eqn: core.JaxprEqn) -> list[core.JaxprEqn]:
     name = eqn.primitive.name
+    if eqn.primitive is nodes.BRANCH:  # An inner loop has had its own turn.
+        return [nodes.with_body(eqn, _with_guards(eqn.params["body"]))]
     if name in _CALLS:
         params = {key: _guarded_body(value) for key, value in eqn.params.items()}
         is_same = all(params[key] is value for key, value in eqn.params.items())
@@ -98,7 +106,7 @@ def _guarded_body(param: object) -> object:
         return param
     inner = param.jaxpr if isinstance(param, core.ClosedJaxpr) else param
     if inner not in _bodies:
-        eqns = guarded(inner.eqns)
+        eqns = list(_with_guards(Program.of(inner)).eqns)
         _bodies[inner] = None if list(map(id, eqns)) == list(map(id, inner.eqns)) else eqns
     if _bodies[inner] is None:
         return param
@@ -108,12 +116,12 @@ def _guarded_body(param: object) -> object:
 
 def _with_our_rule(eqn: core.JaxprEqn) -> core.JaxprEqn:
     """One equation that computes the same, and has our derivative."""
-    name, types = eqn.primitive.name, tuple(map(avals.described, eqn.invars))
+    name, types = eqn.primitive.name, tuple(map(avals.of, eqn.invars))
     key = eqn.primitive, types, tuple(eqn.params.items()), eqn.ctx
     if (known := _calls.get(key)) is not None:
         return known
     rule: Rule = _as_a_whole
-    result = avals.described(eqn.outvars[0])
+    result = avals.of(eqn.outvars[0])
     if all(jnp.issubdtype(aval.dtype, jnp.floating) for aval in (types[0], result)):
         if name == "mul" and types[0].dtype == types[1].dtype == result.dtype:
             rule = _of_a_product

@@ -15,7 +15,6 @@ import jax
 from jax import lax
 from jax.extend.core import JaxprEqn, Var
 
-from autolist.backends.lax.guarded import is_small_part
 from autolist.ir.program import Program, bind, spliced, variables
 from autolist.runtime.core import avals
 
@@ -32,7 +31,7 @@ def reads_forwarded(program: Program) -> Program:
         while data in writes:
             chain.insert(0, writes[data])
             data = chain[0].invars[0]
-        if chain:
+        if chain and data is not None:
             inputs = [data, *eqn.invars[1:], *(x for write in chain for x in write.invars[1:])]
             eqns += spliced(functools.partial(_forwarded, eqn), inputs, eqn.outvars)
         else:
@@ -52,7 +51,7 @@ def _avoidable_writes(program: Program) -> dict[Any, Any]:
     writes = {}
     for eqn in reversed(program.eqns):
         if (data := _read_from(eqn)) is not None:
-            shapes.setdefault(data, set()).add(eqn.outvars[0].aval.shape)
+            shapes.setdefault(data, set()).add(avals.of(eqn.outvars[0]).shape)
         elif (
             eqn.primitive.name == "dynamic_update_slice"
             and (result := eqn.outvars[0]) not in needed
@@ -67,21 +66,21 @@ def _avoidable_writes(program: Program) -> dict[Any, Any]:
     return writes
 
 
-def _is_within_or_apart(shape: tuple[int, ...], write: Any) -> bool:
+def _is_within_or_apart(shape: tuple[int, ...], write: JaxprEqn) -> bool:
     """Whether a read of this shape never covers just a part of what was written."""
     data, block = write.invars[:2]
-    sizes = zip(shape, block.aval.shape, data.aval.shape, strict=True)
+    sizes = zip(shape, avals.of(block).shape, avals.of(data).shape, strict=True)
     return (
-        is_small_part(block, data)
-        and not jax.dtypes.issubdtype(data.aval.dtype, jax.dtypes.extended)
-        and all(avals.is_local(atom.aval) for atom in write.invars)
+        avals.is_small_part(block, data)
+        and not jax.dtypes.issubdtype(avals.of(data).dtype, jax.dtypes.extended)
+        and all(avals.is_local(avals.of(atom)) for atom in write.invars)
         and all(written == whole or read == written == 1 for read, written, whole in sizes)
     )
 
 
 def _forwarded(read: JaxprEqn, data: jax.Array, *rest: jax.Array) -> list[Any]:
     """`rest` has the read's starts, then the block and the starts of each write."""
-    starts, aval = rest[: data.ndim], read.outvars[0].aval
+    starts, aval = rest[: data.ndim], avals.of(read.outvars[0])
     (value,) = bind(read, [data, *starts])
     for first in range(data.ndim, len(rest), data.ndim + 1):
         block, *places = rest[first : first + data.ndim + 1]

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from autolist.backends.lax import guarded
-from autolist.ir import motion
-from autolist.ir.loop import Loop, Operands
-from autolist.ir.program import Program, every_equation
+from collections.abc import Callable
+
+from jax.extend.core import JaxprEqn
+
+from autolist.ir import history, motion, nodes
+from autolist.ir.loop import Loop, Operands, Results
+from autolist.ir.program import Program
+from autolist.ir.traversal import every_equation
+from autolist.passes import speculation
 from autolist.runtime.core import avals
 
 #: These fuse into whatever uses them, and storing their result would only cost memory.
@@ -23,16 +28,16 @@ _FREE = frozenset(
 )
 
 
-def hoisted(loop: Loop, operands: Operands) -> tuple[Loop, Operands] | None:
+def hoist(
+    loop: Loop, run: Callable[[Loop, Operands], Results] = nodes.bind_loop
+) -> Callable[[Operands], Results] | None:
+    """A function that does the invariant work, and leaves the rest of the loop to `run`."""
     # A loop that may not run at all must not start one that may not end.
     stuck = [
         eqn
         for eqn in loop.eqns
         if not motion.may_leave(loop, eqn)
-        or (
-            not loop.is_fixed
-            and any(inner.primitive.name == "while" for inner in every_equation([eqn]))
-        )
+        or (not loop.is_fixed and any(map(_may_not_end, every_equation([eqn]))))
     ]
     varying = loop.varying.union(*(eqn.outvars for eqn in stuck))
     moving = set(map(id, [*stuck, *loop.body.fed_by(varying)]))
@@ -46,20 +51,25 @@ def hoisted(loop: Loop, operands: Operands) -> tuple[Loop, Operands] | None:
     if not work:
         return None
     early = loop.body.feeding(work)
-    made = {var for eqn in early for var in eqn.outvars}
     rest = loop.rewired(loop.inputs, loop.outputs, without=early)
     used = rest.body.used()
-    results = [var for eqn in early for var in eqn.outvars if var in used and var in made]
+    results = [var for eqn in early for var in eqn.outvars if var in used]
     program = Program(loop.inputs.consts, early, results)
-    if loop.is_fixed:
-        values = program(*operands.consts)
-    else:
+    consts = [var for var in (*loop.inputs.consts, *results) if var in used]
+    rest = rest.rewired(loop.inputs._replace(consts=consts), rest.outputs)
+    history.note(loop, "work that is the same in every iteration is done once")
+
+    def hoisted(operands: Operands) -> Results:
         runs = True if operands.go is None else operands.go
-        values = guarded.always(
-            runs if operands.trips is None else runs & (operands.trips.astype(bool)),
-            program,
-            operands.consts,
-        )
-    values = [avals.typed(value, var.aval) for value, var in zip(values, results, strict=True)]
-    inputs = loop.inputs._replace(consts=[*loop.inputs.consts, *results])
-    return rest.rewired(inputs, rest.outputs), operands._replace(consts=[*operands.consts, *values])
+        if operands.trips is not None:
+            runs &= operands.trips.astype(bool)
+        values = avals.retyped(speculation.always(runs, program, operands.consts), results)
+        known = dict(zip([*loop.inputs.consts, *results], [*operands.consts, *values]))
+        return run(rest, operands._replace(consts=[known[var] for var in consts]))
+
+    return hoisted
+
+
+def _may_not_end(eqn: JaxprEqn) -> bool:
+    loop = nodes.loop_of(eqn)
+    return eqn.primitive.name == "while" if loop is None else not loop.is_fixed

@@ -5,12 +5,13 @@ In a loop of a few scalar operations, each carried value costs 10 to 20% of the 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 
-from autolist.backends.lax import emit, masking
+from autolist.ir import history, nodes
 from autolist.ir.loop import Loop, Operands, Results
 from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals
@@ -19,7 +20,14 @@ from autolist.runtime.core import avals
 _AFFINE = frozenset(["add", "sub", "mul", "neg", "convert_element_type"])
 
 
-def places(loop: Loop) -> list[int]:
+def sink(loop: Loop) -> Callable[[Operands], Results] | None:
+    if not (places := _places(loop)):
+        return None
+    history.note(loop, "ints that follow from the count are worked out afterwards")
+    return functools.partial(_sunk, loop, places)
+
+
+def _places(loop: Loop) -> list[int]:
     """The positions of the carried ints that the body only sets, and from its counter alone."""
     if loop.is_fixed or not avals.is_local(loop.inputs.counter.aval):
         return []
@@ -38,10 +46,8 @@ def places(loop: Loop) -> list[int]:
     ]
 
 
-def sunk(
-    loop: Loop, operands: Operands, places: list[int], run: Callable[[Loop, Operands], Results]
-) -> Results:
-    """`run(loop, operands)`, without carrying the values at `places`."""
+def _sunk(loop: Loop, places: list[int], operands: Operands) -> Results:
+    """The loop's results, without carrying the values at `places`."""
 
     def others(values: Sequence[Any]) -> list[Any]:
         return [value for place, value in enumerate(values) if place not in places]
@@ -50,11 +56,11 @@ def sunk(
         loop.inputs._replace(carry=others(loop.inputs.carry)),
         loop.outputs._replace(carry=others(loop.outputs.carry)),
     )
-    results = run(lighter, operands._replace(carry=others(operands.carry)))
+    results = nodes.bind_loop(lighter, operands._replace(carry=others(operands.carry)))
     ends = [loop.outputs.carry[place] for place in places]
     last = Program([*loop.inputs.consts, loop.inputs.counter], loop.body.feeding(ends), ends)
     carry, ran = list(results.carry), results.trips.astype(bool)
-    for place, value in zip(places, last(*operands.consts, emit.plus(results.trips, -1))):
+    for place, value in zip(places, last(*operands.consts, avals.plus(results.trips, -1))):
         first = avals.typed(operands.carry[place], loop.inputs.carry[place].aval)
-        carry.insert(place, masking.select(ran, value, first))
+        carry.insert(place, avals.select(ran, value, first))
     return results._replace(carry=carry)

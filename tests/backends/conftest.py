@@ -1,6 +1,6 @@
 import pytest
 
-from tests.transforms.conftest import quick_compiles  # noqa: F401
+from tests.transforms.conftest import quick_compiles, verified  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

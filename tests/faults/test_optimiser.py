@@ -8,6 +8,7 @@ from jax import lax
 
 import autolist
 from tests.faults.support import assert_same, cases, staged
+from tests.transforms.conftest import verified  # noqa: F401
 
 XS = jnp.linspace(2.0, 3.0, 20)
 

@@ -10,3 +10,9 @@ def quick_compiles():
     jax.config.update(name, True)
     yield
     jax.config.update(name, before)
+
+
+@pytest.fixture(autouse=True)
+def verified(monkeypatch):
+    """The IR is checked after each pass."""
+    monkeypatch.setenv("AUTOLIST_VERIFY", "1")

@@ -3,20 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-from autolist.backends.lax import guarded, masking
+from autolist.backends.lax import masking
 from autolist.ir import batch_flags, motion
-from autolist.ir.loop import Inputs, Loop, Operands, Results, Runner, Stretch, Stride
+from autolist.ir.loop import Inputs, Loop, Operands, Results, Stride
 from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals, buffer, updates
-from autolist.runtime.core.avals import blank, typed
+from autolist.runtime.core.avals import blank, plus, retyped, typed
+
+
+class Stretch(NamedTuple):
+    """Consecutive iterations of a loop of fixed length, with their rows laid out in order."""
+
+    consts: Sequence[Any]
+    first: Array
+    length: int
+    rows: Sequence[Any]
+    carry: Sequence[Any]
+
+
+#: Runs a stretch, and gives the carry after it and its stacked outputs.
+Runner = Callable[[Loop, Stretch], tuple[list[Any], list[Any]]]
+#: What a `while_loop` carries: the index, the flag to go on, the carry and the stacked outputs.
+WhileState = tuple[Array, Array, list[Array], list[Array]]
+WhileLoop = Callable[
+    [Callable[[WhileState], Array], Callable[[WhileState], WhileState], WhileState], WhileState
+]
+#: The state of a `scan`.
+S = TypeVar("S")
 
 
 def scanned_rows(loop: Loop, arrays: Sequence[Any], length: int) -> list[Any]:
@@ -32,15 +53,6 @@ def scanned_rows(loop: Loop, arrays: Sequence[Any], length: int) -> list[Any]:
 
 def _row_at(array: jax.Array, stride: Stride, index: jax.Array) -> jax.Array:
     return buffer.read(array, index if stride == (0, 1) else stride.start + stride.step * index)
-
-
-def plus(index: jax.Array, amount: int) -> jax.Array:
-    with buffer.precision(index.dtype):
-        return lax.add(index, index.dtype.type(amount))
-
-
-def retyped(values: Sequence[Any], atoms: Sequence[Any]) -> list[Any]:
-    return [typed(value, atom.aval) for value, atom in zip(values, atoms, strict=True)]
 
 
 def as_fixed(runner: Runner, loop: Loop, operands: Operands) -> Results:
@@ -60,7 +72,7 @@ def with_heads(heads: Sequence[Any], stacked: Sequence[Any]) -> list[Any]:
 def scan(loop: Loop, stretch: Stretch, unroll: int = 1) -> tuple[list[Any], list[Any]]:
     is_counted = loop.inputs.counter in loop.body.used()
 
-    def step(state: Any, rows: Any) -> Any:
+    def step(state: tuple[Any, list[Array]], rows: list[Array]) -> tuple[Any, list[Array]]:
         index, carry = state
         outputs = loop.step(Inputs(stretch.consts, index, np.True_, rows, carry))
         carry = retyped(outputs.carry, loop.inputs.carry)
@@ -91,8 +103,12 @@ def block_size(length: int, most: int) -> int:
 
 
 def in_blocks(
-    run: Callable[[Any, Any, int], Any], state: Any, rows: Any, length: int, most: int
-) -> Any:
+    run: Callable[[S, list[Array], int], tuple[S, list[Array]]],
+    state: S,
+    rows: list[Array],
+    length: int,
+    most: int,
+) -> tuple[S, list[Array]]:
     """`run(state, rows, length)`, done as a scan over blocks of at most `most` iterations."""
     size = block_size(length, most)
     blocks, whole = length // size, length - length % size
@@ -132,11 +148,11 @@ def _test_on_carry(loop: Loop) -> Program | None:
 
     In the loop's condition those fuse into one step, which they do not in a body with arrays.
     """
-    carry = [atom if variables([atom]) else None for atom in loop.outputs.carry]
+    carry = variables(loop.outputs.carry)
     if (
         loop.outputs.go is None
         or all(avals.size(var) <= 16 for var in loop.inputs.carry)
-        or None in carry
+        or len(carry) < len(loop.outputs.carry)
     ):
         return None
     eqns = Program(
@@ -158,28 +174,28 @@ def _is_worth_masking(loop: Loop) -> bool:
         loop.derivative is not None
         and not loop.is_fixed
         and not motion.uses_refs(loop.eqns)
-        and max([*sizes, *map(avals.size, writes)], default=0) >= guarded.LARGE
+        and max([*sizes, *map(avals.size, writes)], default=0) >= avals.LARGE
         and all(avals.is_local(atom.aval) for atom in (*loop.inputs.flat(), *loop.outputs.flat()))
     )
 
 
-def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -> Results:
+def as_while(loop: Loop, operands: Operands, while_loop: WhileLoop = lax.while_loop) -> Results:
     offsets = [0 if head is None else len(head) for head in operands.heads]
 
     test = _test_on_carry(loop)
 
-    def going(state: Any) -> ArrayLike:
+    def going(state: WhileState) -> ArrayLike:
         index, go, carry, _ = state
         if test is None:
             return True if loop.is_fixed else go
         return go & (~index.astype(bool) | test(*operands.consts, *carry)[0])
 
-    def running(state: Any) -> jax.Array:
+    def running(state: WhileState) -> jax.Array:
         return runs_next(loop, operands.trips, state[0], going(state))
 
     masks = _is_worth_masking(loop)
 
-    def step(state: Any) -> Any:
+    def step(state: WhileState) -> WhileState:
         index, go, carry, stacked = state
         at, active = buffer.cast(index, np.int32), running(state)
         rows = [_row_at(*pair, at) for pair in zip(operands.arrays, loop.strides, strict=True)]
@@ -187,7 +203,7 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
         mask = batch_flags.only_if_batched.bind(active) if masks else None
         outputs = loop.split(
             masking.masked(loop, args, mask, lambda part: part(*args))
-            if masks
+            if mask is not None
             else loop.body(*args)
         )
         emitted = retyped(outputs.emitted, loop.outputs.emitted)
@@ -199,11 +215,11 @@ def as_while(loop: Loop, operands: Operands, while_loop: Any = lax.while_loop) -
             plus(index, 1),
             go if outputs.go is None or test else typed(outputs.go, jax.typeof(go)),
         )
-        if masks:
-            place = masking.select(mask, place[0], index), masking.select(mask, place[1], go)
+        if mask is not None:
+            place = avals.select(mask, place[0], index), avals.select(mask, place[1], go)
         return *place, retyped(outputs.carry, loop.inputs.carry), stacked
 
-    def any_running(state: Any) -> jax.Array:
+    def any_running(state: WhileState) -> jax.Array:
         return batch_flags.in_any_example.bind(running(state)) if masks else running(state)
 
     stacked = []

@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
@@ -17,12 +17,15 @@ from autolist.backends.lax import emit, guarded, masking, pacing, threading
 from autolist.ir import motion, primitives
 from autolist.ir.loop import Inputs, Loop, Operands, Results
 from autolist.ir.program import Program
+from autolist.passes import speculation
 from autolist.runtime.core import avals
 
 #: From this bound on, recomputing the blocks that ran costs less than stepping through the rest.
 _WORTH_SKIPPING = 1024
 
 Lowering = Callable[[Operands], Results]
+#: The index, the flag to go on, and the carry.
+_State = tuple[Array, Array, list[Array]]
 
 
 def with_derivative(
@@ -33,10 +36,10 @@ def with_derivative(
     leaves, tree = jax.tree.flatten(operands)
 
     @jax.custom_jvp
-    def run(*values: Any) -> Results:
+    def run(*values: ArrayLike) -> Results:
         return plain(jax.tree.unflatten(tree, values))
 
-    def rule(values: Any, tangents: Any) -> Any:
+    def rule(values: Sequence[Array], tangents: Sequence[object]) -> tuple[Results, Results]:
         moves = [type(tangent) is not SymbolicZero for tangent in tangents]
 
         def differentiable(*values: ArrayLike) -> Results:
@@ -57,7 +60,7 @@ def with_derivative(
     return results
 
 
-def _forward_only(tangent: object, message: str) -> Any:
+def _forward_only(tangent: Array, message: str) -> Array:
     is_real = avals.is_inexact(jax.typeof(tangent))
     return primitives.forward_only.bind(tangent, message=message)[0] if is_real else tangent
 
@@ -108,11 +111,13 @@ class _Scanner:
     loop: Loop
     operands: Operands
 
-    def nested(self, state: Any, rows: Any, length: int, depth: int) -> Any:
+    def nested(
+        self, state: _State, rows: list[Array], length: int, depth: int
+    ) -> tuple[_State, list[Array]]:
         if depth == 1 or length < 8:
             return lax.scan(self._step, state, rows, length)
 
-        def block(state: Any, rows: Any, size: int) -> Any:
+        def block(state: _State, rows: list[Array], size: int) -> tuple[_State, list[Array]]:
             return jax.checkpoint(
                 functools.partial(self._unless_done, length=size, depth=depth - 1),
                 prevent_cse=False,
@@ -120,21 +125,23 @@ class _Scanner:
 
         return emit.in_blocks(block, state, rows, length, round(length ** (1 - 1 / depth)))
 
-    def _is_active(self, state: Any) -> ArrayLike:
+    def _is_active(self, state: _State) -> ArrayLike:
         return (
             np.True_
             if self.loop.is_fixed
             else emit.runs_next(self.loop, self.operands.trips, *state[:2])
         )
 
-    def _unless_done(self, state: Any, rows: Any, length: int, depth: int) -> Any:
+    def _unless_done(
+        self, state: _State, rows: list[Array], length: int, depth: int
+    ) -> tuple[_State, list[Array]]:
         if self.loop.is_fixed:
             return self.nested(state, rows, length, depth)
         skipped = state, [avals.blank(atom.aval, length) for atom in self.loop.outputs.emitted]
         active, _ = guarded.decided_for_all(self._is_active(state))
         return lax.cond(active, lambda: self.nested(state, rows, length, depth), lambda: skipped)
 
-    def _step(self, state: Any, rows: Any) -> Any:
+    def _step(self, state: _State, rows: list[Array]) -> tuple[_State, list[Array]]:
         loop, (index, go, carry), active = self.loop, state, self._is_active(state)
         args = Inputs(self.operands.consts, index, active, rows, carry).flat()
         body = loop.body if loop.is_fixed else self._masked
@@ -144,13 +151,13 @@ class _Scanner:
             )
         else:
             outputs = loop.split(body(*args))
-        go = go if outputs.go is None else masking.select(active, outputs.go, go)
+        go = go if outputs.go is None else avals.select(active, outputs.go, go)
         index = (
-            emit.plus(index, 1)
+            avals.plus(index, 1)
             if loop.is_fixed
-            else masking.select(active, emit.plus(index, 1), index)
+            else avals.select(active, avals.plus(index, 1), index)
         )
-        return (index, go, emit.retyped(outputs.carry, loop.inputs.carry)), emit.retyped(
+        return (index, go, avals.retyped(outputs.carry, loop.inputs.carry)), avals.retyped(
             outputs.emitted, loop.outputs.emitted
         )
 
@@ -158,8 +165,9 @@ class _Scanner:
         active = args[len(self.operands.consts) + 1]
 
         def run(core: Program) -> list[Any]:
-            if guarded.is_cheap(core):
-                return guarded.always(active, core, args)
-            return guarded.sometimes(active, core, args, remat=_may_repeat(self.loop))
+            if speculation.is_cheap(core):
+                return speculation.always(active, core, args)
+            rest, passed = speculation.reads_first(active, core, args)
+            return guarded.under_cond(active, rest, passed, {}, remat=_may_repeat(self.loop))
 
         return masking.masked(self.loop, args, active, run)

@@ -10,16 +10,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax import lax
 from jax.extend.core import Var
 
 from autolist.ir.loop import Loop
 from autolist.ir.program import Program, variables
-from autolist.runtime.core import avals, buffer, updates
+from autolist.runtime.core import avals, updates
 
 
 def masked(
-    loop: Loop, args: Sequence[Any], active: Any, run: Callable[[Program], list[Any]]
+    loop: Loop,
+    args: Sequence[Any],
+    active: jax.typing.ArrayLike,
+    run: Callable[[Program], list[Any]],
 ) -> list[Any]:
     """The body's results, with the carry left as it is unless `active`.
 
@@ -38,7 +40,7 @@ def masked(
     values = iter(run(Program(loop.inputs.flat(), loop.eqns, [*wanted, *others]).pruned()))
     carry = []
     for chain, var in zip(chains, loop.inputs.carry, strict=True):
-        value = select(active, next(values), given[var]) if chain is None else given[var]
+        value = avals.select(active, next(values), given[var]) if chain is None else given[var]
         for eqn in chain or ():
             block, *starts = (avals.typed(next(values), atom.aval) for atom in eqn.invars[1:])
             value = updates.applied(updates.Write(value, block, starts, active))
@@ -55,8 +57,3 @@ def _writes_between(start: Var, end: Var, writers: dict[Any, Any]) -> list[Any] 
         chain.insert(0, writers[end])
         end = chain[0].invars[0]
     return chain
-
-
-def select(flag: Any, new: Any, old: Any) -> jax.Array:
-    with buffer.precision(old.dtype):
-        return lax.select(flag, avals.typed(new, jax.typeof(old)), old)

@@ -13,19 +13,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from autolist.backends.lax import emit
-from autolist.ir.loop import Loop, Operands, Results, Runner, Stretch
+from autolist.backends.lax.emit import Runner, Stretch, WhileState
+from autolist.ir.loop import Loop, Operands, Results
 from autolist.ir.program import Program, variables
-from autolist.runtime.core import buffer
+from autolist.runtime.core import avals, buffer
 
 #: The name of a report's equation. Its last operand says whether the report is due.
 REPORT = "staged_progress"
 #: A long loop reports once for each of this many parts of its count.
 PARTS = 50
 
-Report = Callable[[Any], Any]
+Report = Callable[[Array], object]
+#: The index of a block's first iteration, and the carry.
+_Start = tuple[Array, list[Array]]
 
 
 def _without_reports(loop: Loop, consts: Sequence[Any]) -> tuple[Loop, Report | None]:
@@ -54,11 +57,11 @@ def paced(runner: Runner) -> Runner:
         if report is None or stretch.length < 2 * PARTS:
             return runner(loop, stretch)
 
-        def block(state: Any, rows: Any, length: int) -> Any:
+        def block(state: _Start, rows: list[Array], length: int) -> tuple[_Start, list[Array]]:
             first, carry = state
             report(first)
             carry, stacked = runner(quiet, Stretch(stretch.consts, first, length, rows, carry))
-            return (emit.plus(first, length), emit.retyped(carry, loop.inputs.carry)), stacked
+            return (avals.plus(first, length), avals.retyped(carry, loop.inputs.carry)), stacked
 
         start, most = (stretch.first, list(stretch.carry)), stretch.length // PARTS
         (_, carry), stacked = emit.in_blocks(block, start, list(stretch.rows), stretch.length, most)
@@ -73,8 +76,12 @@ def as_while(loop: Loop, operands: Operands) -> Results:
         return emit.as_while(loop, operands)
     most = loop.length if operands.trips is None else operands.trips
 
-    def while_loop(running: Any, step: Any, start: Any) -> Any:
-        def stretch(state: Any) -> Any:
+    def while_loop(
+        running: Callable[[WhileState], Array],
+        step: Callable[[WhileState], WhileState],
+        start: WhileState,
+    ) -> WhileState:
+        def stretch(state: WhileState) -> WhileState:
             first = state[0]
             report(first)
             with buffer.precision(first.dtype):
@@ -82,7 +89,7 @@ def as_while(loop: Loop, operands: Operands) -> Results:
                 size = first >> 1 if most is None else jnp.minimum(first >> 1, most // PARTS)
                 size = jnp.maximum(size, 1)
 
-            def within(state: Any) -> jax.Array:
+            def within(state: WhileState) -> jax.Array:
                 with buffer.precision(first.dtype):
                     goes_on = state[0] - first < size
                 return running(state) & goes_on

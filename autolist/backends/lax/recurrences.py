@@ -15,9 +15,10 @@ from jax.core import ShapedArray
 from jax.extend import core
 
 from autolist.backends.lax import emit, vectorise
+from autolist.backends.lax.emit import Runner, Stretch
 from autolist.backends.target import Target
-from autolist.ir import motion
-from autolist.ir.loop import Loop, Runner, Stretch
+from autolist.ir import history, motion
+from autolist.ir.loop import Loop
 from autolist.ir.program import variables
 from autolist.runtime.core import avals, buffer
 
@@ -186,7 +187,6 @@ class Solved:
 
     target: Target
     inner: Runner
-    notes: set[str]
 
     def __call__(self, loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
         for position, var in enumerate(loop.inputs.carry):
@@ -195,13 +195,13 @@ class Solved:
                 and stretch.length >= _SHORTEST_PARALLEL
             )
             if is_key_chain(loop, position, self.target):
-                self.notes.add("the chain of PRNG keys is made before the loop")
+                history.note(loop, "the chain of PRNG keys is made before the loop")
                 before, last = _sequentially(loop, stretch, position)
             elif self.target.launches_kernels and is_small and _is_linear(loop, position):
-                self.notes.add("a sum or linear recurrence is a parallel scan")
+                history.note(loop, "a sum or linear recurrence is a parallel scan")
                 before, last = _in_parallel(loop, stretch, position)
             elif self.target.launches_kernels and (write := _written_rows(loop, position)):
-                self.notes.add("a list is compacted by a scatter")
+                history.note(loop, "a list is compacted by a scatter")
                 before, last = None, _scattered(loop, stretch, position, write)
             else:
                 continue

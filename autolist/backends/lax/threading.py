@@ -9,7 +9,6 @@ import jax
 from jax.extend import core
 from jax.extend.core import JaxprEqn
 
-from autolist.backends.lax.guarded import is_small_part
 from autolist.ir import primitives
 from autolist.ir.loop import Loop, Operands
 from autolist.ir.program import Program, bind, read
@@ -25,8 +24,8 @@ def _touches_little(eqn: JaxprEqn) -> bool:
         return False
     data, block = eqn.invars[0], eqn.outvars[0] if name == "dynamic_slice" else eqn.invars[1]
     # The fence is a loop, which knows nothing of meshes.
-    is_local = all(avals.is_local(atom.aval) for atom in eqn.invars)
-    return avals.is_inexact(data.aval) and is_small_part(block, data) and is_local
+    is_local = all(avals.is_local(avals.of(atom)) for atom in eqn.invars)
+    return avals.is_inexact(data.aval) and avals.is_small_part(block, data) and is_local
 
 
 def is_needed(loop: Loop) -> bool:

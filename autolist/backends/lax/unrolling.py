@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autolist.backends.lax import emit
-from autolist.ir.loop import Loop, Stretch
-from autolist.ir.program import every_equation, variables
-from autolist.passes import ordering
+from autolist.backends.lax import emit, ordering
+from autolist.backends.lax.emit import Stretch
+from autolist.ir import history
+from autolist.ir.loop import Loop
+from autolist.ir.program import variables
+from autolist.ir.traversal import every_equation
 from autolist.runtime.core import avals
 
 _SHORT = 16
@@ -53,8 +55,6 @@ def _moves_within(loop: Loop, operations: Sequence[str]) -> bool:
     )
 
 
-def partly(
-    factor: int, notes: set[str], loop: Loop, stretch: Stretch
-) -> tuple[list[Any], list[Any]]:
-    notes.add(f"{factor} iterations run in each step")
+def partly(factor: int, loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
+    history.note(loop, f"{factor} iterations run in each step")
     return emit.scan(loop, stretch, factor)

@@ -12,11 +12,12 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from autolist.backends.lax import emit
+from autolist.backends.lax.emit import Runner, Stretch
 from autolist.backends.target import Target
-from autolist.ir import motion
-from autolist.ir.loop import Loop, Runner, Stretch
-from autolist.ir.program import Program, every_equation, variables
+from autolist.ir import history, motion
+from autolist.ir.loop import Loop
+from autolist.ir.program import Program, variables
+from autolist.ir.traversal import every_equation
 from autolist.runtime.core import avals, buffer
 
 _SEQUENTIAL = frozenset(["while", "scan", "cond", "rng_bit_generator"])
@@ -26,7 +27,7 @@ def can_batch(loop: Loop, eqn: JaxprEqn) -> bool:
     for inner in every_equation([eqn]):
         # Only threefry keys give the same numbers under `vmap` as one by one.
         keys = [
-            atom.aval.dtype
+            avals.of(atom).dtype
             for atom in (*inner.invars, *inner.outvars)
             if jnp.issubdtype(getattr(atom.aval, "dtype", bool), jax.dtypes.extended)
         ]
@@ -47,7 +48,7 @@ def gains(loop: Loop, eqn: JaxprEqn, target: Target) -> bool:
             return True
         if inner.primitive.name == "dot_general":
             (contracted, _), _ = inner.params["dimension_numbers"]
-            depth = avals.estimated_size([inner.invars[0].aval.shape[k] for k in contracted])
+            depth = avals.estimated_size([avals.of(inner.invars[0]).shape[k] for k in contracted])
             small, large = sorted(map(avals.size, inner.invars))
             if small <= 8 * depth and large >= 1024:
                 return True
@@ -66,7 +67,7 @@ def over_iterations(
         indices = lax.add(lax.iota(stretch.first.dtype, stretch.length), stretch.first)
 
     def one(*values: jax.Array) -> list[Any]:
-        return emit.retyped(program(*stretch.consts, np.True_, *values), outputs)
+        return avals.retyped(program(*stretch.consts, np.True_, *values), outputs)
 
     return list(jax.vmap(one)(indices, *given.values()))
 
@@ -156,14 +157,13 @@ class Vectorised:
 
     target: Target
     inner: Runner
-    notes: set[str]
 
     def __call__(self, loop: Loop, stretch: Stretch) -> tuple[list[Any], list[Any]]:
         if is_stateless(loop, self.target):
-            self.notes.add("no state between iterations, so it is a vmap")
+            history.note(loop, "no state between iterations, so it is a vmap")
             return [], over_iterations(loop, stretch, loop.outputs.emitted)
         if early := early_work(loop, self.target, loop.inputs.carry):
-            self.notes.add("work that needs no carried state is vectorised before the loop")
+            history.note(loop, "work that needs no carried state is vectorised before the loop")
             results = _boundary(loop, early)
             loop, stretch = with_rows(
                 loop,
@@ -172,7 +172,7 @@ class Vectorised:
             )
         if not (late := late_work(loop, self.target)):
             return self.inner(loop, stretch)
-        self.notes.add("work that only feeds outputs is vectorised after the loop")
+        history.note(loop, "work that only feeds outputs is vectorised after the loop")
         kept = _inputs_of(loop, late)
         carry, stacked = self.inner(
             loop.rewired(loop.inputs, loop.outputs._replace(emitted=kept), late), stretch

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import jax
 
-from autolist.backends.lax import guarded
+from autolist.backends import driver
+from autolist.ir import nodes
 from autolist.ir.program import Program, Traced, opaque
-from autolist.passes import cells, forwarding
+from autolist.passes import cells, forwarding, speculation
 from autolist.runtime.core import avals, context, provenance, storage, updates
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.journal import Journal
@@ -17,6 +18,8 @@ from autolist.runtime.core.storage import Storage, Version
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import forms
+
+T = TypeVar("T")
 
 
 class Crossing:
@@ -34,7 +37,7 @@ class Crossing:
         self.outside: set[int] = set()
         self.taken_anew: dict[int, jax.Array] = {}
 
-    def export(self, array: jax.Array) -> Any:
+    def export(self, array: jax.Array) -> jax.Array:
         """Note that `array` is needed outside."""
         link = storage.known_link(array)
         if link is None or (version := self.keep(link.storage)) is None:
@@ -55,7 +58,7 @@ class Crossing:
             self.probes[id(version.entry)] = cast(jax.Array, version.entry)
         return version
 
-    def _export(self, array: object) -> Any:
+    def _export(self, array: T) -> T:
         if id(array) in self.region.writes:
             # The write is redone outside, where it can be made conditional in place.
             jax.tree.map(self._export, self.region.writes[id(array)][1])
@@ -85,7 +88,7 @@ class Crossing:
         if here.options.optimize:
             lighter = forwarding.reads_forwarded(cells.read_directly(traced.program))
             traced = dataclasses.replace(traced, program=lighter)
-        inline = here.options.optimize and guarded.is_cheap(traced.program)
+        inline = here.options.optimize and speculation.is_cheap(traced.program)
         program, args = traced.closed([], () if inline else context.session().lifted)
         pairs = zip(self.exported.values(), program.outputs, strict=True)
         inner = [(array, atom) for array, atom in pairs if id(array) not in outside]
@@ -94,10 +97,12 @@ class Crossing:
         program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
         bases = {}
         if inline or not program.eqns:
-            results = guarded.always(test.array(), program, opaque(args))
+            results = speculation.always(test.array(), program, opaque(args))
         else:
             bases = self._bases([array for array, _ in inner], outside)
-            results = guarded.sometimes(test.array(), program, opaque(args), bases)
+            flag = test.array()
+            body, passed = speculation.reads_first(flag, program, opaque(args))
+            results = driver.stage(lambda: nodes.bind_branch(flag, body, passed, bases))
         if inline and program.eqns:
             context.note("cheap branches run without a jump")
         taken = set(outside)
@@ -121,14 +126,14 @@ class Crossing:
             for k, base in bases.items()
             if here.options.optimize
             and id(base) in outside
-            and avals.estimated_size(base.shape) >= guarded.LARGE
+            and avals.estimated_size(base.shape) >= avals.LARGE
             and jax.typeof(base) == jax.typeof(arrays[k])
         }
 
-    def move(self, array: jax.Array) -> Any:
+    def move(self, array: jax.Array) -> jax.Array:
         return array if id(array) in self.taken_anew else self._move(array)
 
-    def _move(self, array: Any) -> Any:
+    def _move(self, array: Any) -> jax.Array:
         if id(array) in self.region.writes and id(array) not in self.moved:
             redone = updates.perform(jax.tree.map(self._move, self.region.writes[id(array)][1]))
             self.moved[id(array)] = provenance.inherit(redone, array)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,8 @@ from autolist.runtime.core import avals, buffer, context, exporting
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import Numeric
+
+T = TypeVar("T")
 
 
 class CapacityExceeded(ConversionError):
@@ -122,14 +124,14 @@ def _for_host(flag: jax.Array, fault: Fault) -> jax.Array:
     return exporting.for_host(flag, fault.where, what, "Pass `checks=False` to `convert`")
 
 
-def checked(values: Any, failed: jax.Array, fault: Fault) -> Any:
+def checked(values: T, failed: jax.Array, fault: Fault) -> T:
     """`values`, which cannot be used without raising `fault` if `failed`.
 
     For a fault that only spoils these values. Unlike `check` it is no effect, and a program with an
     effect takes about half a millisecond longer to start.
     """
 
-    def report(failed: jax.Array) -> Any:
+    def report(failed: jax.Array) -> np.ndarray:
         if np.any(failed):
             raise fault.error([])
         return np.ones(np.shape(failed), bool)
@@ -140,7 +142,7 @@ def checked(values: Any, failed: jax.Array, fault: Fault) -> Any:
 
     ok = lax.cond(_for_host(failed, fault), ask, lambda: jnp.asarray(True))
 
-    def passed(value: Any) -> jax.Array:
+    def passed(value: jax.Array) -> jax.Array:
         aval = jax.typeof(value)
         with buffer.precision(aval.dtype):
             return lax.select(ok, value, avals.blank(aval))

@@ -7,30 +7,31 @@ from typing import Any, NamedTuple
 
 import jax
 from jax import lax
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import buffer, context, provenance
 from autolist.runtime.core.context import here
 
 
 class Write(NamedTuple):
-    base: Any
-    block: Any
+    base: jax.Array
+    block: jax.Array
     starts: Sequence[Any]
     #: A traced flag, or None for a write that always happens.
-    enabled: Any = None
+    enabled: ArrayLike | None = None
 
 
 class Rework(NamedTuple):
     """A loop or a branch made `result` from `base`."""
 
-    result: Any
-    base: Any
+    result: jax.Array
+    base: jax.Array
     #: The two are equal unless this traced flag has the value `when`.
-    flag: Any = None
+    flag: jax.Array | None = None
     when: bool = True
 
 
-def of_row(data: Any, index: Any, row: Any, enabled: Any = None) -> Write:
+def of_row(data: Any, index: ArrayLike, row: ArrayLike, enabled: ArrayLike | None = None) -> Write:
     return Write(data, lax.expand_dims(row, (0,)), buffer.starts_of(data, index), enabled)
 
 
@@ -56,7 +57,7 @@ def note(rework: Rework) -> None:
         here.region.reworked[id(rework.result)] = rework
 
 
-def origin(array: jax.Array, region: context.Region) -> Any:
+def origin(array: jax.Array, region: context.Region) -> jax.Array:
     """The array from which `region` made this one, by writes, loops and branches."""
     while True:
         step = region.reworked.get(id(array)) or region.writes.get(id(array), (None, None))[1]
@@ -98,7 +99,7 @@ def _last_shared(flag: jax.Array, of_a: list[Any], of_b: list[Any]) -> tuple[Any
     return None
 
 
-def select(flag: Any, a: Any, b: Any) -> jax.Array:
+def select(flag: jax.Array, a: jax.Array, b: Any) -> jax.Array:
     """`a if flag else b` for arrays of one type."""
     (versions_a, steps_a), (versions_b, steps_b) = _history(a), _history(b)
     if shared := _last_shared(flag, versions_a, versions_b):

@@ -54,7 +54,6 @@ class Assembly:
 
     def _bind(self, planner: Planner) -> None:
         self.planner, self.where = planner, planner.spec.where
-        self.notes: set[str] = set(planner.trace.iteration.level.notes)
         self.streams = [state for state in planner.states.values() if isinstance(state, Stream)]
         self.on_device = [item for item in planner.carried if item.placeholder is not None]
         self.replayed = [item for item in planner.carried if item.atom]
@@ -143,6 +142,8 @@ class Assembly:
             keeps_last=bool(self.last),
             ends_itself=length is not None and length == planner.limit,
             has_inner_loop=bool(planner.inner_plans),
+            optimize=here.options.optimize,
+            where=self.where,
         )
 
     def carry(self) -> list[Any]:
@@ -239,7 +240,8 @@ class Assembly:
                 (state if type(kept) is State else lists).append(
                     (kept.slot.name or names.get(key, kept.slot.label), kept.description)
                 )
-        return report.Staged(form, tuple(state), tuple(lists), tuple(sorted(self.notes)))
+        notes = tuple(planner.trace.iteration.level.notes)
+        return report.Staged(form, tuple(state), tuple(lists), notes)
 
 
 def _on_device(table: np.ndarray) -> jax.Array:

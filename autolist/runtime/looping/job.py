@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn, jaxprs_in_params
+from jax.extend.core import JaxprEqn
 
 from autolist import causes
-from autolist.backends import cache, target
-from autolist.backends.lax import run
+from autolist.backends import cache, driver, target
 from autolist.errors import FinalError, describe
+from autolist.ir import nodes, traversal
 from autolist.ir.loop import Operands, Results
 from autolist.ir.program import Tracing
 from autolist.runtime.core import buffer, context, faults, journal, streams
@@ -33,6 +33,9 @@ FIRST_CAPACITY = 256
 _LONG_FIXED = 1024
 #: Our own callbacks, which know when a run is being repeated.
 _REPEATABLE = ("staged_print", "staged_progress")
+
+#: The loop's results, the code of a fault while its state was packed, and the packed state.
+_Outputs = tuple[Results, jax.Array | None, list[jax.Array]]
 
 
 class Raises(Abandon):
@@ -92,16 +95,10 @@ class Job:
         self.avals += map(jax.typeof, self.args[len(self.avals) :])
         session = context.session()
         self.faults, self.guessed = list(session.faults), session.guessed_capacity
-        self.target = target.current() if here.options.optimize else None
-        shape = (
-            loop.strides,
-            loop.length,
-            loop.is_fixed,
-            len(loop.outputs.carry),
-            self.tree,
-            self.started,
+        chosen = target.current() if here.options.optimize else None
+        self.key = cache.Fingerprint(
+            self.setup, loop, loop.body, self.avals, self.tree, self.started, chosen
         )
-        self.key = cache.Fingerprint(self.setup, loop.body, self.avals, shape, self.target)
 
     def _set_up(self) -> list[Any]:
         with context.Region(journal.Journal(), staged=True) as region:
@@ -118,14 +115,13 @@ class Job:
         )
         return leaves
 
-    def _function(self) -> Any:
+    def _function(self) -> Callable[..., _Outputs]:
         setup, tree, started, loop = self.setup, self.tree, self.started, self.assembly.loop
-        chosen, pause, count = self.target, self.pause, len(self.args)
-        notes: set[str] = set()
+        pause, count = self.pause, len(self.args)
 
-        def compiled(*values: Any) -> Any:
+        def compiled(*values: Any) -> _Outputs:
             seeds, consts, arrays, trips = jax.tree.unflatten(tree, values[:count])
-            carry, heads, fault, packed = jax.tree.unflatten(started, setup(*seeds))
+            carry, heads, fault, packed = jax.tree.unflatten(started, driver.run(setup, seeds))
             stop, paused = pause, None
             if values[count:]:
                 stop, index, *state = values[count:]
@@ -135,24 +131,19 @@ class Job:
                 with buffer.precision(stop.dtype):
                     trips = stop if trips is None else lax.min(trips, stop)
             operands = Operands(consts, arrays, carry, heads, trips, paused=paused)
-            return run.run(loop, operands, chosen, notes), fault, packed
+            return driver.stage(lambda: nodes.bind_loop(loop, operands)), fault, packed
 
-        return compiled, notes
+        return compiled
 
     def _resume(self, results: Results, stop: int) -> Results:
         state = [buffer.cast(stop, results.trips.dtype), results.trips]
         state += [*results.carry, *results.stacked]
         types, count = [*self.avals, *map(jax.typeof, state)], len(self.args)
         key, donated = cache.Fingerprint(self.key, types), range(count + 2, len(types))
-        resumed: Results
-        (resumed, _, _), _ = cache.call(key, self._function, types, [*self.args, *state], donated)
-        return resumed
+        return cache.call(key, self._function, types, [*self.args, *state], donated)[0]
 
-    def _execute(self) -> tuple[Results, jax.Array | None, list[jax.Array]]:
-        (results, early_fault, packed), notes = cache.call(
-            self.key, self._function, self.avals, self.args
-        )
-        self.assembly.notes |= notes
+    def _execute(self) -> _Outputs:
+        results, early_fault, packed = cache.call(self.key, self._function, self.avals, self.args)
         loop = self.assembly.loop
         if self.pause is not None and (early_fault is None or not np.asarray(early_fault)):
             most = self.planner.most if loop.length is None else min(self.planner.most, loop.length)
@@ -191,7 +182,7 @@ class Job:
         context.region().entangled.update(self.entangled)
         return assembly.commit(results, True)
 
-    def _check(self, results: Results, early_fault: Any, history: History) -> None:
+    def _check(self, results: Results, early_fault: jax.Array | None, history: History) -> None:
         planner, loop, capacity = self.planner, self.assembly.loop, here.options.capacity or 0
         trips = planner.most if loop.is_fixed else int(np.asarray(results.trips))
         early = 0 if early_fault is None else int(np.asarray(early_fault))
@@ -240,10 +231,10 @@ def _require_no_failed_callback(error: BaseException, eqns: Sequence[JaxprEqn]) 
             raise Interrupted(error)
 
 
-def has_foreign_effects(eqns: Sequence[Any]) -> bool:
+def has_foreign_effects(eqns: Sequence[JaxprEqn]) -> bool:
     for eqn in eqns:
         if eqn.effects and eqn.params.get("name") not in _REPEATABLE:
-            inner = list(jaxprs_in_params(eqn.params))
-            if not inner or any(has_foreign_effects(jaxpr.eqns) for jaxpr in inner):
+            inner = traversal.bodies(eqn)
+            if not inner or any(has_foreign_effects(body.eqns) for body in inner):
                 return True
     return False

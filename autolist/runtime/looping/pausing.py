@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jax.extend import core
 
+from autolist.ir import nodes, traversal
 from autolist.ir.loop import Loop, Results
 from autolist.runtime.core import avals
 
@@ -29,15 +30,21 @@ def first_part(loop: Loop) -> int:
 def _work(eqns: Sequence[core.JaxprEqn]) -> int:
     total = 0
     for eqn in eqns:
-        name, inner = eqn.primitive.name, list(core.jaxprs_in_params(eqn.params))
-        if inner:
-            times = eqn.params["length"] if name == "scan" else _INNER_TRIPS ** (name == "while")
-            total += times * sum(_work(jaxpr.eqns) for jaxpr in inner)
+        if inner := traversal.bodies(eqn):
+            total += _trips(eqn) * sum(_work(body.eqns) for body in inner)
         elif eqn.effects:
             total += _CALLBACK
         else:
             total += _OPERATION + max(map(avals.size, _touched(eqn)), default=0)
     return total
+
+
+def _trips(eqn: core.JaxprEqn) -> int:
+    """About how often the equation runs its bodies."""
+    if (loop := nodes.loop_of(eqn)) is not None:
+        return (loop.length or 0) if loop.is_fixed else _INNER_TRIPS
+    name = eqn.primitive.name
+    return eqn.params["length"] if name == "scan" else _INNER_TRIPS if name == "while" else 1
 
 
 def _touched(eqn: core.JaxprEqn) -> Sequence[core.Var | core.Literal]:

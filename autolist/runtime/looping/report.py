@@ -22,6 +22,7 @@ class Staged:
     #: Each piece of state by name, with its type or, for a list, the way it is kept.
     state: tuple[tuple[str, str], ...] = ()
     lists: tuple[tuple[str, str], ...] = ()
+    #: Those made while its body was traced. `ir.history` has the later ones.
     rewrites: tuple[str, ...] = ()
 
 

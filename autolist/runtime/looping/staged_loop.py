@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 import jax
 import numpy as np
 
 from autolist import causes
-from autolist.backends import target
-from autolist.backends.lax import run
+from autolist.backends import driver
 from autolist.errors import Location, describe
-from autolist.ir import program
+from autolist.ir import nodes, program, traversal
 from autolist.ir.loop import Derivative, Loop, Operands, Results
 from autolist.runtime.core import avals, buffer, context, effects, faults, updates
 from autolist.runtime.core.context import here
@@ -36,7 +34,7 @@ def stage(request: Request) -> Ending:
     reuse.settle(planner)
     assembly = Assembly(planner)
     loop, go = assembly.loop, None
-    effects.note(loop.eqns, assembly.consts)
+    effects.note(traversal.operations(loop.eqns), assembly.consts)
     if not loop.is_fixed:
         # Under `vmap` an untaken branch still runs, and a loop in it might never end.
         go = faults.reached()
@@ -58,9 +56,7 @@ def stage(request: Request) -> Ending:
     patience = _patience(planner, loop)
     if patience is not None:
         operands = operands._replace(trips=buffer.cast(patience, loop.inputs.counter.aval.dtype))
-    results = run.run(
-        loop, operands, target.current() if here.options.optimize else None, assembly.notes
-    )
+    results = driver.stage(lambda: nodes.bind_loop(loop, operands))
     if planner.fault_width:
         faults.record(assembly.fault(results))
     if patience is not None:
@@ -91,11 +87,11 @@ def _may_check_by_value(loop: Loop) -> bool:
     return is_alone and not any(eqn.effects for eqn in loop.eqns)
 
 
-def _unless_out_of_room(loop: Loop, results: Results, unfinished: Any) -> Results:
+def _unless_out_of_room(loop: Loop, results: Results, unfinished: bool | numbers.Number) -> Results:
     capacity = here.options.capacity
     is_small = sum(map(avals.bytes_of, loop.inputs.carry)) <= _CHEAP_TO_COPY
-    is_unknown = here.options.checks and type(unfinished) is numbers.Number
-    if not (is_small and is_unknown and _may_check_by_value(loop)):
+    by_value = is_small and here.options.checks and _may_check_by_value(loop)
+    if not (by_value and isinstance(unfinished, numbers.Number)):
         segment.require_room(arithmetic.negate(unfinished), capacity)
         return results
     # The rows that were stacked are right in any case; only how it ended is not.
@@ -114,7 +110,7 @@ def _derivative(loop: Loop, where: Location | None) -> Derivative:
     fault = faults.Fault(faults.CapacityExceeded, message, where)
     by_value = _may_check_by_value(loop)
 
-    def exceeded(results: Results, flag: jax.Array) -> Any:
+    def exceeded(results: Results, flag: jax.Array) -> Results:
         if checks and by_value:
             return faults.checked(results, flag, fault)
         if checks:

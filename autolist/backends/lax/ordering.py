@@ -18,10 +18,10 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from autolist.backends.lax.guarded import LARGE, is_small_part
 from autolist.ir import motion
 from autolist.ir.loop import Loop
-from autolist.ir.program import Program, bind, every_equation, spliced, variables
+from autolist.ir.program import Program, bind, spliced, variables
+from autolist.ir.traversal import every_equation
 from autolist.runtime.core import avals
 
 _READS = frozenset(["dynamic_slice", "slice", "gather"])
@@ -62,13 +62,13 @@ def _is_control(eqn: core.JaxprEqn) -> bool:
     return any(part.primitive.name in _CONTROL for part in parts)
 
 
-def _written_by(loop: Loop, eqn: Any) -> set[Any]:
+def _written_by(loop: Loop, eqn: core.JaxprEqn) -> set[Any]:
     """The arrays that this equation may update in place."""
     name = eqn.primitive.name
     if not _is_control(eqn):
         is_write = name == "dynamic_update_slice" or name.startswith("scatter")
         return set(variables(eqn.invars[:1])) if is_write else set()
-    results = {(var.aval.shape, var.aval.dtype) for var in eqn.outvars}
+    results = {(avals.of(var).shape, avals.of(var).dtype) for var in eqn.outvars}
     written = {var for var in variables(eqn.invars) if (var.aval.shape, var.aval.dtype) in results}
     for gate in reversed(loop.eqns):
         if gate.primitive.name in _GATE and gate.outvars[0] in written:
@@ -80,7 +80,9 @@ def _an_int_among(operands: Sequence[Any]) -> int | None:
     """The position of the smallest int operand, to which zero can be added."""
     ints = [i for i, atom in enumerate(operands) if jnp.issubdtype(atom.aval.dtype, jnp.integer)]
     position = min(ints, key=lambda i: avals.size(operands[i]), default=None)
-    return position if position is not None and avals.size(operands[position]) < LARGE else None
+    return (
+        position if position is not None and avals.size(operands[position]) < avals.LARGE else None
+    )
 
 
 def _loose_reads(loop: Loop, position: int, written: set[Any]) -> list[Any]:
@@ -91,10 +93,10 @@ def _loose_reads(loop: Loop, position: int, written: set[Any]) -> list[Any]:
         for eqn in before
         if eqn.primitive.name in _READS
         and not written.isdisjoint(variables(eqn.invars[:1]))
-        and is_small_part(eqn.outvars[0], eqn.invars[0])
+        and avals.is_small_part(eqn.outvars[0], eqn.invars[0])
     ]
     if not reads or not all(
-        avals.is_local(atom.aval)
+        avals.is_local(avals.of(atom))
         for atom in (loop.inputs.counter, *(x for eqn in (*reads, write) for x in eqn.invars))
     ):
         return []
@@ -121,10 +123,10 @@ def with_draws_pinned(loop: Loop) -> list[core.JaxprEqn]:
     return eqns
 
 
-def _fenced(eqn: Any, counter: jax.Array, *operands: Any) -> list[Any]:
+def _fenced(eqn: core.JaxprEqn, counter: jax.Array, *operands: jax.Array) -> list[Any]:
     """A zero, and the equation's results, from a `cond` that is always taken."""
     always = lax.ne(lax.bitwise_or(counter, counter.dtype.type(1)), counter.dtype.type(0))
-    types = [var.aval for var in eqn.outvars]
+    types = list(map(avals.of, eqn.outvars))
     return list(
         lax.cond(
             always,

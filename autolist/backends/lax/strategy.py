@@ -1,4 +1,4 @@
-"""Choosing how a loop runs."""
+"""Choosing how a loop runs: as `scan`, as `while_loop`, unrolled or vectorised."""
 
 from __future__ import annotations
 
@@ -14,16 +14,17 @@ from jax.extend import core
 from autolist.backends.lax import (
     emit,
     gradients,
+    ordering,
     pacing,
     recurrences,
     threading,
     unrolling,
     vectorise,
 )
-from autolist.backends.target import Target
-from autolist.ir import motion
-from autolist.ir.loop import Loop, Operands, Results, Runner, Stretch
-from autolist.passes import cells, cotangents, invariants, ordering, sinking
+from autolist.backends.lax.emit import Runner, Stretch
+from autolist.backends.target import Target, current
+from autolist.ir import history, motion
+from autolist.ir.loop import Loop, Operands, Results
 from autolist.runtime.core import avals, buffer
 
 _SMALLEST_CHUNK = 16
@@ -31,27 +32,20 @@ _SMALLEST_CHUNK = 16
 _WORTH_NOT_COPYING = 2**16
 
 
-def run(loop: Loop, operands: Operands, target: Target | None, notes: set[str]) -> Results:
-    """Run the loop, optimised for `target` or else as written. Each rewrite is added to `notes`."""
-    if target is not None:
-        loop = dataclasses.replace(loop, eqns=cells.read_directly(loop.body).eqns)
+def run(loop: Loop, operands: Operands) -> Results:
+    """Run a loop that has no node in its body."""
+    target = current() if loop.optimize else None
     if loop.derivative is not None:
-        loop = dataclasses.replace(loop, eqns=cotangents.guarded(ordering.with_draws_pinned(loop)))
-    if target is not None and (changed := invariants.hoisted(loop, operands)):
-        notes.add("work that is the same in every iteration is done once")
-        loop, operands = changed
-    if target is not None and (places := sinking.places(loop)):
-        notes.add("ints that follow from the count are worked out afterwards")
-        return sinking.sunk(loop, operands, places, functools.partial(_lower, target, notes))
-    return _lower(target, notes, loop, operands)
-
-
-def _lower(target: Target | None, notes: set[str], loop: Loop, operands: Operands) -> Results:
+        loop = dataclasses.replace(loop, eqns=ordering.with_draws_pinned(loop))
     runner = None
     if loop.is_fixed:
-        runner = emit.scan if target is None else _optimised(loop, target, notes)
-    if not loop.keeps_last or runner not in (None, emit.scan):
-        return _run(loop, operands, runner, target, notes)
+        runner = emit.scan if target is None else _optimised(loop, target)
+    if not loop.keeps_last:
+        return _run(loop, operands, runner, target)
+    if runner not in (None, emit.scan):
+        results = _run(loop, operands, runner, target)
+        last = [lax.index_in_dim(rows, -1, keepdims=False) for rows in results.stacked]
+        return results._replace(last=last)
     carried, emitted = len(operands.carry), loop.outputs.emitted
     inputs = loop.inputs._replace(
         carry=[*loop.inputs.carry, *(core.Var(atom.aval) for atom in emitted)]
@@ -62,17 +56,15 @@ def _lower(target: Target | None, notes: set[str], loop: Loop, operands: Operand
     operands = operands._replace(
         carry=[*operands.carry, *(avals.blank(atom.aval) for atom in emitted)]
     )
-    results = _run(loop, operands, runner, target, notes)
+    results = _run(loop, operands, runner, target)
     return results._replace(carry=results.carry[:carried], last=results.carry[carried:])
 
 
-def _run(
-    loop: Loop, operands: Operands, runner: Runner | None, target: Target | None, notes: set[str]
-) -> Results:
+def _run(loop: Loop, operands: Operands, runner: Runner | None, target: Target | None) -> Results:
     forward = loop
     # On a GPU a `cond` waits for the host, which costs more than most copies.
     if target and not target.launches_kernels and (in_order := ordering.ordered(loop)):
-        notes.add("reads are ordered before writes, so that nothing is copied")
+        history.note(loop, "reads are ordered before writes, so that nothing is copied")
         forward = in_order
     plain: gradients.Lowering = functools.partial(pacing.as_while, forward)
     as_scan = None
@@ -88,7 +80,7 @@ def _run(
             and is_large
             and any(head is not None for head in operands.heads)
         ):
-            notes.add("a list's first elements are written in place")
+            history.note(loop, "a list's first elements are written in place")
         elif forward is loop:
             plain = as_scan
         else:
@@ -101,14 +93,14 @@ def _run(
     return gradients.with_derivative(loop, operands, plain, as_scan)
 
 
-def _optimised(loop: Loop, target: Target, notes: set[str]) -> Runner:
+def _optimised(loop: Loop, target: Target) -> Runner:
     assert loop.length is not None
     if unrolling.suits_whole(loop):
-        notes.add("it is short, so it is unrolled")
+        history.note(loop, "it is short, so it is unrolled")
         return emit.unrolled
     inner: Runner = emit.scan
     if target.unroll > 1 and unrolling.suits_in_part(loop, target.unroll):
-        inner = functools.partial(unrolling.partly, target.unroll, notes)
+        inner = functools.partial(unrolling.partly, target.unroll)
     has_keys = any(recurrences.is_key_chain(loop, i, target) for i in range(len(loop.inputs.carry)))
     if target.launches_kernels or has_keys or vectorise.is_stateless(loop, target):
         work = [
@@ -118,7 +110,7 @@ def _optimised(loop: Loop, target: Target, notes: set[str]) -> Runner:
         work = vectorise.early_work(loop, target, loop.inputs.carry)
         if not (work := work + vectorise.late_work(loop, target)):
             return inner
-    runner = recurrences.Solved(target, vectorise.Vectorised(target, inner, notes), notes)
+    runner = recurrences.Solved(target, vectorise.Vectorised(target, inner))
     most = target.largest_block // max(vectorise.widest(loop, work), 1)
     if loop.length <= most:
         return runner
@@ -141,7 +133,7 @@ def _in_chunks(
         stacked = [
             buffer.write_rows(data, at, block) for data, block in zip(stacked, blocks, strict=True)
         ]
-        return emit.plus(first, length), emit.retyped(carry, loop.inputs.carry), stacked
+        return avals.plus(first, length), avals.retyped(carry, loop.inputs.carry), stacked
 
     size = emit.block_size(stretch.length, most)
     state = (

@@ -1,0 +1,80 @@
+"""Reading and rewriting a nest of programs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from jax import Array
+from jax.extend import core
+from jax.extend.core import JaxprEqn, Var
+
+from autolist.ir import nodes
+from autolist.ir.loop import Loop
+from autolist.ir.program import Operand, Program, as_traced, expanded, variables
+
+#: Computes an equation's results from its operands, in ordinary JAX. It may bind nodes.
+Expansion = Callable[[list[Array]], Sequence[Array]]
+#: What takes a node's place: a node with the same operands and results, or the trace of a function.
+Rewrite = Callable[[JaxprEqn], JaxprEqn | Expansion]
+
+
+def bodies(eqn: JaxprEqn) -> list[Program]:
+    """The programs in an equation: a node's body, or the jaxprs of one of JAX's own calls."""
+    if nodes.is_node(eqn):
+        return [eqn.params["body"]]
+    return list(map(Program.of, core.jaxprs_in_params(eqn.params)))
+
+
+def every_equation(eqns: Iterable[JaxprEqn], only_nodes: bool = False) -> Iterator[JaxprEqn]:
+    """Each equation, followed by those in its bodies. With `only_nodes`, JAX's calls stay shut."""
+    pending = list(eqns)[::-1]
+    while pending:
+        yield (eqn := pending.pop())
+        if not only_nodes or nodes.is_node(eqn):
+            pending += [inner for body in bodies(eqn) for inner in body.eqns][::-1]
+
+
+def operations(eqns: Iterable[JaxprEqn]) -> list[JaxprEqn]:
+    """JAX's own equations, from whatever depth of loops and branches."""
+    return [eqn for eqn in every_equation(eqns, only_nodes=True) if not nodes.is_node(eqn)]
+
+
+def loops(program: Program) -> list[Loop]:
+    """The loops of the nest, outer before inner."""
+    found = map(nodes.loop_of, every_equation(program.eqns, only_nodes=True))
+    return [loop for loop in found if loop is not None]
+
+
+def rewritten(program: Program, rewrite: Rewrite) -> Program:
+    """The program with `rewrite` applied to each node, inner before outer.
+
+    It is the very same program if nothing changed.
+    """
+    eqns: list[JaxprEqn] = []
+    renamed: dict[Var, Operand] = {}
+
+    def current(atoms: Sequence[Operand]) -> list[Operand]:
+        return [renamed.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms]
+
+    for eqn in program.eqns:
+        if renamed and any(var in renamed for var in variables(eqn.invars)):
+            eqn = eqn.replace(invars=current(eqn.invars))
+        new: JaxprEqn | Expansion = eqn
+        if nodes.is_node(eqn):
+            new = rewrite(nodes.with_body(eqn, rewritten(eqn.params["body"], rewrite)))
+        if isinstance(new, JaxprEqn):
+            eqns.append(new)
+        else:
+            part = _in_place_of(eqn, new)
+            eqns += part.eqns
+            renamed.update(zip(eqn.outvars, part.outputs, strict=True))
+    if list(map(id, eqns)) == list(map(id, program.eqns)):
+        return program
+    return Program(program.inputs, eqns, current(program.outputs)).pruned()
+
+
+def _in_place_of(eqn: JaxprEqn, expansion: Expansion) -> Program:
+    inputs = list(dict.fromkeys(variables(eqn.invars)))
+    operands = Program(inputs, [], eqn.invars)
+    with as_traced(eqn):
+        return expanded(lambda *args: expansion(operands(*args)), inputs)
