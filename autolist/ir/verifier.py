@@ -29,7 +29,7 @@ def verify(program: Program) -> None:
         elif traversal.bodies(eqn):
             inside = traversal.every_equation([eqn])
             _require(not any(map(nodes.is_node, inside)), f"a node is inside JAX's {eqn.primitive}")
-        elif not eqn.effects:
+        elif eqn.invars and not eqn.effects:
             _check_results(eqn)
 
 

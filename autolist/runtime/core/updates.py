@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -14,8 +15,8 @@ from autolist.runtime.core.context import here
 
 
 class Write(NamedTuple):
-    base: jax.Array
-    block: jax.Array
+    base: Any
+    block: ArrayLike
     starts: Sequence[Any]
     #: A traced flag, or None for a write that always happens.
     enabled: ArrayLike | None = None
@@ -31,7 +32,7 @@ class Rework(NamedTuple):
     when: bool = True
 
 
-def of_row(data: Any, index: ArrayLike, row: ArrayLike, enabled: ArrayLike | None = None) -> Write:
+def of_row(data: jax.Array, index: Any, row: ArrayLike, enabled: ArrayLike | None = None) -> Write:
     return Write(data, lax.expand_dims(row, (0,)), buffer.starts_of(data, index), enabled)
 
 
@@ -39,7 +40,7 @@ def applied(write: Write) -> jax.Array:
     base, block, starts, enabled = write
     with buffer.precision(base.dtype):
         if enabled is not None:
-            before = lax.dynamic_slice(base, starts, block.shape, allow_negative_indices=False)
+            before = lax.dynamic_slice(base, starts, np.shape(block), allow_negative_indices=False)
             block = lax.select(enabled, block, before)
         return lax.dynamic_update_slice(base, block, starts, allow_negative_indices=False)
 
