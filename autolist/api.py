@@ -9,7 +9,7 @@ import operator
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, TypeVar, overload
+from typing import Any, SupportsIndex, TypeVar, overload
 
 from autolist import pickling, source
 from autolist.conversion import convert_function, generated_source
@@ -35,7 +35,7 @@ class ConvertedFunction(callbacks.Converted):
         vars(self).pop(pickling.COPY, None)
         super().__init__(fn, options, GATE)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         try:
             return super().__call__(*args, **kwargs)
         except Exception as error:
@@ -50,7 +50,7 @@ class ConvertedFunction(callbacks.Converted):
             return foreign.unknown(fn) if twin is fn else calls.entered(twin)
         return super()._resolve()
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> object:
         return (
             self
             if instance is None or type(self._fn) is not FunctionType
@@ -69,7 +69,7 @@ class ConvertedFunction(callbacks.Converted):
         fn = copy.deepcopy(self._fn, memo)
         return self if fn is self._fn else ConvertedFunction(fn, self._options or Options())
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         path, fn = pickling.path_to(self), self._fn
         options = dataclasses.asdict(self._options or Options())
         if path is not None and self.__module__ != "__main__":
@@ -89,20 +89,20 @@ class ConvertedFunction(callbacks.Converted):
 
 
 # Pickles name these two functions, so they must stay where they are.
-def _reconverted(fn: Any, options: dict[str, Any]) -> Any:
+def _reconverted(fn: Function, options: dict[str, Any]) -> ConvertedFunction:
     return _converted(fn, Options(**options))
 
 
 def _unpickled(
-    fn: Any, options: dict[str, Any], name: str | None, texts: set[tuple[str, str]]
-) -> Any:
+    fn: Function, options: dict[str, Any], name: str | None, texts: set[tuple[str, str]]
+) -> object:
     for filename, text in texts:
         source.receive(filename, text)
     if (owner := pickling.owner_of(fn)) is not None:
         return owner
     converted = _reconverted(fn, options)
     if name is not None:
-        converted.__qualname__ = name
+        vars(converted)["__qualname__"] = name
     return converted
 
 
@@ -115,7 +115,7 @@ def _is_meant(fn: FunctionType) -> bool:
     return not is_librarys and not trust.is_marked(fn, trust.UNCONVERTED)
 
 
-def _checked_capacity(capacity: Any, where: Location | None) -> int | None:
+def _checked_capacity(capacity: SupportsIndex | None, where: Location | None) -> int | None:
     if capacity is None:
         return None
     try:
@@ -160,14 +160,14 @@ def convert(
     optimize: bool = True,
 ) -> Callable[[F], F]: ...
 def convert(
-    fn: Any = None,
+    fn: object = None,
     *,
     capacity: int | None = None,
     strict: bool = False,
     checks: bool = True,
     checkpoint: bool = False,
     optimize: bool = True,
-) -> Any:
+) -> object:
     """Make a function's loops, branches and lists run on JAX. Use it with or without arguments.
 
     Args:
@@ -186,7 +186,7 @@ def convert(
     return functools.partial(_converted, options=options) if fn is None else _converted(fn, options)
 
 
-def _converted(fn: Any, options: Options) -> Any:
+def _converted(fn: object, options: Options) -> Any:
     if isinstance(fn, classmethod | staticmethod):
         return type(fn)(_converted(fn.__func__, options))
     if not callable(fn):
@@ -203,7 +203,7 @@ def _converted(fn: Any, options: Options) -> Any:
     return ConvertedFunction(fn, options)
 
 
-def original(fn: Any) -> FunctionType:
+def original(fn: object) -> FunctionType:
     """The Python function behind wrappers, methods and partials."""
     while type(fn) is not FunctionType or not _is_meant(fn) and hasattr(fn, "__wrapped__"):
         inner = (
@@ -225,10 +225,10 @@ def to_code(fn: Callable[..., Any]) -> str:
 class _Mark:
     """Names the very function that was marked, as `functools.wraps` copies attributes to others."""
 
-    def __init__(self, fn: Any) -> None:
+    def __init__(self, fn: object) -> None:
         self.fn = fn
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.fn
 
 
@@ -241,7 +241,7 @@ def _marked(fn: Any, mark: str) -> Any:
         inner = fn
 
         @functools.wraps(inner, updated=())
-        def fn(*args: Any, **kwargs: Any) -> Any:
+        def fn(*args: object, **kwargs: object) -> object:
             return inner(*args, **kwargs)
 
     setattr(fn, mark, _Mark(fn))

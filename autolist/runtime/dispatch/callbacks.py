@@ -70,14 +70,14 @@ def _is_convertible(fn: object) -> bool:
     )
 
 
-def _as_callback(value: Any) -> object:
+def _as_callback(value: object) -> object:
     if type(value) is Each:
         return value.plain()
     inner = value.func if type(value) is functools.partial else value
     if not _is_convertible(inner.__func__ if type(inner) is MethodType else inner):
         return value
     if type(value) is not FunctionType or value.__closure__:
-        return Converted(value, None)
+        return Converted(cast(Function, value), None)
     # The same wrapper each time, because JAX's caches only hold their keys weakly.
     wrapper = vars(value).get(_WRAPPER)
     if wrapper is None or wrapper._fn is not value:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 import jax
@@ -24,7 +24,7 @@ from autolist.runtime.values.choice import Choice
 Function = Callable[..., Any]
 
 
-def call(fn: Any) -> Any:
+def call(fn: Any) -> Function:
     """What to call in place of `fn`."""
     if here.session is None:
         return fn
@@ -35,7 +35,7 @@ def call(fn: Any) -> Any:
     if kind is FunctionType:
         return _function(fn)
     if kind is MethodType or kind is BuiltinFunctionType or kind is MethodWrapperType:
-        for find in registry.method_overloads:
+        for find in () if type(fn.__self__) is ModuleType else registry.method_overloads:
             if (overload := find(fn, fn.__self__)) is not None:
                 return overload
         if kind is MethodType and (
@@ -159,7 +159,7 @@ def _constructor(cls: Any) -> Function:
         and new is object.__new__
     ):
 
-        def construct(*args: Any, **kwargs: Any) -> object:
+        def construct(*args: object, **kwargs: object) -> object:
             instance = births.new(new(cls) if new is object.__new__ else new(cls, *args, **kwargs))
             if (result := call(init)(instance, *args, **kwargs)) is not None:
                 raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")

@@ -22,11 +22,11 @@ from autolist.runtime.core import (
     effects,
     interrupts,
     nodes,
-    ownership,
     storage,
     streams,
     trust,
 )
+from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.core.rules import Arguments, Callbacks, Effects, Keywords, Rule
 from autolist.runtime.dispatch import callbacks, escape, views
@@ -37,18 +37,19 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import unseen_views, vetting
 
 T = TypeVar("T")
+_NO_CONTAINERS = float, int, np.ndarray, np.generic, Number
 Function = Callable[..., Any]
 
 
-def wrapped(fn: Any) -> Function:
+def wrapped(fn: Function) -> Function:
     """What to call in place of a library's `fn`, by its rule."""
     rule = trust.rule_of(fn)
     if rule.overload is not None:
         return rule.overload
+    if rule.effects is Effects.PURE_ON_HOST:
+        return functools.partial(on_host, fn, rule)
     if rule.effects is Effects.TRACEABLE:
         return _traceable(fn, rule)
-    if rule.effects is Effects.PURE_ON_HOST:
-        return functools.partial(_on_host, fn, rule)
     return fn if rule.effects is Effects.READS_FRAME and escape.is_calm() else unknown(fn)
 
 
@@ -73,7 +74,7 @@ def _traceable(fn: Function, rule: Rule) -> Function:
     inner = getattr(fn, "__wrapped__", None) if type(fn) is FunctionType and not is_pure else None
     is_wrapper = type(inner) is FunctionType and trust.is_user_code(inner)
 
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def run(*args: object, **kwargs: object) -> object:
         callee, args, kwargs = views.up_to_date(fn, args, kwargs)
         if callee is not fn:
             return _traceable(callee, rule)(*args, **kwargs)
@@ -89,7 +90,7 @@ def _traceable(fn: Function, rule: Rule) -> Function:
             unseen_views.note(result, [init], (args, kwargs))
         return result
 
-    def run_as_it_is(*args: Any, **kwargs: Any) -> object:
+    def run_as_it_is(*args: object, **kwargs: object) -> object:
         if rule.callbacks is not Callbacks.NONE:
             args, kwargs = callbacks.converted(rule.callbacks, args, kwargs)
         if escape.is_calm():
@@ -168,8 +169,10 @@ def _quoted(fn: object) -> str:
     return f"`{getattr(fn, '__qualname__', type(fn).__name__)}`"
 
 
-def _on_host(fn: Function, rule: Rule, /, *args: object, **kwargs: object) -> object:
-    _, args, kwargs = views.up_to_date(fn, args, kwargs)
+def on_host(fn: Function, rule: Rule, /, *args: object, **kwargs: object) -> object:
+    """Call a function that is pure on the host."""
+    if here.session is not None and here.session.array_writes:
+        _, args, kwargs = views.up_to_date(fn, args, kwargs)
     given = (*args, *kwargs.values())
     if escape.is_calm():
         if Each in map(type, args):
@@ -184,7 +187,7 @@ def _on_host(fn: Function, rule: Rule, /, *args: object, **kwargs: object) -> ob
             screening.before_consuming(value)
         apply = rule.on_numbers or on_numbers
         result = escape.with_plain_values((args, kwargs), lambda x: apply(fn, *x), numbers=False)
-    if rule.fetches or ownership.is_atomic(result):
+    if rule.fetches or isinstance(result, _NO_CONTAINERS):
         return result
     given += (getattr(fn, "__self__", None),)
     holds_unseen = any(isinstance(x, np.ndarray) and x.dtype.hasobject for x in given)
@@ -192,7 +195,7 @@ def _on_host(fn: Function, rule: Rule, /, *args: object, **kwargs: object) -> ob
 
 
 def on_numbers(fn: Function, args: Arguments, kwargs: Keywords) -> object:
-    """Call a function that is pure on the host. It may meet numbers that no data decides."""
+    """`Rule.on_numbers` for a function that only takes numbers that no data decides."""
     if Number not in map(type, args):
         try:
             return fn(*args, **kwargs)
@@ -204,17 +207,17 @@ def on_numbers(fn: Function, args: Arguments, kwargs: Keywords) -> object:
     if not all(map(numbers.is_static, leaves)):
         raise Refusal(causes.HOST_FUNCTION.of(name=fn.__name__))
 
-    def replayed(*values: Any) -> Any:
+    def replayed(*values: object) -> object:
         args, kwargs = jax.tree.unflatten(structure, values)
         return fn(*args, **kwargs)
 
     return numbers.on_host(replayed, leaves)
 
 
-def unknown(fn: Any, what: str | None = None) -> Function:
+def unknown(fn: Function, what: str | None = None) -> Function:
     """A callee that may do anything."""
 
-    def run(*args: object, **kwargs: object) -> Any:
+    def run(*args: object, **kwargs: object) -> object:
         args = tuple(map(storage.latest, args))
         if Each in map(type, args):
             args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
@@ -223,7 +226,7 @@ def unknown(fn: Any, what: str | None = None) -> Function:
         births.hand_over(result := call(*args, **kwargs), args, kwargs)
         return unseen_views.note(result, [fn], (args, kwargs))
 
-    def call(*args: object, **kwargs: object) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         if escape.is_calm():
             return fn(*args, **kwargs)
         if context.is_staging():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from types import TracebackType
 from typing import Any
 
 from autolist import causes
@@ -57,7 +58,12 @@ class catching:
         if issubclass(fault.kind, self.types()):
             raise _caught(fault, "an `except`")
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
         if self.region is None:
             return
         self.region.handlers.pop()
@@ -78,11 +84,11 @@ class catching:
 
 
 class _Converted:
-    def __init__(self, manager: Any) -> None:
+    def __init__(self, manager: contextlib.AbstractContextManager[object]) -> None:
         self.manager, self.region = manager, context.region()
         self.faults: dict[type[BaseException], Fault] = {}
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> object:
         value = calls.call(self.manager.__enter__)()
         self.region.handlers.append(self._note)
         return value
@@ -90,7 +96,12 @@ class _Converted:
     def _note(self, fault: Fault) -> None:
         self.faults.setdefault(fault.kind, fault)
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> object:
         self.region.handlers.remove(self._note)
         if not isinstance(error, Abandon):
             for fault in filter(self._would_swallow, self.faults.values()):
@@ -105,7 +116,7 @@ class _Converted:
             return bool(self.manager.__exit__(fault.kind, None, None))
         answers = []
 
-        def ask() -> Any:
+        def ask() -> object:
             leave = context.gate().user_method(self.manager, "__exit__")
             return leave is not None and conditions.truth(
                 leave(fault.kind, fault.kind.__new__(fault.kind), None)
@@ -123,7 +134,12 @@ class _Converted:
             interrupts.let_through(error)
         return any(answers)
 
-    def _leave(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
+    def _leave(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> object:
         if kind is not None and context.is_staging():
             if not issubclass(kind, Exception) or interrupts.is_interrupt(error):
                 return False
@@ -131,11 +147,11 @@ class _Converted:
         return False if isinstance(error, (Refusal, *TRACING_ERRORS)) else suppress
 
 
-def context_(manager: object) -> Any:
+def context_(manager: object) -> object:
     if escape.is_calm():
         births.hand_over(manager)
         return manager
-    if not hasattr(type(manager), "__enter__") or not hasattr(type(manager), "__exit__"):
+    if not isinstance(manager, contextlib.AbstractContextManager):
         return manager
     maker = getattr(getattr(manager, "gen", None), "gi_frame", None)
     package = (
@@ -148,7 +164,7 @@ def context_(manager: object) -> Any:
     return _Converted(manager if context.is_staging() else streams.note_opened(manager))
 
 
-def subject(value: object) -> Any:
+def subject(value: object) -> object:
     """The subject of a `match` whose patterns only Python can test."""
     if escape.is_calm():
         return value

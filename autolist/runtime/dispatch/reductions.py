@@ -6,7 +6,7 @@ import functools
 import math
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CellType
 from typing import Any
 
@@ -21,7 +21,7 @@ from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core import births, buffer, context, journal
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, special
-from autolist.runtime.dispatch.comprehensions import could_stage, for_each, iterate
+from autolist.runtime.dispatch.comprehensions import Each, could_stage, for_each, iterate
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, jumps
@@ -41,7 +41,7 @@ _COMPENSATES_INTS = sys.version_info >= (3, 14)
 _C_BITS = 8 * struct.calcsize("n" if sys.version_info >= (3, 14) else "l")
 
 
-def fold(iterable: object, start: Any, step: Callable[[Any, Any], Any]) -> Any:
+def fold(iterable: object, start: object, step: Callable[[Any, Any], object]) -> Any:
     state = journal.Variable(CellType(start), "the running result")
     for_each(iterable, lambda item: journal.assign(state, step(state.read(), item)))
     return state.read()
@@ -143,17 +143,17 @@ def _corrected(total: object, lost: Any) -> Any:
     return arithmetic.where(matters, total + lost, total)
 
 
-def _sums_at_once(part: Any) -> bool:
+def _sums_at_once(part: object) -> bool:
     if type(part) not in RUNS:
         return isinstance(part, jax.Array) or numbers.kind_of(part) is not None
+    if type(part) is not Segment:
+        return False
     # Inside a loop, going over all the padding each time would be quadratic.
-    is_cheap = type(part) is Segment and (
-        not context.is_staging() or part.is_known or part.rows <= 256
-    )
+    is_cheap = not context.is_staging() or part.is_known or part.rows <= 256
     return is_cheap and isinstance(part.form, Tensor) and part.form.dtype != bool
 
 
-def _plus_segment(total: Any, run: Segment) -> jax.Array:
+def _plus_segment(total: jax.Array | float, run: Segment) -> jax.Array:
     # In a direct call the data decides the length, and XLA would compile a sum for each.
     is_exact = type(run.length) is int and (run.length == run.rows or not context.is_direct())
     rows = run.length if is_exact else run.rows
@@ -163,7 +163,7 @@ def _plus_segment(total: Any, run: Segment) -> jax.Array:
             run.mask(rows).reshape(-1, *[1] * (data.ndim - 1)), data, jnp.zeros_like(data)
         )
 
-    def added(total: Any) -> jax.Array:
+    def added(total: jax.Array | float) -> jax.Array:
         # Python's running total has the wider type from its first addition on.
         like = total + jnp.zeros_like(data, shape=data.shape[1:])
         return total + buffer.cast(jnp.sum(data, 0, like.dtype), like.dtype, like.weak_type)
@@ -171,7 +171,7 @@ def _plus_segment(total: Any, run: Segment) -> jax.Array:
     return merge(run.length > 0, distribute.apply(added, total), total)
 
 
-def first(iterable: Any, *default: Any) -> Any:
+def first(iterable: Each, *default: object) -> Any:
     """`next` of a generator expression, which cannot be used again afterwards."""
 
     def none_found() -> Jump | None:
@@ -182,22 +182,22 @@ def first(iterable: Any, *default: Any) -> Any:
     return jump.value
 
 
-def _spent() -> Any:
+def _spent() -> Iterator[object]:
     raise Refusal(causes.SPENT_GENERATOR)
     yield
 
 
-def exists(iterable: Any, test: Callable[[Any], Any]) -> bool | Number:
+def exists(iterable: object, test: Callable[[Any], Any]) -> bool | Number:
     """Whether `test` holds for some item. It is not applied to the items after that one."""
     jump = for_each(iterable, lambda item: conditions.jump_if(test(item), _FOUND))
     return False if jump is None else jump.kind == int(Exit.RETURN)
 
 
-def any_(iterable: Any, /) -> bool | Number:
+def any_(iterable: object, /) -> bool | Number:
     return exists(iterable, truth) if could_stage(iterable) else any(map(truth, iterate(iterable)))
 
 
-def all_(iterable: object, /) -> Any:
+def all_(iterable: object, /) -> bool | Number:
     if not could_stage(iterable):
         return all(map(truth, iterate(iterable)))
     return arithmetic.negate(exists(iterable, conditions.not_))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,10 +12,9 @@ import jax.numpy as jnp
 from autolist import causes
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.core import births, provenance, storage
-from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.rules import Function, Library, Trait
-from autolist.runtime.core.symbolic import UNDEFINED
+from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, type_of
 from autolist.runtime.dispatch import (
     attributes,
     calls,
@@ -31,26 +31,20 @@ from autolist.runtime.dispatch import (
 from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
 from autolist.runtime.library import extremes, sorting
 from autolist.runtime.library.overloading import Overloads
-from autolist.runtime.lists.stacking import Stack
-from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.looping import sources
 from autolist.runtime.numeric import arithmetic, indexing, numbers
-from autolist.runtime.numeric.numbers import Number, NumpyKind
+from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers
-from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
-from autolist.runtime.values.text import Text
 
 overloads = Overloads()
 
 
 @overloads(len)
-def _len(_: object, value: object, /) -> Any:
+def _len(_: object, value: object, /) -> object:
     value = contents(value)
-    if type(value) in (Stack, sources.Range) or isinstance(value, Growable):
-        return sources.of(value).count  # type: ignore[union-attr]
-    if type(value) is Number:
-        return len(numbers.sample(value))
+    if isinstance(value, StagedValue):
+        return indexing.length_of(value)
     if isinstance(value, jax.core.Tracer) and value.ndim:
         return indexing.as_size(value.shape[0])
     if not escape.is_calm() and (method := special.user_method(value, "__len__")):
@@ -59,17 +53,19 @@ def _len(_: object, value: object, /) -> Any:
 
 
 @overloads(range)
-def _range(_: object, *args: Any) -> Any:
+def _range(original: Function, *args: object) -> object:
     args = tuple(indexing.as_size(special.as_index(arg)) for arg in args)
     if not any(map(indexing.is_symbolic, args)) or len(args) > 3:
-        return range(*args)
+        return original(*args)
     bounds = [indexing.as_index(arg) for arg in args]
     return sources.Range(*([0, *bounds] if len(args) == 1 else bounds), *[1] * (len(args) < 3))
 
 
 @overloads(list)
-def _list(_: object, *args: object, **options: object) -> Any:
-    return list_(args[0]) if len(args) == 1 and not options else births.new(list(*args, **options))
+def _list(original: Function, *args: object, **options: object) -> object:
+    return (
+        list_(args[0]) if len(args) == 1 and not options else births.new(original(*args, **options))
+    )
 
 
 @overloads(tuple)
@@ -96,18 +92,19 @@ def _extreme(original: Function, *args: object, **options: object) -> object:
 
 
 @overloads(sorted)
-def sorted_(_: object, *args: object, **options: object) -> Any:
-    if options.get("key") is not None:
-        options["key"] = calls.gated(options["key"])
-    return births.new(sorting.sorted_(*args, **options))
+def sorted_(
+    _: object, iterable: object, /, *, key: object = None, reverse: object = False
+) -> list[object]:
+    gated = None if key is None else calls.gated(key)
+    return births.new(sorting.sorted_(iterable, gated, bool(reverse)))
 
 
 @overloads(any, all)
-def _quantifier(original: Function, iterable: Any, /) -> bool | Number:
+def _quantifier(original: Function, iterable: object, /) -> bool | Number:
     return (reductions.any_ if original is any else reductions.all_)(iterable)
 
 
-def python_number(array: jax.Array) -> Any:
+def python_number(array: jax.Array) -> Number:
     """`array.item()`."""
     if array.size != 1 or jnp.iscomplexobj(array):
         raise TypeError("only a real array with one element can become a Python number")
@@ -118,7 +115,7 @@ def python_number(array: jax.Array) -> Any:
 
 
 @overloads(int, float)
-def _number(original: Function, *args: Any, **options: object) -> Any:
+def _number(original: Function, *args: Any, **options: object) -> object:
     if len(args) != 1 or not indexing.is_symbolic(args[0]):
         return _by_special_method(original, *args, **options)
     value = args[0] if type(args[0]) is Number else python_number(args[0])
@@ -126,28 +123,22 @@ def _number(original: Function, *args: Any, **options: object) -> Any:
 
 
 @overloads(bool)
-def _bool(_: object, value: object = False, /) -> Any:
+def _bool(_: object, value: object = False, /) -> object:
     return conditions.truth(value)
 
 
 @overloads(print, choices=False)
-def _print(_: object, *args: Any, **options: Any) -> None:
+def _print(_: object, *args: object, **options: Any) -> None:
     text.print_(*args, **options)
 
 
 @overloads(str, repr, format, ascii, choices=False)
-def _text(original: Any, *args: object, **options: object) -> Any:
+def _text(original: Callable[..., str], *args: object, **options: object) -> object:
     return original(*args, **options) if options else text.deferred(original, *args)
 
 
-def _type_of(value: object) -> Any:
-    if type(value) is Number:
-        return type(numbers.sample(value)) if isinstance(value.kind, NumpyKind) else value.kind
-    if type(value) is TensorList and value._declared is None:
-        return list
-    return {Stack: jax.Array, Text: str, sources.Range: range, Each: types.GeneratorType}.get(
-        type(value), type(value)
-    )
+def _type_of(value: object) -> type:
+    return types.GeneratorType if type(value) is Each else type_of(value)
 
 
 def _promoted_type() -> Refusal:
@@ -155,7 +146,7 @@ def _promoted_type() -> Refusal:
 
 
 @overloads(isinstance)
-def _isinstance(_: object, value: object, kinds: Any, /) -> bool:
+def _isinstance(_: object, value: object, kinds: type | tuple[type, ...], /) -> bool:
     answer = isinstance(value, kinds)
     if provenance.is_promoted(value) and {
         isinstance(number, kinds) for number in (0, 0.0, False)
@@ -165,7 +156,7 @@ def _isinstance(_: object, value: object, kinds: Any, /) -> bool:
 
 
 @overloads(type)
-def _type(_: object, *args: object, **options: object) -> Any:
+def _type(_: object, *args: object, **options: object) -> object:
     if len(args) != 1 or options:
         return foreign.unknown(type)(*args, **options)
     if provenance.is_promoted(args[0]):
@@ -174,7 +165,7 @@ def _type(_: object, *args: object, **options: object) -> Any:
 
 
 @overloads(getattr)
-def _getattr(_: object, value: object, name: str, /, *default: Any) -> Any:
+def _getattr(_: object, value: object, name: str, /, *default: object) -> object:
     if type(name) is not str or len(default) > 1:
         return getattr(value, name, *default)
     if not default:
@@ -185,7 +176,7 @@ def _getattr(_: object, value: object, name: str, /, *default: Any) -> Any:
 
 
 @overloads(setattr, delattr, choices=False)
-def _setattr(original: Function, target: Any, name: str, /, *value: object) -> None:
+def _setattr(original: Function, target: object, name: str, /, *value: object) -> None:
     if len(value) != (original is setattr) or type(name) is not str:
         original(target, name, *value)
     else:
@@ -194,7 +185,6 @@ def _setattr(original: Function, target: Any, name: str, /, *value: object) -> N
 
 @overloads(
     issubclass,
-    callable,
     slice,
     id,
     ord,
@@ -205,10 +195,13 @@ def _setattr(original: Function, target: Any, name: str, /, *value: object) -> N
     oct,
     choices=False,
 )
-def _transparent(original: Function, /, *args: object, **options: object) -> Any:
-    if original is callable and type(args[0] if args else None) in (Choice, Number):
-        return distribute.apply(lambda value: callable(numbers.sample(value)), *args)
+def _transparent(original: Function, /, *args: object, **options: object) -> object:
     return original(*args, **options)
+
+
+@overloads(callable)
+def _callable(_: object, value: object, /) -> bool:
+    return callable(numbers.sample(value))
 
 
 @overloads(hasattr)
@@ -239,7 +232,7 @@ def _by_special_method(original: Function, /, *args: object, **options: object) 
 
 
 @overloads(pow)
-def _pow(original: Function, base: Any, exp: int | Number, mod: Any = None) -> Any:
+def _pow(original: Function, base: object, exp: int | Number, mod: object = None) -> object:
     args = base, exp, mod
     if mod is None:
         return special.BINARY["**"](base, exp)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
 from types import FunctionType
-from typing import Any
 
 import jax
 import numpy as np
 
 from autolist.runtime.core import births, nodes, storage, trust
-from autolist.runtime.core.rules import Library
+from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import list_
@@ -40,7 +38,7 @@ def _is_plain(part: object) -> bool:
 
 
 @overloads(copy.copy)
-def _copy(original: Any, x: Any) -> Any:
+def _copy(original: Function, x: object) -> object:
     if type(x) is list:
         return list_(x)
     if isinstance(x, jax.Array):
@@ -52,7 +50,7 @@ def _copy(original: Any, x: Any) -> Any:
 
 
 @overloads(copy.deepcopy)
-def _deepcopy(original: Callable[..., object], x: Any, *args: object, **options: object) -> Any:
+def _deepcopy(original: Function, x: object, *args: object, **options: object) -> object:
     if args or options or not all(map(_is_plain, escape.everything_in(x))):
         return foreign.unknown(original)(x, *args, **options)
     kept = {id(part): part for part in escape.everything_in(x) if type(part) is Number}

@@ -14,10 +14,12 @@ from autolist.runtime.dispatch.comparisons import ordered
 from autolist.runtime.dispatch.comprehensions import could_stage, iterate
 from autolist.runtime.numeric import arithmetic, numbers
 
+#: The item, after its key if there is one.
+Best = tuple[object, ...]
 _NOTHING_YET = Marker("no value yet")
 
 
-def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> object:
+def extreme(builtin: Callable[..., Any], *args: object, **options: Any) -> object:
     """`min` or `max`, whose `key` is converted already."""
     key = options.get("key")
     iterable = args[0] if len(args) == 1 else args
@@ -31,20 +33,20 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> object:
         return special.natively(lambda: builtin(*items, **options), items, special.COMPARING)
     op = "<" if builtin is min else ">"
 
-    def step(best: Any, item: Any) -> Any:
+    def step(best: object, item: object) -> object:
         candidate = (item,) if key is None else (key(item), item)
         return distribute.apply(_better, best, candidate, op)
 
-    def result(best: Any) -> Any:
-        if best is not _NOTHING_YET:
+    def result(best: Best | Marker) -> object:
+        if not isinstance(best, Marker):
             return best[-1]
         return builtin((), **options)
 
     return distribute.apply(result, reductions.fold(iterable, _NOTHING_YET, step))
 
 
-def _better(best: Any, candidate: Any, op: str) -> Any:
-    if best is _NOTHING_YET:
+def _better(best: Best | Marker, candidate: Best, op: str) -> object:
+    if isinstance(best, Marker):
         return candidate
     a, b = candidate[0], best[0]
     if len(best) == 1 and all(numbers.kind_of(value) is int for value in (a, b)):

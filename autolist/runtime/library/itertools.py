@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import jax
@@ -25,7 +25,7 @@ overloads = Overloads()
 
 
 @overloads(itertools.count)
-def _count(_: object, start: Any = 0, step: Any = 1) -> Any:
+def _count(_: object, start: int = 0, step: int = 1) -> object:
     if not all(numbers.kind_of(value) is int for value in (start, step)):
         return screening.made_here(itertools.count(start, step))
     return sources.Cursor(sources.Range(start, None, step))
@@ -42,7 +42,7 @@ def _sources(iterables: tuple[Any, ...]) -> list[sources.Source] | None:
     return found if len(set(cursors)) == len(cursors) else None
 
 
-def _iterator(make: Function, *iterables: Any) -> Any:
+def _iterator(make: Function, *iterables: object) -> object:
     return screening.made_here(make(*map(_lazily, iterables)))
 
 
@@ -53,14 +53,14 @@ def _lazily(iterable: object) -> object:
 
 
 @overloads(zip)
-def _zip(_: object, *iterables: object, strict: bool = False) -> Any:
+def _zip(_: object, *iterables: object, strict: bool = False) -> object:
     if (found := _sources(iterables)) is None:
         return _iterator(functools.partial(zip, strict=strict), *iterables)
     return sources.Zip(*found, strict=strict)
 
 
 @overloads(enumerate)
-def _enumerate(_: object, iterable: object, start: Any = 0) -> Any:
+def _enumerate(_: object, iterable: object, start: int = 0) -> object:
     if (found := _sources((iterable,))) is None:
         if indexing.is_symbolic(start):
             return _iterator(
@@ -71,7 +71,7 @@ def _enumerate(_: object, iterable: object, start: Any = 0) -> Any:
 
 
 @overloads(reversed)
-def _reversed(_: object, sequence: Any, /) -> Any:
+def _reversed(_: object, sequence: Sequence[object], /) -> object:
     found = None if isinstance(sequence, Iterator) else _sources((sequence,))
     if found is None and type(sequence) is list and context.is_staging():
         found = [sources.Listed(sequence)]  # It may be zipped with a list of unknown length.
@@ -83,14 +83,14 @@ def _reversed(_: object, sequence: Any, /) -> Any:
 
 
 @overloads(iter)
-def _iter(_: object, *args: object) -> Any:
+def _iter(_: object, *args: object) -> object:
     if len(args) != 1:
         return foreign.unknown(iter)(*args)
     return args[0].__iter__() if isinstance(args[0], Iterator) else _iterator(iter, args[0])
 
 
 @overloads(next)
-def _next(_: object, iterator: Any, /, *default: Any) -> Any:
+def _next(_: object, iterator: Iterator[object], /, *default: object) -> object:
     if (
         type(iterator) is Each
         and len(default) <= 1
@@ -109,9 +109,9 @@ def _map(
     original: Function,
     fn: Function | None,
     /,
-    *iterables: Any,
+    *iterables: object,
     **options: object,
-) -> Any:
+) -> object:
     if fn is None and original is filter and not escape.is_calm():
         fn = bool
     if escape.is_calm() or fn is None or options or len(iterables) != 1:
@@ -144,7 +144,7 @@ def _repeat(original: Function, *args: object, **options: object) -> object:
 
 
 @overloads(itertools.product, itertools.pairwise)
-def _tuples(original: Function, *args: object, **options: object) -> Any:
+def _tuples(original: Function, *args: object, **options: object) -> object:
     # Only what cannot change meanwhile, as Python takes its items early.
     found = [sources.of(arg) for arg in args if isinstance(arg, range | jax.Array)]
     parts = [source for source in found if source is not None]
@@ -160,7 +160,7 @@ def _tuples(original: Function, *args: object, **options: object) -> Any:
     return sources.Cursor(source)
 
 
-def unzip(zipper: Any, rows: Any) -> Any:
+def unzip(zipper: object, rows: object) -> object:
     """`zipper(*rows)`, where `zipper` is what the name `zip` holds."""
     if zipper is zip and context.here.session is not None and containers.has_runs(contents(rows)):
         return screening.made_here(iter(stacking.columns(contents(rows))))

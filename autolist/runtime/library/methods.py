@@ -30,15 +30,15 @@ from autolist.runtime.numeric import indexing
 from autolist.runtime.values import containers, sharing
 
 
-def _list_method(method: object, owner: object) -> Function | None:
+def _list_method(method: Function, owner: object) -> Function | None:
     if type(owner) is TensorList:
         return _tensor_list_method(method, owner)
-    if type(method) is types.MethodType or not isinstance(owner, list | deque):
+    if type(method) is types.MethodType or not isinstance(owner, (list, deque)):
         return None
     return functools.partial(_on_list, owner, method)
 
 
-def _tensor_list_method(method: Any, owner: TensorList) -> Function:
+def _tensor_list_method(method: Function, owner: TensorList) -> Function:
     name = method.__name__
     if name == "pop":
         return functools.partial(rope.pop, owner._parts)
@@ -50,7 +50,7 @@ def _tensor_list_method(method: Any, owner: TensorList) -> Function:
     )
 
 
-def _on_list(owner: Any, method: Any, /, *args: object, **options: object) -> Any:
+def _on_list(owner: Any, method: Function, /, *args: object, **options: object) -> Any:
     name, is_staged = method.__name__, containers.has_runs(owner)
     if name == "extend" and len(args) == 1:
         return comprehensions.extend(owner, args[0])
@@ -88,18 +88,19 @@ def _on_list(owner: Any, method: Any, /, *args: object, **options: object) -> An
     return journal.change(owner, method, *args, **options)
 
 
+_IMMUTABLE = str, bytes, tuple, int, float, complex, frozenset, range
 _MAKING = frozenset("copy fromkeys union intersection difference symmetric_difference".split())
 _READING = frozenset(
     "get items keys values issubset issuperset isdisjoint __getitem__ __contains__".split()
 )
 
 
-def _table_method(method: Any, owner: Any) -> Function | None:
-    is_table = isinstance(owner, dict | set) or owner is dict and method.__name__ == "fromkeys"
+def _table_method(method: Function, owner: object) -> Function | None:
+    is_table = isinstance(owner, (dict, set)) or owner is dict and method.__name__ == "fromkeys"
     if type(method) is types.MethodType or not is_table:
         return None
 
-    def run(*args: Any, **options: Any) -> Any:
+    def run(*args: object, **options: object) -> object:
         if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
             args = tuple(map(iterate, args))
         if method.__name__ in _MAKING:
@@ -111,18 +112,22 @@ def _table_method(method: Any, owner: Any) -> Function | None:
     return run
 
 
-def _immutable_method(method: Any, owner: Any) -> Function | None:
+def _tracer_method(method: Function, owner: object) -> Function | None:
+    if not isinstance(owner, jax.core.Tracer) or trust.name_of(method) not in ("item", "tolist"):
+        return None
+    array = lax.stop_gradient(owner)
+    if trust.name_of(method) == "tolist":
+        return lambda: _python_numbers(array)
+    return lambda *at: python_number(array.reshape(-1)[at[0]] if len(at) == 1 else array[at])
+
+
+def _immutable_method(method: Function, owner: object) -> Function | None:
     name = getattr(method, "__name__", "")
-    if isinstance(owner, jax.core.Tracer) and trust.name_of(method) == "item":
-        array = lax.stop_gradient(owner)
-        return lambda *at: python_number(array.reshape(-1)[at[0]] if len(at) == 1 else array[at])
-    if isinstance(owner, jax.core.Tracer) and trust.name_of(method) == "tolist":
-        return lambda: _python_numbers(lax.stop_gradient(owner))
     if isinstance(owner, tuple) and name in ("_replace", "_asdict"):
         return method if name == "_replace" else lambda: births.new(method())
     if type(method) is types.MethodType:
         return None
-    if isinstance(owner, str | bytes) and name in ("split", "rsplit", "splitlines"):
+    if name in ("split", "rsplit", "splitlines") and isinstance(owner, str | bytes):
         return lambda *args, **options: births.new(method(*args, **options))
     if type(owner) is str and name in ("format", "join"):
         return (
@@ -138,21 +143,17 @@ def _immutable_method(method: Any, owner: Any) -> Function | None:
         if name == "__getattribute__":
             return functools.partial(attributes.described, owner)
         return method if name == "__init__" else functools.partial(_set_plainly, owner, method)
-    return (
-        method
-        if isinstance(owner, str | bytes | tuple | int | float | complex | frozenset | range)
-        else None
-    )
+    return method if isinstance(owner, _IMMUTABLE) else None
 
 
-def _python_numbers(array: Any) -> Any:
+def _python_numbers(array: jax.Array) -> object:
     """`array.tolist()`."""
     if not array.ndim:
         return python_number(array)
     return comprehensions.list_(Each(array, _python_numbers))
 
 
-def _set_plainly(owner: object, method: Any, name: str, value: Any) -> None:
+def _set_plainly(owner: object, method: Function, name: str, value: object) -> None:
     journal.before_change(journal.Attribute(owner, name))
     births.stored(owner, value)
     method(name, value)
@@ -174,5 +175,11 @@ def _exception_method(method: object, owner: object) -> Function | None:
 
 
 LIBRARY = Library(
-    method_overloads=(_list_method, _table_method, _immutable_method, _exception_method)
+    method_overloads=(
+        _list_method,
+        _table_method,
+        _tracer_method,
+        _immutable_method,
+        _exception_method,
+    )
 )

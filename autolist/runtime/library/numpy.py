@@ -6,6 +6,7 @@ public names of these libraries, and checks what is said of each here.
 
 from __future__ import annotations
 
+import functools
 from types import BuiltinFunctionType, MethodType
 
 import jax
@@ -70,6 +71,7 @@ _METHODS = frozenset(
     deriv integ roots __call__""".split()
 )
 
+_VALUES = np.ndarray, np.generic
 _MAY_WORK_IN_PLACE = (
     np.nan_to_num, np.median, np.percentile, np.quantile, np.nanmedian, np.nanpercentile,
     np.nanquantile,
@@ -113,17 +115,24 @@ def _is_compiled(fn: object) -> bool:
 def _judge(fn: object, module: str) -> Rule | None:
     if _is_compiled(fn) or isinstance(fn, type) and issubclass(fn, np.generic):
         return _RULE
-    owner = fn.__self__ if isinstance(fn, MethodType | BuiltinFunctionType) else None
-    is_known = isinstance(owner, np.ndarray | np.generic) or _is_compiled(owner)
+    owner = fn.__self__ if isinstance(fn, (MethodType, BuiltinFunctionType)) else None
+    is_known = isinstance(owner, _VALUES) or _is_compiled(owner)
     return _RULE if is_known and trust.name_of(fn) in _METHODS else None
 
+
+# Judging a ufunc takes longer than most of them run.
+_UFUNCS: dict[int, Function] = {
+    id(fn): functools.partial(foreign.on_host, fn, _RULE)
+    for fn in filter(_is_compiled, vars(np).values())
+}
 
 LIBRARY = Library(
     ("numpy",),
     (Trait.NEVER_CONVERTED, Trait.STATELESS),
+    overloads=_UFUNCS,
     listed=tuple((module, names, _RULE) for module, names in _PURE.items()),
     judge=_judge,
-    classes=(np.ndarray, np.generic),
+    classes=_VALUES,
 )
 SCIPY = Library(
     ("scipy",),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -26,7 +27,7 @@ from autolist.runtime.values.forms import Leaf
 from autolist.runtime.values.segment import Segment
 
 
-def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
+def sorted_(iterable: object, key: Callable[[object], Any] | None, reverse: bool) -> list[object]:
     """`sorted`, whose `key` is converted already."""
     if context.is_direct():
         real = list(comprehensions.iterate(iterable))
@@ -45,14 +46,14 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
                 raise
         else:
             return list(map(rope.expanded(items).__getitem__, places))
-    order = _order(rope.coalesced(containers.settled(keys)), bool(reverse))
+    order = _order(rope.coalesced(containers.settled(keys)), reverse)
     whole = rope.coalesced(containers.settled(items))
     sharing.note_rows([whole], are_copies=True)
     result = whole.picked(lambda places: buffer.resize(order, len(places)), whole.length)
     return containers.new_list([dataclasses.replace(result, is_listed=result.is_known)])
 
 
-def _order(keys: Segment, reverse: bool) -> Any:
+def _order(keys: Segment, reverse: bool) -> jax.Array:
     """The index of each element in turn, with equal keys in their old order as in Python."""
     form = keys.form
     is_tuple = isinstance(form, Node) and issubclass(form.layout.kind, tuple)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import faults, provenance
-from autolist.runtime.core.rules import Library
+from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import Each, list_
 from autolist.runtime.library.overloading import Overloads
@@ -35,7 +35,7 @@ def _is_staged_list(value: object) -> bool:
     return containers.has_runs(contents(value)) or type(value) is TensorList and bool(value._parts)
 
 
-def _with_whole_numbers(value: Any, dtype: DTypeLike) -> Any:
+def _with_whole_numbers(value: object, dtype: DTypeLike) -> object:
     """Python's floats as ints, which they must not become by way of 32-bit floats."""
     if type(value) is Number and not np.ndim(numbers.sample(value)):
         return arithmetic.as_whole(value, dtype)
@@ -46,16 +46,16 @@ def _with_whole_numbers(value: Any, dtype: DTypeLike) -> Any:
         if any(isinstance(leaf, Scalar) and leaf.stored.dtype == float for leaf in leaves):
             return list_(Each(parts, lambda item: _with_whole_numbers(item, dtype)))
         return value
-    if type(value) in (list, tuple):
+    if type(value) is list or type(value) is tuple:
         return [_with_whole_numbers(item, dtype) for item in value]
     return value
 
 
 @overloads(*(getattr(jnp, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)))
-def _whole_scalar(original: Any, *args: Any, **options: Any) -> Any:
+def _whole_scalar(original: Function, *args: object, **options: object) -> object:
     if len(args) != 1 or options:
         return original(*args, **options)
-    return _stack(jnp.asarray, args[0], original.dtype)
+    return _stack(jnp.asarray, args[0], np.dtype(cast(type, original)))
 
 
 @overloads(*(getattr(np, name) for name in _NUMPY_SCALARS.split()))
@@ -80,7 +80,7 @@ def _numpy_scalar(original: type[np.generic], *args: object, **options: object) 
     np.asarray,
     np.stack,
 )
-def _stack(original: Any, *args: Any, **options: Any) -> Any:
+def _stack(original: Function, *args: Any, **options: Any) -> object:
     is_numpy = original in (np.array, np.asarray, np.stack)
     otherwise = foreign.wrapped(original)
     if not args or escape.is_calm() and type(args[0]) is not TensorList:
@@ -144,7 +144,7 @@ def _stack(original: Any, *args: Any, **options: Any) -> Any:
     )
 
 
-def _anew(stack: object) -> Any:
+def _anew(stack: Stack | jax.Array) -> Any:
     """A list's rows may be at hand as one array, but two stacks of it must not be one object."""
     if not isinstance(stack, jax.Array):
         return stack
@@ -154,20 +154,20 @@ def _anew(stack: object) -> Any:
 
 
 @overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))
-def _reduce(original: Callable[..., object], *args: object, **options: object) -> Any:
+def _reduce(original: Function, *args: object, **options: object) -> object:
     if args and type(args[0]) is Stack:
         return args[0].reduce(original.__name__, *args[1:], **options)
     return foreign.wrapped(original)(*args, **options)
 
 
-def _median(stack: Stack, axis: Any, keepdims: bool) -> Any:
+def _median(stack: Stack, axis: int | None, keepdims: bool) -> jax.Array:
     has_nan = stacking.elementwise(jnp.isnan, stack).any(axis, keepdims=keepdims)
     middle = jnp.nanmedian(stack.padded_with(jnp.nan), axis, keepdims=keepdims)
     return jnp.where(has_nan, jnp.nan, middle)
 
 
 #: Reductions over the first axis that JAX gives no `where`.
-_COMPOSED: dict[Any, Callable[[Stack, Any, bool], Any]] = {
+_COMPOSED: dict[object, Callable[[Stack, Any, bool], object]] = {
     jnp.count_nonzero: lambda stack, axis, keep: stack.astype(bool).sum(axis, keepdims=keep),
     jnp.ptp: lambda stack, axis, keep: (
         stack.max(axis, keepdims=keep) - stack.min(axis, keepdims=keep)
@@ -177,7 +177,7 @@ _COMPOSED: dict[Any, Callable[[Stack, Any, bool], Any]] = {
 
 
 @overloads(*_COMPOSED)
-def _composed(original: Callable[..., object], *args: Any, **options: Any) -> Any:
+def _composed(original: Function, *args: object, **options: Any) -> object:
     axis = args[1] if args[1:] else options.get("axis")
     is_plain = len(args) in (1, 2) and options.keys() <= {"axis", "keepdims"} and axis in (None, 0)
     if is_plain and type(args[0]) is Stack:
@@ -192,7 +192,7 @@ _ELEMENTWISE = (
 
 
 @overloads(*(getattr(jnp, name) for name in _ELEMENTWISE.split()))
-def _elementwise(original: Callable[..., object], *args: object, **options: object) -> Any:
+def _elementwise(original: Function, *args: object, **options: object) -> object:
     if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
         return stacking.elementwise(original, *args)
     return foreign.wrapped(original)(*args, **options)

@@ -9,7 +9,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import FunctionType
+from typing import Any, Protocol, TypeGuard, cast
 
 import jax
 import jax.numpy as jnp
@@ -35,25 +36,39 @@ from autolist.runtime.values.jumps import Jump
 _RANGES = frozenset(["trange", "tnrange", "tarange"])
 
 
+class _Bar(Protocol):
+    """What is used here of a tqdm bar."""
+
+    n: int
+    last_print_n: int
+    initial: int
+    disable: bool
+    iterable: object
+
+    def update(self, n: int) -> object: ...
+    def close(self) -> None: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class _Site:
     """Names a loop's bar, the same way in every trace, and says how to make one at run time."""
 
     where: Location | None
-    cls: Any = None
+    cls: Callable[..., _Bar] | None = None
     options: tuple[tuple[str, Any], ...] = ()
 
 
 #: The bars of the loops that are running.
-_bars: dict[_Site, Any] = {}
+_bars: dict[_Site, _Bar] = {}
 
 
 def _open(site: _Site, total: jax.Array) -> None:
     _close(site)  # An earlier run may have ended in an error.
+    assert site.cls is not None
     _bars[site] = site.cls(**{"total": int(total) if total >= 0 else None, **dict(site.options)})
 
 
-def _move(site: _Site, done: Any) -> None:
+def _move(site: _Site, done: int | jax.Array) -> None:
     bar = _bars.get(site)
     # A loop that outgrew its lists starts again, and a gradient may recompute it.
     if bar is not None and not bar.disable and (step := bar.initial + int(done) - bar.n) > 0:
@@ -65,7 +80,7 @@ def _close(site: _Site, _: ArrayLike | None = None) -> None:
         bar.close()
 
 
-def _is_due(done: jax.Array, total: Any) -> Any:
+def _is_due(done: jax.Array, total: jax.Array) -> jax.Array:
     """The throttle for a report that `pacing` leaves in the body, as in a loop's derivative."""
     part = jnp.where(total < 0, 2**30, total // PARTS)
     shift = 31 - lax.clz(jnp.maximum(jnp.minimum(part, done >> 1), 1))
@@ -74,7 +89,9 @@ def _is_due(done: jax.Array, total: Any) -> Any:
 
 # Compiled once for each bar, so that a loop with one traces the same every time.
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def staged_progress(event: Callable[..., None], site: _Site, value: Any, due: jax.Array) -> None:
+def staged_progress(
+    event: Callable[..., None], site: _Site, value: jax.Array, due: jax.Array
+) -> None:
     """Stage `event(site, value)`, if `due`. `pacing` knows this function by its name."""
 
     @jax.custom_batching.custom_vmap
@@ -87,16 +104,18 @@ def staged_progress(event: Callable[..., None], site: _Site, value: Any, due: ja
         return ()
 
     @send.def_vmap
-    def longest_example(size: int, batched: object, value: Any, due: Any) -> tuple[Any, Any]:
+    def longest_example(
+        size: int, batched: object, value: jax.Array, due: jax.Array
+    ) -> tuple[object, object]:
         send(jnp.max(value, initial=-1), jnp.any(due))
         return (), ()
 
     send(value, due)
 
 
-def _int32(number: object) -> Any:
+def _int32(number: object) -> jax.Array:
     if number is None or type(number) is int and number >= 2**31:
-        return np.int32(-1)
+        number = -1
     return numbers.array_of(number, np.int32)
 
 
@@ -105,10 +124,10 @@ class _Meter(sources.Source):
 
     count = None
 
-    def __init__(self, site: _Site, total: Any) -> None:
+    def __init__(self, site: _Site, total: int | Number | None) -> None:
         self.site, self.total = site, total
 
-    def item(self, index: Any, read: sources.Reader) -> None:
+    def item(self, index: int | Number, read: sources.Reader) -> None:
         if type(index) is Number:
             done = _int32(index)
             staged_progress(_move, self.site, done, _is_due(done, _int32(self.total)))
@@ -129,7 +148,7 @@ class _Needle(sources.Cursor):
 
     minds_jumps = True
 
-    def __init__(self, meter: _Meter, bar: Any) -> None:
+    def __init__(self, meter: _Meter, bar: _Bar | None) -> None:
         super().__init__(meter)
         self.bar = bar
         #: Whether the last item that was taken has not had its full iteration.
@@ -147,7 +166,7 @@ class _Needle(sources.Cursor):
         else:
             _bars[self.source.site] = self.bar
 
-    def advance(self, count: Any) -> None:
+    def advance(self, count: int | Number) -> None:
         super().advance(count)
         if type(count) is Number:  # Only the trace that ran the loop can use its trip count.
             self.source.send(_move, self.position)
@@ -162,21 +181,21 @@ class _Needle(sources.Cursor):
         if completed and type(self.position) is int:
             self.source.send(_move, self.position)
         self.source.send(_close, 0)
-        if is_shown and completed and type(self.done) is int:
+        if self.bar is not None and is_shown and completed and type(self.done) is int:
             self.bar.n = self.bar.initial + self.done
 
 
 class Progress(sources.Zip):
     """A source with a bar."""
 
-    def __init__(self, source: sources.Source, site: _Site, bar: Any) -> None:
+    def __init__(self, source: sources.Source, site: _Site, bar: _Bar | None) -> None:
         self.needle = _Needle(_Meter(site, source.count), bar)
         super().__init__(source, self.needle, strict=getattr(source, "strict", False))
 
-    def item(self, index: Any, read: sources.Reader) -> Any:
+    def item(self, index: int | Number, read: sources.Reader) -> object:
         return super().item(index, read)[0]
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         """For Python's own iteration, as in `dict(zip(tqdm(keys), values))`."""
         if type(self.needle.position) is int and self.needle.position == 0:
             self.needle.begin()
@@ -193,7 +212,7 @@ class Progress(sources.Zip):
 class _Items:
     """What a bar made by converted code runs over. tqdm must not look at the real thing."""
 
-    def __init__(self, iterable: Any, site: _Site | None) -> None:
+    def __init__(self, iterable: object, site: _Site | None) -> None:
         self.iterable, self.site = iterable, site
         #: Under a trace, that of the loop over it.
         self.needle: _Needle | None = None
@@ -209,18 +228,21 @@ def _is_bar(cls: type) -> bool:
     return trust.package_of(cls) == "tqdm" and hasattr(cls, "format_meter")
 
 
-def _source_of(bar: Any) -> sources.Source | None:
-    if not _is_bar(type(bar)) or here.session is None:
+def _is_instance(value: object) -> TypeGuard[_Bar]:
+    return _is_bar(type(value))
+
+
+def _source_of(bar: object) -> sources.Source | None:
+    if not _is_instance(bar) or here.session is None:
         return None
-    iterable, site = getattr(bar, "iterable", None), None
-    if type(iterable) is _Items:
-        iterable, site = iterable.iterable, iterable.site
+    items = getattr(bar, "iterable", None)
+    iterable, site = (items.iterable, items.site) if type(items) is _Items else (items, None)
     source = sources.of(iterable)
     if source is None or not source.is_uniform:
         return None
     if site is not None:
         progress = Progress(source, site, None)
-        bar.iterable.needle = progress.needle
+        cast(_Items, bar.iterable).needle = progress.needle
         return progress
     if bar.disable or not context.is_direct():
         return source
@@ -231,7 +253,9 @@ def _is_constant(value: object) -> bool:
     return not escape.is_unknown(value) and type(value).__hash__ is not None
 
 
-def _make(cls: Any, iterable: Any = None, *args: object, **options: object) -> Any:
+def _make(
+    cls: Callable[..., _Bar], iterable: object = None, *args: object, **options: object
+) -> object:
     """What `tqdm(iterable, ...)` gives in converted code."""
     source = sources.of(iterable)
     names = ("desc", "total", "leave", "file")
@@ -252,21 +276,22 @@ def _make(cls: Any, iterable: Any = None, *args: object, **options: object) -> A
     return bar
 
 
-def _overload(fn: Any) -> Callable[..., Any] | None:
+def _overload(fn: object) -> Callable[..., Any] | None:
     if isinstance(fn, type) and _is_bar(fn):
         return functools.partial(_make, fn)
-    if getattr(fn, "__name__", None) in _RANGES and "tqdm" in getattr(fn, "__globals__", ()):
+    if type(fn) is FunctionType and fn.__name__ in _RANGES and "tqdm" in fn.__globals__:
         cls = fn.__globals__["tqdm"]
         return lambda *args, **options: _make(cls, calls.call(range)(*args), **options)
     is_ours = type(getattr(getattr(fn, "__self__", None), "iterable", None)) is _Items
-    if is_ours and fn.__name__ in ("__enter__", "__exit__", "close") and not context.is_staging():
+    is_closing = getattr(fn, "__name__", None) in ("__enter__", "__exit__", "close")
+    if is_ours and is_closing and callable(fn) and not context.is_staging():
         return fn  # As unknown callees, they would have a staged list made into a plain one.
     return None
 
 
-def _before_reading(bar: Any, name: str) -> None:
+def _before_reading(bar: object, name: str) -> None:
     """A staged loop only tells its bar now and then how far it is."""
-    if not _is_bar(type(bar)):
+    if not _is_instance(bar):
         return
     needle = getattr(getattr(bar, "iterable", None), "needle", None)
     if context.is_staging() or (needle is not None and type(needle.done) is not int):

@@ -8,7 +8,7 @@ import operator
 from collections import deque
 from collections.abc import Iterator
 from types import FunctionType, GeneratorType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
@@ -20,6 +20,8 @@ from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.values import vetting
+
+T = TypeVar("T")
 
 #: Iterators that call unconverted code as they advance.
 _CALLING = (
@@ -63,7 +65,7 @@ def _neighbours(value: Any) -> list[Any]:
     return gc.get_referents(value)[:16]
 
 
-def _drawn_from(iterator: Any) -> list[Any]:
+def _drawn_from(iterator: object) -> list[Any]:
     return [
         part
         for part in gc.get_referents(iterator)
@@ -72,7 +74,7 @@ def _drawn_from(iterator: Any) -> list[Any]:
     ]
 
 
-def made_here(iterator: object) -> Any:
+def made_here(iterator: T) -> T:
     """Note an iterator that the code being staged made, and so may use up."""
     if context.is_staging():
         context.region().iterators[id(iterator)] = iterator

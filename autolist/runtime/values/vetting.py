@@ -21,7 +21,7 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import jax
 import numpy as np
@@ -58,14 +58,14 @@ _ITEM_STORES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
 T = TypeVar("T")
 
 
-def _is_checked_elsewhere(value: Any) -> bool:
+def _is_checked_elsewhere(value: object) -> bool:
     """Converted code checks itself, and `jit` runs Python only once anyway."""
     kind = type(value)
     is_jitted = hasattr(kind, "lower") and hasattr(kind, "trace") or kind.__name__ == "_JitWrapper"
     return is_jitted or trust.package_of(value) == "autolist" or trust.is_marked(value, trust.PURE)
 
 
-def _is_users(value: Any) -> bool:
+def _is_users(value: object) -> TypeGuard[FunctionType]:
     return type(value) is FunctionType and trust.is_user_code(value)
 
 
@@ -100,7 +100,7 @@ def may_keep_state(fn: object) -> object:
     return owner if is_object and is_mutable and trust.takes_arrays(kind) else None
 
 
-def _wrapped(value: Any) -> list[Any]:
+def _wrapped(value: object) -> list[Any]:
     """What a callable passes its call on to."""
     if type(value) is FunctionType:
         return reach.closure_of(value)
@@ -113,7 +113,7 @@ def _wrapped(value: Any) -> list[Any]:
     return list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
 
 
-def user_code_in(root: Any) -> list[Any]:
+def user_code_in(root: object) -> list[Any]:
     """The user's callables that a library's callable may run unconverted."""
     return [code for value in graph.reachable([root], _passed_on_to) for code in _runs(value)]
 
@@ -145,7 +145,7 @@ def is_foreign(value: object) -> bool:
     return is_routine and not is_known and not _is_harmless_library(value)
 
 
-def _is_users_callable(value: Any) -> bool:
+def _is_users_callable(value: object) -> bool:
     inner = value.func if isinstance(value, functools.partial) else value
     if type(inner) is MethodType:
         inner = inner.__func__
@@ -157,20 +157,20 @@ def _is_users_callable(value: Any) -> bool:
 class _Numbers(journal.Slot):
     """The contents of a NumPy array."""
 
-    def read(self) -> Any:
+    def read(self) -> np.ndarray:
         return self.owner.copy()
 
-    def write(self, value: Any) -> None:
+    def write(self, value: object) -> None:
         self.owner[...] = value
 
-    def unchanged(self, old: Any, new: Any) -> bool:
+    def unchanged(self, old: np.ndarray, new: np.ndarray) -> bool:
         return bool(old.tobytes() == new.tobytes())
 
 
 class Survey:
     """Everything that some unconverted code can reach."""
 
-    def __init__(self, *roots: Any, implicit: Iterable[str] = ()) -> None:
+    def __init__(self, *roots: object, implicit: Iterable[str] = ()) -> None:
         """`implicit` has further methods that may be called without being named."""
         #: Why it may have effects that cannot be seen afterwards, if it may.
         self.suspect: str | None = None
@@ -190,7 +190,7 @@ class Survey:
     def _unseen_beyond(self, value: object) -> list[object]:
         return [x for x in self._beyond(value) if id(x) not in self._seen]
 
-    def _beyond(self, value: Any) -> list[Any]:
+    def _beyond(self, value: object) -> list[Any]:
         kind = type(value)
         if ownership.is_atomic(value) or isinstance(value, _VALUES):
             is_class = isinstance(value, type) and not trust.is_library_class(value)
@@ -205,7 +205,8 @@ class Survey:
             return reach.from_function(value)
         if kind in (property, classmethod, staticmethod, functools.cached_property):
             return [getattr(value, name, None) for name in ("fget", "__func__", "func")]
-        if kind is MethodType and _is_users(value.__func__) or isinstance(value, functools.partial):
+        is_method = type(value) is MethodType and _is_users(value.__func__)
+        if is_method or isinstance(value, functools.partial):
             return _wrapped(value)
         if callable(value) and trust.is_library_class(kind) and _is_harmless_library(value):
             self._containers += filter(None, [may_keep_state(value)])
@@ -220,7 +221,7 @@ class Survey:
             self.suspect = f"it uses `{getattr(value, '__qualname__', kind.__name__)}`"
         return []
 
-    def _members(self, owner: Any) -> list[Any]:
+    def _members(self, owner: object) -> list[Any]:
         kind = owner if isinstance(owner, type) else type(owner)
         spaces: list[Any] = [
             vars(base) for base in kind.__mro__ if not trust.is_library_class(base)
@@ -382,7 +383,7 @@ def _may_be_pure(fn: object) -> bool:
     return is_function and trust.package_of(fn) not in known
 
 
-def require_repeatable(iterable: Any) -> None:
+def require_repeatable(iterable: object) -> None:
     """Refuse an iterable whose own code may give other items, or do something, each time."""
     kind = type(iterable)
     method = getattr(kind, "__iter__", None) or getattr(kind, "__getitem__", None)
