@@ -1,15 +1,13 @@
-"""Stores: `a[i] = x`, `a.b = x`, `del`, `+=` and `append`."""
+"""Stores: `a[i] = x`, `a.b = x`, `del` and `append`."""
 
 from __future__ import annotations
 
-import operator
 from collections import deque
-from collections.abc import Callable, MutableSequence
+from collections.abc import Callable
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import jax
-import numpy as np
 
 from autolist import causes
 from autolist.runtime.branching import distribute
@@ -24,8 +22,8 @@ from autolist.runtime.core import (
     trust,
 )
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for, type_of
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
 from autolist.runtime.dispatch import (
     access,
     arrays,
@@ -37,17 +35,13 @@ from autolist.runtime.dispatch import (
     foreign,
     special,
 )
+from autolist.runtime.dispatch.augmented import IN_PLACE_METHODS, before_numpy_change, inplace
 from autolist.runtime.lists import rope, rows
-from autolist.runtime.numeric import indexing, numbers, numpy_views
-from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.values import containers, segment
 from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.choice import Choice, options_of
 
-#: By symbol, the name of the method that works in place, and the function that calls it.
-_IN_PLACE_METHODS = {symbol: f"__i{op.method[2:]}" for symbol, op in special.ARITHMETIC.items()}
-_IN_PLACE = {symbol: getattr(operator, name) for symbol, name in _IN_PLACE_METHODS.items()}
-_IMMUTABLE = frozenset([int, float, bool, str, tuple, complex, bytes])
 _DELETE: Any = object()
 _FEW_KEYS = 32
 
@@ -140,7 +134,7 @@ def _augmented(symbol: str) -> Callable[[Place, Any], Any]:
     return lambda place, operand: inplace(_step(place).value, symbol, operand)
 
 
-for _symbol, _name in _IN_PLACE_METHODS.items():
+for _symbol, _name in IN_PLACE_METHODS.items():
     setattr(Place, _name, _augmented(_symbol))
 
 
@@ -194,7 +188,7 @@ def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
     elif isinstance(target, dict):
         journal.change(target, _python_set_item, target, key, value)
     else:
-        _before_numpy_change(target, key, value)
+        before_numpy_change(target, key, value)
         foreign.unknown(_python_set_item, f"assigning to an item of a {kind.__name__}")(
             target, key, value
         )
@@ -212,14 +206,6 @@ def _possible_keys(table: dict[Any, Any], key: Any) -> range | None:
         return None
     keys = range(span.lo, span.hi + 1)
     return keys if all(known in table for known in keys) else None
-
-
-def _before_numpy_change(target: Any, *values: Any) -> None:
-    if not issubclass(type_of(target), np.ndarray) or here.session is None:
-        return
-    if context.is_staging() or not context.is_direct() and escape.is_unknown((target, values)):
-        raise Refusal(causes.WRITES_NUMPY.of(array=named(target, "a NumPy array")))
-    numpy_views.before_change(target)
 
 
 def _written_through(step: _Step, store: Callable[..., None], key: Any, value: Any) -> bool:
@@ -361,52 +347,6 @@ _PLAIN_HOOKS = [
     for kind in (object, SimpleNamespace, list, dict, BaseException)
     for name in ("__setattr__", "__delattr__")
 ]
-
-
-def inplace(target: Any, symbol: str, operand: Any) -> object:
-    """`target <symbol>= operand`."""
-    if type(target) in _IMMUTABLE:
-        return special.BINARY[symbol](target, operand)
-    return _inplace(target, symbol, operand)
-
-
-@distribute.on(0)
-def _inplace(target: Any, symbol: str, operand: Any) -> object:
-    kind = type(target)
-    if type_of(target) is np.ndarray:
-        _before_numpy_change(target)
-    if here.session is None:
-        return _IN_PLACE[symbol](target, operand)
-    method = getattr(kind, _IN_PLACE_METHODS[symbol], None)
-    if method is None or isinstance(target, jax.Array):
-        return special.BINARY[symbol](target, operand)
-    if isinstance(target, list | deque) and type(method) is not FunctionType:
-        return _in_sequence(target, symbol, operand)
-    if method is MutableSequence.__iadd__ and isinstance(target, StagedValue):
-        calls.call(getattr(target, "extend"))(operand)  # noqa: B009
-        return target
-    if type(method) is FunctionType and trust.is_user_code(method):
-        result = calls.call(method)(target, operand)
-        return special.BINARY[symbol](target, operand) if result is NotImplemented else result
-    if isinstance(target, list | deque | dict | set):
-        return journal.change(target, _IN_PLACE[symbol], target, operand)
-    return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
-
-
-@distribute.on(2)
-def _in_sequence(target: list[object] | deque[object], symbol: str, operand: Any) -> object:
-    """`+=` or `*=` by the method of `list` or `deque` itself."""
-    if symbol == "*" and type(target) is list and stands_for(operand, *numbers.TYPES):
-        containers.install(target, rope.repeated(target, cast(Number, operand)))
-        return target
-    # Python asks the operand first, as a sequence's own `+=` ranks below any `__radd__`.
-    asked = special.user_method(operand, special.ARITHMETIC[symbol].reflected)
-    if asked and (result := asked(target)) is not NotImplemented:
-        return result
-    if symbol == "+" and not hasattr(type(containers.contents(operand)), "__radd__"):
-        comprehensions.extend(target, operand)
-        return target
-    return journal.change(target, _IN_PLACE[symbol], target, operand)
 
 
 def dynamic_list_append(target: Any, element: Any) -> object:

@@ -10,7 +10,7 @@ import jax
 from autolist import causes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named, reported, user_location
-from autolist.runtime.core.symbolic import Describer, Leaving, Operand
+from autolist.runtime.core.symbolic import Describer, Leaving, Operand, type_of
 from autolist.runtime.numeric.numbers import Number, kind_of, span_of
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Choice(Operand):
 
     @reported
     def _refuse_(self, *args: object, **options: object) -> NoReturn:
-        kinds = " or ".join(dict.fromkeys(type(option).__name__ for option in self._options))
+        kinds = " or ".join(dict.fromkeys(map(_name_of_type, self._options)))
         raise Refusal(causes.NEEDS_ONE_TYPE.of(value=named(self, "a value"), types=kinds))
 
     __index__ = __int__ = __float__ = __hash__ = __str__ = __format__ = _refuse_
@@ -89,6 +89,12 @@ class Method:
 
     def __call__(self, *args: object, **options: object) -> NoReturn:
         self.choice._refuse_()
+
+
+def _name_of_type(value: object) -> str:
+    if isinstance(value, jax.Array):
+        return f"{value.dtype}{list(value.shape)}"
+    return type_of(value).__name__
 
 
 def alternatives(choice: Choice) -> list[tuple[int, Any]]:
