@@ -22,7 +22,7 @@ _NOTHING = Just(None)
 _PLAIN = frozenset([int, float, str, tuple, dict, set, type(None)])
 
 
-def truth(value: Any) -> Any:
+def truth(value: object) -> bool | Number:
     """`bool(value)`, which may be symbolic."""
     if value is True or value is False:
         return value
@@ -47,7 +47,7 @@ def _truth(value: object) -> bool | Number:
     return containers.length(value) > 0 if containers.has_runs(value) else bool(value)
 
 
-def _truth_of_array(array: Any) -> Any:
+def _truth_of_array(array: jax.core.Tracer) -> bool | Number:
     # Outside `jit`, `grad` knows the values.
     if not context.is_staging() and (known := array.to_concrete_value()) is not None:
         return bool(known)
@@ -118,7 +118,7 @@ def _short_circuit(
     return branch(go_on, remaining, Just(stop_on if look is truth else value))
 
 
-def _watched(operand: Block) -> Any:
+def _watched(operand: Block) -> object:
     journal.watch(operand)
     return operand()
 
@@ -127,7 +127,7 @@ def _itself(value: object) -> object:
     return value
 
 
-def and_(first: Any, *rest: Block) -> Any:
+def and_(first: object, *rest: Block) -> object:
     return _short_circuit(first, rest, False, _itself)
 
 
@@ -140,7 +140,7 @@ def both(first: object, *rest: Block) -> bool | Number:
     return _short_circuit(first, rest, False, truth)
 
 
-def either(first: Any, *rest: Block) -> bool | Number:
+def either(first: object, *rest: Block) -> bool | Number:
     """`or` where only the truth matters."""
     return _short_circuit(first, rest, True, truth)
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeVar, cast
 
 import jax
 
 from autolist.runtime.core import graph, interrupts, nodes
 from autolist.runtime.core.symbolic import TRACED, Symbolic
 
+T = TypeVar("T")
 
-def outlined(value: object) -> Any:
+
+def outlined(value: T) -> T:
     """A copy of `value` with a mark in place of each part that is traced."""
-    return graph.Rewrite(_outline)(value)
+    return cast(T, graph.Rewrite(_outline)(value))
 
 
 def _outline(value: object) -> object:

@@ -22,7 +22,7 @@ from autolist.runtime.values import containers
 from autolist.runtime.values.containers import Parts
 
 
-def item(value: Any, key: Any, *more: Any) -> Any:
+def item(value: Any, key: Any, *more: object) -> object:
     """`value[key]`, and then the same with each of `more`."""
     kind = type(value)
     if type(key) is int and (
@@ -89,9 +89,10 @@ def _by_key(table: dict[int, Any], key: Any) -> object:
     return rope.read(list(table.values()), position)
 
 
-def bound(variable: Any) -> Any:
+def bound(variable: FunctionType) -> object:
     """Read a variable that may have no value."""
-    value: Any = journal.Variable(variable.__closure__[0]).read()
+    (cell,) = variable.__closure__ or ()
+    value = journal.Variable(cell).read()
     if value is not UNDEFINED and not isinstance(value, Symbolic):
         return value
     name = variable.__code__.co_freevars[0]

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from autolist import causes
 from autolist.errors import ConversionError
@@ -39,7 +39,7 @@ def _parts(key: object) -> tuple[Any, ...]:
     return tuple(_as_vector(part) if type(part) is list else part for part in parts)
 
 
-def _as_vector(indices: list[Any]) -> Any:
+def _as_vector(indices: list[Any]) -> jax.Array | np.ndarray[Any, Any]:
     if escape.is_unknown(indices):
         return jnp.asarray(stacking.as_array(indices))
     return np.asarray(indices, None if indices else int)
@@ -165,7 +165,7 @@ def _clamped(index: int | Number, size: int) -> ArrayLike:
     return numbers.array_of(index, np.int32)
 
 
-def _as_content(value: Any, dtype: Any) -> Any:
+def _as_content(value: object, dtype: DTypeLike) -> ArrayLike:
     """NumPy's rule for a write: the value takes the array's dtype."""
     if stands_for(value, *numbers.TYPES):
         if not jnp.issubdtype(dtype, jnp.integer):
@@ -199,7 +199,7 @@ def _write_block(
 _write_block_at_once = jax.jit(_write_block, static_argnums=(3, 4))
 
 
-def written(array: jax.Array, key: object, value: object) -> Any:
+def written(array: jax.Array, key: object, value: object) -> jax.Array:
     """A copy of `array` after `array[key] = value`."""
     parts = _parts(key)
     is_masked = len(parts) == 1 and masked.is_mask(parts[0])

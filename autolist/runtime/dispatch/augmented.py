@@ -6,7 +6,7 @@ import operator
 from collections import deque
 from collections.abc import MutableSequence
 from types import FunctionType
-from typing import Any, cast
+from typing import cast
 
 import jax
 import numpy as np
@@ -39,7 +39,7 @@ _IN_PLACE = {symbol: getattr(operator, name) for symbol, name in IN_PLACE_METHOD
 _IMMUTABLE = frozenset([int, float, bool, str, tuple, complex, bytes])
 
 
-def before_numpy_change(target: Any, *values: Any) -> None:
+def before_numpy_change(target: object, *values: object) -> None:
     if not issubclass(type_of(target), np.ndarray) or here.session is None:
         return
     if context.is_staging() or not context.is_direct() and escape.is_unknown((target, values)):
@@ -47,7 +47,7 @@ def before_numpy_change(target: Any, *values: Any) -> None:
     numpy_views.before_change(target)
 
 
-def inplace(target: Any, symbol: str, operand: Any) -> object:
+def inplace(target: object, symbol: str, operand: object) -> object:
     """`target <symbol>= operand`."""
     if type(target) in _IMMUTABLE:
         return special.BINARY[symbol](target, operand)
@@ -55,7 +55,7 @@ def inplace(target: Any, symbol: str, operand: Any) -> object:
 
 
 @distribute.on(0)
-def _inplace(target: Any, symbol: str, operand: Any) -> object:
+def _inplace(target: object, symbol: str, operand: object) -> object:
     kind = type(target)
     if type_of(target) is np.ndarray:
         before_numpy_change(target)
@@ -78,7 +78,7 @@ def _inplace(target: Any, symbol: str, operand: Any) -> object:
 
 
 @distribute.on(2)
-def _in_sequence(target: list[object] | deque[object], symbol: str, operand: Any) -> object:
+def _in_sequence(target: list[object] | deque[object], symbol: str, operand: object) -> object:
     """`+=` or `*=` by the method of `list` or `deque` itself."""
     if symbol == "*" and type(target) is list and stands_for(operand, *numbers.TYPES):
         containers.install(target, rope.repeated(target, cast(Number, operand)))

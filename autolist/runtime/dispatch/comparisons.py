@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -28,14 +28,14 @@ from autolist.runtime.values.containers import contents
 
 
 @distribute.on(0, 1)
-def _identical(a: object, b: object) -> Any:
+def _identical(a: object, b: object) -> bool | Number:
     if a is b or storage.is_same_view(a, b):
         return True
     for one, other in (a, b), (b, a):
         is_unknown = stands_for(one, *numbers.TYPES)
         if is_unknown and type(other) is bool:
             if type_of(one) is bool:
-                return one if other else arithmetic.negate(one)
+                return truth(one) if other else arithmetic.negate(one)
         elif (is_unknown or isinstance(one, jax.Array) and provenance.is_promoted(one)) and (
             type(other) in (bool, int) or stands_for(other, *numbers.TYPES)
         ):
@@ -47,7 +47,7 @@ def _identical(a: object, b: object) -> Any:
     return False
 
 
-def _may_be_one_array(a: Any, b: Any) -> bool:
+def _may_be_one_array(a: jax.Array, b: jax.Array) -> bool:
     if (a.shape, a.dtype) != (b.shape, b.dtype):
         return False
     if isinstance(a, jax.core.Tracer) or isinstance(b, jax.core.Tracer):
@@ -85,7 +85,7 @@ def _by_python(symbol: str, a: object, b: object) -> object:
 
 
 @distribute.on(0, 1)
-def _equal(a: object, b: object) -> Any:
+def _equal(a: object, b: object) -> object:
     if not (_is_sequence(a) and _is_sequence(b)) or not escape.compares_unknown((a, b)):
         return _by_python("==", a, b)
     a, b = contents(a), contents(b)
@@ -102,7 +102,7 @@ def _equal(a: object, b: object) -> Any:
 
 
 @distribute.on(0, 1)
-def _unequal(a: Any, b: Any) -> Any:
+def _unequal(a: object, b: object) -> object:
     if _is_sequence(a) and _is_sequence(b):
         return conditions.not_(_equal(a, b))
     return _by_python("!=", a, b)
@@ -121,7 +121,7 @@ def _is_traced_int(value: object) -> bool:
 
 
 @distribute.on(1, 2)
-def ordered(symbol: str, a: object, b: object) -> Any:
+def ordered(symbol: str, a: object, b: object) -> object:
     """One of `a < b`, `a <= b`, `a > b` and `a >= b`."""
     op = _PYTHON[symbol]
     if not all(isinstance(contents(value), list | tuple | deque) for value in (a, b)):
@@ -144,7 +144,7 @@ def ordered(symbol: str, a: object, b: object) -> Any:
 
 
 @distribute.on(0, 1)
-def _within(item: Any, container: Any) -> Any:
+def _within(item: object, container: Any) -> bool | Number:
     container = contents(container)
     if type(container) is range and indexing.is_symbolic(item):
         if not indexing.is_integer(item):
@@ -171,7 +171,7 @@ def _within(item: Any, container: Any) -> Any:
             tuple(container) if is_small_table else container, lambda other: _same_item(other, item)
         )
     if isinstance(container, jax.core.Tracer):
-        return truth((container == item).any())
+        return truth(jax.numpy.any(container == item))
     if (contains := special.user_method(container, "__contains__")) is not None:
         return truth(contains(item))
     escape.expose(container)
@@ -181,11 +181,11 @@ def _within(item: Any, container: Any) -> Any:
     return special.natively(lambda: item in container, compared, ("__eq__", "__hash__"))
 
 
-def occurrences(container: object, item: object) -> Any:
+def occurrences(container: object, item: object) -> object:
     return reductions.sum_(Each(container, lambda other: _same_item(other, item)))
 
 
-def position_of(container: Any, item: object) -> Any:
+def position_of(container: Sequence[object], item: object) -> int | Number:
     pairs = sources.Zip(sources.Range(0, None, 1), sources.Listed(container))
     position = reductions.first(
         Each(pairs, lambda pair: pair[0], lambda pair: _same_item(pair[1], item)), -1
@@ -215,7 +215,7 @@ def _has_stand_in(a: object, b: object) -> bool:
     return here.session is not None and (isinstance(a, Symbolic) or isinstance(b, Symbolic))
 
 
-def compare(left: object, symbol: str, right: object, *rest: Any) -> Any:
+def compare(left: object, symbol: str, right: object, *rest: Any) -> object:
     """`left <symbol> right`. The rest of a chain follows as symbols and lambdas in turn."""
     left, right = storage.latest(left), storage.latest(right)
     is_identity = symbol[:2] == "is" and isinstance(right, jax.Array) and here.session is not None
@@ -227,7 +227,7 @@ def compare(left: object, symbol: str, right: object, *rest: Any) -> Any:
     if not rest:
         return result
 
-    def following() -> Any:
+    def following() -> object:
         journal.watch(rest[1])
         return compare(right, rest[0], rest[1](), *rest[2:])
 

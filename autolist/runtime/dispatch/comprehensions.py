@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from types import GeneratorType
 from typing import Any, TypeVar
 
@@ -56,7 +56,7 @@ def _has_unknown_length(value: object) -> bool:
     )
 
 
-def _around_star(parts: Any, pattern: tuple[Any, ...]) -> list[Any]:
+def _around_star(parts: list[object], pattern: tuple[Any, ...]) -> list[Any]:
     """Real elements for the plain targets, and between them the segments for the starred one."""
     before, plain = pattern.index(...), len(pattern) - 1
     message = f"not enough values to unpack (expected at least {plain})"
@@ -68,7 +68,7 @@ def _around_star(parts: Any, pattern: tuple[Any, ...]) -> list[Any]:
     ]
 
 
-def unpack(value: object, pattern: tuple[Any, ...]) -> Any:
+def unpack(value: object, pattern: tuple[Any, ...]) -> Iterable[object]:
     """What to assign to a tuple of targets. In `pattern`, None is a target and `...` a starred
     one."""
     if type(value) is tuple and _is_flat(pattern):
@@ -141,8 +141,8 @@ class Each(Aware):
         self,
         iterable: Any,
         fn: Callable[..., Any],
-        when: Any = None,
-        unpack: Any = None,
+        when: Callable[..., object] | None = None,
+        unpack: tuple[object, ...] | None = None,
         nested: bool = False,
     ) -> None:
         if not isinstance(iterable, Symbolic | Each | jax.Array) and sources.of(iterable) is None:
@@ -159,37 +159,41 @@ class Each(Aware):
             unpack,
             nested,
         )
-        self.generator: Any = None
+        self.generator: Iterator[object] | None = None
         screening.made_here(self)
 
-    def arguments(self, item: object) -> Any:
+    def arguments(self, item: object) -> Sequence[object]:
         return (item,) if self.pattern is None else _flattened(item, self.pattern)
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         return next(self.generator or self.plain())
 
-    def plain(self) -> Any:
+    def plain(self) -> Iterator[object]:
         """The real generator."""
         if self.generator is None:
             self.generator = _generate(self.iterable, self.fn, self.when, self.pattern, self.nested)
         return self.generator
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.plain(), name)
 
 
-def _watched(fn: Callable[..., Any], args: Any) -> Any:
+def _watched(fn: Callable[..., Any], args: Sequence[object]) -> Any:
     journal.watch(fn)  # It may assign a variable, with `:=`.
     return fn(*args)
 
 
 def _generate(
-    iterable: Any, fn: Callable[..., object], when: Any, pattern: Any, nested: bool
+    iterable: object,
+    fn: Callable[..., object],
+    when: Callable[..., object] | None,
+    pattern: tuple[object, ...] | None,
+    nested: bool,
 ) -> Iterator[Any]:
     for item in iterate(iterable):
         args = (item,) if pattern is None else _flattened(item, pattern)
@@ -208,7 +212,7 @@ def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
         screening.before_consuming(iterable)
     each, iterable.generator = iterable, iter(())
 
-    def produce(args: object) -> Jump | None:
+    def produce(args: Sequence[object]) -> Jump | None:
         value = _watched(each.fn, args)
         return for_each(value, consume) if each.nested else consume(value)
 
@@ -223,7 +227,7 @@ def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
     return for_each(each.iterable, body)
 
 
-def could_stage(iterable: object, fn: Any = None) -> bool:
+def could_stage(iterable: object, fn: Callable[..., object] | None = None) -> bool:
     """Whether a loop over `iterable` is more than Python's builtins can do by themselves."""
     if here.session is None:
         return False
@@ -295,19 +299,19 @@ def _last_of(built: Collection[object]) -> object:
     return built[-1] if isinstance(built, list) else None  # An array cannot be in a set.
 
 
-def star(value: object) -> Any:
+def star(value: object) -> Iterable[object]:
     return iterate(list_(value) if type(value) is Each else value)
 
 
-def splice(value: object) -> Any:
+def splice(value: object) -> Iterable[object]:
     """`*value` in a list display, which can take segments as they are."""
     value = list_(value) if type(value) is Each else value
     return list_(value) if _has_unknown_length(value) else iterate(value)
 
 
 @distribute.on(1)
-def extend(container: Any, iterable: Any) -> None:
-    def append(value: Any) -> None:
+def extend(container: list[object] | deque[object], iterable: object) -> None:
+    def append(value: object) -> None:
         journal.change(container, container.append, value)
 
     if type(iterable) is Each and could_stage(iterable):
@@ -321,5 +325,5 @@ def extend(container: Any, iterable: Any) -> None:
         sharing.note_rows(inner)
         containers.install(container, [*container, *inner])
     else:
-        base = deque if isinstance(container, deque) else list
-        journal.change(container, base.extend, container, iterate(iterable))
+        method: Callable[..., None] = deque.extend if isinstance(container, deque) else list.extend
+        journal.change(container, method, container, iterate(iterable))

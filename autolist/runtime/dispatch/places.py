@@ -42,7 +42,7 @@ from autolist.runtime.values import containers, segment
 from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.choice import Choice, options_of
 
-_DELETE: Any = object()
+_DELETE: object = object()
 _FEW_KEYS = 32
 
 
@@ -61,7 +61,7 @@ class _Step:
             return journal.Variable(self.key.__closure__[0], self.key.__code__.co_freevars[0])
         return journal.Entry(self.key.__globals__, self.key.__code__.co_names[0])
 
-    def replace(self, value: Any) -> None:
+    def replace(self, value: object) -> None:
         if self.parent is not None:
             (_set_item if self.is_item else _set_attribute)(self.parent, self.key, value)
         elif self.key is None:
@@ -86,7 +86,7 @@ class _Step:
         # places that cannot be updated, and those must not cause a refusal.
         return [Reference(slot.read(), slot.name, slot, isinstance(self.value, jax.Array))]
 
-    def holding(self, value: Any) -> _Step:
+    def holding(self, value: object) -> _Step:
         return self if value is self.value else _Step(value, self.parent, self.key, self.is_item)
 
 
@@ -103,20 +103,20 @@ class Place:
         step = _step(self)
         return _place(_Step(attributes.attr(step.value, name), step, name))
 
-    def __getitem__(self, key: Any) -> Place:
+    def __getitem__(self, key: object) -> Place:
         step = _step(self)
         return _place(_Step(access.item(step.value, key), step, key, True))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         _set_attribute(_step(self), name, value)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         _set_item(_step(self), key, value)
 
     def __delattr__(self, name: str) -> None:
         _set_attribute(_step(self), name, _DELETE)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         _set_item(_step(self), key, _DELETE)
 
 
@@ -138,7 +138,7 @@ for _symbol, _name in IN_PLACE_METHODS.items():
     setattr(Place, _name, _augmented(_symbol))
 
 
-def at(variable: Any) -> Place:
+def at(variable: FunctionType) -> Place:
     try:
         value = variable()
     except NameError:
@@ -150,11 +150,11 @@ def at(variable: Any) -> Place:
     return _place(_Step(value, None, variable))
 
 
-def on(value: Any) -> Place:
+def on(value: object) -> Place:
     return _place(_Step(value, None, None))
 
 
-def _set_item(step: _Step, key: Any, value: Any) -> None:
+def _set_item(step: _Step, key: object, value: object) -> None:
     _set_item_of(step.value, key, value, step)
 
 
@@ -200,7 +200,7 @@ def _stored_in(target: StagedValue, store: Callable[..., object], *args: object)
     return store(*args)
 
 
-def _possible_keys(table: dict[Any, Any], key: Any) -> range | None:
+def _possible_keys(table: dict[Any, Any], key: object) -> range | None:
     """The few values that a symbolic int can take, as in `table[i % 4]`, if all are keys."""
     if not stands_for(key, int) or (span := numbers.span_of(key)).hi - span.lo >= _FEW_KEYS:
         return None
@@ -208,21 +208,21 @@ def _possible_keys(table: dict[Any, Any], key: Any) -> range | None:
     return keys if all(known in table for known in keys) else None
 
 
-def _written_through(step: _Step, store: Callable[..., None], key: Any, value: Any) -> bool:
+def _written_through(step: _Step, store: Callable[..., None], key: object, value: object) -> bool:
     """`row[j] = x` or `row.name = x`, where `row` had to be read from its list as a copy."""
     return journal.is_entangled(step.value) and rows.change_everywhere(
         step.value, lambda row: store(_Step(row, None, None), key, value), type(key) is not slice
     )
 
 
-def _python_set_item(target: Any, key: Any, value: Any) -> None:
+def _python_set_item(target: Any, key: object, value: object) -> None:
     if value is _DELETE:
         del target[key]
     else:
         target[key] = value
 
 
-def _assign_in_list(target: Any, key: Any, value: Any) -> None:
+def _assign_in_list(target: list[object] | deque[object], key: object, value: object) -> None:
     if type(key) is not slice and (containers.has_runs(target) or indexing.is_symbolic(key)):
         rope.pop(target, key) if value is _DELETE else rope.put(target, key, value)
         return
@@ -239,14 +239,14 @@ def _assign_in_list(target: Any, key: Any, value: Any) -> None:
     journal.change(target, _python_set_item, target, key, value)
 
 
-def _must_stay_staged(value: Any) -> bool:
+def _must_stay_staged(value: object) -> bool:
     parts = containers.contents(value)
     return containers.has_runs(parts) and (
         context.is_staging() or type(containers.length(parts)) is not int
     )
 
 
-def _assign_in_array(step: _Step, key: Any, value: Any) -> None:
+def _assign_in_array(step: _Step, key: object, value: object) -> None:
     array, parent = storage.latest(step.value), step.parent
     if parent is not None and isinstance(parent.value, jax.Array) and step.is_item:
         if not arrays.is_basic(step.key):
@@ -296,7 +296,7 @@ def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -
     context.session().array_writes += 1
 
 
-def _set_attribute(step: _Step, name: str, value: Any) -> None:
+def _set_attribute(step: _Step, name: str, value: object) -> None:
     _set_attribute_of(step.value, name, value, step)
 
 
@@ -306,10 +306,10 @@ def _set_attribute_of(target: object, name: str, value: object, step: _Step) -> 
         set_attribute(target, name, value)
 
 
-def set_attribute(target: Any, name: str, value: Any = _DELETE) -> None:
+def set_attribute(target: object, name: str, value: object = _DELETE) -> None:
     kind = type(target)
     arguments = (name,) if value is _DELETE else (name, value)
-    builtin: Any = delattr if value is _DELETE else setattr
+    builtin: Callable[..., None] = delattr if value is _DELETE else setattr
     hook = kind.__delattr__ if value is _DELETE else kind.__setattr__
     descriptor = special.lookup(kind, name)
     births.stored(target, value)
@@ -349,7 +349,7 @@ _PLAIN_HOOKS = [
 ]
 
 
-def dynamic_list_append(target: Any, element: Any) -> object:
+def dynamic_list_append(target: Any, element: object) -> object:
     """Append `element` to `target`, and return the list to go on with.
 
     That is a new list for a `TensorArray` or a `list_ops` list, and `target` itself for anything
@@ -370,7 +370,7 @@ def dynamic_list_append(target: Any, element: Any) -> object:
 
 
 @distribute.on(0)
-def _appended(target: Any, element: object) -> object:
+def _appended(target: object, element: object) -> object:
     if isinstance(target, StagedValue):
         return _stored_in(target, target._appended_, element)
     _append(target, element)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TextIO, cast
 
 import jax
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from autolist import causes
 from autolist.ir.program import require_unfolded
@@ -25,7 +26,7 @@ from autolist.runtime.values.forms import Form
 from autolist.runtime.values.text import Text, formatted, formatted_field, join
 
 
-def deferred(render: Callable[..., str], *args: object) -> Any:
+def deferred(render: Callable[..., str], *args: object) -> str | Text:
     if escape.is_calm():
         return render(*args)
     if not context.is_staging():
@@ -50,22 +51,22 @@ def _snapshot(value: object) -> object:
     return value if copy is value else births.new(copy)
 
 
-def field(value: object, conversion: str = "", spec: Any = "") -> Any:
+def field(value: object, conversion: str = "", spec: str | Text = "") -> str | Text:
     return deferred(formatted_field, value, conversion, spec)
 
 
-def percent(template: str, values: object) -> Any:
+def percent(template: str, values: object) -> str | Text:
     return deferred(operator.mod, template, values)
 
 
-def str_format(template: str, /, *args: object, **options: object) -> Any:
+def str_format(template: str, /, *args: object, **options: object) -> str | Text:
     return deferred(formatted, template, args, options)
 
 
-def str_join(separator: str, parts: Any) -> Any:
+def str_join(separator: str, parts: Iterable[str | Text]) -> str | Text:
     parts = list(parts)
     if Text not in map(type, parts):
-        return separator.join(parts)
+        return separator.join(cast(list[str], parts))
     return join(*[piece for part in parts for piece in (separator, part)][1:])
 
 
@@ -73,12 +74,16 @@ def _rendered(value: object) -> Any:
     return value.render(*_all_rendered(value.args)) if type(value) is Text else value
 
 
-def _all_rendered(values: Any) -> Any:
+def _all_rendered(values: object) -> Any:
     return escape.rewrite(values, _rendered)
 
 
 def print_(
-    *values: object, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False
+    *values: object,
+    sep: str | None = " ",
+    end: Any = "\n",
+    file: TextIO | None = None,
+    flush: bool = False,
 ) -> None:
     session = here.session
     if session is not None:
@@ -113,7 +118,7 @@ def print_(
     staged_print(_Line(form, file, bool(flush)), reached, caller, *arrays)
 
 
-def _narrow(array: Any) -> object:
+def _narrow(array: jax.Array) -> object:
     """A callback would cut 64-bit values down to 32."""
     if jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key):
         raise Refusal(causes.PRINTS_A_KEY)
@@ -126,19 +131,19 @@ def _narrow(array: Any) -> object:
 @dataclasses.dataclass(frozen=True)
 class _Line(nodes.Opaque):
     form: Form
-    file: Any
+    file: TextIO | None
     flush: bool
 
     def __call__(self, reached: jax.Array, caller: jax.Array, *arrays: jax.Array) -> None:
         if not reached:
             return
-        row = []
+        row: list[ArrayLike] = []
         for leaf, array in zip(self.form.leaves, arrays, strict=True):
             if leaf.stored.dtype != array.dtype and array.dtype == np.uint32:
-                array = (
-                    np.ascontiguousarray(array).view(leaf.stored.dtype).reshape(leaf.stored.shape)
-                )
-            row.append(array)
+                wide = np.ascontiguousarray(array).view(leaf.stored.dtype)
+                row.append(wide.reshape(leaf.stored.shape))
+            else:
+                row.append(array)
         line = escape.rewrite(self.form.load(row), _with_elements)
         streams.write(int(np.asarray(caller)[0]), lambda: _rendered(line), self.file, self.flush)
 

@@ -11,6 +11,7 @@ import numpy as np
 from autolist.runtime.core import context, faults
 from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.numeric.spans import Span
 
 
@@ -18,7 +19,7 @@ def is_mask(part: object) -> bool:
     return isinstance(part, jax.core.Tracer) and part.dtype == bool and part.ndim > 0
 
 
-def _count(mask: jax.Array) -> Any:
+def _count(mask: jax.Array) -> int | Number:
     """The same number each time, so that two selections are known to be of one length."""
     counts = context.region().numbers
     if (id(mask), bool) not in counts:
@@ -38,7 +39,7 @@ def _candidates(array: jax.Array, mask: jax.Array) -> jax.Array:
     return array.reshape(mask.size, *array.shape[mask.ndim :])
 
 
-def selected(array: jax.Array, mask: jax.Array) -> Any:
+def selected(array: jax.Array, mask: jax.Array) -> jax.Array | Stack:
     rows = _candidates(array, mask)
     if not mask.size:
         return rows
@@ -46,7 +47,7 @@ def selected(array: jax.Array, mask: jax.Array) -> Any:
     return Stack.of(rows[places], _count(mask))
 
 
-def assigned(array: Any, mask: Any, value: Any) -> Any:
+def assigned(array: jax.Array, mask: jax.Array, value: Any) -> jax.Array:
     """`array` after `array[mask] = value`, where `value` is one row or a `Stack` of them."""
     rows, flags = _candidates(array, mask), mask.ravel()
     if type(value) is Stack:

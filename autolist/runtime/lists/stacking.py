@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist import causes
 from autolist.errors import ConversionError
@@ -57,7 +58,7 @@ def narrowed(run: Segment) -> Segment:
 
     assert isinstance(form, Tensor)
 
-    def promoted(value: Any) -> Any:
+    def promoted(value: Choice) -> list[jax.Array]:
         kept = [option if tag in real else ANYTHING for tag, option in enumerate(value._options)]
         return form.store(Choice(value._tag, kept))
 
@@ -92,7 +93,7 @@ def _may_round(form: Tensor, option: Form) -> bool:
 
 def _is_rounded(choice: Choice, form: Tensor) -> Number | bool:
     """Whether the value is an int that an array of this form cannot hold."""
-    rounded = False
+    rounded: bool | Number = False
     for tag, option in alternatives(choice):
         leaf = unify.describe(option, unify.as_private)
         if not isinstance(leaf, forms.Leaf) or not _may_round(form, leaf):
@@ -108,7 +109,7 @@ def _is_rounded(choice: Choice, form: Tensor) -> Number | bool:
     return rounded
 
 
-def as_array(value: object) -> Any:
+def as_array(value: Any) -> Any:
     """`jnp.asarray` of a value that may hold stand-ins."""
     if type(value) is Choice:
         return as_one_array(value)
@@ -145,7 +146,7 @@ def _rows(group: Any, count: int, weak: bool = True) -> jax.Array:
     return buffer.cast(data[0], dtype, weak=weak and kind in (int, float))
 
 
-def stack(container: Any, weak: bool = True) -> Any:
+def stack(container: Sequence[object], weak: bool = True) -> Any:
     """The elements along a new first axis: an array, or a `Stack` if their number is traced.
 
     A caller that has no use for a weak type can spare a copy by saying so.
@@ -163,7 +164,7 @@ def stack(container: Any, weak: bool = True) -> Any:
     return data[: whole.length] if type(whole.length) is int else Stack.of(data, whole.length)
 
 
-def is_uniform(container: Any) -> bool:
+def is_uniform(container: Sequence[object]) -> bool:
     """Whether the elements can be stacked without looking at each."""
     shapes = set()
     for part in container:
@@ -183,7 +184,7 @@ def is_uniform(container: Any) -> bool:
     return len(shapes - {None}) <= 1
 
 
-def holds_only_arrays(container: Any) -> bool:
+def holds_only_arrays(container: Sequence[object]) -> bool:
     return all(
         isinstance(part.form, Tensor) if type(part) is Segment else isinstance(part, jax.Array)
         for part in container
@@ -200,7 +201,7 @@ def _concatenate(blocks: Sequence[Any]) -> jax.Array:
     return jnp.concatenate(blocks)
 
 
-def columns(container: Any) -> list[list[Any]]:
+def columns(container: Sequence[object]) -> list[list[Any]]:
     """`zip(*container)`, with each column a list."""
     rows: list[Sequence[Any]] = []
     segment.reveal(container)
@@ -238,13 +239,13 @@ class Stack(Operand):
     run: Segment
 
     @staticmethod
-    def of(data: jax.Array, length: Any) -> Stack:
+    def of(data: jax.Array, length: int | Number | jax.Array) -> Stack:
         """The first `length` rows of `data`."""
         form: Form = dataclasses.replace(Tensor.of(data), shape=data.shape[1:])
         return Stack(Segment(form, (data,), len(data), 0, indexing.as_index(length)))
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[Any]:
         return self.run.data[0].dtype
 
     @property
@@ -256,7 +257,7 @@ class Stack(Operand):
         return (self.run.length, *self.run.data[0].shape[1:])
 
     @property
-    def size(self) -> Any:
+    def size(self) -> int | Number:
         return self.run.length * int(np.prod(self.shape[1:]))
 
     def _type_(self) -> type:
@@ -286,7 +287,7 @@ class Stack(Operand):
         mask = _real_rows(self.run, data)
         return jnp.where(mask, data, jax.lax.stop_gradient(data[:1]))
 
-    def padded_with(self, filler: float) -> Any:
+    def padded_with(self, filler: float) -> jax.Array:
         (data,) = self.run.window(self.run.rows)
         return jnp.where(_real_rows(self.run, data), data, filler)
 
@@ -309,7 +310,7 @@ class Stack(Operand):
         position = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
         return self.run.element(position)[None][(0, *rest)]
 
-    def reduce(self, name: str, axis: Any = None, **options: object) -> Any:
+    def reduce(self, name: str, axis: Any = None, **options: object) -> jax.Array | Stack:
         data = self.run.window(self.run.rows)[0]
         axes = range(data.ndim) if axis is None else np.atleast_1d(axis) % data.ndim
         if 0 not in axes:
@@ -342,7 +343,7 @@ class Stack(Operand):
         self._refuse_()
 
 
-def _beyond(dtype: Any, above: bool) -> Any:
+def _beyond(dtype: DTypeLike, above: bool) -> float:
     """A value that no `min` or `max` prefers."""
     if dtype == np.dtype(bool):
         return above
@@ -351,7 +352,7 @@ def _beyond(dtype: Any, above: bool) -> Any:
     return jnp.inf if above else -jnp.inf
 
 
-def elementwise(fn: Any, *args: Any) -> Stack:
+def elementwise(fn: Any, *args: object) -> Stack:
     """`fn(*args)`, for a function that treats every row alike and by itself."""
     first = next(arg for arg in args if type(arg) is Stack)
     values: list[Any] = [arg._plain_() if stands_for(arg, *numbers.TYPES) else arg for arg in args]

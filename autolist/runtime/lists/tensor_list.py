@@ -6,11 +6,12 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist.runtime.core import births, context, faults, journal, nodes
 from autolist.runtime.core.refusal import Refusal, reported
@@ -27,7 +28,7 @@ from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Segment
 
 _PICKLE_FORMAT = 1
-_NO_VALUE: Any = object()
+_NO_VALUE: object = object()
 
 
 class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequence[Any]):
@@ -41,7 +42,11 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
     _flat: tuple[tuple[Any, ...], flattened.ListLayout]
 
     def __init__(
-        self, shape: Any = None, dtype: Any = None, *, capacity: int | None = None
+        self,
+        shape: Sequence[int | None] | None = None,
+        dtype: Any = None,
+        *,
+        capacity: int | None = None,
     ) -> None:
         if capacity is not None and operator.index(capacity) < 0:
             raise ValueError(f"capacity must not be negative, got {capacity}")
@@ -65,7 +70,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         result._declared = declared
         return result
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Parts:
         if name != "_parts":
             raise AttributeError(f"'TensorList' object has no attribute {name!r}")
         leaves, layout = self._flat
@@ -118,7 +123,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         leaves, layout = self._flat
         return [_unflatten(layout, example) for example in zip(*leaves, strict=True)]
 
-    def _admit(self, value: Any) -> Any:
+    def _admit(self, value: object) -> object:
         """`value` as an element of this list, or an error if it cannot be one."""
         declared = self._declared
         if declared is None:
@@ -143,7 +148,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
                 f"this TensorList is full: capacity={capacity}",
             )
 
-    def _like_last(self, value: Any) -> Any:
+    def _like_last(self, value: object) -> object:
         """A Python number takes the dtype of the elements that it joins."""
         if (
             self._declared is not None
@@ -158,7 +163,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         return value
 
     @reported
-    def append(self, value: Any) -> None:
+    def append(self, value: object) -> None:
         value = self._admit(self._like_last(value))
         self._require_room()
         journal.change(self._parts, self._parts.append, value)
@@ -174,13 +179,13 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
             raise
 
     @reported
-    def insert(self, index: Any, value: Any) -> None:
+    def insert(self, index: SupportsIndex, value: object) -> None:
         value = self._admit(self._like_last(value))
         self._require_room()
         rope.insert(self._parts, index, value)
 
     @reported
-    def pop(self, index: Any = -1) -> Any:
+    def pop(self, index: SupportsIndex = -1) -> Any:
         if self._is_plain(index):
             return journal.change(self._parts, self._parts.pop, index)
         return _handed_out(rope.pop(self._parts, index))
@@ -193,7 +198,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         containers.install(self._parts, rope.backwards(containers.settled(self._parts)))
 
     @reported
-    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+    def sort(self, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> None:
         containers.install(self._parts, sorted(self, key=key, reverse=reverse))
 
     def copy(self) -> Self:
@@ -202,22 +207,22 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
     __copy__ = copy
 
     @reported
-    def count(self, value: Any = _NO_VALUE) -> Any:
+    def count(self, value: object = _NO_VALUE) -> Any:
         """The length, which may be traced; or, as for a list, how often `value` occurs."""
         if value is _NO_VALUE:
             return _visible(containers.length(self._parts))
         return sum(element_rules.equal(element, value) for element in self)
 
-    def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
+    def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
         for position, element in list(enumerate(self))[start:stop]:
             if element_rules.equal(element, value):
                 return position
         raise ValueError(f"{value!r} is not in list")
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return any(element_rules.equal(element, value) for element in self)
 
-    def _is_plain(self, index: Any) -> bool:
+    def _is_plain(self, index: object) -> bool:
         return not (self._parts.may_hold_runs or indexing.is_symbolic(index))
 
     @reported
@@ -225,7 +230,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         return operator.index(containers.length(self._parts))
 
     @reported
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if type(index) is slice:
             return self._of(rope.sliced(self._parts, index), self._declared)
         return (
@@ -235,7 +240,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         )
 
     @reported
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: SupportsIndex | slice, value: Any) -> None:
         if type(index) is not slice:
             rope.put(self._parts, index, self._admit(self._like_last(value)))
             return
@@ -244,7 +249,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         containers.install(self._parts, elements)
 
     @reported
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: SupportsIndex | slice) -> None:
         elements = rope.expanded(self._parts)
         del elements[index]
         containers.install(self._parts, elements)
@@ -263,7 +268,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
             return NotImplemented
         return len(self) == len(other) and all(map(element_rules.equal, self, other))
 
-    def _ordered(self, op: Callable[[Any, Any], Any], other: Any) -> Any:
+    def _ordered(self, op: Callable[[Any, Any], Any], other: object) -> bool:
         return (
             op(list(self), list(other)) if isinstance(other, TensorList | list) else NotImplemented
         )
@@ -273,7 +278,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
     __gt__ = functools.partialmethod(_ordered, operator.gt)
     __ge__ = functools.partialmethod(_ordered, operator.ge)
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: object) -> Self:
         if not isinstance(other, TensorList | list):
             return NotImplemented
         result = self.copy()
@@ -282,7 +287,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
             return result
         return self._of([*self._parts, *contents(other)])
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: object) -> Self:
         return self._of([*other, *self._parts]) if isinstance(other, list) else NotImplemented
 
     def __mul__(self, times: int) -> Self:
@@ -316,7 +321,9 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
             stacked,
         ), mask
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> np.ndarray[Any, Any]:
         return np.array(self.stack(), dtype) if copy else np.asarray(self.stack(), dtype)
 
     def __jax_array__(self) -> jax.Array:
@@ -391,16 +398,24 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
 
 
 # Pickles name the next two functions, so they must stay where they are.
-def _unpickle(version: int, declared: Any, elements: Any) -> TensorList:
+def _unpickle(
+    version: int, declared: tuple[Any, ...] | None, elements: list[object] | jax.Array
+) -> TensorList:
     if not isinstance(elements, list):
         elements = [stacking.Stack.of(elements, len(elements)).run]
     return TensorList._of(elements, _declared_in(version, declared))
 
 
-def _unpickle_batch(version: int, declared: Any, padded: Any, lengths: Any, axes: int) -> Any:
+def _unpickle_batch(
+    version: int,
+    declared: tuple[Any, ...] | None,
+    padded: object,
+    lengths: int | jax.Array,
+    axes: int,
+) -> TensorList:
     known = _declared_in(version, declared)
 
-    def example(rows: Any, length: Any) -> Any:
+    def example(rows: object, length: int | jax.Array) -> TensorList:
         return TensorList._of([flattened.run_of(rows, length)], known)
 
     for _ in range(axes):
@@ -408,12 +423,12 @@ def _unpickle_batch(version: int, declared: Any, padded: Any, lengths: Any, axes
     return example(padded, lengths)
 
 
-def _declared_in(version: int, declared: Any) -> Declared | None:
+def _declared_in(version: int, declared: tuple[Any, ...] | None) -> Declared | None:
     if version != _PICKLE_FORMAT:
         raise ValueError(
             f"this TensorList was pickled in format {version}; upgrade autolist to read it"
         )
-    return declared and Declared(*declared)
+    return None if declared is None else Declared(*declared)
 
 
 @reported
@@ -424,7 +439,7 @@ def _handed_out(element: object) -> object:
     return _visible(element)
 
 
-def _visible(value: Any) -> Any:
+def _visible(value: Any) -> object:
     """`value` for code that is not converted, which must not meet symbolic numbers."""
     if stands_for(value, *numbers.TYPES):
         return value._plain_()

@@ -28,7 +28,7 @@ class Iteration:
 
     tracing: Tracing
     level: Level
-    index: Any
+    index: int | Number
     #: The most iterations there can be.
     most: int
     #: Whether the number of iterations depends on the data, which leaves nothing to replay.
@@ -77,7 +77,7 @@ class Plan:
                     was.static = self.static
         return self != was
 
-    def _learn_range(self, before: Any, after: Any, first: bool) -> None:
+    def _learn_range(self, before: int | Number, after: int | Number, first: bool) -> None:
         reached = span_of(after)
         if before is ANYTHING:
             self.step, self.total = ANY, reached
@@ -114,7 +114,7 @@ class Carried:
     def __init__(self, leaf: Leaf, plan: Plan, initial: Any, iteration: Iteration) -> None:
         self.leaf, self.plan, self.initial, self.iteration = leaf, plan, initial, iteration
         #: The body's input, if the device carries it.
-        self.placeholder: Any = None
+        self.placeholder: jax.Array | None = None
         #: The atom, if the host replays it.
         self.atom: Atom | None = None
         self.after: Any = None
@@ -154,7 +154,7 @@ class Carried:
             self._base
         ) * Span(-1, -1)
 
-    def _value(self, offset: Any, trips: int) -> object:
+    def _value(self, offset: int | Number, trips: int) -> object:
         if not self._is_int:
             return offset
         return numbers.limited(
@@ -197,14 +197,14 @@ class Carried:
         provenance.share(array, [*provenance.memory(array), *shared])
         return array
 
-    def _like(self, value: Any) -> jax.Array:
+    def _like(self, value: object) -> jax.Array:
         axes = self.plan.varying | self.iteration.varying
         return self.iteration.tracing.like(avals.varying(value, axes))
 
     def offset(self, value: Any) -> Any:
         return numbers.difference(value, self._base) if self._is_int else value
 
-    def _stored(self, value: Any) -> jax.Array:
+    def _stored(self, value: object) -> jax.Array:
         return numbers.as_stored(self.offset(value), self.dtype)
 
     def output(self) -> object:
@@ -221,7 +221,7 @@ class Carried:
             return self._root()
         return self._stored(self.start) if isinstance(self.leaf, Scalar) else self.start
 
-    def final(self, result: Any, trips: Any) -> object:
+    def final(self, result: Any, trips: int | Number) -> object:
         """The value after the loop. `result` is from the device or the host, if either had it."""
         if not self.plan.varies:
             return self.initial

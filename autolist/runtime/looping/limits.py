@@ -21,8 +21,8 @@ UNBOUNDED = 2**62
 class _Counter(NamedTuple):
     """An atom of the body: its value in the first iteration, and what one iteration adds."""
 
-    start: Any
-    step: Any
+    start: int | Number
+    step: int | Number
 
 
 def most_iterations(go: Any, index: Atom, carried: Sequence[Carried]) -> int | None:
@@ -58,7 +58,7 @@ def _plus(total: int | Number, value: int | Number, factor: int = 1) -> Any:
     return numbers.difference(total, numbers.scaled(value, -factor))
 
 
-def _given(go: Number, value: Any) -> Span:
+def _given(go: Number, value: int | Number) -> Span:
     """The span of `value` where `go` holds, as a step that follows `if ...: break` then ran."""
     holding = dict(_flag(test.atom) for test in numbers.conjuncts(go))
     for atom, factor in numbers.terms_of(value).items():

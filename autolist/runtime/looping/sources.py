@@ -51,7 +51,7 @@ class Source:
         """An int, which may be symbolic, or None if there is no end."""
         raise NotImplementedError
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> Any:
         raise NotImplementedError
 
     def lists(self) -> Sequence[Any]:
@@ -85,7 +85,7 @@ class Range(Source, Symbolic):
     def count(self) -> Any:
         return self._count
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> int | Number:
         value = self.start + index * self.step
         if self.stop is None or type(value) is int:
             return value
@@ -145,13 +145,13 @@ class ArrayRows(Source):
         self._count = indexing.as_size(array.shape[0])
 
     @property
-    def count(self) -> Any:
+    def count(self) -> int | Number:
         return self._count
 
     def readers(self) -> Sequence[ArrayRows]:
         return [self] if self.is_traced else []
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> object:
         if self.is_traced:
             # NumPy's loops see what is written to the rows that they have yet to reach.
             array = storage.latest(self.array)
@@ -166,7 +166,7 @@ class ArrayRows(Source):
 
 
 class Listed(Source):
-    def __init__(self, container: Any) -> None:
+    def __init__(self, container: Sequence[object]) -> None:
         self.container, self.is_traced = container, containers.has_runs(container)
         #: The list's one segment, which is from outside any loop over it and so can be scanned.
         self.whole = (
@@ -177,10 +177,10 @@ class Listed(Source):
         )
 
     @property
-    def count(self) -> Any:
+    def count(self) -> int | Number:
         return containers.length(self.container)
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> object:
         if type(index) is int and not containers.has_runs(self.container):
             return self.container[index]
         if (
@@ -209,7 +209,7 @@ class Listed(Source):
     def _may_yet_be_staged(self, index: int) -> bool:
         """The first few iterations may only be running by themselves to settle the state's type."""
         runs = segment.segments_in(self.container)
-        return index < 8 < self.count and not any(run.form.is_mutable for run in runs)
+        return bool(index < 8 < self.count) and not any(run.form.is_mutable for run in runs)
 
     def lists(self) -> Sequence[Any]:
         return [self.container]
@@ -222,10 +222,10 @@ class Elements(Source):
         self.value = value
 
     @property
-    def count(self) -> Any:
+    def count(self) -> int | Number:
         return indexing.length_of(self.value)
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> object:
         return self.value._item_(index)
 
 
@@ -235,10 +235,10 @@ class Reversed(Source):
         self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
 
     @property
-    def count(self) -> Any:
+    def count(self) -> int | Number:
         return self._count
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> object:
         last = max(span_of(self._count).hi - 1, 0)
         return self.source.item(numbers.limited(self._count - 1 - index, Span(0, last)), read)
 
@@ -251,10 +251,10 @@ class Product(Source):
         self.parts, self.is_traced = factors, any(factor.is_traced for factor in factors)
 
     @property
-    def count(self) -> Any:
+    def count(self) -> int | Number:
         return math.prod(factor.count for factor in self.parts)
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> object:
         items = []
         for factor in reversed(self.parts):
             items.append(factor.item(index % factor.count, read_row))
@@ -267,10 +267,10 @@ class Pairs(Source):
         self.source, self.parts, self.is_traced = source, [source], source.is_traced
 
     @property
-    def count(self) -> Any:
+    def count(self) -> int | Number:
         return maximum(self.source.count - 1, 0)
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> object:
         return self.source.item(index, read), self.source.item(index + 1, read)
 
 
@@ -298,7 +298,7 @@ class Lazy(Source):
         if context.is_staging() and any(cursor.home is not here.region for cursor in self.cursors):
             raise Refusal(causes.ADVANCES_ROWS)
 
-    def skip(self, count: Any) -> None:
+    def skip(self, count: int | Number) -> None:
         for cursor in self.cursors:
             cursor.advance(count)
 
@@ -308,7 +308,7 @@ class Lazy(Source):
     def __iter__(self) -> Iterator[Any]:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         raise NotImplementedError
 
 
@@ -317,7 +317,8 @@ class Cursor(Lazy):
     minds_jumps = False
 
     def __init__(self, source: Source) -> None:
-        self.source, self.parts, self.position, self.home = source, (source,), 0, here.region
+        self.source, self.parts, self.home = source, (source,), here.region
+        self.position: int | Number = 0
         self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
 
     @property
@@ -329,13 +330,13 @@ class Cursor(Lazy):
         total = self.source.count
         return None if total is None else maximum(total - self.position, 0)
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> object:
         return self.source.item(self.position + index, read)
 
     def begin(self) -> None:
         """Called before a loop over it."""
 
-    def advance(self, count: Any) -> None:
+    def advance(self, count: int | Number) -> None:
         self.position += count
 
     def end(self, completed: bool, jump: Jump | None = None) -> None:
@@ -363,10 +364,10 @@ class Zip(Lazy):
         counts = [count for part in self.parts if (count := part.count) is not None]
         return functools.reduce(minimum, counts) if counts else None
 
-    def item(self, index: Any, read: Reader) -> Any:
+    def item(self, index: int | Number, read: Reader) -> tuple[object, ...]:
         return tuple([part.item(index, read) for part in self.parts])
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         return next(zip(*self.parts, strict=self.strict))
 
     def exhausted(self) -> None:

@@ -19,7 +19,7 @@ from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.numeric import doubles, like_numpy, numbers, wide
-from autolist.runtime.numeric.numbers import Number, derived, kind_of, linear, span_of
+from autolist.runtime.numeric.numbers import Number, NumpyKind, derived, kind_of, linear, span_of
 from autolist.runtime.numeric.spans import ANY, INT32, INT64, Span
 
 #: Quicker to trace than the operators of `jax.numpy`, which are jitted functions.
@@ -48,7 +48,7 @@ def apply(op: Callable[..., Any], *args: object) -> Any:
     return _on_python_numbers(op, args, kinds)
 
 
-def _on_numpy_values(op: Callable[..., object], args: Sequence[Any]) -> Any:
+def _on_numpy_values(op: Callable[..., object], args: Sequence[Any]) -> object:
     if op in like_numpy.UFUNCS:
         return like_numpy.call(op, args)
     # `int`, `bool` and `math` take a NumPy scalar as the Python number that it holds.
@@ -87,7 +87,7 @@ def _on_ints(op: Callable[..., object], args: Sequence[Any], kinds: Sequence[Any
     return None
 
 
-def _compare(op: Callable[..., object], a: Any, b: Any) -> Any:
+def _compare(op: Callable[..., Any], a: int | Number, b: int | Number) -> bool | Number:
     gap = numbers.difference(a, b)
     span = span_of(gap)
     outcomes = {op(end, 0) for end in (span.lo, span.hi, *([0] if 0 in span else []))}
@@ -112,7 +112,7 @@ def _compare(op: Callable[..., object], a: Any, b: Any) -> Any:
     return result
 
 
-def _result_span(op: Callable[..., object], spans: Sequence[Span]) -> Span:
+def _result_span(op: Callable[..., Any], spans: Sequence[Span]) -> Span:
     a, b = spans[0], spans[-1]
     if op is operator.mul:
         return a * b
@@ -132,7 +132,7 @@ def _result_span(op: Callable[..., object], spans: Sequence[Span]) -> Span:
     return a | Span(0, 0) if op is operator.rshift else ANY
 
 
-def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> Any:
+def _on_python_numbers(op: Callable[..., Any], args: Sequence[Any], kinds: Sequence[Any]) -> Any:
     static = all(map(numbers.is_static, args))
     spans = [span_of(arg) for arg in args]
     if static and op not in wide.TOTAL:
@@ -155,7 +155,7 @@ def _on_python_numbers(op: Any, args: Sequence[Any], kinds: Sequence[Any]) -> An
         return doubles.apply(op, args, kind, can_raise)
     span = _result_span(op, spans) if kind is int else ANY
     reach = functools.reduce(operator.or_, spans if kind is bool else [*spans, span])
-    dtype: Any = np.int32 if op in wide.TOTAL and reach <= INT32 else np.int64
+    dtype: DTypeLike = np.int32 if op in wide.TOTAL and reach <= INT32 else np.int64
     if op in wide.BITWISE and kind is bool:
         dtype = bool
 
@@ -200,11 +200,11 @@ def both(a: object, b: object) -> Any:
     return result
 
 
-def either(a: bool | Number, b: bool | Number) -> Any:
+def either(a: bool | Number, b: bool | Number) -> bool | Number:
     return negate(both(negate(a), negate(b)))
 
 
-def where(test: Any, a: Any, b: Any) -> Any:
+def where(test: object, a: Any, b: Any) -> Any:
     """`a if test else b` for two numbers of one kind."""
     if type(test) is not Number:
         return a if test else b
@@ -227,14 +227,14 @@ def where(test: Any, a: Any, b: Any) -> Any:
     return Number(int, *_plus(shared, _select(int, span_of(a) | span_of(b), test, a, b)), span)
 
 
-def _plus(a: Any, b: Number) -> tuple[dict[Any, int], int]:
+def _plus(a: int | Number, b: Number) -> tuple[dict[Any, int], int]:
     total = numbers.difference(a, numbers.difference(0, b))
     return (
         (total.terms, total.const) if type(total) is Number else (dict.fromkeys(b.terms, 0), total)
     )
 
 
-def _select(kind: object, span: Span, test: Number, a: object, b: object) -> Any:
+def _select(kind: type | NumpyKind, span: Span, test: Number, a: object, b: object) -> Number:
     dtype = numbers.storage_dtype(kind, span)
 
     def on_device(flag: Number, x: object, y: object) -> jax.Array:
@@ -252,14 +252,14 @@ def _select(kind: object, span: Span, test: Number, a: object, b: object) -> Any
     return result
 
 
-def minimum(a: Any, b: Any) -> Any:
+def minimum(a: int | Number, b: int | Number) -> int | Number:
     if type(a) is type(b) is int:
         return min(a, b)
     limit = Span(min(span_of(a).lo, span_of(b).lo), min(span_of(a).hi, span_of(b).hi))
     return numbers.limited(where(b < a, b, a), limit)
 
 
-def maximum(a: Any, b: Any) -> int | Number:
+def maximum(a: int | Number, b: int | Number) -> int | Number:
     if type(a) is type(b) is int:
         return max(a, b)
     limit = Span(max(span_of(a).lo, span_of(b).lo), max(span_of(a).hi, span_of(b).hi))
@@ -299,7 +299,9 @@ def assuming(test: bool | Number) -> Iterator[None]:
             atom.span = span
 
 
-def modular_power(base: Any, exponent: Any, modulus: Any) -> int | Number:
+def modular_power(
+    base: int | Number, exponent: int | Number, modulus: int | Number
+) -> int | Number:
     """`pow` with three ints."""
     if all(map(numbers.is_static, (base, exponent, modulus))):
         return numbers.on_host(pow, (base, exponent, modulus))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, cast
 
 import jax
@@ -105,17 +106,17 @@ def axes_of(array: jax.Array, key: tuple[Any, ...]) -> list[tuple[int, Any]]:
     return result
 
 
-def require_within(array: Any, key: tuple[Any, ...]) -> None:
+def require_within(array: jax.Array, key: tuple[Any, ...]) -> None:
     """NumPy's check of an index made of plain values and arrays."""
     for axis, part in axes_of(array, key):
         if type(part) is int or hasattr(part, "dtype") and jnp.issubdtype(part.dtype, jnp.integer):
             size = array.shape[axis]
-            module: Any = jnp if isinstance(part, jax.core.Tracer) else np
+            module: ModuleType = jnp if isinstance(part, jax.core.Tracer) else np
             signed = module.asarray(part).astype(np.int32)
             faults.require(((signed >= -size) & (signed < size)).all(), IndexError, OUT_OF_BOUNDS)
 
 
-def checked_read(array: jax.Array, key: tuple[Any, ...]) -> Any:
+def checked_read(array: jax.Array, key: tuple[Any, ...]) -> jax.Array:
     """`array[key]`, raising where NumPy would."""
     parts, vectors = [], []
     for axis, part in axes_of(array, key):
@@ -145,7 +146,7 @@ def numpy_subscript(array: object, key: object) -> object:
         return like_numpy.of(cast(jax.Array, getitem(numbers.array_of(array, dtype), parts)))
 
 
-def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> Any:
+def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> object:
     """The same, for a key with no symbolic slice."""
     key = tuple(like_numpy.of(part) if isinstance(part, jax.Array) else part for part in key)
     kind = numbers.kind_of(array)

@@ -35,12 +35,12 @@ _COMPARISONS = {UFUNCS[op]: op for op in wide.COMPARISONS}
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 
 
-def of(array: jax.Array, span: Span = ANY) -> Any:
+def of(array: jax.Array, span: Span = ANY) -> object:
     """`np.asarray` of a JAX array."""
     return numbers.from_array(array, NumpyKind(np.dtype(array.dtype), array.shape), span)
 
 
-def as_python_number(value: object) -> Any:
+def as_python_number(value: object) -> object:
     """`value.item()`, for a NumPy scalar. A Python number stays as it is."""
     kind = numbers.kind_of(value)
     if not isinstance(kind, NumpyKind):
@@ -53,7 +53,9 @@ def as_python_number(value: object) -> Any:
     return numbers.from_array(lax.reshape(value.array(), ()), type(example), value.span)
 
 
-def call(fn: Callable[..., Any], args: Sequence[Any], on_device: Any = None) -> Any:
+def call(
+    fn: Callable[..., Any], args: Sequence[Any], on_device: Callable[..., Array] | None = None
+) -> Any:
     """`fn(*args)`. If it depends on the data, `on_device` or else `fn` must take JAX's arrays."""
     if all(map(numbers.is_static, args)):
         return numbers.on_host(fn, args)

@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from autolist import causes
 from autolist.runtime.core import buffer, context, faults
@@ -68,7 +68,7 @@ class Atom:
         self,
         kind: Any,
         span: Span = ANY,
-        value: Any = None,
+        value: jax.Array | None = None,
         level: Level | None = None,
         recipe: Recipe | None = None,
     ) -> None:
@@ -82,14 +82,14 @@ class Atom:
         #: The condition that this one negates.
         self.opposite: Number | None = None
 
-    def array(self, dtype: Any) -> jax.Array:
+    def array(self, dtype: DTypeLike) -> jax.Array:
         if self.level is not None and self.level.closed:
             raise Refusal(causes.ESCAPED_NUMBER)
         if self.value is not None and self.value.dtype == dtype and not self.value.weak_type:
             return self.value
         return _remembered((self, dtype), lambda: self._compute(dtype))
 
-    def _compute(self, dtype: Any) -> jax.Array:
+    def _compute(self, dtype: DTypeLike) -> jax.Array:
         if self.value is not None:
             convert = subnormals.cast if dtype == np.float64 else buffer.cast
             return convert(self.value, dtype)
@@ -149,7 +149,7 @@ class Number(Numeric):
     def is_static(self) -> bool:
         return all(atom.level is not None for atom in self.terms)
 
-    def array(self, dtype: Any = None) -> jax.Array:
+    def array(self, dtype: DTypeLike | None = None) -> jax.Array:
         """The value on the device, by default in a dtype that holds it exactly."""
         exact = storage_dtype(self.kind, self.span)
         dtype = exact if dtype is None else np.dtype(dtype)
@@ -177,7 +177,7 @@ class Number(Numeric):
             total = functools.reduce(lax.add, terms)
             return lax.add(total, constant(self.const)) if self.const else total
 
-    def weak(self, beside: Any = None) -> jax.Array:
+    def weak(self, beside: jax.Array | None = None) -> jax.Array:
         """What JAX makes of the value, as an operand of the array `beside` if given."""
         if self.kind is bool:
             return self.array()
@@ -250,7 +250,7 @@ class Number(Numeric):
     def __divmod__(self, other: object) -> tuple[Number, Number]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple[Number, Number]:
+    def __rdivmod__(self, other: object) -> tuple[Number, Number]:
         return other // self, other % self
 
     def _refuse_(self, *args: object, **options: object) -> NoReturn:
@@ -267,7 +267,7 @@ class Number(Numeric):
         def __getattr__(self, name: str) -> Any: ...
 
 
-def require_fit(ints: Any, dtype: Any, where: Any = True) -> None:
+def require_fit(ints: jax.Array, dtype: DTypeLike, where: bool | jax.Array = True) -> None:
     with jax.enable_x64(True):
         fits = jnp.all((ints == ints.astype(dtype)) | ~jnp.asarray(where))
     message = f"an int is too large for JAX's {dtype}. Turn on JAX's 64-bit mode"
@@ -280,7 +280,7 @@ def _verify(condition: bool) -> bool:
     return condition
 
 
-def storage_dtype(kind: Any, span: Span) -> np.dtype[Any]:
+def storage_dtype(kind: type | NumpyKind, span: Span) -> np.dtype[Any]:
     if isinstance(kind, NumpyKind):
         return kind.dtype
     if kind is int:
@@ -288,7 +288,7 @@ def storage_dtype(kind: Any, span: Span) -> np.dtype[Any]:
     return np.dtype(kind)
 
 
-def kind_of(value: Any) -> Any:
+def kind_of(value: object) -> Any:
     """The kind of a number, known or not, and None for anything else."""
     if type(value) is Number:
         return value.kind
@@ -322,11 +322,11 @@ def size_of(value: object) -> Size:
     )
 
 
-def is_static(value: Any) -> bool:
+def is_static(value: object) -> bool:
     return value.is_static if type(value) is Number else not isinstance(value, jax.Array)
 
 
-def array_of(value: Any, dtype: Any) -> Any:
+def array_of(value: object, dtype: DTypeLike) -> Any:
     """A number, known or not, as an array of `dtype`."""
     if type(value) is Number:
         return value.array(dtype)
@@ -342,7 +342,7 @@ def as_stored(value: object, dtype: DTypeLike) -> jax.Array:
     return value.array(dtype) if type(value) is Number else buffer.cast(value, dtype)
 
 
-def from_array(array: Any, kind: Any, span: Span = ANY) -> Any:
+def from_array(array: ArrayLike, kind: type | NumpyKind, span: Span = ANY) -> Any:
     """The Python number or NumPy value that an array holds."""
     if not isinstance(array, jax.core.Tracer):
         if isinstance(kind, NumpyKind):
@@ -435,7 +435,7 @@ def deepest_level(values: Sequence[Any]) -> Level:
 
 
 def derived(
-    kind: Any,
+    kind: type | NumpyKind,
     span: Span,
     fn: Callable[..., Any],
     args: Sequence[Any],
@@ -456,7 +456,7 @@ def conjuncts(test: Number) -> tuple[Number, ...]:
     return test.atom.conjuncts or (test,)
 
 
-def _remembered(key: Any, compute: Callable[[], Any]) -> jax.Array:
+def _remembered(key: object, compute: Callable[[], Any]) -> jax.Array:
     """Trace each conversion once for a region and those inside it."""
     for region in context.regions():
         if key in region.numbers:
@@ -483,7 +483,7 @@ def _guards(level: Level) -> tuple[Any, ...]:
     return tuple(guards)
 
 
-def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) -> Number:
+def on_host(fn: Callable[..., Any], args: Sequence[Any], example: object = None) -> Number:
     """A pure function of static numbers. Its kind is guessed from a sample, and checked in
     replay."""
     if example is None:
@@ -493,7 +493,7 @@ def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) ->
     if kind is None:
         raise Refusal(causes.OBJECT_OF_A_NUMBER.of(kind=type(example).__name__))
 
-    def checked(*values: Any) -> object:
+    def checked(*values: object) -> object:
         result = fn(*values)
         if type(result) is not kind and kind_of(result) != kind:
             raise TypeError("the type of a Python number changes from one iteration to another")
@@ -502,7 +502,7 @@ def on_host(fn: Callable[..., Any], args: Sequence[Any], example: Any = None) ->
     return derived(kind, ANY, checked, args, can_raise=True)
 
 
-def sample(value: Any) -> Any:
+def sample(value: object) -> Any:
     if type(value) is not Number:
         return value
     if isinstance(value.kind, NumpyKind):

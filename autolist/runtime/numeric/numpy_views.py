@@ -13,7 +13,7 @@ from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 
 
-def note_base(array: Any) -> None:
+def note_base(array: object) -> None:
     """Staged code has taken a view of `array`."""
     session = context.session()
     session.numpy_bases[id(array)] = array
@@ -31,14 +31,14 @@ def note_stored(elements: Iterable[Any]) -> None:
             note_stored(element.values() if type(element) is dict else element)
 
 
-def note_copy(array: object) -> Any:
+def note_copy(array: object) -> object:
     """`array` comes out of staged code, where it may have been such a view."""
     if here.session is not None and here.session.numpy_bases:
         here.session.numpy_copies[id(array)] = array
     return array
 
 
-def before_change(array: Any) -> None:
+def before_change(array: object) -> None:
     session = context.session()
     others = (*session.numpy_bases.values(), *session.numpy_copies.values())
     if session.numpy_copies and any(

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from autolist import causes
 from autolist.ir.program import Tracing
@@ -27,7 +29,7 @@ class Table(NamedTuple):
 
     number: Number
     dtype: np.dtype[Any]
-    placeholder: Any
+    placeholder: jax.Array
 
 
 class Level:
@@ -48,7 +50,7 @@ class Level:
         self.inner_plans: dict[Any, Any] = {}
         self._visits: Counter[Any] = Counter()
 
-    def visit(self, *loop: Any) -> int:
+    def visit(self, *loop: Hashable) -> int:
         """How often this trace has met an inner loop, now included."""
         self._visits[loop] += 1
         return self._visits[loop]
@@ -57,7 +59,7 @@ class Level:
         self.atoms.append(atom)
         return atom
 
-    def table(self, number: Number, dtype: Any) -> jax.Array:
+    def table(self, number: Number, dtype: DTypeLike) -> jax.Array:
         for table in self.tables:
             if table.dtype == dtype and numbers.same(table.number, number):
                 return table.placeholder
@@ -70,8 +72,8 @@ class Replayed(NamedTuple):
     """A static number that passes from one iteration to the next."""
 
     atom: Atom
-    initial: Any
-    updated: Any
+    initial: object
+    updated: object
 
 
 class Replay:
@@ -84,22 +86,22 @@ class Replay:
             Number.of(a) for a in level.atoms if a.recipe and a.recipe.guards is not None
         ]
 
-    def is_nested(self, count: Any, go_on: Any) -> bool:
+    def is_nested(self, count: int | Number | None, go_on: bool | Number) -> bool:
         """Whether an enclosing loop has a say in how often the body runs."""
         return any(
             atom.level is not self.level for atom in self._needed([count, go_on, *self.fallible])
         )
 
-    def trips(self, count: Any, go_on: Any) -> int | None:
+    def trips(self, count: int | Number | None, go_on: bool | Number) -> int | None:
         """How often the body runs before `go_on` is false, or None if that is too often."""
         trips = _run(self._compile([], [], go_on, count)[0])[0]
         return None if count is None and trips == MOST_STEPS else int(trips)
 
-    def nested_trips(self, first: Any, go_on: Any, most: int) -> Number:
+    def nested_trips(self, first: bool | Number, go_on: bool | Number, most: int) -> Number:
         """The same for a nested `while`, which runs at all if `first` holds."""
         fn, outer = self._compile([], [], go_on, None)
 
-        def counted(runs: bool, *values: Any) -> int:
+        def counted(runs: bool, *values: object) -> int:
             if (trips := fn(*values)[0] if runs else 0) == MOST_STEPS:
                 raise OverflowError(f"an inner loop takes {MOST_STEPS:,} steps or more")
             return int(trips)
@@ -119,7 +121,7 @@ class Replay:
         fn, outer = self._compile(tables, finals, True, count)
         shapes = [(bound, *table.placeholder.shape) for table in tables]
 
-        def run(*values: Any) -> list[Any]:
+        def run(*values: object) -> list[Any]:
             _, columns, last = fn(*values)
             arrays = [
                 np.zeros(shape, table.dtype) for shape, table in zip(shapes, tables, strict=True)
@@ -133,6 +135,7 @@ class Replay:
             return everything[: len(tables)], everything[len(tables) :]
         # This whole replay is one step in the replay of an enclosing loop.
         packed = numbers.derived(list, ANY, run, outer, can_raise=True)
+        kinds: list[type | NumpyKind]
         kinds = [NumpyKind(t.dtype, shape) for t, shape in zip(tables, shapes, strict=True)]
         kinds += [item.atom.kind for item in finals]
         parts = [
@@ -210,16 +213,16 @@ class Replay:
 
 
 @functools.lru_cache(maxsize=256)
-def _code(source: str) -> Any:
+def _code(source: str) -> CodeType:
     return compile(source, "<autolist replay>", "exec")
 
 
-def _part(results: list[Any] | None, position: int, kind: Any) -> Any:
+def _part(results: list[Any] | None, position: int, kind: type | NumpyKind) -> object:
     """One result of an inner loop, which a guard may have skipped."""
     return _stand_in(kind) if results is None else results[position]
 
 
-def _stand_in(kind: Any) -> Any:
+def _stand_in(kind: type | NumpyKind) -> object:
     if isinstance(kind, NumpyKind):
         return np.ones(kind.shape, kind.dtype)[()]
     return None if kind is list else kind(1)

@@ -9,7 +9,7 @@ from typing import Any
 _HUGE = 2**200  # Beyond this an end is as good as infinite, and repeated squaring must stay cheap.
 
 
-def _times(a: Any, b: Any) -> Any:
+def _times(a: float, b: float) -> float:
     return 0 if a == 0 or b == 0 else a * b
 
 
@@ -21,7 +21,7 @@ class Span:
     hi: Any = inf
 
     @staticmethod
-    def of(*values: Any) -> Span:
+    def of(*values: float) -> Span:
         lo, hi = min(values), max(values)
         if lo >= -_HUGE and hi <= _HUGE:
             return Span(lo, hi)

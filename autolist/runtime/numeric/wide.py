@@ -57,18 +57,18 @@ def _power(base: jax.Array, exponent: jax.Array) -> jax.Array:
     return result
 
 
-def _shift_left(value: Any, count: Any) -> Any:
+def _shift_left(value: jax.Array, count: jax.Array) -> jax.Array:
     faults.require(count >= 0, ValueError, "negative shift count")
     return unwrapped(value << count, jnp.where(value == 0, 0.0, value * 2.0**count))
 
 
-def _shift_right(value: Any, count: Any) -> Any:
+def _shift_right(value: jax.Array, count: jax.Array) -> jax.Array:
     faults.require(count >= 0, ValueError, "negative shift count")
     return value >> jnp.minimum(count, 63)
 
 
 def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def convert(value: Any) -> jax.Array:
+    def convert(value: jax.Array) -> jax.Array:
         faults.require(~jnp.isnan(value), ValueError, "cannot convert float NaN to integer")
         require((value >= -(2.0**63)) & (value < 2.0**63))
         return rounding(value).astype(np.int64)
@@ -82,7 +82,7 @@ def _gcd(*values: jax.Array) -> jax.Array:
     return result
 
 
-def _integer_root(value: Any) -> jax.Array:
+def _integer_root(value: jax.Array) -> jax.Array:
     faults.require(value >= 0, ValueError, "isqrt() argument must be nonnegative")
     # In doubles it may be off by one either way. Squaring the one above could overflow.
     root = jnp.sqrt(jnp.maximum(value, 0).astype(float)).astype(np.int64)
@@ -176,7 +176,7 @@ PARTIAL: dict[Any, Callable[..., Any]] = {
 }
 
 
-def as_written(fn: Callable[..., Any], operands: Sequence[Any]) -> Any:
+def as_written(fn: Callable[..., Any], operands: Sequence[Any]) -> jax.Array:
     """`fn(*operands)` on doubles, rounded as Python rounds it.
 
     XLA would multiply by the reciprocal of a constant divisor, regroup constants, and fuse a

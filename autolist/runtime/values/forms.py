@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -119,13 +119,13 @@ class Leaf(Form):
         """The array that holds it in a buffer."""
         raise NotImplementedError
 
-    def to_array(self, value: object) -> Any:
+    def to_array(self, value: object) -> jax.Array:
         raise NotImplementedError
 
     def from_array(self, array: jax.Array) -> jax.Array:
         return array
 
-    def column(self, values: Sequence[Any], rows: int | None = None) -> object:
+    def column(self, values: Sequence[Any], rows: int | None = None) -> jax.Array:
         """Packed values, stacked. With no values, `rows` blank ones."""
         stored = self.stored
         if rows is not None:
@@ -167,12 +167,12 @@ class Scalar(Leaf):
         value = next(leaves)
         return self.blank() if value is ANYTHING else value
 
-    def blank(self) -> Any:
+    def blank(self) -> object:
         if isinstance(self.kind, NumpyKind):
             return np.zeros(self.kind.shape, self.kind.dtype)[()]
         return self.kind(0)
 
-    def to_array(self, value: object) -> Any:
+    def to_array(self, value: object) -> jax.Array:
         return numbers.as_stored(self.blank() if value is ANYTHING else value, self.stored.dtype)
 
     def from_array(self, array: ArrayLike) -> Any:
@@ -189,7 +189,7 @@ class Tensor(Leaf):
     #: Whether it also stands for Python numbers.
     promoted: bool = dataclasses.field(default=False, compare=False)
     #: Its sharding, on a mesh with explicit axes.
-    sharding: Any = None
+    sharding: jax.sharding.NamedSharding | None = None
 
     @staticmethod
     def of(array: jax.Array) -> Tensor:
@@ -278,8 +278,12 @@ class Tensor(Leaf):
             known.promoted, known.copied = known.promoted or self.promoted, True
         return array
 
-    def to_array(self, value: object) -> Any:
-        return self.coerce(buffer.allocate(self.shape, self.dtype)) if value is ANYTHING else value
+    def to_array(self, value: object) -> jax.Array:
+        return (
+            self.coerce(buffer.allocate(self.shape, self.dtype))
+            if value is ANYTHING
+            else cast(jax.Array, value)
+        )
 
 
 def varying_axes(aval: ShapedArray) -> frozenset[Any]:
@@ -293,7 +297,7 @@ def safe_ints(dtype: DTypeLike) -> Span:
     return Span(int(jnp.iinfo(dtype).min), int(jnp.iinfo(dtype).max))
 
 
-def _rank(dtype: Any) -> int:
+def _rank(dtype: DTypeLike) -> int:
     """Where weak values of this dtype stand in promotion, and -1 if they have no place."""
     families = (jnp.integer, jnp.floating, jnp.complexfloating)
     return next((rank for rank, family in enumerate(families) if jnp.issubdtype(dtype, family)), -1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 from autolist.facts import Exit
 from autolist.runtime.core.symbolic import ANYTHING
@@ -17,10 +16,10 @@ class Jump:
     """How a block was left. A block that surely ran to its end gives None instead."""
 
     #: An `Exit` as an int, which may be symbolic.
-    kind: Any
+    kind: int | Number
     #: The exits that it can be.
     exits: frozenset[Exit]
-    value: Any = ANYTHING
+    value: object = ANYTHING
 
 
 NEXT = Jump(int(Exit.NEXT), frozenset([Exit.NEXT]))

@@ -11,7 +11,7 @@ import itertools
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
 
 if TYPE_CHECKING:
-    from autolist.runtime.values.forms import Form
+    from autolist.runtime.values.forms import Form, Leaf
 
 #: A chunk of unknown length up to this size is written row by row, and a longer one scattered.
 _FEW_ROWS = 4
@@ -90,7 +90,7 @@ class Segment(Symbolic):
     def is_known(self) -> bool:
         return type(self.start) is int and type(self.length) is int
 
-    def part(self, offset: Any, length: Any) -> Segment:
+    def part(self, offset: int | Number, length: int | Number) -> Segment:
         return dataclasses.replace(self, start=self.start + offset, length=length)
 
     def may_cover(self, row: int) -> bool:
@@ -157,7 +157,7 @@ class Segment(Symbolic):
         last = numbers.array_of(self.length, np.int32) - 1
         return self.picked(lambda i: last - i, self.length)
 
-    def mask(self, rows: int) -> Any:
+    def mask(self, rows: int) -> jax.Array:
         """Which of the rows of `window(rows)` are elements."""
         return jnp.arange(rows, dtype=np.int32) < numbers.array_of(self.length, np.int32)
 
@@ -178,7 +178,7 @@ class Segment(Symbolic):
     def with_element(self, index: int | Number, value: object) -> Segment:
         return self._laid(self.position(index), from_elements([value], self.form).data)
 
-    def with_change(self, index: int | Number, old: Any, new: Any) -> Segment:
+    def with_change(self, index: int | Number, old: object, new: object) -> Segment:
         """Replace `old`, which is element `index`, writing only the parts that differ in `new`."""
         row, data = numbers.array_of(self.position(index), np.int32), []
         for array, before, after in zip(self.data, *map(self.form.store, (old, new)), strict=True):
@@ -228,13 +228,13 @@ class Segment(Symbolic):
                 result = result._laid(self.position(at), row, enabled)
             return result
         first = numbers.array_of(self.start + index, np.int32)
-        at = jnp.where(
+        places = jnp.where(
             chunk.mask(most), (first + jnp.arange(most, dtype=np.int32)) % self.rows, self.rows
         )
         with jax.enable_x64(True):
             data = [
                 provenance.share(
-                    array.at[at].set(block, mode="drop"),
+                    array.at[places].set(block, mode="drop"),
                     provenance.memory(array) | provenance.memory(block),
                 )
                 for array, block in zip(self.data, blocks, strict=True)
@@ -247,11 +247,11 @@ class Hidden(Symbolic):
 
     __slots__ = ("__weakref__", "_reach", "length")
 
-    def __init__(self, length: Any, reach: Callable[[Any], Any]) -> None:
+    def __init__(self, length: int | Number, reach: Callable[[Any], Any]) -> None:
         self.length = numbers.limited(length, Span(lo=0))
         self._reach = weakref.WeakMethod(reach)
 
-    def reach(self, index: int | Number | None) -> Any:
+    def reach(self, index: int | Number | None) -> object:
         """The element at `index`; or have the loop keep more, all for None, and trace again."""
         if (reach := self._reach()) is None:
             raise Refusal(causes.ESCAPED_LIST)
@@ -278,21 +278,21 @@ def reveal(parts: Iterable[Any]) -> None:
             part.reach(None)
 
 
-def is_on_host(array: Any) -> bool:
+def is_on_host(array: jax.Array) -> bool:
     """Whether NumPy can see the array without a copy, and give back one just like it."""
     if isinstance(array, jax.core.Tracer) or jnp.issubdtype(array.dtype, jax.dtypes.extended):
         return False
-    return not (array.committed or array.weak_type) and array.device.platform == "cpu"
+    return not (array.committed or array.weak_type) and array.devices().pop().platform == "cpu"
 
 
 def _block(array: jax.Array, start: int, rows: int) -> jax.Array:
     if rows == len(array) or is_on_host(array):
-        return cast(jax.Array, _cut(array, start, rows))
+        return _cut(array, start, rows)
     with buffer.precision(array.dtype):
         return lax.dynamic_slice_in_dim(array, np.int32(start), rows, allow_negative_indices=False)
 
 
-def _cut(array: jax.Array, start: int, rows: int) -> Any:
+def _cut(array: jax.Array, start: int, rows: int) -> jax.Array:
     stop = min(start + rows, len(array))
     if (start, stop) != (0, len(array)):
         with buffer.precision(array.dtype):
@@ -351,7 +351,7 @@ def from_elements(elements: Sequence[Any], form: Form) -> Segment:
     return Segment(form, tuple(data), count, 0, count)
 
 
-def _identities(value: object) -> Any:
+def _identities(value: object) -> object:
     return tuple(map(_identities, value)) if type(value) is list else id(value)
 
 
@@ -401,7 +401,7 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
     return result
 
 
-def _joined(leaf: Any, blocks: Sequence[Any], rows: int) -> jax.Array:
+def _joined(leaf: Leaf, blocks: Sequence[Any], rows: int) -> jax.Array:
     if not blocks:
         return leaf.column([], rows)
     with buffer.precision(blocks[0].dtype):
