@@ -26,7 +26,10 @@ def truth(value: object) -> bool | Number:
     """`bool(value)`, which may be symbolic."""
     if value is True or value is False:
         return value
-    return bool(value) if type(value) in _PLAIN else _truth(value)
+    kind = type(value)
+    if kind in _PLAIN or kind is list and not containers.has_runs(value):
+        return bool(value)
+    return _truth(value)
 
 
 @distribute.on(0)

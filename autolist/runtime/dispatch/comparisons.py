@@ -76,7 +76,7 @@ def _by_python(symbol: str, a: object, b: object) -> object:
     if special.has_methods_for(op, a, b):
         return special.by_methods(op, a, b)
     if any(
-        type(x) in special.SCALARS or isinstance(x, jax.Array) or stands_for(x, *numbers.TYPES)
+        type(x) in special.SCALARS or stands_for(x, *numbers.TYPES) or isinstance(x, jax.Array)
         for x in (a, b)
     ):
         return op.native(a, b)
@@ -124,7 +124,7 @@ def _is_traced_int(value: object) -> bool:
 def ordered(symbol: str, a: object, b: object) -> object:
     """One of `a < b`, `a <= b`, `a > b` and `a >= b`."""
     op = _PYTHON[symbol]
-    if not all(isinstance(contents(value), list | tuple | deque) for value in (a, b)):
+    if not all(issubclass(type(contents(value)), list | tuple | deque) for value in (a, b)):
         if any(map(doubles.is_infinity, (a, b))) and any(map(_is_traced_int, (a, b))):
             # The answer is known, so a search that starts at infinity holds only ints afterwards.
             with jax.core.eval_context():

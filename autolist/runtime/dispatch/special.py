@@ -235,7 +235,7 @@ def _binary(op: Operator) -> Binary:
             if type(items) is list and stands_for(times, *numbers.TYPES):
                 return births.new(rope.repeated(items, cast(Number, times)))
         a, b = storage.latest(a), storage.latest(b)
-        if isinstance(a, _CONTAINERS) or isinstance(b, _CONTAINERS):
+        if issubclass(type(a), _CONTAINERS) or issubclass(type(b), _CONTAINERS):
             return _made(native(a, b), a, b)
         return views.distinct(native(a, b), a, b)
 
@@ -250,7 +250,7 @@ def _unary(native: Unary, name: str) -> Unary:
     def on_object(value: object) -> object:
         if (method := user_method(value, name)) is not None:
             return method()
-        if isinstance(value, _CONTAINERS):  # A `Counter`.
+        if issubclass(type(value), _CONTAINERS):  # A `Counter`.
             return _made(native(value), value)
         value = storage.latest(value)
         return views.distinct(native(value), value)
