@@ -100,13 +100,11 @@ def bound(variable: FunctionType) -> object:
     return distribute.without_undefined(value, message)
 
 
-def whole(value: Any) -> object:
+def whole(value: object) -> object:
     """A traced integer as a symbolic one, the same each time, so that it cancels in a width."""
-    is_traced = (
-        isinstance(value, jax.Array)
-        and here.region is not None
-        and (here.region.staged or indexing.is_symbolic(value))
-    )
+    if not isinstance(value, jax.Array) or here.region is None:
+        return value
+    is_traced = here.region.staged or indexing.is_symbolic(value)
     if not is_traced or value.ndim or not np.issubdtype(value.dtype, np.integer):
         return value
     if value.dtype.itemsize < 4:  # Its sums may wrap around.

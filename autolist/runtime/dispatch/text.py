@@ -70,7 +70,7 @@ def str_join(separator: str, parts: Iterable[str | Text]) -> str | Text:
     return join(*[piece for part in parts for piece in (separator, part)][1:])
 
 
-def _rendered(value: object) -> Any:
+def _rendered(value: object) -> object:
     return value.render(*_all_rendered(value.args)) if type(value) is Text else value
 
 
@@ -145,7 +145,9 @@ class _Line(nodes.Opaque):
             else:
                 row.append(array)
         line = escape.rewrite(self.form.load(row), _with_elements)
-        streams.write(int(np.asarray(caller)[0]), lambda: _rendered(line), self.file, self.flush)
+        streams.write(
+            int(np.asarray(caller)[0]), lambda: str(_rendered(line)), self.file, self.flush
+        )
 
 
 def _with_elements(value: object) -> object:

@@ -27,7 +27,7 @@ class _Counter(NamedTuple):
 
 def most_iterations(go: Any, index: Atom, carried: Sequence[Carried]) -> int | None:
     """`go` says whether another iteration follows the one that was traced."""
-    measures = arithmetic.implications(go)
+    measures: list[Any] = arithmetic.implications(go)
     # As for `i < n and j < m`, where an iteration advances only one of the two.
     measures += [functools.reduce(_plus, measures)] if len(measures) > 1 else []
     counters = {index: _Counter(0, 1)} | {
@@ -46,7 +46,8 @@ def most_iterations(go: Any, index: Atom, carried: Sequence[Carried]) -> int | N
 
 def _limit(measure: Number, counters: dict[Atom, _Counter], go: Number) -> int | None:
     others = {atom: factor for atom, factor in measure.terms.items() if atom not in counters}
-    room, step = _given(go, Number(int, others, measure.const)).hi, 0
+    room = _given(go, Number(int, others, measure.const)).hi
+    step: int | Number = 0
     for atom in measure.terms.keys() & counters.keys():
         room += span_of(counters[atom].start).scaled(measure.terms[atom]).hi
         step = _plus(step, counters[atom].step, measure.terms[atom])
@@ -54,7 +55,7 @@ def _limit(measure: Number, counters: dict[Atom, _Counter], go: Number) -> int |
     return max(room // fall + 2, 2) if fall > 0 and room < UNBOUNDED else None
 
 
-def _plus(total: int | Number, value: int | Number, factor: int = 1) -> Any:
+def _plus(total: int | Number, value: int | Number, factor: int = 1) -> int | Number:
     return numbers.difference(total, numbers.scaled(value, -factor))
 
 

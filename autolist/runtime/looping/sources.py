@@ -364,7 +364,7 @@ class Zip(Lazy):
         counts = [count for part in self.parts if (count := part.count) is not None]
         return functools.reduce(minimum, counts) if counts else None
 
-    def item(self, index: int | Number, read: Reader) -> tuple[object, ...]:
+    def item(self, index: int | Number, read: Reader) -> Any:
         return tuple([part.item(index, read) for part in self.parts])
 
     def __next__(self) -> object:

@@ -252,14 +252,14 @@ def _select(kind: type | NumpyKind, span: Span, test: Number, a: object, b: obje
     return result
 
 
-def minimum(a: int | Number, b: int | Number) -> int | Number:
+def minimum(a: Any, b: Any) -> int | Number:
     if type(a) is type(b) is int:
         return min(a, b)
     limit = Span(min(span_of(a).lo, span_of(b).lo), min(span_of(a).hi, span_of(b).hi))
     return numbers.limited(where(b < a, b, a), limit)
 
 
-def maximum(a: int | Number, b: int | Number) -> int | Number:
+def maximum(a: Any, b: Any) -> int | Number:
     if type(a) is type(b) is int:
         return max(a, b)
     limit = Span(max(span_of(a).lo, span_of(b).lo), max(span_of(a).hi, span_of(b).hi))
@@ -299,9 +299,7 @@ def assuming(test: bool | Number) -> Iterator[None]:
             atom.span = span
 
 
-def modular_power(
-    base: int | Number, exponent: int | Number, modulus: int | Number
-) -> int | Number:
+def modular_power(base: Any, exponent: int | Number, modulus: Any) -> int | Number:
     """`pow` with three ints."""
     if all(map(numbers.is_static, (base, exponent, modulus))):
         return numbers.on_host(pow, (base, exponent, modulus))

@@ -91,10 +91,12 @@ def checked_index(index: object, size: int | Number, message: str) -> int | Numb
 def axes_of(array: jax.Array, key: tuple[Any, ...]) -> list[tuple[int, Any]]:
     """Each part of an index into an array, with the axis that it starts at."""
 
-    def width(part: Any) -> int:
+    def width(part: object) -> int:
         if part is None or part is ... or numbers.kind_of(part) is bool:
             return 0
-        return int(part.ndim) if getattr(part, "dtype", None) == np.dtype(bool) else 1
+        return (
+            len(getattr(part, "shape", ())) if getattr(part, "dtype", None) == np.dtype(bool) else 1
+        )
 
     spare = array.ndim - sum(map(width, key))
     if spare < 0:

@@ -251,11 +251,10 @@ class Tensor(Leaf):
             self.sharding or other.sharding,
         )
 
-    def accepts(self, value: Any) -> bool:
-        kind = kind_of(value)
-        if kind is None and not isinstance(value, jax.Array):
-            return False
-        return self.holding(Tensor.of(value) if kind is None else Scalar(kind)) == self
+    def accepts(self, value: object) -> bool:
+        if (kind := kind_of(value)) is not None:
+            return self.holding(Scalar(kind)) == self
+        return isinstance(value, jax.Array) and self.holding(Tensor.of(value)) == self
 
     def coerce(self, value: object) -> jax.Array:
         if isinstance(value, Symbolic):

@@ -7,7 +7,7 @@ import functools
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn, cast
 
 from autolist import causes
 from autolist.runtime.core import context
@@ -61,8 +61,8 @@ class Text(Symbolic):
     def _truth_(self) -> bool:
         return any(self._known()) or self._refuse_()
 
-    def _item_(self, key: Any) -> str | Text:
-        return self[key]
+    def _item_(self, key: object) -> str | Text:
+        return self[cast(int | slice, key)]
 
     def _plain_(self) -> str:
         """What plain `jax.jit` makes of it. Staged code runs any number of times, so there that is
