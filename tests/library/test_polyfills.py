@@ -144,6 +144,21 @@ def test_known_values_get_the_original():
         jax.jit(convert(search))(1)
 
 
+def test_known_priorities_stay_known_and_a_tie_is_traced():
+    def least(x, priorities):
+        heap = []
+        for i in range(3):
+            heapq.heappush(heap, (priorities[i], x - i))
+        return heapq.heappop(heap)
+
+    def shaped(x):
+        size, value = least(x, (5, 2, 3))
+        return jnp.full(size, value)
+
+    assert plain(jax.jit(convert(shaped))(7)) == [6, 6]
+    assert plain(jax.jit(convert(lambda x: least(x, (2, 2, 3))))(7)) == [2, 6]
+
+
 def test_a_traceback_has_the_users_frames_only():
     def key(y):
         raise KeyError("no key")

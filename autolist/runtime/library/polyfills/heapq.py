@@ -5,15 +5,15 @@ from __future__ import annotations
 import heapq
 
 from autolist.runtime.core.rules import Library, Trait
-from autolist.runtime.library.overloading import Overloads, meets_stand_ins
-from autolist.runtime.library.polyfills.bisect import Ordered
+from autolist.runtime.library.overloading import Overloads
+from autolist.runtime.library.polyfills.bisect import Ordered, is_order_traced
 
 overloads = Overloads()
 
 
 def _is_staged_heap(*args: object, **options: object) -> bool:
     """For anything but a list, the original has the error."""
-    return bool(args) and isinstance(args[0], list) and meets_stand_ins(*args, **options)
+    return bool(args) and isinstance(args[0], list) and is_order_traced(*args, **options)
 
 
 def _rise(heap: list[Ordered], item: Ordered, hole: int, top: int) -> None:
