@@ -13,6 +13,7 @@ from jax.extend.core import primitives
 
 from autolist import facts
 from autolist.ir.loop import Loop
+from autolist.ir.primitives import enter, leave
 from autolist.ir.program import variables
 from autolist.ir.traversal import every_equation
 from autolist.runtime.core import avals, effects
@@ -58,6 +59,8 @@ def is_plain(eqn: core.JaxprEqn) -> bool:
 def _is_known(eqn: core.JaxprEqn) -> bool:
     if eqn.primitive.name == "custom_jvp_call":  # The user's rule may hold anything.
         return has_rule_from(eqn, _JAX, _AUTOLIST)
+    if eqn.primitive in (enter, leave):  # A gate judges one iteration's cotangents, not their sum.
+        return False
     return eqn.primitive.name in _PLAIN or eqn.primitive.name.startswith("autolist_")
 
 
@@ -76,8 +79,8 @@ def may_leave(loop: Loop, eqn: core.JaxprEqn) -> bool:
         return False
     # Outside, the iterations' cotangents for `w.astype(bfloat16)` would be summed in bfloat16.
     return loop.derivative is None or not (
-        any(map(_narrows, every_equation([eqn])))
-        and any(avals.is_inexact(x.aval) and x not in loop.varying for x in variables(eqn.invars))
+        any(x not in loop.varying and avals.is_inexact(x.aval) for x in variables(eqn.invars))
+        and any(map(_narrows, every_equation([eqn])))
     )
 
 

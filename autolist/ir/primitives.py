@@ -185,7 +185,8 @@ ad.primitive_jvps[scale] = _scaled_jvp
 def _unless_unused(cotangent: Array, uses: Array) -> list[Array]:
     # Finite values pass, as a second derivative needs their tangents even where they are zero.
     with buffer.precision(cotangent.dtype):
-        return [jnp.where((uses == 0) & ~jnp.isfinite(cotangent), 0, cotangent)]
+        passes = (uses != 0) | jnp.isfinite(cotangent)
+        return [lax.select(passes, cotangent, lax.full_like(cotangent, 0))]
 
 
 def _with_uses(cotangent: Array) -> list[Array]:
@@ -205,6 +206,10 @@ enter = _elementwise(
     )
 )
 leave = _elementwise(_linear("autolist_leave", lambda value, _: [value], 2, _same, _with_uses))
+#: The first operand, which `vmap` batches if it batches the second.
+batched_like = _elementwise(
+    _linear("autolist_batched_like", lambda value, _: [value], 1, _same, lambda value, _: [value])
+)
 
 
 def jvp_of_some(fn: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> Any:

@@ -198,10 +198,13 @@ def _of_a_contraction(
             )
             continue
         is_finite = jnp.isfinite(other)
-        tamed = jnp.where(is_finite, other, 0)
+        tamed = lax.select(is_finite, other, lax.full_like(other, 0))
         (part,) = operation(tamed, tangent) if i else operation(tangent, tamed)
         # If the result is used after all, its gradient must not pass for finite.
-        parts.append(_scaled(part, jnp.where(is_finite.all(), 1, jnp.nan).astype(part.dtype), part))
+        # XLA's CPU back end has a ready-made sum, but would compile two kernels for `all`.
+        is_whole = (~is_finite).astype(np.float32).sum() == 0
+        one, nan = (np.array(x, part.dtype) for x in (1, np.nan))
+        parts.append(_scaled(part, lax.select(is_whole, one, nan), part))
     return [functools.reduce(lax.add, parts)]
 
 
@@ -209,14 +212,18 @@ def _as_a_whole(
     operation: Operation, args: Sequence[Array], results: Sequence[Array], tangents: Tangents
 ) -> list[Array]:
     places, moving = zip(*_moving(tangents))
-    # True, but batched if the result is, so that `vmap` gives each example a gate of its own.
-    always = jnp.any(results[0] == results[0]) | True
+    # `vmap` must give each example a gate of its own. This is batched if the result is, and empty,
+    # so that keeping it for the backward pass is free.
+    witness = lax.broadcast(results[0], (0,))
+    axes = jax.typeof(witness).manual_axis_type.varying
 
     def linear(*moving: Array) -> list[Array]:
         given = dict(enumerate(tangents)) | dict(zip(places, moving))
         return primitives.jvp_of_some(operation, args, list(given.values()))[1]
 
-    return _gated(linear, *(jnp.where(always, x, 0) for x in moving))
+    return _gated(
+        linear, *(primitives.batched_like.bind(avals.varying(x, axes), witness)[0] for x in moving)
+    )
 
 
 def _gated(operation: Operation, *args: Array) -> list[Array]:

@@ -216,3 +216,21 @@ def test_a_loop_that_is_linear_can_be_transposed():
         return total
 
     assert_same(*(jax.linear_transpose(fn, 1.0)(1.0) for fn in (staged(weighted), weighted)))
+
+
+def test_the_gate_of_a_custom_vjp_stays_in_its_iteration():
+    @jax.custom_vjp
+    def ratio(w, x):
+        return w / x
+
+    ratio.defvjp(lambda w, x: (w / x, x), lambda x, g: (g / x, None))
+
+    def loss(w):
+        total = 0.0
+        for x in jnp.arange(12.0):
+            term = ratio(w, x).sum()
+            if x > 0:
+                total += term
+        return total
+
+    assert_same(jax.jit(jax.grad(staged(loss)))(jnp.ones(3)), jax.grad(loss)(jnp.ones(3)))
