@@ -20,7 +20,6 @@ from autolist.runtime.core.context import Gate, Options
 from autolist.runtime.core.rules import Effects, Function, Library, Registry, Trait
 from autolist.runtime.dispatch import callbacks, calls, escape, foreign, special, tracebacks
 from autolist.runtime.library.registry import LIBRARIES
-from autolist.runtime.looping import sources
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -270,4 +269,3 @@ GATE = Gate(
     escape.expose,
     RULES,
 )
-sources.ADAPTERS.append(RULES.source_of)

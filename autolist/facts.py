@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import enum
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import CodeType
+from typing import NamedTuple
 
 #: A variable of each converted function: a lambda whose closure has the cells of all its others.
 CELLS = "<cells>"
@@ -19,6 +20,37 @@ class Exit(enum.IntEnum):
     CONTINUE = 1
     BREAK = 2
     RETURN = 3
+
+
+class Operand(NamedTuple):
+    """A value on Python's stack: the one at `path`, as `("self", "items")`, or made from that."""
+
+    path: tuple[str, ...]
+    is_exact: bool
+
+
+class Wait(NamedTuple):
+    """The operands that wait while the code from `start` to `end` runs, each a line and column."""
+
+    start: tuple[int, int]
+    end: tuple[int, int]
+    operands: frozenset[Operand]
+
+
+class Position(NamedTuple):
+    """Where an instruction is from. Python can be told to leave the columns out."""
+
+    line: int
+    end_line: int
+    column: int | None
+    end_column: int | None
+
+    def is_within(self, wait: Wait) -> bool:
+        if self.column is None or self.end_column is None:
+            return True
+        return (
+            wait.start <= (self.line, self.column) and (self.end_line, self.end_column) <= wait.end
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +69,16 @@ class Facts:
     live_after: Mapping[Exit, frozenset[str]]
     #: By line: names whose present value may be read after a call or store on that line.
     live_across: Mapping[int, frozenset[str]]
+    #: By line: the operands that are held while a later one is evaluated.
+    waits: Mapping[int, Sequence[Wait]]
+    #: The names that the function declares `global` or `nonlocal`.
+    outer: frozenset[str]
+    #: The name of its `**` parameter.
+    keywords: str | None
+
+    def waiting_at(self, position: Position) -> set[Operand]:
+        waits = filter(position.is_within, self.waits.get(position.line, ()))
+        return {operand for wait in waits for operand in wait.operands}
 
 
 # Keyed by identity: code objects from different files can compare equal.

@@ -1,6 +1,9 @@
 """`--quick`: a fixed sample of the tests, for after each step of a change."""
 
+import os
 import zlib
+
+os.environ.setdefault("AUTOLIST_VERIFY", "1")  # Check the IR after every pass.
 
 ONE_IN = 12
 #: A single test of these takes many seconds.

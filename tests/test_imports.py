@@ -12,7 +12,7 @@ import autolist
 ROOT = Path(autolist.__file__).parent
 
 
-LAYERS = "core numeric values branching lists explicit looping dispatch library".split()
+LAYERS = "core heap numeric values branching lists explicit looping dispatch library".split()
 #: These stand on `runtime/core`, and each on those before it.
 COMPILER = "autolist.ir", "autolist.passes", "autolist.backends"
 
@@ -53,7 +53,7 @@ def test_no_modules_import_each_other_in_a_circle():
         for module, path in paths.items()
     }
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("autolist.runtime.core.journal") < order.index("autolist.api")
+    assert order.index("autolist.runtime.heap.journal") < order.index("autolist.api")
 
 
 def test_no_two_classes_have_one_name():

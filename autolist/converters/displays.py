@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import gast
 
 from autolist.converters import tree
@@ -16,6 +18,13 @@ class Displays(Pass):
         return node if is_target else self.expression("al.new(X)", node, X=node)
 
     visit_Dict = visit_Set = visit_List
+
+    def visit_Assign(self, node: Node) -> Node:
+        """Python makes the list in `first, *rest = xs` by itself."""
+        stars = [x.value for x in tree.walk(*node.targets) if isinstance(x, gast.Starred)]
+        names = [x.id for x in stars if isinstance(x, gast.Name) and isinstance(x.ctx, gast.Store)]
+        notes = (self.statements("al.new(NAME)", node, NAME=name) for name in names)
+        return [self.descend(node), *itertools.chain(*notes)]
 
     def visit_Call(self, node: Node) -> Node:
         """What is only handed to a library, as in `jnp.array([[1, 2]])`, is left as it is."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import gast
 
-from autolist.converters import scopes, tree
+from autolist.converters import operands, scopes, tree
 from autolist.converters.context import Block, Context
 from autolist.converters.flow import Flow, Summary
 from autolist.converters.tree import Node
@@ -55,6 +55,8 @@ class Liveness:
         self._after: dict[Node, Targets] = {}
         self._lines: dict[int, int] = {function.lineno: self._captured}
         self.across = _NameSets(self._lines, flow.names)
+        self._waits, keywords = operands.waits(function, context.class_name), function.args.kwarg
+        self._keywords = keywords and scopes.mangle(keywords.id, context.class_name)
         self._block(function.body, dict.fromkeys(Exit, self._captured), self._captured)
         self.function_facts = self._facts(function, flow.block(function.body), function.body, True)
 
@@ -74,6 +76,9 @@ class Liveness:
             read_on_entry=_spell((summary.reads | self._captured) & self._flow.own, names),
             live_after=_NameSets(after, names),
             live_across=self.across,
+            waits=self._waits,
+            outer=frozenset(self._context.globals | self._context.nonlocals),
+            keywords=self._keywords,
         )
 
     def _block(self, statements: list[Node], targets: Targets, raising: int) -> int:

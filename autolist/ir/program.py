@@ -179,7 +179,7 @@ class Tracing:
         self._trace: object = None
 
     def run(self, fn: Callable[[], Sequence[Any]]) -> Traced:
-        # JAX keeps what it traces in a cycle, and `ownership` needs objects to be let go at once.
+        # JAX keeps what it traces in a cycle, which would keep the user's arrays alive with `fn`.
         pending = [fn]
 
         def traced() -> tuple[list[Any], Sequence[Any]]:

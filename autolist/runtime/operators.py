@@ -19,7 +19,6 @@ from autolist.runtime.branching.conditions import (
     or_,
     unless,
 )
-from autolist.runtime.core.births import new, variables
 from autolist.runtime.core.refusal import Abandon
 from autolist.runtime.dispatch.access import bound, item, whole
 from autolist.runtime.dispatch.attributes import attr, method
@@ -32,6 +31,7 @@ from autolist.runtime.dispatch.handlers import context_ as context
 from autolist.runtime.dispatch.places import at, dynamic_list_append, inplace, on
 from autolist.runtime.dispatch.special import BINARY, UNARY, Chain
 from autolist.runtime.dispatch.text import field, percent
+from autolist.runtime.heap.births import new, variables
 from autolist.runtime.library.itertools import unzip
 from autolist.runtime.looping.loops import for_, while_
 from autolist.runtime.values.jumps import BREAK, CONTINUE, Jump, return_

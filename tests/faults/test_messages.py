@@ -1,9 +1,9 @@
 """What is not staged says so, with a line and advice that is safe to follow."""
 
-import heapq
 import inspect
 import itertools
 import logging
+import operator
 import random
 import re
 import time
@@ -120,7 +120,7 @@ def counted(log):
 @pytest.mark.parametrize(
     "effect",
     [
-        lambda: heapq.heappush([], 1),
+        lambda: operator.setitem([0], 0, 1),
         lambda: np.random.normal(),
         lambda: random.random(),
         lambda: time.time(),
@@ -128,7 +128,7 @@ def counted(log):
         lambda: counted([]),
         lambda: jax.grad(lambda x: x)(1.0) + jax.random.normal(KEYS()),
     ],
-    ids=["heap", "numpy", "random", "time", "logging", "the user's", "keys"],
+    ids=["setitem", "numpy", "random", "time", "logging", "the user's", "keys"],
 )
 def test_pure_is_not_suggested_for_what_has_effects(effect):
     def total(xs):

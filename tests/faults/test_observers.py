@@ -16,12 +16,12 @@ XS = jnp.linspace(-1.0, 1.0, 20)
 
 
 @contextlib.contextmanager
-def keeping_everything():
-    """Traces this file's code, and keeps each frame and all that its variables ever held."""
+def keeping_everything(filename=__file__):
+    """Traces a file's code, and keeps each frame and all that its variables ever held."""
     history = []
 
     def watch(frame, event, arg):
-        if frame.f_code.co_filename == __file__:
+        if frame.f_code.co_filename == filename:
             history.append((frame, dict(frame.f_locals), arg))
             return watch
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from autolist import convert
+from autolist import ConversionError, convert
 
 SIZE = 12
 
@@ -171,3 +171,25 @@ def test_a_traceback_has_the_users_frames_only():
     frames = traceback.extract_tb(caught.value.__traceback__)
     assert [frame.name for frame in frames[-2:]] == ["search", "key"]
     assert {frame.filename for frame in frames} == {__file__}
+
+
+def at(fn, lines_down):
+    return rf"test_polyfills\.py:{fn.__code__.co_firstlineno + lines_down}\b"
+
+
+def test_a_refusal_names_the_users_line():
+    def search(x):
+        return bisect.bisect_left([1.0, 2.0, 3.0], x, key=np.random.normal)
+
+    with pytest.raises(ConversionError, match=at(search, 1)):
+        jax.jit(convert(lambda xs: [search(x) for x in xs], strict=True))(jnp.ones(20))
+
+
+def test_a_run_time_error_names_the_users_line():
+    def least_positive(xs):
+        heap = [x for x in xs if x > 0]
+        return heapq.heappop(heap)
+
+    with pytest.raises(Exception, match=at(least_positive, 2) + ".*index out of range"):
+        jax.jit(convert(least_positive))(-jnp.ones(12)).block_until_ready()
+        jax.effects_barrier()

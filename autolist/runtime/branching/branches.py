@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, cast
@@ -18,17 +18,19 @@ from autolist.ir.program import Tracing
 from autolist.runtime.branching import raising
 from autolist.runtime.branching.crossing import Crossing
 from autolist.runtime.branching.sides import Side, refill_private_containers
-from autolist.runtime.core import births, context, faults, journal, storage
+from autolist.runtime.core import context, faults
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.journal import Items, Journal, Mapping, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import (
     Refusal,
 )
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
+from autolist.runtime.heap import births, journal, storage
+from autolist.runtime.heap.census import Census
+from autolist.runtime.heap.journal import Items, Journal, Mapping, Outcome, Slot, Variable
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, forms, jumps, sharing, unify
+from autolist.runtime.values import containers, forms, jumps, loans, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.forms import Policy
 from autolist.runtime.values.jumps import Jump
@@ -89,7 +91,13 @@ def branch(
     if type(test) is not Number:
         return then() if test else orelse()
     context.session().is_data_dependent |= not test.is_static
-    liveness = LiveVariables(like, then, orelse)
+    with loans.repaid_afterwards():
+        return _merged(test, then, orelse, LiveVariables(like, then, orelse), tolerant)
+
+
+def _merged(
+    test: Number, then: Block, orelse: Block, liveness: LiveVariables, tolerant: bool
+) -> object:
     a, b = journal.undisturbed(lambda: _sides(test, then, orelse, liveness, tolerant))
     if a.error is not None and b.error is not None:
         raise b.error
@@ -104,7 +112,7 @@ def branch(
             side.value_of(slot) if liveness.matters(slot, side.exits) else ANYTHING
             for side in (a, b)
         )
-        merged.append((slot, _merge_slot(test, slot, x, y, a.policy, b.policy)))
+        merged.append((slot, _merge_slot(test, slot, x, y, a, b)))
     result = _merge_results(test, a, b)
     for slot, value in merged:
         store(slot, value)
@@ -158,7 +166,6 @@ def _side(
 
     def trace() -> list[Any]:
         with Region(Journal(), staged=True, predicate=test) as region, arithmetic.assuming(test):
-            region.records = [] if first is None else [first.changes]
             outcome = journal.rehearse(region, attempt)
         crossing.region, side.fresh = region, outcome.fresh
         side.result = outcome.result
@@ -227,7 +234,8 @@ def merge(
     return form.build(iter(forms.select(test, form.pack(x), form.pack(y))))
 
 
-def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Policy) -> Any:
+def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, a: Side, b: Side) -> Any:
+    of_x, of_y = a.policy, b.policy
     if x is ANYTHING or y is ANYTHING or not isinstance(slot, Items | Mapping):
         return merge(test, x, y, of_x, of_y)
     if isinstance(slot, Items):
@@ -235,17 +243,16 @@ def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, of_x: Policy, of_y: Po
             raise Refusal(causes.BOUNDED_DEQUE)
         if any(type(part) is Segment and part.form.is_mutable for part in (*x, *y)):
             # Rows that only this list holds can join those that are copies already.
-            own = journal.held_only_by(slot.owner, x, y) - _repeated(x) - _repeated(y)
-            own -= journal.copies()
-            of_x, of_y = (unify.copying_all(policy, own) for policy in (of_x, of_y))
+            census = Census(slot.owner, also=[*a.holders(slot), *b.holders(slot)])
+            is_alone, copies = sharing.held_only_by(x, y, census=census), journal.copies()
+            of_x, of_y = (
+                unify.copying_all(policy, lambda row: id(row) not in copies and is_alone(row))
+                for policy in (of_x, of_y)
+            )
         return _merge_lists(test, x, y, of_x, of_y)
     if list(x) != list(y):
         raise Refusal(causes.CONDITIONAL_KEY)
     return {key: merge(test, x[key], y[key], of_x, of_y) for key in x}
-
-
-def _repeated(items: list[Any]) -> set[int]:
-    return {identity for identity, count in Counter(map(id, items)).items() if count > 1}
 
 
 def _merge_lists(test: Number, x: list[Any], y: list[Any], of_x: Policy, of_y: Policy) -> list[Any]:

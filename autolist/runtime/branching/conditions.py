@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from autolist.facts import Exit
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
-from autolist.runtime.core import context, faults, journal, nodes
+from autolist.runtime.core import context, faults, nodes
 from autolist.runtime.core.symbolic import StagedValue, Symbolic
+from autolist.runtime.heap import journal
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, jumps

@@ -11,11 +11,12 @@ from autolist.backends import driver
 from autolist.ir import nodes
 from autolist.ir.program import Program, Traced, opaque
 from autolist.passes import cells, forwarding, speculation
-from autolist.runtime.core import avals, context, provenance, storage, updates
+from autolist.runtime.core import avals, context, provenance, updates
 from autolist.runtime.core.context import Region, here
-from autolist.runtime.core.journal import Journal
-from autolist.runtime.core.storage import Storage, Version
 from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.heap import storage
+from autolist.runtime.heap.journal import Journal
+from autolist.runtime.heap.storage import Storage, Version
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import forms
 

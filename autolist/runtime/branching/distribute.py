@@ -10,7 +10,6 @@ from autolist.runtime.branching.branches import branch
 from autolist.runtime.core import faults
 from autolist.runtime.core.symbolic import UNDEFINED
 from autolist.runtime.values.choice import Choice, alternatives
-from autolist.runtime.values.choice import Method as Method
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -108,6 +107,3 @@ def without_undefined(choice: object, message: str) -> object:
     if len(options) == 1:
         raise UnboundLocalError(message)
     return rest[0] if len(rest) == 1 else Choice(choice._tag - (choice._tag > missing), rest)
-
-
-refuse = Choice._refuse_

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
+from types import CellType
 from typing import Any
 
 import jax
 
 from autolist.facts import Exit
-from autolist.runtime.core import journal
-from autolist.runtime.core.journal import Slot
-from autolist.runtime.core.storage import Storage
+from autolist.runtime.core import graph
 from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.heap import journal, references
+from autolist.runtime.heap.census import Census
+from autolist.runtime.heap.journal import Slot
+from autolist.runtime.heap.storage import Storage
 from autolist.runtime.values import jumps, unify
 from autolist.runtime.values.forms import Policy
 from autolist.runtime.values.jumps import Jump
@@ -23,8 +27,8 @@ class Side:
     result: Any
     changes: dict[Any, tuple[Slot, Any]] = dataclasses.field(default_factory=dict)
     policy: Policy = unify.by_identity
-    #: The identities of the objects that it made.
-    fresh: set[int] = dataclasses.field(default_factory=set)
+    #: By identity, the objects that it made.
+    fresh: dict[int, object] = dataclasses.field(default_factory=dict)
     #: The exception, if this side cannot get to its end.
     error: Exception | None = None
     #: The storages that it wrote to. Those that are still held have their root before and after.
@@ -50,6 +54,34 @@ class Side:
         return (
             self.error is None and slot.entries(self.value_of(slot)).get(key) is slot.entries()[key]
         )
+
+    def holders(self, besides: Slot) -> Iterator[object]:
+        """Its result, and the objects that it changed or stored, but for one slot."""
+        yield self.result
+        for slot, new in self.changes.values():
+            if slot.key != besides.key:
+                yield slot.owner, slot.contents(new)
+
+    def stores(self, container: object) -> int:
+        """How many references to an older container there are in what the side changed."""
+        return self.references(
+            [slot.contents(new) for slot, new in self.changes.values()], container
+        )
+
+    def references(self, values: list[object], container: object) -> int:
+        count = 0
+
+        def counted(value: object) -> list[object]:
+            nonlocal count
+            parts = references.held_by(value)
+            count += sum(part is container for part in parts)
+            # What is older, a variable too, is counted where it is.
+            is_older = (references.is_recorded(x) or type(x) is CellType for x in parts)
+            return [x for x, old in zip(parts, is_older) if not old or id(x) in self.fresh]
+
+        for _ in graph.reachable([tuple(values)], counted):
+            pass
+        return count
 
     def substitute(self, substitution: Substitution) -> None:
         self.result = substitution(self.result)
@@ -80,21 +112,21 @@ def _replaced(replacer: Side, keeper: Side) -> list[tuple[Slot, Any]]:
 
 
 def _refilled(slot: Slot, key: object, replacer: Side, keeper: Side) -> bool:
-    identity = id(slot.entries()[key])
-    touched = [side.changes[identity][0] for side in (replacer, keeper) if identity in side.changes]
-    expected = 1 + (slot.key in keeper.changes)
-    # The replacer may have stored the old one elsewhere, as in `groups.append(xs); xs = []`.
-    if journal.references(slot, key, *touched, replacer.changes) != expected:
-        return False
-    stores = journal.references(slot, key, *touched) - expected
     old, new = slot.entries()[key], slot.entries(replacer.value_of(slot))[key]
+    in_results = replacer.references([replacer.result], old) + keeper.references(
+        [keeper.result], old
+    )
+    if in_results or keeper.stores(old) != (slot.key in keeper.changes) or Census().count(old) != 1:
+        return False
+    # The replacer may have stored the old one elsewhere, as in `groups.append(xs); xs = []`.
+    stores = replacer.stores(old)
     contents = journal.slot_of(old)
     if type(old) is dict and list(new) != list(keeper.value_of(contents)):
         return False
     if stores:
         _store_a_copy(replacer, old, replacer.value_of(contents), stores > 1)
     entries = slot.entries(replacer.value_of(slot))
-    replacer.changes[identity] = contents, entries[key]
+    replacer.changes[id(old)] = contents, entries[key]
     replacer.changes[slot.key] = slot, slot.of_entries(entries | {key: old})
     return True
 

@@ -19,7 +19,8 @@ from autolist.runtime.core.recent import Recent
 
 if TYPE_CHECKING:
     from autolist.errors import Location
-    from autolist.runtime.core.journal import Journal
+    from autolist.runtime.core.rules import Registry
+    from autolist.runtime.heap.journal import Journal
     from autolist.runtime.numeric.numbers import Number
     from autolist.runtime.numeric.replay import Level
 
@@ -60,7 +61,7 @@ class Gate(NamedTuple):
     #: Gives real elements to the lists that unconverted code could reach from its arguments.
     expose: Callable[..., None]
     #: What is known of builtins and libraries.
-    rules: object = None
+    rules: Registry
 
 
 class Reader(Protocol):
@@ -87,6 +88,22 @@ class Session:
         self.segments: weakref.WeakValueDictionary[int, Any] | None = None
         #: Long lists known to hold no segment, so that each is scanned once.
         self.plain_lists: dict[int, Any] = {}
+        #: The identities of the objects that only converted code can hold: see `births`.
+        self.private: set[int] = set()
+        #: Those of the segments that a new list was made with, and that may so be in two.
+        self.spread: set[int] = set()
+        #: The variables that other code can read, each as a function that gives a holder of it.
+        self.exposed: dict[object, Callable[[], object]] = {}
+        #: What the `for` loops in progress run over, and their bodies.
+        self.iterating: tuple[object, ...] = ()
+        #: How often the holders of an object have been looked for.
+        self.censuses = 0
+        #: By identity, each table whose rows are on loan, with the rows: see `loans`.
+        self.loans: dict[int, tuple[list[object], list[object]]] = {}
+        self.lent: set[int] = set()
+        self.may_borrow = False
+        #: The identities of the lists whose elements staged code has moved or replaced.
+        self.rearranged: set[int] = set()
         #: Run-time errors that staged code may report; a fault's code is its position plus one.
         self.faults: dict[Any, int] = {}
         #: What `array_facts` knows of arrays, by identity.
@@ -149,10 +166,12 @@ class Session:
     def forgetting_on_failure(self) -> Iterator[None]:
         """The copies that an abandoned trace made are gone, and stand in nobody's way."""
         before = dict(self.shared_rows), dict(self.numpy_bases), dict(self.numpy_copies)
+        loans = dict(self.loans), set(self.lent)
         try:
             yield
         except BaseException:
             self.shared_rows, self.numpy_bases, self.numpy_copies = before
+            self.loans, self.lent = loans
             raise
 
 
@@ -199,9 +218,7 @@ class Region:
         self.numbers: dict[Any, Any] = {}
         #: Iterators made here, which can be used up without that being an effect.
         self.iterators: dict[int, Any] = {}
-        #: What staging itself holds here, and so makes no container of the user's shared.
-        self.records: list[Any] = []
-        #: Plain lists that were given a segment here.
+        #: The lists that hold a segment and that are not private, to be filled as the call ends.
         self.homes: dict[int, Any] = {}
 
     def __enter__(self) -> Region:
@@ -210,8 +227,7 @@ class Region:
 
     def __exit__(self, *exception: object) -> None:
         here.region = self.parent
-        # An iterator refers back to its region. The cycle would pass for a list's second holder.
-        self.iterators, self.origins, self.records, self.arguments = {}, {}, [], None
+        self.iterators, self.origins, self.arguments = {}, {}, None
 
 
 class _Here(threading.local):

@@ -40,7 +40,7 @@ def _was_given_its_caller(frame: FrameType) -> bool:
     code = frame.f_code
     if code.co_argcount < 2 and not code.co_flags & inspect.CO_VARARGS:
         return False
-    # Reading a running frame's variables would keep them alive, and make them look shared.
+    # Reading a running frame's variables would keep them alive after they are rebound.
     if frame.f_back is None or _is_running(frame):
         return False
     found = inspect.getargvalues(frame)

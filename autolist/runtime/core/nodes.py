@@ -6,18 +6,33 @@ import dataclasses
 import enum
 import functools
 import operator
+import types
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
 import jax
+import numpy as np
 
-from autolist.runtime.core import graph, ownership
+from autolist.runtime.core import graph
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.symbolic import Marker
+from autolist.runtime.core.symbolic import Marker, Numeric, Symbolic
 
 HEAP_TYPE = 1 << 9
+_ATOMIC = (
+    int,
+    float,
+    str,
+    type(None),
+    type,
+    types.ModuleType,
+    types.CodeType,
+    types.FrameType,
+    types.TracebackType,
+    np.ndarray,
+    Numeric,
+)
+_CONTAINERS = frozenset([list, tuple, dict, types.CellType])
 
 
 class Opaque:
@@ -51,9 +66,16 @@ class Layout(NamedTuple):
             return detail.unflatten(children)
         if family == "exception":
             return refill(BaseException.__new__(cast(Any, kind)), self, children)
-        instance = kind() if kind is SimpleNamespace else object.__new__(kind)
+        instance = kind() if kind is types.SimpleNamespace else object.__new__(kind)
         vars(instance).update(zip(detail, children, strict=True))
         return instance
+
+
+def is_atomic(value: object) -> bool:
+    """Whether a search for containers can stop here."""
+    return isinstance(value, _ATOMIC) or (
+        type(value) not in _CONTAINERS and isinstance(value, jax.Array)
+    )
 
 
 def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
@@ -66,7 +88,7 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
         return Layout("dict", kind, (tuple(value), *factory)), list(value.values())
     if kind is deque:
         return Layout("sequence", kind, value.maxlen), list(value)
-    if ownership.is_atomic(value) or isinstance(value, Marker | enum.Enum | Opaque):
+    if is_atomic(value) or isinstance(value, Marker | enum.Enum | Opaque):
         return None
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return Layout("record", kind), value
@@ -79,7 +101,7 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
         return Layout("pytree", kind, tree), children
     if isinstance(value, BaseException) and _is_plain_exception(kind):
         return Layout("exception", kind, tuple(vars(value))), [value.args, *vars(value).values()]
-    if kind is SimpleNamespace or _is_plain_class(kind):
+    if kind is types.SimpleNamespace or is_plain_class(kind):
         return Layout("object", kind, tuple(vars(value))), list(vars(value).values())
     return None
 
@@ -87,6 +109,11 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
 def children(value: object) -> Sequence[object]:
     found = split(value)
     return () if found is None else found[1]
+
+
+def plain_children(value: object) -> Sequence[object]:
+    """The same, but for a stand-in, whose fields are ours."""
+    return () if isinstance(value, Symbolic | Growable) else children(value)
 
 
 def inside(value: object, rebuild: Callable[[Layout, list[object]], object]) -> object:
@@ -100,7 +127,7 @@ def inside(value: object, rebuild: Callable[[Layout, list[object]], object]) -> 
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_plain_class(kind: type) -> bool:
+def is_plain_class(kind: type) -> bool:
     """Whether an instance is nothing but its `__dict__`."""
     bases = kind.__mro__[:-1]
     simple = all(base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
@@ -127,7 +154,16 @@ def is_immutable(value: object) -> bool:
     """Whether a copy of this container can never be told from it."""
     if isinstance(value, tuple | Growable):
         return True
-    return dataclasses.is_dataclass(value) and type(value).__setattr__ is not object.__setattr__
+    return is_frozen(type(value))
+
+
+def is_frozen(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) and kind.__setattr__ is not object.__setattr__
+
+
+def is_mutable(value: object) -> bool:
+    """Whether it is a container of the user's that can be told from a copy."""
+    return not (isinstance(value, Symbolic) or split(value) is None or is_immutable(value))
 
 
 def refill(container: Any, layout: Layout, children: Sequence[Any]) -> Any:

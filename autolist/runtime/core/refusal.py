@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable
 from traceback import walk_tb
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -55,10 +55,14 @@ class Refusal(Abandon):
         return ConversionError(self.message)
 
 
+def _is_converted_from_users(code: CodeType) -> bool:
+    return facts.lookup(code) is not None and not trust.is_polyfill(code)
+
+
 def user_frame() -> FrameType | None:
-    """The innermost frame of converted code."""
+    """The innermost frame of the user's converted code."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and facts.lookup(frame.f_code) is None:
+    while frame is not None and not _is_converted_from_users(frame.f_code):
         frame = frame.f_back
     return frame
 
@@ -97,7 +101,7 @@ def raised_at(error: BaseException) -> Location | None:
     where, traceback = None, error.__traceback__
     while traceback is not None:
         code = traceback.tb_frame.f_code
-        if facts.lookup(code) is not None:
+        if _is_converted_from_users(code):
             where = Location(code.co_filename, traceback.tb_lineno)
         traceback = traceback.tb_next
     return where

@@ -9,7 +9,7 @@ import dataclasses
 import enum
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 from autolist.runtime.core.context import here
 
@@ -193,4 +193,4 @@ _EMPTY = Registry()
 def current() -> Registry:
     """That of the converted call in progress. Outside any, nothing is known."""
     session = here.session
-    return _EMPTY if session is None else cast(Registry, session.gate.rules)
+    return _EMPTY if session is None else session.gate.rules

@@ -168,15 +168,6 @@ class Symbolic(StagedValue):
             frame = frame.f_back
         return self._type_() if trust.is_user_frame(frame) else type(self)
 
-    def plain(self) -> object:
-        return self._plain_()
-
-    def outline(self) -> str:
-        return self._outline_()
-
-    def resolved(self) -> object:
-        return self._resolved_()
-
 
 def type_of(value: object) -> type:
     """`type(value)`, had Python run the code."""

@@ -10,10 +10,11 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, context, faults, journal, trust
+from autolist.runtime.core import context, faults, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
 from autolist.runtime.dispatch import arrays, calls, escape, special
+from autolist.runtime.heap import births, journal
 from autolist.runtime.lists import rope
 from autolist.runtime.looping import sources
 from autolist.runtime.numeric import indexing, numbers

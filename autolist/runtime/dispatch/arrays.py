@@ -14,10 +14,11 @@ from jax.typing import ArrayLike, DTypeLike
 
 from autolist import causes
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, context, faults, storage, updates
+from autolist.runtime.core import buffer, context, faults, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import stands_for
 from autolist.runtime.dispatch import escape, views
+from autolist.runtime.heap import storage
 from autolist.runtime.lists import masked, stacking
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.arithmetic import both, maximum, minimum, where

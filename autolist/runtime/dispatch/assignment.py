@@ -9,10 +9,11 @@ import jax
 
 from autolist import causes
 from autolist.errors import StagingWarning
-from autolist.runtime.core import context, provenance, storage
+from autolist.runtime.core import context, provenance
 from autolist.runtime.core.refusal import Refusal, user_location
-from autolist.runtime.core.storage import Step
 from autolist.runtime.dispatch import arrays
+from autolist.runtime.heap import storage
+from autolist.runtime.heap.storage import Step
 from autolist.runtime.numeric import indexing
 from autolist.runtime.values import aliases
 from autolist.runtime.values.aliases import Reference

@@ -10,10 +10,12 @@ from typing import cast
 import jax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, journal, nodes, rules, trust
+from autolist.runtime.core import nodes, rules, trust
 from autolist.runtime.core.context import here
+from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, handlers, special, views
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.heap import births, journal
+from autolist.runtime.values.choice import Choice, Method
 
 
 def method(value: object, name: str) -> object:
@@ -23,15 +25,20 @@ def method(value: object, name: str) -> object:
 
 def attr(value: object, name: str) -> object:
     """`value.name`."""
-    if here.session is None:
+    if (session := here.session) is None:
         return getattr(value, name)
-    if name in (moving := rules.current().moving):
+    if name in (moving := session.gate.rules.moving):
         moving[name](value, name)
     kind = type(value)
     if type(value) is Choice:
         if any(callable(getattr(type(option), name, None)) for option in value._options):
-            return distribute.Method(value, name)
+            return Method(value, name)
         return distribute.over(value, lambda option: attr(option, name))
+    if issubclass(kind, Symbolic) and isinstance(value, Symbolic):
+        if name == "__class__":
+            return value._type_()
+        if not hasattr(value._type_(), name):
+            raise AttributeError(f"{value._type_().__name__!r} object has no attribute {name!r}")
     if issubclass(kind, type):
         return _of_class(cast(type, value), name)
     if type(value) is super:
@@ -42,6 +49,8 @@ def attr(value: object, name: str) -> object:
         return views.of_attribute(value, name)
     if name == "__dict__" and journal.is_entangled(value):
         journal.entangle(vars(value))  # A change to it would be one to the copy.
+    elif name == "__dict__":
+        births.fields_of(value)
     is_ordinary = kind.__getattribute__ is object.__getattribute__
     if is_ordinary and type(special.lookup(kind, name)) in (NoneType, FunctionType):
         if special.lookup(kind, "__getattr__") is None:

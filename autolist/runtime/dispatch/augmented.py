@@ -13,11 +13,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import (
-    context,
-    journal,
-    trust,
-)
+from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import StagedValue, stands_for, type_of
@@ -28,6 +24,7 @@ from autolist.runtime.dispatch import (
     foreign,
     special,
 )
+from autolist.runtime.heap import journal
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number

@@ -12,10 +12,11 @@ from autolist.errors import ConversionError, Location
 from autolist.runtime.branching.raising import is_genuine, origin_of
 from autolist.runtime.core import context, effects, faults, streams
 from autolist.runtime.core.context import Options, Region, Session, here
-from autolist.runtime.core.journal import Journal
 from autolist.runtime.core.messages import message_of
 from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Refusal, because_of
 from autolist.runtime.dispatch import assignment, departure, tracebacks
+from autolist.runtime.heap import births
+from autolist.runtime.heap.journal import Journal
 from autolist.runtime.looping import report
 
 Resolver = Callable[[], Callable[..., Any]]
@@ -94,7 +95,6 @@ def _outermost(resolve: Resolver, args: object, kwargs: object) -> object:
             result = _undone_if_abandoned(resolve, args, kwargs, Journal())
     finally:
         session.arrays.clear()
-        departure.refill_strays(session)
     streams.require_open()
     report.warn(session.decisions)
     return result
@@ -113,7 +113,6 @@ def _undone_if_abandoned(
         raise
     finally:
         journal.entries.clear()
-        journal.born.clear()
 
 
 def _call(
@@ -128,7 +127,14 @@ def _call(
         region.first_frame = id(sys._getframe())
     try:
         with region:
-            return _without_stand_ins(region, resolve, args, kwargs, is_callback)
+            result = None
+            try:
+                return (result := _without_stand_ins(region, resolve, args, kwargs, is_callback))
+            finally:
+                if region.parent is None and context.session().segments:
+                    departure.fill_strays(region, result)
+                elif region.parent is not None and not is_callback:
+                    births.hand_over(result)
     except _ABANDONED:
         region.fault = ()
         raise
@@ -142,12 +148,12 @@ def _without_stand_ins(
     is_traced = region.journal is not None
     try:
         region.arguments = (fn := _located(resolve())), args, kwargs.values()
-        held = [fn(*args, **kwargs)]
+        result = fn(*args, **kwargs)
         has_written = context.session().array_writes
-        if has_written and held[0] is None and region.parent is None:
+        if has_written and result is None and region.parent is None:
             assignment.warn_if_lost([*args, *kwargs.values()])
         if is_traced or has_written or context.session().segments:
-            departure.Departure(region, held, is_callback).finish()
+            result = departure.Departure(region, is_callback).finish(result)
     except _ABANDONED:
         raise
     except BaseException as error:
@@ -161,7 +167,7 @@ def _without_stand_ins(
         if is_traced or context.session().segments:
             departure.with_exception(region, error)
         raise
-    return held[0]
+    return result
 
 
 def _require_one_ending(error: BaseException) -> None:

@@ -14,21 +14,22 @@ import jax
 
 from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, context, journal, nodes, rules, trust
+from autolist.runtime.core import context, nodes, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
+from autolist.runtime.heap import births, journal
 from autolist.runtime.values import unseen_views
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.values.choice import Choice, Method
 
 Function = Callable[..., Any]
 
 
 def call(fn: Any) -> Function:
     """What to call in place of `fn`."""
-    if here.session is None:
+    if (session := here.session) is None:
         return fn
-    registry = rules.current()
+    registry = session.gate.rules
     if (overload := registry.overloads.get(id(fn))) is not None:
         return overload
     kind = type(fn)
@@ -54,7 +55,7 @@ def call(fn: Any) -> Function:
         return lambda *args, **kwargs: distribute.over(
             fn, lambda option: call(option)(*args, **kwargs)
         )
-    elif kind is distribute.Method:
+    elif kind is Method:
         return lambda *args, **kwargs: distribute.over(
             fn.choice, lambda option: call(getattr(option, fn.name))(*args, **kwargs)
         )

@@ -14,12 +14,13 @@ from autolist import causes
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import context, faults, journal, provenance, storage
+from autolist.runtime.core import context, faults, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Symbolic, stands_for, type_of
 from autolist.runtime.dispatch import escape, reductions, special
 from autolist.runtime.dispatch.comprehensions import Each
+from autolist.runtime.heap import journal, storage
 from autolist.runtime.looping import screening, sources
 from autolist.runtime.numeric import arithmetic, doubles, indexing, numbers
 from autolist.runtime.numeric.numbers import Number

@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 import jax
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import births, context, faults, journal, storage
+from autolist.runtime.core import context, faults
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.dispatch import escape
+from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import rope, stacking
 from autolist.runtime.looping import loops, screening, sources
 from autolist.runtime.looping.request import Spec

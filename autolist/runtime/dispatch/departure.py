@@ -3,34 +3,31 @@
 from __future__ import annotations
 
 import functools
-import gc
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import jax
 
 from autolist import causes
 from autolist.errors import ConversionError
-from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, graph, journal, nodes, ownership, storage
-from autolist.runtime.core.context import Region, Session
-from autolist.runtime.core.journal import Items, Mapping, Variable
+from autolist.runtime.core import context, faults, graph, nodes, reach
+from autolist.runtime.core.context import Region
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.dispatch import tracebacks
+from autolist.runtime.core.symbolic import Symbolic, stands_for
+from autolist.runtime.heap import births, journal, storage
+from autolist.runtime.heap.census import Census
+from autolist.runtime.heap.journal import Items, Mapping, Variable
 from autolist.runtime.lists import rope
-from autolist.runtime.lists.stacking import Stack, as_one_array
+from autolist.runtime.lists.stacking import as_one_array
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, segment, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Either
-from autolist.runtime.values.forms import Tensor
+from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Segment
-from autolist.runtime.values.text import Text
 
 _LONGEST_FOR_LIBRARY = 1024
 #: The slots whose value is a copy of a container's contents.
@@ -40,56 +37,39 @@ _COPIED = (Items, Mapping)
 class Departure:
     """Replaces the stand-ins in a call's result, and in whatever else the call leaves behind."""
 
-    def __init__(
-        self, region: Region, held: list[Any], is_callback: bool, ending: Sequence[Any] = ()
-    ) -> None:
-        """`held` has the result. What only it and those in `ending` hold is the call's own."""
-        self.is_callback, self.ending = is_callback, ending
-        self.region, self.held = region, held
-        self.entries = {} if region.journal is None else region.journal.entries
-        context.session().plain_lists.clear()
-        self.own = self._ownership()
-        if any(
-            key not in self.own and not _is_quick_to_fill(home)
-            for key, home in region.homes.items()
-        ):
-            gc.collect()  # Garbage in a cycle may be all that holds it.
-            self.own = self._ownership()
+    def __init__(self, region: Region, is_callback: bool) -> None:
+        self.region, self.is_callback = region, is_callback
+        self.value = graph.Rewrite(self._visit)
+        self._callers = Census()
 
-    def _ownership(self) -> set[int]:
-        region, journal = self.region, self.region.journal
-        roots = [self.held, self.entries, region.homes, region.entangled, region.iterators]
-        region.origins.clear()
-        born = {} if journal is None else journal.born
-        own = ownership.exclusive(*roots, *self.ending, born)
-        if not born or region.parent is not None:
-            return own
-        # What the call made is its own, whoever is watching, unless something older now holds it.
-        made = ownership.exclusive(*roots, *self.ending, born=born)
-        stored = [slot.read() for slot, _ in self.entries.values() if id(slot.owner) not in made]
-        return own | made - set(map(id, graph.reachable(stored, _held_by)))
+    def _is_own(self, value: object) -> bool:
+        """Whether only the call that is ending holds `value`."""
+        if type(value) is CellType and not births.is_private(value):
+            return self.region.parent is None or not self._callers.seen(value)
+        if self.region.parent is None:
+            return births.is_private(value)
+        return self._callers.is_unheld(value)
 
-    def finish(self) -> None:
-        self.value: Callable[[object], Any] = graph.Rewrite(self._visit)
-        try:
-            self._replace_everywhere()
-        finally:
-            del self.value  # It refers back to this object, and holds the user's lists.
-
-    def _replace_everywhere(self) -> None:
-        self.held[0] = self.value(self.held[0])
+    def finish(self, result: object) -> object:
         region = self.region
-        for key, home in list(region.homes.items()):
-            if key not in self.own and containers.has_runs(home):
-                self._fill(home)
+        context.session().plain_lists.clear()
         if region.parent is None:
-            for slot, old in list(self.entries.values()):
-                if id(slot.owner) not in self.own and not slot.unchanged(old, new := slot.read()):
+            births.hand_over()
+        result = self.value(result)
+        for home in list(region.homes.values()):
+            if containers.has_runs(home):
+                self._fill(home)
+        if region.parent is None and region.journal is not None:
+            for slot, old in list(region.journal.entries.values()):
+                if not births.is_private(slot.owner) and not slot.unchanged(
+                    old, new := slot.read()
+                ):
                     if type(slot) is Variable and type(new) is Choice:
                         continue  # It refuses by itself, should a closure ever read it.
                     slot.write(self._contents(new) if type(slot) in _COPIED else self.value(new))
         region.homes.clear()
         region.entangled.clear()
+        return result
 
     def _contents(self, copy: list[object] | dict[object, object]) -> object:
         if isinstance(copy, dict):
@@ -105,21 +85,8 @@ class Departure:
         kind = type(value)
         if isinstance(value, jax.Array):
             return storage.latest(value)
-        if kind is Number:
-            return value.weak()
-        if kind is Choice:
-            try:
-                decided = self._decided(value)
-            except Refusal as refusal:
-                refusal.where = value._where or refusal.where
-                raise
-            return self.value(decided)
-        if kind is Stack:
-            return TensorList._of([value.run])
-        if kind is Segment:
-            return value.converted(unify.by_value(value.form)) if not context.is_direct() else value
         if isinstance(value, Symbolic):
-            return value.plain()
+            return value._result_(self)
         if kind is TensorList and "_flat" in vars(value):
             return value
         if kind in (list, deque) and containers.has_runs(value):
@@ -129,28 +96,37 @@ class Departure:
             is_built &= not (
                 self.is_callback and type(size) is int and size <= _LONGEST_FOR_LIBRARY
             )
-            if kind is list and is_built and (id(value) in self.own or context.is_staging()):
+            if kind is list and is_built and (context.is_staging() or self._is_own(value)):
                 return TensorList._of(map(self.value, containers.settled(value)))
             self._fill(value)
-        if kind is FunctionType and id(value) in self.own:
+        if kind is FunctionType and not reach.is_library(value):
             self.value(value.__closure__)
-        elif kind is CellType and id(value) in self.own:
-            Variable(value).write(self.value(Variable(value).read()))
+        elif kind is CellType and self._is_own(value):
+            if (new := self.value(old := Variable(value).read())) is not old:
+                Variable(value).write(new)
         elif (
-            id(value) in self.own
-            or id(value) in self.region.entangled
+            kind in (list, dict)
             or nodes.is_immutable(value)
-            or kind in (list, dict)
+            or id(value) in self.region.entangled
+            or self._is_own(value)
         ):
             return nodes.inside(value, functools.partial(self._refilled, value))
         return value
 
     def _refilled(self, value: object, layout: nodes.Layout, children: list[object]) -> object:
-        self.own.add(id(result := nodes.refill(value, layout, children)))
-        journal.changed_unseen(result)
+        journal.changed_unseen(result := nodes.refill(value, layout, children))
         return result
 
-    def _decided(self, choice: Choice) -> object:
+    def tensor_list(self, parts: Iterable[object]) -> TensorList:
+        return TensorList._of(parts)
+
+    def by_value(self, form: Form) -> Form:
+        return unify.by_value(form)
+
+    def decided(self, choice: Choice) -> object:
+        return self.value(self._as_one(choice))
+
+    def _as_one(self, choice: Choice) -> object:
         """A result has one structure. Others that the data may call for are run-time errors."""
         options = alternatives(choice)
         forms = {tag: unify.describe(option, unify.as_private) for tag, option in options}
@@ -167,7 +143,7 @@ class Departure:
             not forms[main].leaves
             and len({type(option) for _, option in options} - {list, dict, tuple}) > 0
         ):
-            distribute.refuse(choice)
+            choice._refuse_()
         result = choice._options[main]
         for tag, option in options:
             pair = forms[main], forms[tag]
@@ -186,49 +162,30 @@ class Departure:
                 result = merge(
                     choice._tag == tag, option, result, unify.as_private, unify.as_private
                 )
-        parts = graph.reachable([result], nodes.children)
-        self.own.update(id(part) for part in parts if nodes.split(part) is not None)
+        for part in filter(nodes.is_mutable, graph.reachable([result], nodes.plain_children)):
+            births.new(part)
         return result
-
-
-def _held_by(value: object) -> Sequence[object]:
-    if type(value) is FunctionType:
-        return [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
-    return () if ownership.is_atomic(value) or type(value) is Region else gc.get_referents(value)
 
 
 def with_exception(region: Region, error: BaseException) -> None:
     """Leave a call by `error`, whose arguments and attributes take the place of a result."""
     object.__setattr__(error, "args", tuple(map(_readable, error.args)))
-    held = [(error.args, vars(error))]
-    Departure(region, held, True, [error, *tracebacks.frames_kept_by(error)]).finish()
-    object.__setattr__(error, "args", held[0][0])
+    finished = Departure(region, is_callback=True).finish((error.args, vars(error)))
+    object.__setattr__(error, "args", cast(tuple[object, ...], finished)[0])
 
 
 def _readable(argument: object) -> Any:
     """A message that is formatted from unknown values must not get in its exception's way."""
-    return argument.outline() if type(argument) is Text else argument
+    return argument._outline_() if stands_for(argument, str) else argument
 
 
-def _is_quick_to_fill(container: Any) -> bool:
-    size = segment.length_of(container)
-    return type(size) is int and size < 10_000 and context.is_direct()
-
-
-def refill_strays(session: Session) -> None:
-    """Find the plain lists that still hold a segment, such as a copy stored in an attribute."""
-    session.plain_lists.clear()
-    # One that holds tracers is garbage from a trace, which has yet to be collected.
-    strays = [
-        run
-        for run in (session.segments or {}).values()
-        if type(run) is Segment and not any(isinstance(x, jax.core.Tracer) for x in run.data)
-    ]
-    for holder in gc.get_referrers(*strays) if strays else ():
-        if (
-            holder is not strays
-            and type(holder) in (list, deque)
-            and type(segment.length_of(holder)) is int
-        ):
-            if context.is_direct():
-                rope.realize(holder)
+def fill_strays(region: Region, result: object = None) -> None:
+    """Fill the lists that still hold a segment: behind an object that cannot be taken apart, as
+    an iterator, or because the call was abandoned."""
+    births.hand_over(result)
+    for home in region.homes.values() if context.is_direct() else ():
+        runs = [part for part in home if type(part) is Segment]
+        is_traced = any(isinstance(x, jax.core.Tracer) for run in runs for x in run.data)
+        if runs and not is_traced and type(segment.length_of(home)) is int:
+            rope.realize(home)
+    region.homes.clear()

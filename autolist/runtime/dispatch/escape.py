@@ -12,10 +12,11 @@ import jax
 
 from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, context, graph, journal, nodes, ownership, reach
+from autolist.runtime.core import context, graph, nodes, reach
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Aware, StagedValue, Symbolic, stands_for
+from autolist.runtime.heap import births, journal
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric.numbers import TYPES as NUMBER_TYPES
 from autolist.runtime.values import containers
@@ -107,4 +108,4 @@ def _in_reach_of_unconverted_code(value: object) -> Sequence[object]:
         return [item for item in vars(value).values() if type(item) in (list, dict, deque)]
     if isinstance(value, FunctionType):
         return reach.from_function(value)
-    return () if ownership.is_atomic(value) else gc.get_referents(value)
+    return () if nodes.is_atomic(value) else gc.get_referents(value)

@@ -16,21 +16,13 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import (
-    births,
-    context,
-    effects,
-    interrupts,
-    nodes,
-    storage,
-    streams,
-    trust,
-)
+from autolist.runtime.core import context, effects, interrupts, nodes, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.core.rules import Arguments, Callbacks, Effects, Keywords, Rule
 from autolist.runtime.dispatch import callbacks, escape, views
 from autolist.runtime.dispatch.comprehensions import Each
+from autolist.runtime.heap import births, references, storage
 from autolist.runtime.looping import screening
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
@@ -224,6 +216,9 @@ def unknown(fn: Function, what: str | None = None) -> Function:
         if not context.is_staging():
             births.hand_over(fn, args, kwargs)
         births.hand_over(result := call(*args, **kwargs), args, kwargs)
+        # If the user's own function has kept what it returns, that can be found from it.
+        if type(fn) is FunctionType and not context.is_direct() and trust.is_user_code(fn):
+            births.made_by(result, fn, args, kwargs)
         return unseen_views.note(result, [fn], (args, kwargs))
 
     def call(*args: object, **kwargs: object) -> object:
@@ -264,4 +259,5 @@ def making(cls: type, make: Callable[[], T], given: Sequence[object]) -> T:
     if not escape.is_calm():
         births.lose_track()
     births.hand_over(*callees)
-    return make()
+    births.hand_over(instance := make())
+    return births.made_by(instance, *callees, *given, *references.class_data(cls))

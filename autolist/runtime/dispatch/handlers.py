@@ -10,7 +10,7 @@ from typing import Any
 from autolist import causes
 from autolist.ir.program import Tracing
 from autolist.runtime.branching import conditions
-from autolist.runtime.core import births, context, interrupts, journal, streams, trust
+from autolist.runtime.core import context, interrupts, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
@@ -18,6 +18,7 @@ from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Interrupted, 
 from autolist.runtime.core.rules import Trait
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, escape
+from autolist.runtime.heap import births, journal
 
 
 def _caught(fault: Fault, catcher: str) -> Refusal:

@@ -11,16 +11,7 @@ import jax
 
 from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import (
-    births,
-    context,
-    effects,
-    journal,
-    nodes,
-    provenance,
-    storage,
-    trust,
-)
+from autolist.runtime.core import context, effects, nodes, provenance, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
@@ -36,6 +27,7 @@ from autolist.runtime.dispatch import (
     special,
 )
 from autolist.runtime.dispatch.augmented import IN_PLACE_METHODS, before_numpy_change, inplace
+from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import rope, rows
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.values import containers, segment

@@ -7,7 +7,6 @@ import math
 import struct
 import sys
 from collections.abc import Callable, Iterator
-from types import CellType
 from typing import Any
 
 import jax
@@ -18,10 +17,11 @@ from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import births, buffer, context, journal
+from autolist.runtime.core import buffer, context
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, special
 from autolist.runtime.dispatch.comprehensions import Each, could_stage, for_each, iterate
+from autolist.runtime.heap import births, journal
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, jumps
@@ -42,7 +42,7 @@ _C_BITS = 8 * struct.calcsize("n" if sys.version_info >= (3, 14) else "l")
 
 
 def fold(iterable: object, start: object, step: Callable[[Any, Any], object]) -> Any:
-    state = journal.Variable(CellType(start), "the running result")
+    state = journal.new_variable(start, "the running result")
     for_each(iterable, lambda item: journal.assign(state, step(state.read(), item)))
     return state.read()
 

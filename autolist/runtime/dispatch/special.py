@@ -17,11 +17,12 @@ from typing import NamedTuple, TypeVar, cast
 import jax
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import births, context, effects, nodes, storage, trust
+from autolist.runtime.core import context, effects, nodes, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import stands_for, type_of
 from autolist.runtime.dispatch import calls, escape, views
 from autolist.runtime.dispatch.callbacks import Converted
+from autolist.runtime.heap import births, storage
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import PYTHON_KINDS, Number

@@ -15,11 +15,12 @@ from jax.typing import ArrayLike
 
 from autolist import causes
 from autolist.ir.program import require_unfolded
-from autolist.runtime.core import births, buffer, context, exporting, faults, nodes, streams
+from autolist.runtime.core import buffer, context, exporting, faults, nodes, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign, special
+from autolist.runtime.heap import births
 from autolist.runtime.lists import rope
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Form

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from traceback import walk_tb
-from types import FrameType, TracebackType
+from types import TracebackType
 
 import jax
 from jax.extend import source_info_util
@@ -46,20 +45,6 @@ def user_frames(traceback: TracebackType | None) -> TracebackType | None:
     for entry in reversed(kept):
         result = TracebackType(result, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return result
-
-
-def frames_kept_by(error: BaseException) -> list[FrameType]:
-    """The frames that `error` and the exceptions behind it keep alive, with their variables."""
-    frames: dict[int, FrameType] = {}
-    errors, seen = [error], set()
-    for one in errors:
-        seen.add(id(one))
-        errors += [e for e in (one.__cause__, one.__context__) if e and id(e) not in seen]
-        for frame, _ in walk_tb(one.__traceback__):
-            caller: FrameType | None = frame
-            while caller is not None and id(caller) not in frames:
-                frames[id(caller)], caller = caller, caller.f_back
-    return list(frames.values())
 
 
 def past_our_frames(entry: TracebackType | None) -> TracebackType | None:

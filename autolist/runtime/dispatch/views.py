@@ -11,10 +11,11 @@ from typing import TypeVar, cast
 import jax
 import jax.numpy as jnp
 
-from autolist.runtime.core import context, provenance, storage, trust
+from autolist.runtime.core import context, provenance, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.rules import Arguments, Function, Keywords, Overlap, Rule
-from autolist.runtime.core.storage import Step
+from autolist.runtime.heap import storage
+from autolist.runtime.heap.storage import Step
 from autolist.runtime.values.aliases import Follows
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from autolist import causes
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import births, provenance, storage
+from autolist.runtime.core import provenance
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.rules import Function, Library, Trait
 from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, type_of
@@ -29,6 +29,7 @@ from autolist.runtime.dispatch import (
     views,
 )
 from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
+from autolist.runtime.heap import births, storage
 from autolist.runtime.library import extremes, sorting
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.looping import sources

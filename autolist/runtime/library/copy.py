@@ -8,11 +8,12 @@ from types import FunctionType
 import jax
 import numpy as np
 
-from autolist.runtime.core import births, nodes, storage, trust
+from autolist.runtime.core import nodes, trust
 from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import list_
+from autolist.runtime.heap import births, storage
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number

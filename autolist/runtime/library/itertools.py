@@ -10,10 +10,11 @@ from typing import Any, cast
 
 import jax
 
-from autolist.runtime.core import births, context, rules
+from autolist.runtime.core import context, rules
 from autolist.runtime.core.rules import Function, Library, Trait
 from autolist.runtime.dispatch import calls, comprehensions, escape, foreign, reductions, views
 from autolist.runtime.dispatch.comprehensions import Each, iterate
+from autolist.runtime.heap import births
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.lists import stacking
 from autolist.runtime.looping import loops, screening, sources

@@ -11,7 +11,7 @@ import jax
 from jax import lax
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import births, context, journal, nodes, trust
+from autolist.runtime.core import context, nodes, trust
 from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.dispatch import (
     attributes,
@@ -23,6 +23,7 @@ from autolist.runtime.dispatch import (
     text,
 )
 from autolist.runtime.dispatch.comprehensions import Each, iterate
+from autolist.runtime.heap import births, journal
 from autolist.runtime.library.builtins import python_number, sorted_
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.tensor_list import TensorList

@@ -126,7 +126,7 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
             and options.keys() <= {"axis"}
         ):
             return data
-        data.refuse()
+        data._refuse_()
     if original is jnp.hstack or original is jnp.vstack:
         axis = int(original is jnp.hstack and data.ndim > 2)
         is_flat = data.ndim <= (2 if original is jnp.vstack else 1)

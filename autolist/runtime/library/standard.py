@@ -9,10 +9,10 @@ import types
 from collections import deque
 from typing import Any
 
-from autolist.runtime.core import births
 from autolist.runtime.core.rules import Effects, Function, Library, Rule, Trait
 from autolist.runtime.dispatch import foreign
 from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
+from autolist.runtime.heap import births
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.values import containers
 

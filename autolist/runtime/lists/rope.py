@@ -12,9 +12,10 @@ import numpy as np
 
 from autolist import causes
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, journal, nodes
+from autolist.runtime.core import context, faults, nodes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.heap import journal
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
@@ -108,8 +109,7 @@ def _may_hand_out(run: Segment) -> bool:
     """Whether a mutable element can become a real object, which then stands in for its row."""
     if not run.is_known or context.is_staging() or sharing.has_copies(run.form):
         return False
-    copies = journal.copies()
-    return not copies or journal.held_only_by() >= copies
+    return not sharing.are_copies_held(run)
 
 
 def _look_up(values: list[Any], index: Number) -> Number | None:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from autolist.runtime.branching.branches import Just, branch
-from autolist.runtime.core import context, graph, journal, nodes
+from autolist.runtime.core import context, graph, nodes
 from autolist.runtime.core.context import Origin
-from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.heap import births, journal
+from autolist.runtime.heap.census import Census
 from autolist.runtime.lists import rope
-from autolist.runtime.values import containers, segment, sharing, unify
+from autolist.runtime.values import containers, loans, segment, sharing, unify
 from autolist.runtime.values.composites import Constant
 from autolist.runtime.values.segment import Segment
 
@@ -27,9 +28,17 @@ def change_everywhere(row: object, change: Change, is_one_cell: bool) -> bool:
     origin = journal.origin_of(row)
     if origin is None or journal.is_entangled(origin.table):
         return False
+    with loans.repaid_afterwards():
+        return _change(origin, change, is_one_cell)
+
+
+def _change(origin: Origin, change: Change, is_one_cell: bool) -> bool:
     if (others := _other_copies(origin)) is None:
         return False
-    table, changed = origin.table, _changed(row, change)
+    row, table = origin.row, origin.table
+    changed = _changed(row, change)
+    if loans.is_borrowed(table) and _inner_containers(row) != _inner_containers(changed):
+        return False
     if not all(map(_may_be_copied, _new_parts(row, changed))):
         return False
     whole = rope.coalesced(containers.settled(table), changed, policy=unify.as_private)
@@ -45,7 +54,7 @@ def change_everywhere(row: object, change: Change, is_one_cell: bool) -> bool:
 
 
 def _changed(row: object, change: Change) -> object:
-    copy = containers.new_list(row) if type(row) is list else nodes.copy_of(row)
+    copy = containers.new_list(row) if type(row) is list else births.new(nodes.copy_of(row))
     change(copy)
     return copy
 
@@ -54,15 +63,12 @@ def _new_parts(row: object, changed: object) -> Iterator[object]:
     """The mutable containers that the change has stored."""
     pairs = itertools.zip_longest(nodes.children(row), nodes.children(changed))
     stored = (new for old, new in pairs if new is not old)
-    for part in graph.reachable(stored, _children):
-        if not (
-            isinstance(part, Symbolic) or nodes.split(part) is None or nodes.is_immutable(part)
-        ):
-            yield part
+    return filter(nodes.is_mutable, graph.reachable(stored, nodes.plain_children))
 
 
-def _children(value: object) -> Sequence[object]:
-    return () if isinstance(value, Symbolic) else nodes.children(value)
+def _inner_containers(row: object) -> dict[int, int]:
+    """By position, the identity of each part of `row` that is or has a mutable container."""
+    return {k: id(part) for k, part in enumerate(nodes.children(row)) if loans.mutable_parts(part)}
 
 
 def _may_be_copied(part: object) -> bool:
@@ -97,8 +103,7 @@ def _other_copies(origin: Origin) -> list[Origin] | None:
     row, table = origin.row, origin.table
     segment.reveal(table)
     sharing.look_for_holders(table)
-    private = journal.held_only_by(table) | {id(row)}
-    rows = [id(part) for part in table if type(part) is not Segment]
+    rows = [part for part in table if type(part) is not Segment]
     forms = [form for part in table if type(part) is Segment for form in part.form.walk()]
     is_shared = any(
         getattr(form, "aliased", False)
@@ -106,14 +111,21 @@ def _other_copies(origin: Origin) -> list[Origin] | None:
         and type(form.value) is type(row)
         for form in forms
     )
-    is_shared = is_shared or sharing.is_shared(row) or not journal.copies().isdisjoint(rows)
-    if is_shared or len(set(rows)) < len(rows) or not private.issuperset(rows):
+    if is_shared or sharing.is_shared(row) or not journal.copies().keys().isdisjoint(map(id, rows)):
         return None
+    if len(set(map(id, rows))) < len(rows):
+        return None
+    if not all(map(Census(table).is_unheld, filter(nodes.is_mutable, rows))):
+        if not loans.borrow(table):
+            return None
+    census = Census(table, live_only=True)
+    is_read = census.may_be_operand(table)
     held = {
         id(value): journal.origin_of(value)
         for region in context.regions()
         for value in region.entangled.values()
-        if type(value) is type(row) and id(value) not in private
+        if type(value) is type(row) and value is not row
+        if not census.is_unheld(value) or is_read and journal.origin_of(value)
     }
     known = [other for other in held.values() if other is not None]
     # Rows of two tables are not the same, or they would have counted as shared.

@@ -15,9 +15,10 @@ from jax.typing import DTypeLike
 
 from autolist import causes
 from autolist.errors import ConversionError
-from autolist.runtime.core import buffer, context, faults, journal
+from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Leaving, Operand, Symbolic, stands_for
+from autolist.runtime.heap import journal
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
@@ -333,7 +334,6 @@ class Stack(Operand):
 
     _printable_ = __len__ = __iter__ = __array__ = __getitem__ = __repr__ = _refuse_
     __hash__ = object.__hash__
-    refuse = _refuse_
 
     def __getattr__(self, name: str) -> Any:
         if name in REDUCTIONS:

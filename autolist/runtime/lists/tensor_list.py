@@ -13,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from autolist.runtime.core import births, context, faults, journal, nodes
+from autolist.runtime.core import context, faults, nodes
 from autolist.runtime.core.refusal import Refusal, reported
 from autolist.runtime.core.symbolic import StagedValue, stands_for
+from autolist.runtime.heap import births, journal
 from autolist.runtime.lists import element_rules, exported, flattened, rope, stacking
 from autolist.runtime.lists.as_tensor import as_tensor
 from autolist.runtime.lists.flattened import Declared

@@ -13,9 +13,10 @@ from autolist import causes
 from autolist.facts import Exit
 from autolist.ir.loop import Inputs, Loop, Outputs, Results, Stride
 from autolist.runtime.branching.branches import store
-from autolist.runtime.core import avals, buffer, context, provenance, storage
+from autolist.runtime.core import avals, buffer, context, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.heap import storage
 from autolist.runtime.looping import report, reuse
 from autolist.runtime.looping.carry import Carried, index_dtype
 from autolist.runtime.looping.list_state import Stream

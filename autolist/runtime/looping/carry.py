@@ -12,9 +12,10 @@ import jax
 import numpy as np
 
 from autolist.ir.program import Tracing
-from autolist.runtime.core import avals, provenance, storage
+from autolist.runtime.core import avals, provenance
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
+from autolist.runtime.heap import storage
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import Level

@@ -17,17 +17,16 @@ import jax
 import numpy as np
 
 from autolist.backends import cache
-from autolist.runtime.core import journal, reach, trust
-from autolist.runtime.core.journal import Variable
+from autolist.runtime.core import reach, trust
+from autolist.runtime.core.rules import Trait
 from autolist.runtime.core.symbolic import UNDEFINED
+from autolist.runtime.heap import journal
+from autolist.runtime.heap.journal import Variable
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Request
 
 _MOST_VALUES = 300
 _BY_VALUE = frozenset([int, bool, str, bytes, range, type(None)])
-_CONTAINERS = frozenset([list, dict, tuple])
-_LIBRARIES = ("jax", "numpy", "math")
-_PROVIDERS = (*_LIBRARIES, "jaxlib", "builtins")
 _OPERATORS = "autolist.runtime.operators"
 
 
@@ -68,16 +67,24 @@ def _mentioned(code: CodeType) -> tuple[str, ...]:
     return (*reach.names_in(code), *sorted(reach.strings_in(code)))
 
 
+def _is_stateless(module: str) -> bool:
+    return trust.has_trait(module.partition(".")[0], Trait.STATELESS)
+
+
+def _is_provided(value: object) -> bool:
+    return (package := trust.package_of(value)) == "builtins" or _is_stateless(package)
+
+
 def _wraps_users(value: object) -> bool:
     inner = getattr(value, "__wrapped__", None)
-    return inner is not None and trust.package_of(inner) not in _PROVIDERS
+    return inner is not None and not _is_provided(inner)
 
 
 def _is_from_library(value: object) -> bool:
     """Not so `jax.jit(helper)`, which traces the user's function anew once its cache is cleared."""
     module = str(getattr(value, "__module__", ""))
     found = getattr(sys.modules.get(module), str(getattr(value, "__name__", "")), None)
-    return found is value and module.partition(".")[0] in _LIBRARIES
+    return found is value and _is_stateless(module)
 
 
 class Reachable:
@@ -126,9 +133,8 @@ class Reachable:
         number = len(self._copies)
         self._copies[id(value)] = number, value, None
         self._parts.append(kind)
-        if kind in (list, dict) or kind is tuple and not _CONTAINERS.isdisjoint(map(type, value)):
-            # A plan may rest on nothing else holding a container.
-            self._parts.append((sys.getrefcount(value), journal.is_entangled(value)))
+        if kind in (list, dict):
+            self._parts.append(journal.is_entangled(value))
         twin = self._copy(value, is_local)
         twin = twin if is_local else value
         self._copies[id(value)] = number, value, twin
@@ -151,9 +157,7 @@ class Reachable:
             cell = Variable(CellType())
             cell.write(visit(Variable(value).read()))
             return cell.owner
-        if kind is ModuleType and (
-            value.__name__.partition(".")[0] in _LIBRARIES or value.__name__ == _OPERATORS
-        ):
+        if kind is ModuleType and (_is_stateless(value.__name__) or value.__name__ == _OPERATORS):
             self._parts.append(value.__name__)
             self._modules += [] if value.__name__ == _OPERATORS else [value]
         elif isinstance(value, np.generic):
@@ -190,7 +194,7 @@ class Reachable:
                 self._visit_member(members[name])
 
     def _visit_member(self, value: object) -> None:
-        if callable(value) and trust.package_of(value) in _PROVIDERS and not _wraps_users(value):
+        if callable(value) and _is_provided(value) and not _wraps_users(value):
             self._parts.append(cache.Identity(value))
         else:
             self._visit(value, is_local=False)

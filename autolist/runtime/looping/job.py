@@ -18,10 +18,11 @@ from autolist.errors import FinalError, describe
 from autolist.ir import nodes, traversal
 from autolist.ir.loop import Operands, Results
 from autolist.ir.program import Tracing
-from autolist.runtime.core import buffer, context, faults, journal, streams
+from autolist.runtime.core import buffer, context, faults, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal
+from autolist.runtime.heap import journal
 from autolist.runtime.looping import pausing, reuse
 from autolist.runtime.looping.assembly import Assembly, Ending
 from autolist.runtime.looping.planning import Planner

@@ -10,9 +10,10 @@ import jax
 from jax import lax
 
 from autolist.runtime.branching.branches import store
-from autolist.runtime.core import buffer, context, journal, provenance
-from autolist.runtime.core.journal import Items, Slot
+from autolist.runtime.core import buffer, context, provenance
 from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.heap.census import Census
+from autolist.runtime.heap.journal import Items, Slot
 from autolist.runtime.lists import rope
 from autolist.runtime.looping.carry import Iteration, Plan
 from autolist.runtime.looping.state import Peel, Produced, Retrace, Setting, State
@@ -222,16 +223,15 @@ class Buffer(_ListState):
         )
 
     def _initial_element(self) -> Form | None:
-        sharing.look_for_holders(self.slot.owner, self.initial)
+        sharing.look_for_holders(self.slot.owner)
         parts = containers.settled(self.initial)
         if not parts:
             return None
         plain = [part for part in parts if type(part) not in RUNS]
         if len(plain) > 1 and all(part is plain[0] for part in plain):
             return unify.element_form(parts, unify.by_identity)
-        del plain
-        own = journal.held_only_by(self.slot.owner, self.initial, parts)
-        return unify.element_form(parts, lambda container: id(container) not in own)
+        is_alone = sharing.held_only_by(plain, census=Census(self.slot.owner))
+        return unify.element_form(parts, lambda container: not is_alone(container))
 
     def _rows(self) -> Rows:
         assert self.element is not None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sized
-from types import CellType
 from typing import Any
 
 import jax
@@ -17,10 +16,11 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
-from autolist.runtime.core import context, journal
+from autolist.runtime.core import context
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal, because_of, user_location
 from autolist.runtime.core.symbolic import Aware
+from autolist.runtime.heap import journal
 from autolist.runtime.looping import report, screening, sources, staged_loop
 from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import Raises
@@ -28,7 +28,7 @@ from autolist.runtime.looping.request import ChangesItsList, PlainPython, Reques
 from autolist.runtime.looping.state import Peel
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import aliases, containers, jumps, unseen_views
+from autolist.runtime.values import aliases, containers, jumps, loans, unseen_views
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import CONTINUE, Jump
@@ -43,42 +43,51 @@ _NEVER = float("inf")
 def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None) -> Jump | None:
     if type(iterable) is Choice:
         return distribute.over(iterable, lambda option: for_(option, body, orelse))
+    session = context.session()
+    outer, session.iterating = session.iterating, (*session.iterating, iterable, body)
+    try:
+        jump = _for(iterable, body, orelse is not None)
+    finally:
+        session.iterating = outer
+    return _finish(jump, orelse)
+
+
+def _for(iterable: Any, body: Callable[[Any], Any], has_else: bool) -> Jump | None:
     if (
         type(iterable) is range
         and len(iterable[: SHORT + 1]) <= SHORT
         and context.session().unrolled * len(iterable) <= _MOST_UNROLLED
     ):
-        return _finish(_unroll(iterable, body), orelse)
+        return _unroll(iterable, body)
     source = sources.of(iterable)
     if source is None or (
         not source.is_uniform and type(source.count) is int and not isinstance(source, sources.Lazy)
     ):
-        return _finish(_unroll(iterable if source is None else contents(iterable), body), orelse)
+        return _unroll(iterable if source is None else contents(iterable), body)
     cursor = sources.lazy(source)
     try:
-        jump = _Run(Spec(user_location(), body, cursor, has_else=orelse is not None)).through()
+        return _Run(Spec(user_location(), body, cursor, has_else=has_else)).through()
     except ChangesItsList as refusal:
         if refusal.spec.source is not cursor or not _follows_changes(cursor):
             raise
-        jump = _by_index(cursor, 0, body)
-    return _finish(jump, orelse)
+    return _by_index(cursor, 0, body)
 
 
 def _by_index(source: sources.Source, start: Any, body: Callable[[Any], Any]) -> Jump | None:
     """A `for` over a list that it changes, as the `while` loop that it is."""
-    position = CellType(start)
+    position = journal.new_variable(start, "the position in the list")
 
     def step() -> Any:
-        index = position.cell_contents
-        journal.assign(journal.Variable(position, "the position in the list"), index + 1)
+        index = position.read()
+        journal.assign(position, index + 1)
         return _watching(body, source.item(index, sources.read_row))
 
     def has_more() -> bool | Number:
-        return position.cell_contents < source.count
+        return position.read() < source.count
 
     jump = _Run(Spec(user_location(), step, test=has_more, has_else=True)).through()
     if isinstance(source, sources.Lazy):
-        source.skip(position.cell_contents)
+        source.skip(position.read())
     return jump
 
 
@@ -362,7 +371,7 @@ class _Run:
     def _stage(self, count: Any, go: Any) -> Ending:
         request = Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
         try:
-            with context.session().forgetting_on_failure():
+            with loans.repaid_afterwards(), context.session().forgetting_on_failure():
                 ending = journal.undisturbed(functools.partial(staged_loop.stage, request))
         except FinalError:
             raise

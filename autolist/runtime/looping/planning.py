@@ -17,11 +17,12 @@ from autolist.facts import Exit
 from autolist.ir.loop import Stride
 from autolist.ir.program import Traced, Tracing
 from autolist.runtime.branching.branches import LiveVariables
-from autolist.runtime.core import avals, buffer, context, faults, journal, storage
+from autolist.runtime.core import avals, buffer, context, faults
 from autolist.runtime.core.context import Region, here
-from autolist.runtime.core.journal import Items, Journal, Outcome, Slot, Variable
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.heap import journal, storage
+from autolist.runtime.heap.journal import Journal, Outcome, Slot, Variable
 from autolist.runtime.looping import limits, shared_arrays, sources
 from autolist.runtime.looping.carry import Carried, Iteration, index_dtype
 from autolist.runtime.looping.list_state import Buffer, state_for
@@ -195,10 +196,6 @@ class Planner:
             region.fault = trace.faults_in = tuple(
                 scalar(np.dtype(np.int32), self.faults_vary) for _ in range(self.fault_width)
             )
-            region.records = [state.slot for state in self.states.values()]
-            region.records += [
-                state.initial for state in self.states.values() if type(state.slot) is Items
-            ]
             outcome = journal.rehearse(region, self._iteration)
             if is_first:
                 self.setting.changed = frozenset(

@@ -11,8 +11,8 @@ from autolist.errors import Location
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
-from autolist.runtime.core import journal
 from autolist.runtime.core.refusal import Abandon, Refusal
+from autolist.runtime.heap import journal
 from autolist.runtime.looping.sources import Lazy
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import jumps

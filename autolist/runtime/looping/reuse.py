@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from autolist.runtime.core import context, journal
-from autolist.runtime.core.journal import Slot, Variable
+from autolist.runtime.core import context
 from autolist.runtime.core.symbolic import Marker
+from autolist.runtime.heap import journal
+from autolist.runtime.heap.journal import Slot, Variable
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.state import State
 from autolist.runtime.values.composites import Constant

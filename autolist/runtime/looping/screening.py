@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 import jax
 
 from autolist import causes
-from autolist.runtime.core import births, context, graph, reach, rules, trust
+from autolist.runtime.core import context, graph, reach, rules, trust
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import Aware, Symbolic
+from autolist.runtime.heap import births
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.values import vetting

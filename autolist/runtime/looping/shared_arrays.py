@@ -7,8 +7,9 @@ from typing import Any
 
 import jax
 
-from autolist.runtime.core import context, provenance, storage
-from autolist.runtime.core.journal import Slot
+from autolist.runtime.core import context, provenance
+from autolist.runtime.heap import storage
+from autolist.runtime.heap.journal import Slot
 from autolist.runtime.looping.carry import Carried
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.looping.state import State

@@ -16,10 +16,11 @@ import jax
 
 from autolist.backends import target
 from autolist.ir.program import Tracing
-from autolist.runtime.core import context, interrupts, provenance, storage
+from autolist.runtime.core import context, interrupts, provenance
 from autolist.runtime.core.context import Region, here
-from autolist.runtime.core.journal import Journal, Variable
 from autolist.runtime.core.refusal import Abandon
+from autolist.runtime.heap import storage
+from autolist.runtime.heap.journal import Journal, Variable
 from autolist.runtime.looping import reuse
 from autolist.runtime.looping.inputs import Reachable, TooComplex
 from autolist.runtime.looping.job import History, Job
@@ -34,8 +35,6 @@ def job_for(request: Request, history: History, prepare: Prepare) -> Job:
     try:
         inputs = Reachable(request)
     except TooComplex:
-        inputs = None  # The exception holds the user's lists, which would make them look shared.
-    if inputs is None:
         return prepare(request, history)
     session = context.session()
     key = inputs.key, here.options, session.lifted, target.current(), frozenset(session.shared_rows)
@@ -66,6 +65,7 @@ def _verified(request: Request, history: History, prepare: Prepare, job: Job) ->
         found.extend([] if region.entangled or twin.entangled else [twin])
         return []
 
+    censuses = session.censuses
     before = session.array_writes, dict(session.decisions), session.setbacks.copy()
     try:
         tracing.run(again)
@@ -74,7 +74,8 @@ def _verified(request: Request, history: History, prepare: Prepare, job: Job) ->
         return None
     finally:
         session.decisions, session.setbacks = before[1:]
-    if not found or found[0].key != job.key:
+    # Who else holds a list is no part of the inputs.
+    if not found or found[0].key != job.key or session.censuses > censuses:
         return None
     template = found[0]
     if session.shared_rows or session.numpy_bases:  # A shortcut would not note these again.

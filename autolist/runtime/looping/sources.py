@@ -8,17 +8,18 @@ import itertools
 import math
 import operator
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, Self
 
 import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import context, faults, provenance, storage
+from autolist.runtime.core import context, faults, provenance, rules
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import StagedValue, Symbolic
+from autolist.runtime.heap import storage
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
@@ -27,9 +28,6 @@ from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import containers, segment
 from autolist.runtime.values.jumps import Jump
-
-#: Each gives the source for another library's iterable, or None if it is not its concern.
-ADAPTERS: list[Callable[[Any], Source | None]] = []
 
 
 def row_view(row: jax.Array, array: jax.Array, index: int | Number) -> jax.Array:
@@ -407,4 +405,4 @@ def of(iterable: Any) -> Source | None:
         return Repeated(next(iterable))
     if isinstance(iterable, StagedValue):
         return Elements(iterable)
-    return next((found for adapt in ADAPTERS if (found := adapt(iterable)) is not None), None)
+    return rules.current().source_of(iterable)

@@ -14,12 +14,13 @@ from jax.extend import core
 
 from autolist import causes
 from autolist.runtime.branching.branches import merge, store
-from autolist.runtime.core import journal, nodes, provenance
+from autolist.runtime.core import nodes, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.journal import Items, Mapping, Slot
 from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
+from autolist.runtime.heap.census import Census
+from autolist.runtime.heap.journal import Items, Mapping, Slot
 from autolist.runtime.looping.carry import Carried, Iteration, Plan
 from autolist.runtime.looping.growth import Growth
 from autolist.runtime.numeric.numbers import Number, span_of
@@ -317,8 +318,7 @@ class State:
         kept = _constants(self.form)
         if not self.overwritten:
             if type(self.slot.entries()[key]) in (list, dict):
-                # The two references are the slot's and `initial`.
-                if journal.references(self.slot, key) == 2:
+                if Census().count(self.slot.entries()[key]) == 1:
                     return new
             elif isinstance(self.slot.entries()[key], jax.Array | Number):
                 return new

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import itertools
+import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,22 +22,12 @@ from typing import NamedTuple, cast
 import jax
 
 from autolist import causes, facts
-from autolist.runtime.core import (
-    context,
-    graph,
-    journal,
-    nodes,
-    ownership,
-    provenance,
-    reach,
-    storage,
-    trust,
-)
+from autolist.runtime.core import context, graph, nodes, provenance, reach, trust
 from autolist.runtime.core.context import Region
-from autolist.runtime.core.journal import Attribute, Entry, Items, Mapping, Slot, Variable
 from autolist.runtime.core.refusal import Refusal, variables_of
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.values.choice import Choice
+from autolist.runtime.heap import journal, storage
+from autolist.runtime.heap.journal import Attribute, Entry, Items, Mapping, Slot, Variable
 from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
 
@@ -154,16 +145,11 @@ def _data_of(namespace: object, place: type[Entry]) -> list[Slot]:
 
 def _is_rebuilt(value: object) -> bool:
     """Whether an updated copy can take its place."""
-    return type(value) is Choice or not isinstance(value, Symbolic) and nodes.is_immutable(value)
+    return value._follows_writes_ if isinstance(value, Symbolic) else nodes.is_immutable(value)
 
 
 def _parts(value: object) -> Sequence[object]:
-    return value._options if type(value) is Choice else nodes.children(value)
-
-
-def _contents(slot: Slot) -> Sequence[object]:
-    value = slot.read()
-    return value if type(slot) is Items else [*value.values()] if type(slot) is Mapping else [value]
+    return value._parts_() if isinstance(value, Symbolic) else nodes.children(value)
 
 
 def _beyond(reference: Reference, skipped: object) -> list[Reference]:
@@ -182,9 +168,11 @@ def _beyond(reference: Reference, skipped: object) -> list[Reference]:
         return under(None, gc.get_referents(value))
     if (slots := _slots_in(value)) is not None:
         is_fixed = is_sealed or journal.is_entangled(value)
-        inside = (under(None if is_fixed else place, _contents(place)) for place in slots)
+        inside = (
+            under(None if is_fixed else place, place.contents(place.read())) for place in slots
+        )
         return [*itertools.chain(*inside), *under(None, [type(value)])]
-    if not is_live or ownership.is_atomic(value) or isinstance(value, Region | Follows):
+    if not is_live or nodes.is_atomic(value) or isinstance(value, Region | Follows):
         return []
     return under(None, gc.get_referents(value), seal=True)
 
@@ -261,22 +249,20 @@ def refresh(references: Sequence[Reference]) -> None:
     """Give each holder the latest version of its array."""
 
     def visit(value: object) -> object:
-        if type(value) is Choice:
-            old = value._options
-            return graph.Inside(old, lambda new: _with_options(value, new))
+        if isinstance(value, Symbolic) and value._follows_writes_:
+            return graph.Inside(value._parts_(), functools.partial(_with_parts, value))
         if _is_rebuilt(value):
             return nodes.inside(value, nodes.Layout.build)
         return storage.latest(value) if id(value) in stale else value
 
     stale, rewrite = {id(x.value) for x in references}, graph.Rewrite(visit)
     for slot in {x.slot.key: x.slot for x in references if x.slot is not None}.values():
-        new = list(map(rewrite, _contents(slot)))
+        new = list(map(rewrite, slot.contents(slot.read())))
         if type(slot) is Mapping:
             journal.assign(slot, dict(zip(slot.read(), new, strict=True)))
         else:
             journal.assign(slot, new if type(slot) is Items else new[0])
 
 
-def _with_options(choice: Choice, options: list[object]) -> Choice:
-    is_same = all(x is y for x, y in zip(options, choice._options, strict=True))
-    return choice if is_same else Choice(choice._tag, options)
+def _with_parts(value: Symbolic, parts: list[object]) -> Symbolic:
+    return value if all(map(operator.is_, parts, value._parts_())) else value._with_parts_(parts)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from autolist.runtime.core import births, journal, nodes
+from autolist.runtime.core import nodes
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
+from autolist.runtime.heap import births, journal
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
@@ -95,7 +96,7 @@ class Node(Form):
             births.new(value)
         if self.aliased:
             journal.entangle(value, is_copy=True)
-        return value.resolved() if isinstance(value, Symbolic) else value
+        return value._resolved_() if isinstance(value, Symbolic) else value
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from autolist import causes
-from autolist.runtime.core import births, context, journal, ownership
+from autolist.runtime.core import context
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named, user_location
+from autolist.runtime.heap import births, journal
 from autolist.runtime.numeric import numbers
 from autolist.runtime.values.segment import RUNS, Segment, length_of
 
@@ -37,7 +38,7 @@ def settled(parts: Iterable[Any]) -> list[Any]:
             result.append(part)
             continue
         if not part.is_known:
-            part._refuse()
+            part._refuse_()
         done = 0
         for index in sorted((row - part.start) % part.rows for row in part.opened):
             if index < part.length:
@@ -69,6 +70,8 @@ def install(container: object, parts: Iterable[Any]) -> None:
     if type(container) is not Parts:
         for run in runs:  # First, so that the list is found and filled even after a Ctrl-C.
             announced(run)
+        if runs and here.region and not (here.region.staged or births.is_private(container)):
+            here.region.homes[id(container)] = container
     journal.assign(journal.Items(container), parts)
     if type(container) is Parts:
         container.may_hold_runs = bool(runs)
@@ -76,15 +79,12 @@ def install(container: object, parts: Iterable[Any]) -> None:
         context.session().plain_lists.pop(id(container), None)
         if not here.region.staged:
             here.region.where = user_location() or here.region.where
-            _remember_home(here.region.homes, container)
 
 
-def _remember_home(homes: dict[int, Any], container: Any) -> None:
-    """Keep the list within reach, to be filled with real elements if it outlives the call."""
-    if len(homes) % 16 == 15:
-        for key in ownership.exclusive(homes) & homes.keys():
-            del homes[key]
-    homes[id(container)] = container
+def elements(container: Iterable[object]) -> list[object]:
+    """Those of a list whose length is known."""
+    runs = (part.elements() if type(part) is Segment else [part] for part in settled(container))
+    return [element for run in runs for element in run]
 
 
 class Wrapper:

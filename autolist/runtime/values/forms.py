@@ -17,8 +17,9 @@ import numpy as np
 from jax.core import ShapedArray
 from jax.typing import ArrayLike, DTypeLike
 
-from autolist.runtime.core import avals, buffer, provenance, storage, updates
+from autolist.runtime.core import avals, buffer, provenance, updates
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
+from autolist.runtime.heap import storage
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import NumpyKind, kind_of
 from autolist.runtime.numeric.spans import ANY, INT32, ZERO, Span

@@ -67,7 +67,6 @@ class Segment(Symbolic):
 
     __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __iter__ = __array__ = _refuse_
     __hash__ = object.__hash__
-    _refuse = _refuse_
 
     def _form_(self, describer: Describer) -> Form:
         fixed = (self.start, self.length) if self.is_known else None

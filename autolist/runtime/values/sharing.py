@@ -5,13 +5,16 @@ Once elements of some layout are shared, changing one of that layout in a staged
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeGuard
 
-from autolist.runtime.core import context, journal, nodes
+from autolist.runtime.core import context, nodes
 from autolist.runtime.core.context import here
-from autolist.runtime.core.journal import Items, Outcome
+from autolist.runtime.heap import journal
+from autolist.runtime.heap.census import Census
+from autolist.runtime.heap.journal import Items, Outcome
 from autolist.runtime.values.composites import Node, Run
 from autolist.runtime.values.forms import Form
 from autolist.runtime.values.segment import Segment
@@ -52,7 +55,7 @@ def note_leaving(*outcomes: Outcome) -> None:
     changes = [change for outcome in outcomes for change in outcome.changes.values()]
     lists = [(slot.owner, new) for slot, new in changes if type(slot) is Items]
     for container, _ in lists:
-        look_for_holders(container, *(new for owner, new in lists if owner is container))
+        look_for_holders(container)
     before = [part for container, _ in lists for part in container if _has_mutable_rows(part)]
     leaving = list(before)
     for outcome in outcomes:
@@ -61,26 +64,51 @@ def note_leaving(*outcomes: Outcome) -> None:
         for slot, new in outcome.changes.values():
             survey.of_slot(slot, new)
         # A segment that the block did not make is still in the list that it came from.
-        movable = outcome.fresh.union(map(id, before))
-        places = Counter(map(id, survey.segments))
-        note_rows(run for run in survey.segments if places[id(run)] > 1 or id(run) not in movable)
-        leaving += survey.segments
+        runs = list(filter(_has_mutable_rows, survey.stand_ins))
+        places = Counter(map(id, runs))
+        census = Census(
+            *(slot.owner for slot, _ in outcome.changes.values() if type(slot) is Items)
+        )
+        note_rows(run for run in runs if places[id(run)] > 1 or _is_in_a_list(run, census))
+        leaving += runs
     known = context.session().shared_rows
     parts = [part for run in leaving for part in _mutable_parts(run.form)]
     _note([part for part in parts if part.layout in known], are_copies=True)
 
 
-def _has_mutable_rows(part: Any) -> bool:
+def _has_mutable_rows(part: object) -> TypeGuard[Segment]:
     return type(part) is Segment and part.form.is_mutable
 
 
-def look_for_holders(container: Any, *records: Any) -> None:
-    """`+` and `*` put a segment into a second list unseen, which only its references show."""
-    runs = [id(part) for part in container if _has_mutable_rows(part)]
-    if runs and (
-        len(set(runs)) < len(runs) or not journal.held_only_by(container, *records) >= set(runs)
-    ):
+def look_for_holders(container: Iterable[object]) -> None:
+    """`+` and `*` put a segment into a second list, which may be gone again by now."""
+    runs, census = list(filter(_has_mutable_rows, container)), Census(container)
+    if len(set(map(id, runs))) < len(runs) or any(_is_in_a_list(run, census) for run in runs):
         note_rows(container)
+
+
+def _is_in_a_list(run: object, census: Census) -> bool:
+    may_be_spread = id(run) in context.session().spread
+    return bool(census.seen(run)) or may_be_spread and census.may_be_operand(run)
+
+
+def held_only_by(*lists: Iterable[object], census: Census) -> Callable[[object], bool]:
+    """Tells whether a container is just once in each of these, and nowhere in the census."""
+
+    @functools.cache
+    def repeated() -> set[int]:
+        counts = (Counter(map(id, items)) for items in lists)
+        return {key for count in counts for key, times in count.items() if times > 1}
+
+    return lambda container: id(container) not in repeated() and census.is_unheld(container)
+
+
+def are_copies_held(source: object) -> bool:
+    """Whether the user's code still has a copy of some row, perhaps of one from `source`."""
+    census, copies = Census(), journal.copies().values()
+    return bool(copies) and (
+        census.may_be_operand(source) or not all(map(census.is_unheld, copies))
+    )
 
 
 def is_shared(row: Any) -> bool:

@@ -3,53 +3,41 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from types import CellType, FunctionType
 from typing import Any
 
 import jax
 
 from autolist.runtime.core import nodes
-from autolist.runtime.core.journal import Items, Mapping, Slot, Variable
-from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values.choice import Choice
-from autolist.runtime.values.composites import Constant
-from autolist.runtime.values.segment import Segment
+from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.heap import journal
+from autolist.runtime.heap.journal import Items, Mapping, Slot, Variable
 
 
 class Substitution:
     """Replaces the arrays inside values. Objects in `fresh` are changed in place, so references
     between them survive; other mutable objects are left alone."""
 
-    def __init__(self, replace: Callable[[Any], Any], fresh: set[int]) -> None:
+    def __init__(self, replace: Callable[[Any], Any], fresh: Container[int]) -> None:
         self.replace, self.fresh = replace, fresh
         self.visited: dict[int, Any] = {}
         #: Mutable objects that were met more than once.
         self.repeated: set[int] = set()
-        #: Each segment, as often as it was met.
-        self.segments: list[Segment] = []
+        #: Each stand-in, as often as it was met.
+        self.stand_ins: list[Symbolic] = []
+        self._functions: dict[int, FunctionType] = {}
 
     def __call__(self, value: object) -> Any:
         if isinstance(value, jax.Array):
             return self.replace(value)
-        if type(value) is Number:
-            for atom in value.terms:
-                if atom.level is None:
-                    old, atom.value = atom.value, self.replace(atom.value)
-                    atom.opposite = atom.opposite if atom.value is old else None
-        elif type(value) is Segment:
-            self.segments.append(value)
-            data, value.data = value.data, tuple(map(self.replace, value.data))
-            value.last = value.last if all(map(operator.is_, data, value.data)) else None
-            self(value.start), self(value.length)
-            for part in value.form.walk():
-                if isinstance(part, Constant):  # An element that is kept by identity.
-                    self(part.value)
-        elif type(value) is Choice:
-            self(value._tag)
-            value._options = [self(option) for option in value._options]
+        if isinstance(value, Symbolic):
+            self.stand_ins.append(value)
+            return value._substituted_(self)
         elif nodes.is_immutable(value):
             return self.inside(value)
+        elif type(value) is FunctionType:
+            self._function(value)
         elif id(value) in self.visited:
             self.repeated.add(id(value))
             return self.visited[id(value)]
@@ -59,15 +47,26 @@ class Substitution:
             return self.visited[id(value)]
         return value
 
+    def _function(self, fn: FunctionType) -> None:
+        """We do not see a closure made. In an old one there is nothing to replace."""
+        if id(fn) in self._functions:
+            return
+        self._functions[id(fn)] = fn
+        fn.__defaults__ = self(fn.__defaults__)
+        if fn.__kwdefaults__:
+            self.inside(fn.__kwdefaults__)
+        for cell in fn.__closure__ or ():
+            if id(cell) in self.fresh:
+                self(cell)
+            elif (new := self(old := Variable(cell).read())) is not old:
+                journal.assign(Variable(cell), new)
+
     def of_slot(self, slot: Slot, value: object) -> Any:
         """The value of a container's slot is a copy of its contents, which nothing else holds."""
         return self.inside(value) if isinstance(slot, Items | Mapping) else self(value)
 
     def inside(self, value: object) -> Any:
-        if isinstance(value, FunctionType):
-            self(value.__closure__)
-            value.__defaults__ = self(value.__defaults__)
-        elif isinstance(value, CellType):
+        if isinstance(value, CellType):
             Variable(value).write(self(Variable(value).read()))
         elif (found := nodes.split(value)) is not None:
             layout, children = found

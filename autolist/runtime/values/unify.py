@@ -5,22 +5,22 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import journal, nodes
+from autolist.runtime.core import nodes
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Marker
+from autolist.runtime.core.symbolic import Marker, Symbolic
+from autolist.runtime.heap import journal
 from autolist.runtime.numeric import numbers
 from autolist.runtime.values import containers, segment
-from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Constant, Either, Node, Rows, Run
 from autolist.runtime.values.forms import Form, Leaf, Policy, Scalar, Tensor, safe_ints
-from autolist.runtime.values.segment import Hidden, Segment
+from autolist.runtime.values.segment import Segment
 
 #: The identities of the containers that a value is being described as a part of.
 Around = tuple[int, ...]
@@ -42,7 +42,7 @@ def as_private(container: object) -> bool | None:
     return False
 
 
-def owned(fresh: set[int], repeated: Iterable[int] = ()) -> Policy:
+def owned(fresh: Container[int], repeated: Iterable[int] = ()) -> Policy:
     """The policy for what a block made: those objects go by value."""
     twice = set(repeated)
 
@@ -59,9 +59,9 @@ def also_copying(policy: Policy, private: Any) -> Policy:
     return lambda container: False if container is private else policy(container)
 
 
-def copying_all(policy: Policy, private: set[int]) -> Policy:
-    """`policy`, but for the containers with these identities, which nothing else holds."""
-    return lambda container: False if id(container) in private else policy(container)
+def copying_all(policy: Policy, is_private: Callable[[object], bool]) -> Policy:
+    """`policy`, but for the containers that nothing else holds."""
+    return lambda container: False if is_private(container) else policy(container)
 
 
 def by_value(form: Form, policy: Policy = as_private, around: Around = ()) -> Form:
@@ -113,24 +113,24 @@ def _example(leaf: Leaf) -> Any:
     return jax.ShapeDtypeStruct((), dtype, weak_type=leaf.stored.weak)
 
 
+class _Describer(NamedTuple):
+    policy: Policy
+    around: Around
+
+    def any_of(self, values: Iterable[object]) -> Form:
+        return functools.reduce(join, (describe(value, *self) for value in values))
+
+    def rows(self, element: Form, rows: int, capped: bool, fixed: tuple[int, int] | None) -> Form:
+        return Rows(_outlasting(element, *self), rows, capped, fixed)
+
+
 def describe(value: object, policy: Policy, around: Around = ()) -> Form:
     if isinstance(value, jax.Array):
         return Tensor.of(value)
     if (kind := numbers.kind_of(value)) is not None:
         return Scalar(kind, numbers.span_of(value), _is_literal(value))
-    if type(value) is Choice:
-        return functools.reduce(
-            join, (describe(option, policy, around) for _, option in alternatives(value))
-        )
-    if type(value) is Hidden:
-        value.reach(None)
-    if type(value) is Segment:
-        return Rows(
-            _outlasting(value.form, policy, around),
-            value.rows,
-            value.capped,
-            (value.start, value.length) if value.is_known else None,
-        )
+    if isinstance(value, Symbolic) and (form := value._form_(_Describer(policy, around))):
+        return form
     found = nodes.split(value)
     mutable = found is not None and not nodes.is_immutable(value)
     aliased = policy(value) if mutable else False

@@ -27,20 +27,11 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import (
-    births,
-    effects,
-    graph,
-    journal,
-    nodes,
-    ownership,
-    reach,
-    rules,
-    trust,
-)
+from autolist.runtime.core import effects, graph, nodes, reach, rules, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.rules import Effects, Trait
 from autolist.runtime.core.symbolic import Symbolic
+from autolist.runtime.heap import births, journal
 from autolist.runtime.values import choice
 
 _MUTATORS = frozenset(
@@ -119,7 +110,7 @@ def user_code_in(root: object) -> list[Any]:
 
 
 def _is_opaque(value: object) -> bool:
-    return ownership.is_atomic(value) or _is_checked_elsewhere(value)
+    return nodes.is_atomic(value) or _is_checked_elsewhere(value)
 
 
 def _runs(value: object) -> list[object]:
@@ -192,7 +183,7 @@ class Survey:
 
     def _beyond(self, value: object) -> list[Any]:
         kind = type(value)
-        if ownership.is_atomic(value) or isinstance(value, _VALUES):
+        if nodes.is_atomic(value) or isinstance(value, _VALUES):
             is_class = isinstance(value, type) and not trust.is_library_class(value)
             self._objects += [value] * is_class
             self._names |= {"__init__"} if is_class else set()
