@@ -11,9 +11,9 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, SupportsIndex, TypeVar, overload
 
-from autolist import pickling, source
+from autolist import causes, pickling, source
 from autolist.conversion import convert_function, generated_source
-from autolist.errors import ConversionError, Location, describe
+from autolist.errors import ConversionError, Location
 from autolist.runtime import operators
 from autolist.runtime.core import trust
 from autolist.runtime.core.context import Gate, Options
@@ -129,13 +129,8 @@ def _checked_capacity(capacity: SupportsIndex | None, where: Location | None) ->
         problem = "is too large to allocate"
     else:
         return value
-    raise ConversionError(
-        describe(
-            where,
-            f"capacity={capacity!r} {problem}",
-            f"Pass a whole number from 0 to {_LARGEST_CAPACITY:,}",
-        )
-    )
+    cause = causes.BAD_CAPACITY.of(capacity=capacity, problem=problem, largest=_LARGEST_CAPACITY)
+    raise ConversionError(cause.message(where))
 
 
 @overload

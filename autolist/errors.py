@@ -25,9 +25,3 @@ class FinalError(ConversionError):
 
 class StagingWarning(UserWarning):
     """A long loop could not be compiled, so it runs in Python or unrolls."""
-
-
-def describe(where: Location | None, reason: str, remedy: str) -> str:
-    """The one layout of every refusal: place, reason, remedy."""
-    place = f"{where}: " if where else ""
-    return f"{place}{reason}. {remedy}."

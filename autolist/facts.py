@@ -22,7 +22,7 @@ class Exit(enum.IntEnum):
     RETURN = 3
 
 
-class Operand(NamedTuple):
+class Waiting(NamedTuple):
     """A value on Python's stack: the one at `path`, as `("self", "items")`, or made from that."""
 
     path: tuple[str, ...]
@@ -34,7 +34,7 @@ class Wait(NamedTuple):
 
     start: tuple[int, int]
     end: tuple[int, int]
-    operands: frozenset[Operand]
+    operands: frozenset[Waiting]
 
 
 class Position(NamedTuple):
@@ -76,7 +76,7 @@ class Facts:
     #: The name of its `**` parameter.
     keywords: str | None
 
-    def waiting_at(self, position: Position) -> set[Operand]:
+    def waiting_at(self, position: Position) -> set[Waiting]:
         waits = filter(position.is_within, self.waits.get(position.line, ()))
         return {operand for wait in waits for operand in wait.operands}
 

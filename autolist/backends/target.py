@@ -7,6 +7,7 @@ import os
 
 import jax
 
+from autolist import causes
 from autolist.errors import FinalError
 
 TARGET_VARIABLE = "AUTOLIST_TARGET"
@@ -30,5 +31,6 @@ GPU = Target(launches_kernels=True, largest_row=2**20, largest_block=2**24, unro
 def current() -> Target:
     name = os.environ.get(TARGET_VARIABLE) or ("cpu" if jax.default_backend() == "cpu" else "gpu")
     if name not in ("cpu", "gpu"):
-        raise FinalError(f"{TARGET_VARIABLE} must be cpu or gpu, got {name!r}")
+        details = {"variable": TARGET_VARIABLE, "expected": "cpu or gpu"}
+        raise FinalError(causes.BAD_ENVIRONMENT.of(value=name, **details).message())
     return CPU if name == "cpu" else GPU

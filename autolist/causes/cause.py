@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from autolist.errors import Location, describe
+from autolist.errors import Location
 
 
 class Topic(enum.Enum):
@@ -39,4 +39,5 @@ class Cause(NamedTuple):
 
     def message(self, where: Location | None = None) -> str:
         """The text of the error. A run-time check adds the place itself."""
-        return describe(where, self.reason, self.remedy)
+        place = f"{where}: " if where else ""
+        return f"{place}{self.reason}. {self.remedy}."

@@ -8,3 +8,78 @@ IMMUTABLE_LIST_FULL = Cause(
     "The list has room for {1} elements, but needs {0}",
     "Give it a larger max_num_elements or capacity",
 )
+LIST_FULL = Cause(
+    Topic.RUN_TIME,
+    "grows a list past `capacity`",
+    "a list has outgrown capacity={capacity}",
+    "Pass a larger `capacity` to `convert`",
+)
+TENSOR_LIST_FULL = Cause(
+    Topic.RUN_TIME,
+    "grows a `TensorList` past the capacity that it was made with",
+    "this TensorList is full: capacity={capacity}",
+    "Make it with a larger one",
+)
+GRADIENT_OUT_OF_ROOM = Cause(
+    Topic.RUN_TIME,
+    "differentiates a loop that runs for more than `capacity` iterations",
+    "this loop is being differentiated and ran past capacity={capacity} iterations",
+    "Pass a larger `capacity` to `convert`",
+)
+OUT_OF_MEMORY = Cause(
+    Topic.RUN_TIME,
+    "grows a list past the memory limit, in a direct call",
+    "a list in this loop has passed {elements:,} elements, and more would exceed the memory limit "
+    "of {limit:,} bytes",
+    "Check that the loop ends, or raise AUTOLIST_MEMORY_LIMIT",
+)
+RESULT_OF_ANOTHER_TYPE = Cause(
+    Topic.RUN_TIME,
+    "returns a value of another type or shape for some data",
+    "for this data a result is {rare}, but a traced function must always return {usual}",
+    "Give it the same type and shape on every path",
+)
+SLICE_PAST_AN_END = Cause(
+    Topic.RUN_TIME,
+    "moves a slice past an end of its array",
+    "this slice reaches past an end of its array, so its length would change",
+    "Pad the array",
+)
+LENGTHS_DIFFER = Cause(
+    Topic.RUN_TIME,
+    "broadcasts an array whose traced length is 1 against a longer one",
+    "these two arrays of traced length differ in length",
+    "Index the one that has a single row",
+)
+SORTS_NAN = Cause(
+    Topic.RUN_TIME,
+    "sorts by a key that is NaN",
+    "a key to sort by is NaN",
+    "Filter those out first",
+)
+ROUNDED_INT = Cause(
+    Topic.RUN_TIME,
+    "mixes floats with an int that is too large for them",
+    "a value that is an int for some data and a float for other data must become one array of "
+    "floats here, which would round this int",
+    "Start it as an int, such as `jnp.iinfo(jnp.int32).max` in place of infinity",
+)
+NEGATIVE_POWER = Cause(
+    Topic.RUN_TIME,
+    "raises an int to a power that the data makes negative",
+    "an int to a negative power that depends on traced data",
+    "Make the base a float",
+)
+COMPLEX_POWER = Cause(
+    Topic.RUN_TIME,
+    "raises a number that the data makes negative to a fractional power",
+    "a negative number to a fractional power is complex",
+    "Use `jnp.power` of a complex base",
+)
+SUBNORMAL = Cause(
+    Topic.RUN_TIME,
+    "computes a float that is too small for compiled code",
+    "a Python or NumPy float that depends on traced data is below {tiny:.1e} but not 0, and "
+    "compiled code would take it for 0",
+    "Work with logarithms, rescale it, or call the function without `jit`",
+)

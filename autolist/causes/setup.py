@@ -21,3 +21,27 @@ NESTED_TOO_DEEPLY = Cause(
     "about 1,000 within an expression)",
     "Move the inner part into a helper function",
 )
+BAD_CAPACITY = Cause(
+    Topic.SETUP,
+    "is converted with a `capacity` that is not a size",
+    "capacity={capacity!r} {problem}",
+    "Pass a whole number from 0 to {largest:,}",
+)
+BAD_ENVIRONMENT = Cause(
+    Topic.SETUP,
+    "runs with an `AUTOLIST_` environment variable that has no meaning",
+    "{variable} must be {expected}, got {value!r}",
+    "Correct it, or unset it",
+)
+EXPORTS_A_CHECK = Cause(
+    Topic.SETUP,
+    "has a run-time check, and goes to `jax.export`",
+    "the run-time check for {kind} needs a host callback, which `jax.export` cannot store",
+    "Pass `checks=False` to `convert`",
+)
+EXPORTS_A_PRINT = Cause(
+    Topic.SETUP,
+    "prints traced values, and goes to `jax.export`",
+    "`print` needs a host callback, which `jax.export` cannot store",
+    "Return the values instead",
+)

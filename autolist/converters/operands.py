@@ -12,9 +12,9 @@ import gast
 
 from autolist.converters import scopes, tree
 from autolist.converters.tree import Node
-from autolist.facts import Operand, Wait
+from autolist.facts import Wait, Waiting
 
-_NONE: frozenset[Operand] = frozenset()
+_NONE: frozenset[Waiting] = frozenset()
 #: These are done with one part before they evaluate the next.
 _ONE_AT_A_TIME = (gast.IfExp, gast.BoolOp, gast.stmt, gast.comprehension, *tree.COMPREHENSIONS)
 
@@ -22,9 +22,9 @@ _ONE_AT_A_TIME = (gast.IfExp, gast.BoolOp, gast.stmt, gast.comprehension, *tree.
 def waits(function: Node, class_name: str | None) -> dict[int, list[Wait]]:
     """By line, the stretches of code during which operands wait."""
     found: dict[int, list[Wait]] = collections.defaultdict(list)
-    operands: dict[Node, frozenset[Operand]] = {}
+    operands: dict[Node, frozenset[Waiting]] = {}
 
-    def wait(earlier: frozenset[Operand], part: Node) -> None:
+    def wait(earlier: frozenset[Waiting], part: Node) -> None:
         can_run_code = not isinstance(part, (gast.Name, gast.Constant))
         if earlier and can_run_code and getattr(part, "end_lineno", None):
             start, end = (part.lineno, part.col_offset), (part.end_lineno, part.end_col_offset)
@@ -59,21 +59,21 @@ def _in_order(node: Node) -> list[Node]:
 
 
 def _waiting(
-    parent: Node, part: Node, operands: dict[Node, frozenset[Operand]]
-) -> frozenset[Operand]:
+    parent: Node, part: Node, operands: dict[Node, frozenset[Waiting]]
+) -> frozenset[Waiting]:
     is_method = isinstance(parent, gast.Call) and isinstance(part, gast.Attribute)
     return operands.get(part.value if is_method and part is parent.func else part, _NONE)
 
 
 def _operands_of(
-    node: Node, inner: list[frozenset[Operand]], class_name: str | None
-) -> frozenset[Operand]:
+    node: Node, inner: list[frozenset[Waiting]], class_name: str | None
+) -> frozenset[Waiting]:
     if isinstance(node, gast.Name):
-        return frozenset([Operand((scopes.mangle(node.id, class_name),), is_exact=True)])
+        return frozenset([Waiting((scopes.mangle(node.id, class_name),), is_exact=True)])
     every = _NONE.union(*inner)
     if isinstance(node, gast.Lambda):
-        every |= {Operand((name,), False) for name in scopes.free_names(node, class_name)}
+        every |= {Waiting((name,), False) for name in scopes.free_names(node, class_name)}
     if isinstance(node, gast.Attribute) and any(operand.is_exact for operand in every):
         ((path, _),) = every
-        return frozenset([Operand((*path, scopes.mangle(node.attr, class_name)), is_exact=True)])
-    return frozenset(Operand(path, is_exact=False) for path, _ in every)
+        return frozenset([Waiting((*path, scopes.mangle(node.attr, class_name)), is_exact=True)])
+    return frozenset(Waiting(path, is_exact=False) for path, _ in every)

@@ -6,7 +6,8 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from autolist.errors import ConversionError, Location, describe
+from autolist import causes
+from autolist.errors import ConversionError, Location
 
 _on_the_way_to_host = Primitive("autolist_to_host")
 _on_the_way_to_host.def_impl(lambda flag, message: flag)
@@ -27,10 +28,7 @@ def _lower(ctx: mlir.LoweringRuleContext, flag: mlir.Value, message: str) -> lis
 mlir.register_lowering(_on_the_way_to_host, _lower)
 
 
-def for_host(
-    flag: jax.typing.ArrayLike, where: Location | None, what: str, remedy: str
-) -> jax.Array:
+def for_host(flag: jax.typing.ArrayLike, cause: causes.Cause, where: Location | None) -> jax.Array:
     """`flag`, an int or a bool that a host callback is about to be given."""
-    reason = f"{what} needs a host callback, which `jax.export` cannot store"
-    result: jax.Array = _on_the_way_to_host.bind(flag, message=describe(where, reason, remedy))
+    result: jax.Array = _on_the_way_to_host.bind(flag, message=cause.message(where))
     return result

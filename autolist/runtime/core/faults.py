@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autolist import causes
 from autolist.errors import ConversionError, Location
 from autolist.runtime.core import avals, buffer, context, exporting
 from autolist.runtime.core.context import here
@@ -64,6 +65,13 @@ def require(ok: object, kind: type[BaseException], message: str, *values: object
     else:
         failed = ~ok if (alive := reached()) is None else ~ok & alive
         check((failed.astype(np.int32), *numbers), [fault])
+
+
+def refuse_unless(
+    ok: object, cause: causes.Cause, kind: type[ConversionError] = ConversionError
+) -> None:
+    """`require`, for a limit of compiled code, where Python itself would raise nothing."""
+    require(ok, kind, cause.message().replace("{", "{{").replace("}", "}}"))
 
 
 def is_unknown(value: object) -> bool:
@@ -120,8 +128,8 @@ def check(fault: tuple[Any, ...], table: Sequence[Fault]) -> None:
 
 
 def _for_host(flag: jax.Array, fault: Fault) -> jax.Array:
-    what = f"the run-time check for {fault.kind.__name__}"
-    return exporting.for_host(flag, fault.where, what, "Pass `checks=False` to `convert`")
+    cause = causes.EXPORTS_A_CHECK.of(kind=fault.kind.__name__)
+    return exporting.for_host(flag, cause, fault.where)
 
 
 def checked(values: T, failed: jax.Array, fault: Fault) -> T:

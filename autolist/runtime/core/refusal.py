@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 
 from autolist import causes, facts
-from autolist.errors import ConversionError, Location, describe
+from autolist.errors import ConversionError, Location
 from autolist.runtime.core import interrupts, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.messages import message_of
@@ -49,7 +49,7 @@ class Refusal(Abandon):
 
     @property
     def message(self) -> str:
-        return describe(self.where, self.cause.reason, self.cause.remedy)
+        return self.cause.message(self.where)
 
     def error(self) -> ConversionError:
         return ConversionError(self.message)

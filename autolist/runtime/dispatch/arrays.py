@@ -13,7 +13,6 @@ from jax import lax
 from jax.typing import ArrayLike, DTypeLike
 
 from autolist import causes
-from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import stands_for
@@ -66,11 +65,7 @@ def _window(part: slice, size: int) -> tuple[Any, int]:
         or (inside is not True and numbers.is_static(inside))
     ):
         raise Refusal(causes.CHANGING_SLICE)
-    faults.require(
-        inside,
-        ConversionError,
-        "this slice reaches past an end of its array, so its length would change. Pad the array",
-    )
+    faults.refuse_unless(inside, causes.SLICE_PAST_AN_END)
     return start, width
 
 

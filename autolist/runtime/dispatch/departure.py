@@ -11,7 +11,6 @@ from typing import Any, cast
 import jax
 
 from autolist import causes
-from autolist.errors import ConversionError
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.core import context, faults, graph, nodes, reach
 from autolist.runtime.core.context import Region
@@ -148,16 +147,9 @@ class Departure:
         for tag, option in options:
             pair = forms[main], forms[tag]
             if isinstance(unify.join(*pair), Either) and unify.as_one_array(pair) is None:
-                message = (
-                    f"for this data a result is {unify.summary(forms[tag])}, but a traced "
-                    f"function must always return {unify.summary(forms[main])}. Give it the same "
-                    "type and shape on every path"
-                )
-                faults.require(
-                    choice._tag != tag,
-                    ConversionError,
-                    message.replace("{", "{{").replace("}", "}}"),
-                )
+                rare, usual = unify.summary(forms[tag]), unify.summary(forms[main])
+                cause = causes.RESULT_OF_ANOTHER_TYPE.of(rare=rare, usual=usual)
+                faults.refuse_unless(choice._tag != tag, cause)
             elif tag != main:
                 result = merge(
                     choice._tag == tag, option, result, unify.as_private, unify.as_private

@@ -30,7 +30,7 @@ from autolist.runtime.dispatch.augmented import IN_PLACE_METHODS, before_numpy_c
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import rope, rows
 from autolist.runtime.numeric import indexing, numbers
-from autolist.runtime.values import containers, segment
+from autolist.runtime.values import aliases, containers, segment
 from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.choice import Choice, options_of
 
@@ -274,7 +274,7 @@ def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -
     table = containers.contents(step.parent.value) if origin is None else origin.table
     runs = list(map(id, segment.segments_in(table))) if isinstance(table, list) else []
     if len(set(runs)) < len(runs) or provenance.memory(array) & context.session().stored_twice:
-        raise Refusal(causes.UNCERTAIN_ALIAS.of(holder="another element of the list"))
+        raise aliases.UncertainAlias("another element of the list")
     step.replace(new := arrays.written(array, key, storage.latest(value)))
     try:
         holders = assignment.holders_of(array, (), skipped=table)

@@ -14,7 +14,6 @@ import numpy as np
 from jax import lax
 
 from autolist import causes
-from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import comprehensions, special
@@ -67,5 +66,5 @@ def _order(keys: Segment, reverse: bool) -> jax.Array:
         operands = [~is_real, *itertools.chain(*split), -places if reverse else places]
         has_nan = jnp.stack([(column != column) & is_real for column in operands]).any()
         order = jnp.abs(lax.sort(operands, num_keys=len(operands))[-1])
-    faults.require(~has_nan, ConversionError, "a key to sort by is NaN. Filter those out first")
+    faults.refuse_unless(~has_nan, causes.SORTS_NAN)
     return order[numbers.array_of(keys.length, np.int32) - 1 - places] if reverse else order

@@ -14,7 +14,6 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from autolist import causes
-from autolist.errors import ConversionError
 from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import ANYTHING, Leaving, Operand, Symbolic, stands_for
@@ -30,14 +29,6 @@ from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Hidden, Segment
 
 REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
-_LENGTHS_DIFFER = (
-    "these two arrays of traced length differ in length. Index the one that has a single row"
-)
-_ROUNDED = (
-    "a value that is an int for some data and a float for other data must become one array of "
-    "floats here, which would round this int. Start it as an int, such as "
-    "`jnp.iinfo(jnp.int32).max` in place of infinity"
-)
 
 
 def narrowed(run: Segment) -> Segment:
@@ -68,7 +59,7 @@ def narrowed(run: Segment) -> Segment:
 
     if any(map(functools.partial(_may_round, form), options)):
         rounded = run.mapped(is_rounded, run.window(run.rows), run.rows) & run.mask(run.rows)
-        faults.require(~rounded.any(), ConversionError, _ROUNDED)
+        faults.refuse_unless(~rounded.any(), causes.ROUNDED_INT)
     return dataclasses.replace(
         run, form=form, data=tuple(run.mapped(promoted, run.data, run.rows)), opened={}
     )
@@ -79,7 +70,7 @@ def as_one_array(choice: Choice) -> jax.Array:
     forms = [unify.describe(option, unify.as_private) for _, option in alternatives(choice)]
     if (form := unify.as_one_array(forms)) is None:
         raise Refusal(causes.NOT_ONE_ARRAY.of(types=" or ".join(map(unify.summary, forms))))
-    faults.require(arithmetic.negate(_is_rounded(choice, form)), ConversionError, _ROUNDED)
+    faults.refuse_unless(arithmetic.negate(_is_rounded(choice, form)), causes.ROUNDED_INT)
     return form.pack(choice)[0]
 
 
@@ -359,7 +350,7 @@ def elementwise(fn: Any, *args: object) -> Stack:
     for value in values:
         if type(value) is Stack:
             fits = value.ndim == first.ndim
-            faults.require(value.run.length == first.run.length, ConversionError, _LENGTHS_DIFFER)
+            faults.refuse_unless(value.run.length == first.run.length, causes.LENGTHS_DIFFER)
         else:
             fits = (isinstance(value, jax.Array) or numbers.kind_of(value) is not None) and np.ndim(
                 value

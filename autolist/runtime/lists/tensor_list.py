@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from autolist import causes
 from autolist.runtime.core import context, faults, nodes
 from autolist.runtime.core.refusal import Refusal, reported
 from autolist.runtime.core.symbolic import StagedValue, stands_for
@@ -143,10 +144,10 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
 
     def _require_room(self) -> None:
         if self._declared is not None and (capacity := self._declared.capacity) is not None:
-            faults.require(
+            faults.refuse_unless(
                 containers.length(self._parts) < capacity,
+                causes.TENSOR_LIST_FULL.of(capacity=capacity),
                 faults.CapacityExceeded,
-                f"this TensorList is full: capacity={capacity}",
             )
 
     def _like_last(self, value: object) -> object:

@@ -232,9 +232,7 @@ class Carried:
             if self.placeholder is not None:
                 own, root = storage.link(self.initial).storage, self._root()
                 own.written_at = own.written_at or user_location()
-                result = storage.publish(
-                    own, provenance.share(result, provenance.memory(root)), root
-                )
+                storage.publish(own, provenance.share(result, provenance.memory(root)), root)
             return storage.latest(self.initial)
         if not isinstance(self.leaf, Scalar):
             return result

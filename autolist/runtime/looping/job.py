@@ -14,7 +14,7 @@ from jax.extend.core import JaxprEqn
 
 from autolist import causes
 from autolist.backends import cache, driver, target
-from autolist.errors import FinalError, describe
+from autolist.errors import FinalError
 from autolist.ir import nodes, traversal
 from autolist.ir.loop import Operands, Results
 from autolist.ir.program import Tracing
@@ -68,7 +68,8 @@ class History:
 def memory_limit() -> int:
     text = os.environ.get(MEMORY_LIMIT_VARIABLE, str(_DEFAULT_MEMORY_LIMIT))
     if not text.isdigit():
-        raise FinalError(f"{MEMORY_LIMIT_VARIABLE} must be a number of bytes, got {text!r}")
+        details = {"variable": MEMORY_LIMIT_VARIABLE, "expected": "a number of bytes"}
+        raise FinalError(causes.BAD_ENVIRONMENT.of(value=text, **details).message())
     return int(text)
 
 
@@ -206,17 +207,8 @@ class Job:
         factor = min(8 if size < 2**20 else 2, memory_limit() / size)
         if int(capacity * factor) <= capacity * 1.01 or capacity * factor >= 2**31 - 1:
             history.capacity = None
-            reason = (
-                f"a list in this loop has passed {capacity:,} elements, and more would exceed the "
-                f"memory limit of {memory_limit():,} bytes"
-            )
-            raise FinalError(
-                describe(
-                    self.assembly.where,
-                    reason,
-                    f"Check that the loop ends, or raise {MEMORY_LIMIT_VARIABLE}",
-                )
-            )
+            cause = causes.OUT_OF_MEMORY.of(elements=capacity, limit=memory_limit())
+            raise FinalError(cause.message(self.assembly.where))
         raise Resize(int(capacity * factor))
 
 

@@ -174,10 +174,6 @@ def _follows_changes(source: sources.Lazy | None) -> bool:
     return type(source) is sources.Cursor and type(source.source) in (sources.Listed, sources.Range)
 
 
-def _is_about_copies(refusal: Refusal) -> bool:
-    return refusal.cause.code in (causes.CHANGES_A_COPY.code, causes.UNCERTAIN_ALIAS.code)
-
-
 def _is_jit_disabled() -> bool:
     return bool(jax.config.jax_disable_jit)  # type: ignore[attr-defined]
 
@@ -348,7 +344,10 @@ class _Run:
                 # The first iteration may make or break the alias, for good.
                 self.has_let_aliases_settle, self.next_try = True, self.index + 1
                 self.peels += 1
-            elif _is_about_copies(refusal) and self._opens_lists():
+            elif (
+                isinstance(refusal, journal.ChangesACopy | aliases.UncertainAlias)
+                and self._opens_lists()
+            ):
                 self.next_try = self.index + 1
             else:
                 self._give_up(refusal, must or type(count) is Number)

@@ -9,7 +9,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.backends import driver
-from autolist.errors import Location, describe
+from autolist.errors import Location
 from autolist.ir import nodes, program, traversal
 from autolist.ir.loop import Derivative, Loop, Operands, Results
 from autolist.runtime.core import avals, buffer, context, effects, faults, updates
@@ -95,18 +95,15 @@ def _unless_out_of_room(loop: Loop, results: Results, unfinished: bool | numbers
         segment.require_room(arithmetic.negate(unfinished), capacity)
         return results
     # The rows that were stacked are right in any case; only how it ended is not.
-    fault = faults.Fault(faults.CapacityExceeded, segment.out_of_room(capacity), user_location())
+    message = causes.LIST_FULL.of(capacity=capacity).message()
+    fault = faults.Fault(faults.CapacityExceeded, message, user_location())
     ending: Results = faults.checked(results._replace(stacked=()), unfinished.array(), fault)
     return ending._replace(stacked=results.stacked)
 
 
 def _derivative(loop: Loop, where: Location | None) -> Derivative:
     capacity, checks = here.options.capacity, here.options.checks
-    message = (
-        f"this loop is being differentiated and ran past capacity={capacity} iterations. Pass a "
-        "larger `capacity` to `convert`"
-    )
-
+    message = causes.GRADIENT_OUT_OF_ROOM.of(capacity=capacity).message()
     fault = faults.Fault(faults.CapacityExceeded, message, where)
     by_value = _may_check_by_value(loop)
 
@@ -117,5 +114,4 @@ def _derivative(loop: Loop, where: Location | None) -> Derivative:
             faults.check((flag.astype(np.int32),), [fault])
         return results
 
-    cause = causes.UNBOUNDED_GRADIENT
-    return Derivative(capacity, exceeded, describe(where, cause.reason, cause.remedy))
+    return Derivative(capacity, exceeded, causes.UNBOUNDED_GRADIENT.message(where))

@@ -17,13 +17,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from autolist.errors import ConversionError
+from autolist import causes
 from autolist.runtime.core import buffer, faults
 
-_MESSAGE = (
-    "a Python or NumPy float that depends on traced data is below {:.1e} but not 0, and compiled "
-    "code would take it for 0. Work with logarithms, rescale it, or call the function without `jit`"
-)
 _SUMS = frozenset(["add", "sub", "subtract"])
 _PRODUCTS = frozenset(["mul", "multiply"])
 _QUOTIENTS = frozenset(["truediv", "divide"])
@@ -128,7 +124,7 @@ def sort_keys(column: Array) -> list[Array]:
 
 
 def _require_none(lost: Array, dtype: DTypeLike) -> None:
-    faults.require(~lost.any(), ConversionError, _MESSAGE.format(_tiny(dtype)))
+    faults.refuse_unless(~lost.any(), causes.SUBNORMAL.of(tiny=_tiny(dtype)))
 
 
 def _underflow(name: str, operands: Sequence[Array], result: Array) -> Array | None:

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from autolist.errors import ConversionError
+from autolist import causes
 from autolist.runtime.core import faults
 from autolist.runtime.numeric import accurate, integers
 
@@ -41,17 +41,13 @@ def _power(base: jax.Array, exponent: jax.Array) -> jax.Array:
     is_pole = (base == 0) & (exponent < 0) & jnp.isfinite(exponent)
     faults.require(~is_pole, ZeroDivisionError, "0 to a negative power")
     if jnp.issubdtype(base.dtype, jnp.integer):
-        whole = "an int to a negative power that depends on traced data; make the base a float"
-        faults.require(exponent >= 0, ConversionError, whole)
+        faults.refuse_unless(exponent >= 0, causes.NEGATIVE_POWER)
         # Past 63 only 0, 1 and -1 have a power that fits, and only the parity matters to it.
         small = jnp.minimum(exponent, 62 + exponent % 2)
         return unwrapped(integers.power(base, small, 6), base.astype(float) ** exponent)
     result = accurate.function("power")(base, exponent)
     complex_result = (base < 0) & jnp.isfinite(base) & (exponent % 1 > 0)
-    message = (
-        "a negative number to a fractional power is complex; use `jnp.power` of a complex base"
-    )
-    faults.require(~complex_result, ConversionError, message)
+    faults.refuse_unless(~complex_result, causes.COMPLEX_POWER)
     overflowed = jnp.isinf(result) & jnp.isfinite(base) & jnp.isfinite(exponent)
     faults.require(~overflowed, OverflowError, "result too large")
     return result

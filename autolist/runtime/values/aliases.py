@@ -32,6 +32,11 @@ from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
 
 
+class UncertainAlias(Refusal):
+    def __init__(self, holder: str) -> None:
+        super().__init__(causes.UNCERTAIN_ALIAS.of(holder=holder))
+
+
 class WritesSharedArray(Refusal):
     def __init__(self) -> None:
         super().__init__(causes.STORED_ARRAY)
@@ -242,7 +247,7 @@ def require_exact(array: jax.Array, references: Sequence[Reference]) -> None:
     for reference in references:
         if not _is_exact(array, reference):
             name = reference.name if " " in reference.name else f"`{reference.name}`"
-            raise Refusal(causes.UNCERTAIN_ALIAS.of(holder=name))
+            raise UncertainAlias(name)
 
 
 def refresh(references: Sequence[Reference]) -> None:

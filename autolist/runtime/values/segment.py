@@ -413,9 +413,5 @@ def rows_needed(parts: Sequence[Any]) -> int:
     return int(length) if type(length) is int else int(length.span.hi) + 1
 
 
-def out_of_room(capacity: int | None) -> str:
-    return f"a list has outgrown capacity={capacity}. Pass a larger `capacity` to `convert`"
-
-
 def require_room(fits: bool | Number, capacity: int | None) -> None:
-    faults.require(fits, faults.CapacityExceeded, out_of_room(capacity))
+    faults.refuse_unless(fits, causes.LIST_FULL.of(capacity=capacity), faults.CapacityExceeded)
