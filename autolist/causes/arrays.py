@@ -10,24 +10,11 @@ CHANGING_SLICE = Cause(
 )
 UNCERTAIN_ALIAS = Cause(
     Topic.ARRAYS,
-    "assigns into an array that another name holds only for some data, or that a staged list, a "
-    "generator or a library holds",
+    "assigns into an array that a generator or a library holds, or, in a direct call, into one "
+    "that an earlier loop gave a second name for some data",
     "{holder} holds this array or a view of it in a way that staging cannot follow, so assigning "
     "in place could not change it too",
     "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it",
-)
-STORED_ARRAY = Cause(
-    Topic.ARRAYS,
-    "appends an array to a list, and assigns into it in the next iteration",
-    "this array was stored or aliased by an earlier iteration, and assigning to it in place would "
-    "change that too",
-    "Use `.copy()` where the second reference is made, or write `a = a.at[i].set(x)` and return it",
-)
-ROWS_AHEAD = Cause(
-    Topic.ARRAYS,
-    "assigns into what may be the array that a loop runs over",
-    "this may assign to rows of an array that a loop over it has yet to reach",
-    "Loop over `range(len(a))` and read `a[i]`",
 )
 OUTDATED_ARRAY = Cause(
     Topic.ARRAYS,

@@ -37,8 +37,8 @@ MIXED_STACK = Cause(
 )
 CHANGES_A_COPY = Cause(
     Topic.CONTAINERS,
-    "changes an element that two staged lists share, appends to an element, or changes one after "
-    "its list was rearranged",
+    "changes an element of a long list that another list shares, appends to such an element, or "
+    "changes one after its list was rearranged",
     "this changes {what} that staging had to copy while a list or another variable also held it",
     "Assign through the list, as in `rows[i][j] = x`, or store a copy where the second reference "
     "is made",

@@ -18,7 +18,7 @@ FORMS = {
     "xs.append(lambda: xs)": "al.dynamic_list_append(al.at(lambda: xs), lambda: xs)",
     "xs['k'].append(n)": "al.dynamic_list_append(al.at(lambda: xs)['k'], n)",
     "g().append(n)": "al.method(al.call(g)(), 'append')(n)",
-    "a, (b, *c) = xs": "a, (b, *c) = al.unpack(xs, (None, (None, ...)))",
+    "a, (b, *c) = xs": "a, (b, *c) = al.unpack(xs, (None, (None, ...)))\n    al.new(c)",
     "xs, n = n, xs": "xs, n = (n, xs)",
     "g(*xs, k=[*n])": "al.call(g)(*al.star(xs), k=al.new([*al.splice(n)]))",
     "{1: [n]}, math.prod([[n]])": "(al.new({1: al.new([n])}), al.call(math.prod)([[n]]))",

@@ -20,10 +20,10 @@ class Cell:
 
 
 class World:
-    def __init__(self):
-        self.grid = [[float(i), 0.0] for i in range(6)]
-        self.records = [{"value": float(i)} for i in range(6)]
-        self.cells = [Cell(float(i)) for i in range(6)]
+    def __init__(self, rows=6):
+        self.grid = [[float(i), 0.0] for i in range(rows)]
+        self.records = [{"value": float(i)} for i in range(rows)]
+        self.cells = [Cell(float(i)) for i in range(rows)]
         self.buffer = [0.5]
 
     def parts(self):
@@ -96,8 +96,8 @@ def replacing_a_growing_list(world, xs, ks):
     return len(world.buffer), sum(world.buffer)
 
 
-def seen_by_the_caller(fn, xs, ks):
-    world = World()
+def seen_by_the_caller(fn, xs, ks, rows=6):
+    world = World(rows)
     kept = world.parts()
     return fn(world, xs, ks), kept, [x is y for x, y in zip(kept[:12], world.parts())]
 
@@ -134,10 +134,15 @@ def given_another_list(world, xs, ks):
 
 
 @cases("fn", moved_and_changed, read_by_another_way, given_another_list)
-def test_rows_that_cannot_be_written_back_are_changed_in_python(fn):
+def test_a_few_rows_stay_themselves_however_they_are_reached(fn):
+    assert_same(seen_by_the_caller(staged(fn), XS, KS), seen_by_the_caller(fn, XS, KS))
+
+
+@cases("fn", moved_and_changed, read_by_another_way, given_another_list)
+def test_many_rows_that_cannot_be_written_back_are_changed_in_python(fn):
     with pytest.warns(autolist.StagingWarning):
-        got = seen_by_the_caller(autolist.convert(fn), XS, KS)
-    assert_same(got, seen_by_the_caller(fn, XS, KS))
+        got = seen_by_the_caller(autolist.convert(fn), XS, KS, rows=13)
+    assert_same(got, seen_by_the_caller(fn, XS, KS, rows=13))
 
 
 def an_operand(xs):
@@ -249,3 +254,20 @@ def test_a_trace_function_that_keeps_the_variables_leaves_the_program_as_it_is()
         watched = traced()
     assert history and watched == traced()
     assert_same(jax.jit(staged(restarted, capacity=20))(XS, KS), restarted(XS, KS))
+
+
+def returns_one_of_several_lists(xs):
+    kept, negative = [x for x in xs if x < 0], [x for x in xs[:10] if x < 0]
+    for x in xs:
+        for _ in range(2):
+            if x < 2:
+                return kept
+            kept = [*negative, x][:12]
+    return kept
+
+
+def test_a_list_that_a_pending_return_may_hold_is_not_refilled():
+    xs = jnp.array([3.0, 2, 1, -1, -1, -3, -3, -3, -2, 3, 2, 4])
+    # Refilling it in place would let this compile, and return the list from before the loop.
+    with pytest.raises(autolist.ConversionError, match="keeps changing its type"):
+        jax.jit(autolist.convert(returns_one_of_several_lists))(xs)

@@ -532,10 +532,19 @@ def repeated_and_indexed_by_data(xs):
     return p[3]
 
 
-@cases(
-    "fn", from_a_generator, from_post_init, by_keyword, in_two_lists, twice_in_one_list,
-    repeated_and_indexed_by_data,
-)  # fmt: skip
+@pytest.mark.parametrize(
+    "fn, expected",
+    [
+        (in_two_lists, [5, XS[0]]),
+        (twice_in_one_list, [5, XS[0]]),
+        (repeated_and_indexed_by_data, [5, 0]),
+    ],
+)
+def test_an_array_that_lists_hold_twice_changes_in_both_places(fn, expected):
+    np.testing.assert_array_equal(jax.jit(staged(fn))(XS), np.float32(expected))
+
+
+@cases("fn", from_a_generator, from_post_init, by_keyword)
 def test_a_write_that_cannot_be_followed_is_refused_and_not_lost(fn):
     with pytest.raises(autolist.ConversionError, match=r"test_views.py:\d+: .* holds this array"):
         jax.jit(staged(fn))(XS)

@@ -215,8 +215,8 @@ def test_the_memory_limit_can_be_raised(monkeypatch):
 
 
 @refused("staging had to copy.*Assign through the list")
-def test_row_changed_after_its_list(xs, fixed):
-    rows = [[0.0, 0.0] for _ in range(12)]
+def test_row_changed_after_its_long_list(xs, fixed):
+    rows = [[0.0, 0.0] for _ in range(13)]
     for i, x in enumerate(xs):
         if fixed:
             rows[i][0] = x

@@ -22,23 +22,15 @@ def test_number_identity(xs, fixed):
     return count == zero if fixed else count is zero
 
 
-@refused("`before` holds this array.*`.copy\\(\\)`")
-def test_array_that_is_aliased_for_some_data(xs, fixed):
+@refused("`before` holds this array.*`.copy\\(\\)`", jit=False)
+def test_array_that_an_earlier_loop_aliased_for_some_data(xs, fixed):
     a = xs.copy()
     before = xs * 2
-    if xs[0] > 0:
-        before = a.copy() if fixed else a
+    for x in xs:
+        if x > 0:
+            before = a.copy() if fixed else a
     a[0] = 5.0
     return a + before[1]
-
-
-@refused("stored or aliased by an earlier iteration.*`.copy\\(\\)`")
-def test_stored_array(xs, fixed):
-    a, states = xs.copy(), []
-    for i in range(12):
-        a[i] = 0.0
-        states.append(a.copy() if fixed else a)
-    return states[-1]
 
 
 @refused("copy of a part.*one index")

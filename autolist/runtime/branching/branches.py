@@ -199,7 +199,8 @@ def _side(
 def _merge_storages(test: Number, a: Side, b: Side) -> None:
     """Merge what the sides assigned into arrays once, however many holders those have."""
     for own, (before, after) in (a.roots | b.roots).items():
-        merged = merge(test, a.root_of(own, before), b.root_of(own, before))
+        x, y = a.root_of(own, before), b.root_of(own, before)
+        merged = merge(test, x, y, unify.as_private, unify.as_private)
         storage.publish(own, merged, after if before is ANYTHING else cast(jax.Array, before))
     for side in (a, b):
         if side.roots:

@@ -8,15 +8,15 @@ from typing import Any, TypeVar, cast
 import jax
 
 from autolist.backends import driver
-from autolist.ir import nodes
+from autolist.ir import nodes, traversal
 from autolist.ir.program import Program, Traced, opaque
 from autolist.passes import cells, forwarding, speculation
-from autolist.runtime.core import avals, context, provenance, updates
+from autolist.runtime.core import avals, context, effects, provenance, updates
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.heap import storage
+from autolist.runtime.heap import addresses, storage
 from autolist.runtime.heap.journal import Journal
-from autolist.runtime.heap.storage import Storage, Version
+from autolist.runtime.heap.storage import Address, Storage, Version
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import forms
 
@@ -37,25 +37,27 @@ class Crossing:
         self.probes: dict[int, jax.Array] = {}
         self.outside: set[int] = set()
         self.taken_anew: dict[int, jax.Array] = {}
+        #: By identity, each array that leaves with its address.
+        self.addresses: dict[int, tuple[jax.Array, Address]] = {}
 
     def export(self, array: jax.Array) -> jax.Array:
         """Note that `array` is needed outside."""
         link = storage.known_link(array)
-        if link is None or (version := self.keep(link.storage)) is None:
-            return self._export(array)
-        # Outside, it is taken anew from the version that the two sides merge to.
-        is_taken_anew = all(step.made < self.start for step in link.steps)
-        if not is_taken_anew or link.version != version.number:
-            return self._export(array)
-        self.taken_anew[id(array)] = array
-        return array
+        if link is not None and (version := self.keep(link.storage)) is not None:
+            # Outside, it is taken anew from the version that the two sides merge to.
+            if link.version == version.number and all(x.made < self.start for x in link.steps):
+                self.taken_anew[id(array)] = array
+                return array
+        if id(array) not in self.addresses and addresses.is_known(array):
+            self.addresses[id(array)] = array, jax.tree.map(self._export, addresses.of(array))
+        return self._export(array)
 
     def keep(self, own: Storage) -> Version | None:
         """Note that a storage is needed outside. Gives its last version, if the side wrote one."""
         version = cast("Version | None", cast(Journal, self.region.journal).versions.get(own))
         if version is not None and own not in self.written:
             self.written[own] = version
-            self._export(version.root())
+            jax.tree.map(self._export, (version.root(), own.address))
             self.probes[id(version.entry)] = cast(jax.Array, version.entry)
         return version
 
@@ -72,6 +74,8 @@ class Crossing:
 
     def roots(self) -> dict[Storage, tuple[object, jax.Array]]:
         """For each storage that was written: its root before the side, if it had one, and after."""
+        for own in self.written:
+            own.address = jax.tree.map(self._move, own.address)
         return {
             own: (entry if self._is_outside(entry) else ANYTHING, self._move(root()))
             for own, (_, root, entry) in self.written.items()
@@ -96,6 +100,8 @@ class Crossing:
         if not inner and not program.eqns:
             return
         program = Program(program.inputs, program.eqns, [atom for _, atom in inner])
+        if any(eqn.effects for eqn in program.eqns):
+            effects.note(traversal.operations(program.eqns), args)
         bases = {}
         if inline or not program.eqns:
             results = speculation.always(test.array(), program, opaque(args))
@@ -132,7 +138,12 @@ class Crossing:
         }
 
     def move(self, array: jax.Array) -> jax.Array:
-        return array if id(array) in self.taken_anew else self._move(array)
+        if id(array) in self.taken_anew:
+            return array
+        moved = self._move(array)
+        if id(array) in self.addresses:
+            addresses.attach(moved, jax.tree.map(self._move, self.addresses[id(array)][1]))
+        return moved
 
     def _move(self, array: Any) -> jax.Array:
         if id(array) in self.region.writes and id(array) not in self.moved:

@@ -75,6 +75,8 @@ class Side:
             nonlocal count
             parts = references.held_by(value)
             count += sum(part is container for part in parts)
+            if references.may_have_own_containers(value) and type(value) is not Jump:
+                return parts
             # What is older, a variable too, is counted where it is.
             is_older = (references.is_recorded(x) or type(x) is CellType for x in parts)
             return [x for x, old in zip(parts, is_older) if not old or id(x) in self.fresh]

@@ -20,7 +20,7 @@ from autolist.runtime.core.recent import Recent
 if TYPE_CHECKING:
     from autolist.errors import Location
     from autolist.runtime.core.rules import Registry
-    from autolist.runtime.heap.journal import Journal
+    from autolist.runtime.heap.journal import Journal, Slot
     from autolist.runtime.numeric.numbers import Number
     from autolist.runtime.numeric.replay import Level
 
@@ -68,6 +68,8 @@ class Reader(Protocol):
     array: jax.Array
     #: The `storage.Step` to the row that the loop is at.
     step: object
+    #: Holds the array as a variable would, so that a loop that changes it has to carry it.
+    holder: Slot
 
 
 class Origin(NamedTuple):
@@ -145,6 +147,11 @@ class Session:
         #: NumPy arrays that staged code took views of, and the copies that stand for such views.
         self.numpy_bases: dict[int, Any] = {}
         self.numpy_copies: dict[int, Any] = {}
+        #: Whether arrays take their addresses along, and the number that each allocation has there.
+        self.follows_addresses = False
+        self.blocks: dict[int, int] = {}
+        #: Whether a loop should leave it to the call to start again, with addresses.
+        self.may_restart = False
         #: How many item assignments to arrays have run.
         self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.
@@ -195,6 +202,8 @@ class Region:
         self.predicate = predicate
         self.level = level
         self.is_call = is_call
+        #: For a loop's body: the first `provenance` token that is made in it, and its counter.
+        self.iteration: tuple[int, jax.Array] | None = None
         #: For a call: the callee and its arguments, which its caller holds too.
         self.arguments: tuple[object, Iterable[object], Iterable[object]] | None = None
         #: For a call in a trace that a library opened: the identity of the frame that made it.

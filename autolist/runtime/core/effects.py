@@ -23,9 +23,8 @@ ON_REFS = frozenset(["get", "swap", "addupdate", "new_ref", "empty_ref", "freeze
 
 
 def may_be_tried_again() -> bool:
-    session = here.session
-    is_ruled_out = session is None or session.irreversible or session.is_data_dependent
-    return not (is_ruled_out or context.is_direct() or context.is_staging() or here.options.strict)
+    is_ruled_out = here.session is None or here.session.irreversible
+    return not (is_ruled_out or context.is_direct() or context.is_staging())
 
 
 def save_refs(values: Iterable[object]) -> None:

@@ -8,15 +8,17 @@ import itertools
 import weakref
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
 from autolist.runtime.core.context import here
 
-#: Stands for memory that an earlier iteration of a staged loop left with two holders.
+T = TypeVar("T")
+#: Stands for memory that an earlier iteration of a staged loop made, and may have left with two
+#: holders.
 SHARED = -1
-_tokens = itertools.count()
+next_token = itertools.count().__next__
 
 
 @dataclasses.dataclass(slots=True)
@@ -24,6 +26,8 @@ class Provenance:
     watcher: Any
     #: The blocks of memory that it might be, or be part of, under NumPy's rules.
     memory: frozenset[int]
+    #: Its one block, if nothing says that it may be a part of another array.
+    token: int | None = None
     #: Where it surely is: a `storage.Link`.
     link: object = None
     #: Whether on some paths Python has a plain number here.
@@ -39,13 +43,15 @@ def of(array: jax.Array, blocks: Iterable[int] = ()) -> Provenance:
     key = id(array)
     if key not in known:
         watcher = weakref.ref(array, lambda _: known.pop(key, None))
-        known[key] = Provenance(watcher, frozenset(blocks) or new_memory())
+        given = frozenset(blocks)
+        token = None if given else next_token()
+        known[key] = Provenance(watcher, given if token is None else frozenset([token]), token)
     found: Provenance = known[key]
     return found
 
 
 def new_memory() -> frozenset[int]:
-    return frozenset([next(_tokens)])
+    return frozenset([next_token()])
 
 
 def memory(value: object) -> frozenset[int]:
@@ -61,10 +67,12 @@ def known_memory(array: jax.Array) -> frozenset[int]:
     )
 
 
-def share(array: object, blocks: Iterable[int]) -> Any:
+def share(array: T, blocks: Iterable[int]) -> T:
     """Note that `array` may be, or be a view of, the given memory."""
     if blocks and isinstance(array, jax.Array) and array.ndim:
-        of(array, blocks).memory |= frozenset(blocks)
+        known, given = of(array, blocks), frozenset(blocks)
+        if not given <= known.memory:
+            known.memory, known.token = known.memory | given, None
     return array
 
 
@@ -89,8 +97,7 @@ def inherit(array: object, original: Any) -> Any:
         and isinstance(array, jax.Array)
     ):
         theirs = of(original)
-        ours = of(array, theirs.memory)
-        ours.memory |= theirs.memory
+        ours = of(share(array, theirs.memory), theirs.memory)
         ours.promoted |= theirs.promoted
         ours.copied |= theirs.copied
     return array

@@ -55,6 +55,10 @@ class Refusal(Abandon):
         return ConversionError(self.message)
 
 
+class NeedsAddresses(Refusal):
+    """A change to something that has a second name for some data. See `heap/addresses.py`."""
+
+
 def _is_converted_from_users(code: CodeType) -> bool:
     return facts.lookup(code) is not None and not trust.is_polyfill(code)
 

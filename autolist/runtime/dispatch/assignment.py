@@ -10,9 +10,9 @@ import jax
 from autolist import causes
 from autolist.errors import StagingWarning
 from autolist.runtime.core import context, provenance
-from autolist.runtime.core.refusal import Refusal, user_location
-from autolist.runtime.dispatch import arrays
-from autolist.runtime.heap import storage
+from autolist.runtime.core.refusal import NeedsAddresses, user_location
+from autolist.runtime.dispatch import arrays, overlaps
+from autolist.runtime.heap import addresses, storage
 from autolist.runtime.heap.storage import Step
 from autolist.runtime.numeric import indexing
 from autolist.runtime.values import aliases
@@ -23,6 +23,8 @@ def holders_of(
     array: jax.Array, also: Sequence[Reference], skipped: object = None
 ) -> list[Reference]:
     """Those who must see a write to `array`, or a refusal if one of them cannot."""
+    if addresses.are_followed():
+        return overlaps.holders_of(array, also)
     if provenance.SHARED in provenance.memory(array):
         raise aliases.WritesSharedArray
     holders = aliases.holders(array, skipped=skipped, also=also)
@@ -31,7 +33,7 @@ def holders_of(
     for reader in context.session().readers:
         if storage.link(reader.array).storage is not own:
             if memory & provenance.memory(reader.array):
-                raise Refusal(causes.ROWS_AHEAD)
+                raise NeedsAddresses(causes.UNCERTAIN_ALIAS.of(holder="a loop over its rows"))
     return holders
 
 
@@ -46,7 +48,7 @@ def assign(array: jax.Array, key: object, value: object, holders: Sequence[Refer
     new = _written(root, link.steps, key, storage.latest(value))
     link.storage.written_at = where
     storage.publish(link.storage, provenance.share(new, provenance.memory(root)), root)
-    aliases.refresh(holders)
+    aliases.refresh(holders, overlaps.spread(array, key, holders))
 
 
 def _is_worth_following(view: jax.Array, holders: Sequence[Reference]) -> bool:
@@ -54,7 +56,9 @@ def _is_worth_following(view: jax.Array, holders: Sequence[Reference]) -> bool:
     link = storage.link(view)
     if any(step.write is None and step.key is None for step in link.steps):
         return False  # NumPy would raise. JAX's users expect `broadcast_to` to make a new array.
-    return any(holder.value is not view for holder in holders) or any(
+    if addresses.are_followed() or any(holder.value is not view for holder in holders):
+        return True
+    return any(
         storage.link(reader.array).storage is link.storage and reader.step not in link.steps
         for reader in context.session().readers
     )

@@ -13,7 +13,13 @@ from autolist.runtime.branching.raising import is_genuine, origin_of
 from autolist.runtime.core import context, effects, faults, streams
 from autolist.runtime.core.context import Options, Region, Session, here
 from autolist.runtime.core.messages import message_of
-from autolist.runtime.core.refusal import TRACING_ERRORS, Abandon, Refusal, because_of
+from autolist.runtime.core.refusal import (
+    TRACING_ERRORS,
+    Abandon,
+    NeedsAddresses,
+    Refusal,
+    because_of,
+)
 from autolist.runtime.dispatch import assignment, departure, tracebacks
 from autolist.runtime.heap import births
 from autolist.runtime.heap.journal import Journal
@@ -78,8 +84,7 @@ def _outermost(resolve: Resolver, args: object, kwargs: object) -> object:
     session, journal = context.session(), _journal()
     try:
         try:
-            with session.forgetting_on_failure():
-                result = _undone_if_abandoned(resolve, args, kwargs, journal)
+            result = _with_loops_staged(resolve, args, kwargs, journal)
         except Refusal as refusal:
             staged = session.has_staged or session.segments is not None
             if (
@@ -98,6 +103,24 @@ def _outermost(resolve: Resolver, args: object, kwargs: object) -> object:
     streams.require_open()
     report.warn(session.decisions)
     return result
+
+
+def _with_loops_staged(
+    resolve: Resolver, args: object, kwargs: object, journal: Journal | None
+) -> object:
+    session = context.session()
+    session.may_restart = journal is not None
+    try:
+        with session.forgetting_on_failure():
+            return _undone_if_abandoned(resolve, args, kwargs, journal)
+    except NeedsAddresses:
+        if not session.may_restart or session.irreversible or session.follows_addresses:
+            raise
+    finally:
+        session.may_restart = False
+    session.follows_addresses = True
+    with session.forgetting_on_failure():
+        return _undone_if_abandoned(resolve, args, kwargs, Journal())
 
 
 def _undone_if_abandoned(

@@ -27,7 +27,7 @@ from autolist.runtime.dispatch import (
     special,
 )
 from autolist.runtime.dispatch.augmented import IN_PLACE_METHODS, before_numpy_change, inplace
-from autolist.runtime.heap import births, journal, storage
+from autolist.runtime.heap import addresses, births, journal, storage
 from autolist.runtime.lists import rope, rows
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.values import aliases, containers, segment
@@ -247,7 +247,7 @@ def _assign_in_array(step: _Step, key: object, value: object) -> None:
             _assign_in_array(parent, joined, value)
         else:
             step.replace(arrays.written(array, key, storage.latest(value)))
-    elif parent is not None and _gives_copies(parent.value, step.key):
+    elif parent is not None and _gives_copies(parent.value, step.key, array):
         _assign_in_copy(step, array, key, value)
     else:
         holders = assignment.holders_of(array, step.references())
@@ -256,14 +256,13 @@ def _assign_in_array(step: _Step, key: object, value: object) -> None:
         assignment.assign(array, key, value, holders)
 
 
-def _gives_copies(container: object, key: object) -> bool:
+def _gives_copies(container: object, key: object, array: jax.Array) -> bool:
     """Whether what is read from it has to be put back, as the container holds another object."""
     if journal.origin_of(container) is not None:
         return True
-    if isinstance(container, list | deque):
-        return containers.has_runs(container) or indexing.is_symbolic(key)
-    if isinstance(container, dict):
-        return indexing.is_symbolic(key)
+    if isinstance(container, list | deque | dict):
+        is_copy = containers.has_runs(container) or indexing.is_symbolic(key)
+        return is_copy and not addresses.is_known(array)
     is_searched = isinstance(container, tuple | jax.Array | SimpleNamespace | ModuleType | type)
     return not is_searched and trust.is_library_class(type(container))
 
@@ -273,7 +272,8 @@ def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -
     origin = journal.origin_of(step.parent.value)
     table = containers.contents(step.parent.value) if origin is None else origin.table
     runs = list(map(id, segment.segments_in(table))) if isinstance(table, list) else []
-    if len(set(runs)) < len(runs) or provenance.memory(array) & context.session().stored_twice:
+    is_repeated = provenance.memory(array) & context.session().stored_twice
+    if len(set(runs)) < len(runs) or is_repeated or addresses.are_followed():
         raise aliases.UncertainAlias("another element of the list")
     step.replace(new := arrays.written(array, key, storage.latest(value)))
     try:

@@ -107,8 +107,8 @@ def print_(
         require_unfolded()
     form = unify.describe(line, unify.as_private)
     reached = faults.reached()
-    reached = np.True_ if reached is None else reached
-    reached = exporting.for_host(reached, causes.EXPORTS_A_PRINT, user_location())
+    flag = np.True_ if reached is None else reached
+    reached = exporting.for_host(flag, causes.EXPORTS_A_PRINT, user_location())
     # An array and not a scalar, which would be compiled in.
     caller = np.array([streams.caller()], np.int32)
     arrays = [_narrow(array) for array in form.store(line)]

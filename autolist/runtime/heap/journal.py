@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from autolist import causes, facts
 from autolist.runtime.core import context, reach
 from autolist.runtime.core.context import Origin, Region, here
-from autolist.runtime.core.refusal import Interrupted, Refusal, named
+from autolist.runtime.core.refusal import Interrupted, NeedsAddresses, Refusal, named
 from autolist.runtime.heap import births, references
 from autolist.runtime.heap.slots import Attribute as Attribute
 from autolist.runtime.heap.slots import (
@@ -84,7 +84,7 @@ class Journal:
         return changes
 
 
-class ChangesACopy(Refusal):
+class ChangesACopy(NeedsAddresses):
     def __init__(self, slot: Slot) -> None:
         what = named(slot.owner, f"a {type(slot.owner).__name__}")
         super().__init__(causes.CHANGES_A_COPY.of(what=what))

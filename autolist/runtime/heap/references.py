@@ -73,12 +73,16 @@ def named_by(code: CodeType, scope: dict[str, object]) -> list[object]:
     return [value for value in found.values() if not nodes.is_atomic(value)]
 
 
+def may_have_own_containers(value: object) -> bool:
+    """Whether it may keep its fields in a list or a dict that we did not see made."""
+    return not (is_recorded(value) or isinstance(value, tuple | CellType))
+
+
 def leading_to(private: Container[int], parent: object, parts: Iterable[object]) -> list[object]:
     """Those parts of `parent` that are private, or that may refer to something that is."""
-    # Any other object may keep its fields in a list or a dict that we did not see made.
-    if not (is_recorded(parent) or isinstance(parent, tuple | CellType)):
+    if may_have_own_containers(parent):
         return list(parts)
-    # So may a list that was made out of our sight, as `rest` is in `first, *self.rest = rows`.
+    # A list may have been made out of our sight, as `rest` is in `first, *self.rest = rows`.
     is_near = id(parent) in private or not is_recorded(parent)
     return [
         part

@@ -51,11 +51,28 @@ class Version(NamedTuple):
     entry: jax.Array | None = None
 
 
+class Address(NamedTuple):
+    """Where an array is in NumPy's memory, as values that the program computes."""
+
+    #: For each element, its place in the allocation.
+    offsets: jax.Array
+    #: A few ints that name the allocation.
+    block: jax.Array
+
+
 @dataclasses.dataclass(eq=False)
 class Storage:
+    #: The `provenance` token of its memory, if its root is a whole new array.
+    token: int | None = None
+    #: That of its root, if the data decides it.
+    address: Address | None = None
     #: Its last version outside any trace. Those inside one are in the journal, and end with it.
     untraced: Version | None = None
     written_at: Location | None = None
+
+    @property
+    def is_allocation(self) -> bool:
+        return self.token is not None and self.address is None
 
 
 class Link(NamedTuple):
@@ -79,7 +96,8 @@ def link(array: jax.Array) -> Link:
 
 def detach(array: jax.Array) -> Link:
     """Make `array` the root of a storage of its own."""
-    provenance.of(array).link = result = Link(Storage())
+    known = provenance.of(array)
+    known.link = result = Link(Storage(known.token))
     return result
 
 

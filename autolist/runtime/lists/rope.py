@@ -21,7 +21,7 @@ from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY, Span
-from autolist.runtime.values import containers, segment, sharing, unify
+from autolist.runtime.values import addressed, containers, segment, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Either
 from autolist.runtime.values.containers import Parts, has_runs, install, new_list
@@ -87,7 +87,7 @@ def _element(group: Any, index: Any) -> object:
             return group[min(max(index, 0), len(group) - 1) if type(index) is int else 0]
         if index.is_static and (found := _look_up(group, index)) is not None:
             return found
-        if _are_buckets(group):
+        if _are_buckets(group) or addressed.keeps_objects(group):
             return Choice(index, group)
         group = segment.from_elements(group, _form_for_reading(group, index))
     value = group.element(index)
@@ -149,9 +149,9 @@ def coalesced(contents: Sequence[Any], *also: object, policy: Policy | None = No
     if len(contents) == 1 and type(contents[0]) is Segment and not also:
         return contents[0]
     plain = {id(part) for part in contents if type(part) not in RUNS}
+    are_copied = len(plain) + len(also) > 1 and not addressed.keeps_objects([*contents, *also])
     form = unify.element_form(
-        [*contents, *also],
-        policy or (unify.as_copies if len(plain) + len(also) > 1 else unify.by_identity),
+        [*contents, *also], policy or (unify.as_copies if are_copied else unify.by_identity)
     )
     total = length_of(contents)
     largest = max(

@@ -16,7 +16,7 @@ from autolist.runtime.branching.branches import store
 from autolist.runtime.core import avals, buffer, context, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.heap import storage
+from autolist.runtime.heap import addresses, storage
 from autolist.runtime.looping import report, reuse
 from autolist.runtime.looping.carry import Carried, index_dtype
 from autolist.runtime.looping.list_state import Stream
@@ -224,12 +224,19 @@ class Assembly:
     def _with_provenance(self, item: Carried, value: Any) -> object:
         if item.placeholder is None or not provenance.memory(value):
             return value
+        if addresses.are_followed():
+            memory = item.plan.memory | provenance.memory(item.placeholder)
+            return provenance.share(value.copy(), memory)
         if storage.known_link(value) and not item.is_in_place:
             value = value.copy()  # JAX has passed an operand on, which is another array in Python.
         memory = provenance.memory(item.after) - {provenance.SHARED}
-        for other in self.on_device:
-            if memory & provenance.memory(other.placeholder):
+        # With `a, b, c = c, a, b`, an array takes several iterations to reach a variable.
+        others = list(self.on_device)
+        while reached := [x for x in others if memory & provenance.memory(x.placeholder)]:
+            others = [x for x in others if not any(x is other for other in reached)]
+            for other in reached:
                 memory |= provenance.memory(other.initial)
+                memory |= provenance.memory(other.after) - {provenance.SHARED}
         return provenance.share(value, memory)
 
     def _description(self, form: str = "") -> report.Staged:

@@ -15,7 +15,7 @@ from autolist.ir.program import Tracing
 from autolist.runtime.core import avals, provenance
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
-from autolist.runtime.heap import storage
+from autolist.runtime.heap import addresses, storage
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import Level
@@ -50,6 +50,8 @@ class Plan:
     revisions: int = 0
     #: For an array: whether something else may hold its memory.
     shared: bool = False
+    #: Instead, while addresses are followed: the memory that earlier iterations leave here.
+    memory: frozenset[int] = frozenset()
     #: For an array: whether it is only assigned into, and so stays the same view of one storage.
     in_place: bool = False
     #: For an int: what is known of it from elsewhere, as of a list's length.
@@ -194,6 +196,8 @@ class Carried:
 
     def _array_input(self, like: jax.Array) -> jax.Array:
         self.placeholder = array = self._like(like)
+        if addresses.are_followed():
+            return provenance.share(array, self.plan.memory | provenance.memory(like))
         shared = [provenance.SHARED] * self.plan.shared
         provenance.share(array, [*provenance.memory(array), *shared])
         return array

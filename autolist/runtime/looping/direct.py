@@ -26,8 +26,9 @@ _histories = Recent(1024)
 
 def stage(request: Request) -> Ending:
     options, session = here.options, context.session()
-    if (history := _histories.get(request.spec.where)) is None:
-        _histories.put(request.spec.where, history := History())
+    key = request.spec.where, session.follows_addresses
+    if (history := _histories.get(key)) is None:
+        _histories.put(key, history := History())
     capacity = history.capacity or min(options.capacity or FIRST_CAPACITY, 2**16)
     # Ints make better code as constants, until they turn out to change between calls.
     session.lifted = (np.number,) if history.compilations > 1 else (np.inexact,)
@@ -36,6 +37,8 @@ def stage(request: Request) -> Ending:
             here.options = dataclasses.replace(options, capacity=capacity, checks=True)
             session.guessed_capacity = False
             try:
+                if session.follows_addresses:  # Only a trace gives new arrays new addresses.
+                    return _prepare(request, history).run(history)
                 return shortcuts.job_for(request, history, _prepare).run(history)
             except Resize as resize:
                 capacity = history.capacity = resize.capacity

@@ -166,20 +166,12 @@ class Reachable:
             self._parts.append(cache.Identity(value))
         elif kind is FunctionType and not vars(value) and not _reaches_further(value.__code__):
             return self._function(value, visit)
-        elif kind in (
-            sources.Cursor,
-            sources.Zip,
-            sources.Range,
-            sources.ArrayRows,
-            sources.Reversed,
-        ):
+        elif kind is sources.ArrayRows:
+            return sources.ArrayRows(visit(value.array))
+        elif kind in (sources.Cursor, sources.Zip, sources.Range, sources.Reversed):
             twin = copy.copy(value)
             vars(twin).update(
-                {
-                    name: visit(part)
-                    for name, part in vars(value).items()
-                    if name not in ("home", "step")
-                }
+                {name: visit(part) for name, part in vars(value).items() if name != "home"}
             )
             return twin
         else:

@@ -12,6 +12,7 @@ from jax import lax
 from autolist.runtime.branching.branches import store
 from autolist.runtime.core import buffer, context, provenance
 from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.heap import addresses
 from autolist.runtime.heap.census import Census
 from autolist.runtime.heap.journal import Items, Slot
 from autolist.runtime.lists import rope
@@ -20,7 +21,7 @@ from autolist.runtime.looping.state import Peel, Produced, Retrace, Setting, Sta
 from autolist.runtime.numeric import numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import ANY, Span
-from autolist.runtime.values import containers, segment, sharing, unify
+from autolist.runtime.values import addressed, containers, segment, sharing, unify
 from autolist.runtime.values.composites import Rows
 from autolist.runtime.values.forms import Form, Policy, Scalar, Tensor
 from autolist.runtime.values.segment import RUNS, Hidden, Segment
@@ -228,7 +229,7 @@ class Buffer(_ListState):
         if not parts:
             return None
         plain = [part for part in parts if type(part) not in RUNS]
-        if len(plain) > 1 and all(part is plain[0] for part in plain):
+        if addressed.keeps_objects(plain) or len(plain) > 1 and all(x is plain[0] for x in plain):
             return unify.element_form(parts, unify.by_identity)
         is_alone = sharing.held_only_by(plain, census=Census(self.slot.owner))
         return unify.element_form(parts, lambda container: not is_alone(container))
@@ -332,6 +333,8 @@ def state_for(slot: Slot, new: Any, setting: Setting, lookback: int) -> State:
     added = appended(old, new)
     if (
         added
+        # A later iteration may assign into an element, and so needs all of them.
+        and not addresses.are_followed()
         and type(count := segment.length_of(added)) is int
         and not any(type(part) is Segment and part.opened for part in old)
     ):

@@ -18,7 +18,14 @@ from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
 from autolist.runtime.core import context
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Abandon, Interrupted, Refusal, because_of, user_location
+from autolist.runtime.core.refusal import (
+    Abandon,
+    Interrupted,
+    NeedsAddresses,
+    Refusal,
+    because_of,
+    user_location,
+)
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.heap import journal
 from autolist.runtime.looping import report, screening, sources, staged_loop
@@ -349,12 +356,27 @@ class _Run:
                 and self._opens_lists()
             ):
                 self.next_try = self.index + 1
-            else:
+            elif not isinstance(refusal, NeedsAddresses) or session.follows_addresses:
                 self._give_up(refusal, must or type(count) is Number)
+            elif context.level() is not None or session.may_restart and not session.irreversible:
+                raise  # Addresses must be followed from as early on as can be.
+            else:
+                return self._try_with_addresses(count, go, must)
         else:
             self._advance(ending.trips)
             return ending
         return None
+
+    def _try_with_addresses(
+        self, count: int | Number | None, go: bool | Number, must: bool
+    ) -> Ending | None:
+        session, ending = context.session(), None
+        session.follows_addresses = True
+        try:
+            return (ending := self._try(count, go, must))
+        finally:
+            # If that did not help either, the loops that follow need not pay for it.
+            session.follows_addresses = ending is not None or self.next_try != _NEVER
 
     def _opens_lists(self) -> bool:
         """Give real elements to the lists that earlier loops built, so that those can change."""

@@ -17,11 +17,11 @@ from autolist.facts import Exit
 from autolist.ir.loop import Stride
 from autolist.ir.program import Traced, Tracing
 from autolist.runtime.branching.branches import LiveVariables
-from autolist.runtime.core import avals, buffer, context, faults
+from autolist.runtime.core import avals, buffer, context, faults, provenance
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.heap import journal, storage
+from autolist.runtime.heap import addresses, journal, storage
 from autolist.runtime.heap.journal import Journal, Outcome, Slot, Variable
 from autolist.runtime.looping import limits, shared_arrays, sources
 from autolist.runtime.looping.carry import Carried, Iteration, index_dtype
@@ -129,7 +129,7 @@ class Planner:
         for attempt in range(_MOST_TRACES):
             self.setting.bound, self.setting.needs_capacity = self.bound, False
             self.changed = []
-            writes = context.session().array_writes
+            writes, first_token = context.session().array_writes, provenance.next_token()
             try:
                 self._trace_once(is_first=attempt == 0)
             except Retrace as retrace:
@@ -145,8 +145,8 @@ class Planner:
                 self._count_rows()
             if not self.changed:
                 self.changed = [x.slot.label for x in self.states.values() if x.growth.confirm()]
-            if not self.changed and context.session().array_writes > writes:
-                self._find_sharing()
+            if not self.changed:
+                self._find_sharing(context.session().array_writes > writes, first_token)
             if not self.changed:
                 return
         raise Refusal(causes.UNSETTLED_STATE.of(state=self.changed[0]), self.spec.where)
@@ -193,6 +193,7 @@ class Planner:
         self.trace = trace = Trace(iteration, placeholder, atom, active)
         predicate = numbers.from_array(active, bool) if self.stops or self.is_dynamic else None
         with Region(Journal(), staged=True, predicate=predicate, level=level) as region:
+            region.iteration = provenance.next_token(), placeholder
             region.fault = trace.faults_in = tuple(
                 scalar(np.dtype(np.int32), self.faults_vary) for _ in range(self.fault_width)
             )
@@ -447,13 +448,17 @@ class Planner:
                     state.final_length = self.rounded(rows)
                     self.changed.append(state.slot.label)
 
-    def _find_sharing(self) -> None:
-        """The body assigns to items of arrays, so it matters which of them are shared."""
+    def _find_sharing(self, has_written: bool, first_token: int) -> None:
+        """If the body assigns to items of arrays, it matters which of them are shared."""
         assert self.trace.traced is not None
         outside = [
             *self.trace.traced.captured.values(),
             *(array for array, _, _ in self.trace.rows),
         ]
-        for item in shared_arrays.find(self.states.values(), self.returned, outside, self.spec):
-            item.plan.shared = True
-            self.changed.append("an array")
+        if addresses.are_followed():
+            if shared_arrays.learn_memory(self.carried, outside, first_token):
+                self.changed.append("an array")
+        elif has_written:
+            for item in shared_arrays.find(self.states.values(), self.returned, outside, self.spec):
+                item.plan.shared = True
+                self.changed.append("an array")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import jax
 
 from autolist.runtime.core import context, provenance
-from autolist.runtime.heap import storage
+from autolist.runtime.heap import addresses, storage
 from autolist.runtime.heap.journal import Slot
 from autolist.runtime.looping.carry import Carried
 from autolist.runtime.looping.request import Spec
@@ -33,6 +33,23 @@ def find(
         )
         if not item.plan.shared and (shared or _starts_shared(item, staying, spec)):
             yield item
+
+
+def learn_memory(carried: Iterable[Carried], outside: list[Any], first_token: int) -> bool:
+    """While addresses are followed: note what memory each array may have, and tell if that is news.
+
+    The tokens from `first_token` on are those of the trace that has just ended.
+    """
+    # One that the body was the first to look at has passed for a new array in every iteration.
+    is_news = any(addresses.is_newer(array, first_token) for array in outside)
+    for item in carried:
+        if item.placeholder is not None:
+            memory = {
+                x if x < first_token else provenance.SHARED for x in provenance.memory(item.after)
+            }
+            is_news |= not memory <= provenance.memory(item.placeholder)
+            item.plan.memory |= memory
+    return is_news
 
 
 def _is_one_storage(a: Carried, b: Carried) -> bool:

@@ -19,7 +19,7 @@ from autolist.runtime.core import context, faults, provenance, rules
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import StagedValue, Symbolic
-from autolist.runtime.heap import storage
+from autolist.runtime.heap import journal, storage
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
@@ -141,6 +141,7 @@ class ArrayRows(Source):
     def __init__(self, array: Any) -> None:
         self.array, self.is_traced = array, isinstance(array, jax.Array)
         self._count = indexing.as_size(array.shape[0])
+        self.holder: journal.Slot = journal.new_variable(array, "the loop's array")
 
     @property
     def count(self) -> int | Number:

@@ -109,7 +109,8 @@ class State:
         twin.slot = twin.initial = None  # type: ignore[assignment]
         twin.base = {}
         twin.growth = Growth()  # What an outer loop's next trace adds is not this loop's doing.
-        twin.plans, twin.carried, twin.emitted = [copy.copy(plan) for plan in self.plans], [], ()
+        twin.plans = [dataclasses.replace(plan, memory=frozenset()) for plan in self.plans]
+        twin.carried, twin.emitted = [], ()
         return twin
 
     def still_fits(self) -> bool:

@@ -174,7 +174,13 @@ def _on_python_numbers(op: Callable[..., Any], args: Sequence[Any], kinds: Seque
             return fn(*arrays)
 
     exact = reach <= INT64
-    return derived(kind, span, op, args, on_device if exact or not static else None, can_raise)
+    lowering = on_device if exact or not static else None
+    compute = functools.partial(derived, kind, span, op, args, lowering, can_raise)
+    if kind is not int or can_raise:
+        return compute()
+    # One number for one expression, so that `a[i % 4 : i % 4 + 2]` has a known width.
+    operands = [(*x.terms.items(), x.const) if type(x) is Number else x for x in args]
+    return numbers.remembered((op, span, *operands), compute)
 
 
 def negate(test: object) -> Any:

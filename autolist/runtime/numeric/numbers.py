@@ -12,7 +12,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,7 @@ from autolist.runtime.numeric.subnormals import Size
 if TYPE_CHECKING:
     from autolist.runtime.numeric.replay import Level
 
+T = TypeVar("T")
 PYTHON_KINDS = (bool, int, float)
 #: The types that a `Number` stands for.
 TYPES = (int, float, np.generic, np.ndarray)
@@ -87,7 +88,7 @@ class Atom:
             raise Refusal(causes.ESCAPED_NUMBER)
         if self.value is not None and self.value.dtype == dtype and not self.value.weak_type:
             return self.value
-        return _remembered((self, dtype), lambda: self._compute(dtype))
+        return remembered((self, dtype), lambda: self._compute(dtype))
 
     def _compute(self, dtype: DTypeLike) -> jax.Array:
         if self.value is not None:
@@ -160,7 +161,7 @@ class Number(Numeric):
             return deepest_level([self]).table(self, dtype)
         summed = dtype if dtype == np.int32 else exact
         key = tuple(self.terms.items()), self.const, summed, dtype
-        return _remembered(key, lambda: buffer.cast(self.combined(summed), dtype))
+        return remembered(key, lambda: buffer.cast(self.combined(summed), dtype))
 
     def combined(self, dtype: np.dtype[Any]) -> jax.Array:
         """Sum the terms in `dtype`. Integers wrap, which is harmless if the total fits."""
@@ -456,11 +457,11 @@ def conjuncts(test: Number) -> tuple[Number, ...]:
     return test.atom.conjuncts or (test,)
 
 
-def _remembered(key: object, compute: Callable[[], Any]) -> jax.Array:
-    """Trace each conversion once for a region and those inside it."""
+def remembered(key: object, compute: Callable[[], T]) -> T:
+    """Trace each value once for a region and those inside it."""
     for region in context.regions():
         if key in region.numbers:
-            return region.numbers[key]
+            return cast(T, region.numbers[key])
     value = compute()
     if (
         (current := context.here.region) is not None

@@ -24,7 +24,7 @@ import jax
 from autolist import causes, facts
 from autolist.runtime.core import context, graph, nodes, provenance, reach, trust
 from autolist.runtime.core.context import Region
-from autolist.runtime.core.refusal import Refusal, variables_of
+from autolist.runtime.core.refusal import NeedsAddresses, variables_of
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.heap import journal, storage
 from autolist.runtime.heap.journal import Attribute, Entry, Items, Mapping, Slot, Variable
@@ -32,14 +32,14 @@ from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
 
 
-class UncertainAlias(Refusal):
+class UncertainAlias(NeedsAddresses):
     def __init__(self, holder: str) -> None:
         super().__init__(causes.UNCERTAIN_ALIAS.of(holder=holder))
 
 
-class WritesSharedArray(Refusal):
+class WritesSharedArray(NeedsAddresses):
     def __init__(self) -> None:
-        super().__init__(causes.STORED_ARRAY)
+        super().__init__(causes.UNCERTAIN_ALIAS.of(holder="what an earlier iteration stored"))
 
 
 class Follows:
@@ -58,6 +58,10 @@ class Reference(NamedTuple):
     is_live: bool = True
     #: Whether it is inside something that is not ours to change, such as a library's object.
     is_sealed: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.name if " " in self.name else f"`{self.name}`"
 
 
 def _from_frames(at_entry_of: Callable[..., object] | None) -> Iterator[Reference]:
@@ -187,10 +191,12 @@ def holders(
     at_entry_of: Callable[..., object] | None = None,
     skipped: object = None,
     also: Sequence[Reference] = (),
+    whole_segments: bool = False,
 ) -> list[Reference]:
     """Each reference to an array that shares memory with `array`, or may.
 
-    The staged elements of the list `skipped` do not count.
+    The staged elements of the list `skipped` do not count. With `whole_segments`, a segment
+    stands for its own arrays, and is given whether or not they are related.
     """
     memory, own = provenance.memory(array), storage.link(array).storage
     roots = [*also, *_from_frames(at_entry_of), *_from_callers()]
@@ -213,6 +219,9 @@ def holders(
                 # A variable may be reached twice. A container may hold the array twice.
                 is_variable = isinstance(slot, Variable | Entry) and slot.read() is value
                 found.setdefault(slot.key if slot and is_variable else object(), reference)
+            continue
+        if whole_segments and type(value) is Segment and not value.opened:
+            found[id(value), slot and slot.key] = reference
             continue
         key = (id(value), slot and slot.key) if _is_rebuilt(value) else id(value)
         if key not in seen:
@@ -246,14 +255,15 @@ def are_exact(array: jax.Array, references: Sequence[Reference]) -> bool:
 def require_exact(array: jax.Array, references: Sequence[Reference]) -> None:
     for reference in references:
         if not _is_exact(array, reference):
-            name = reference.name if " " in reference.name else f"`{reference.name}`"
-            raise UncertainAlias(name)
+            raise UncertainAlias(reference.label)
 
 
-def refresh(references: Sequence[Reference]) -> None:
-    """Give each holder the latest version of its array."""
+def refresh(references: Sequence[Reference], segments: dict[int, Segment]) -> None:
+    """Give each holder the latest version of its array, or the segment that replaces its own."""
 
     def visit(value: object) -> object:
+        if id(value) in segments:
+            return segments[id(value)]
         if isinstance(value, Symbolic) and value._follows_writes_:
             return graph.Inside(value._parts_(), functools.partial(_with_parts, value))
         if _is_rebuilt(value):

@@ -19,7 +19,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from autolist.runtime.core import avals, buffer, provenance, updates
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
-from autolist.runtime.heap import storage
+from autolist.runtime.heap import addresses, storage
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import NumpyKind, kind_of
 from autolist.runtime.numeric.spans import ANY, INT32, ZERO, Span
@@ -104,7 +104,11 @@ def select(test: object, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
         if storage.is_same_view(x, y):
             return storage.latest(x)
         if isinstance(x, jax.Array):
-            return updates.select(numbers.array_of(test, np.bool_), x, y)
+            result = updates.select(numbers.array_of(test, np.bool_), x, y)
+            if addresses.are_followed() and storage.known_link(result):
+                # It has the right elements on both paths, but only one path's address.
+                return provenance.view(result.copy(), result)
+            return result
         return arithmetic.where(test, x, y)
 
     return [choose(x, y) for x, y in zip(a, b, strict=True)]

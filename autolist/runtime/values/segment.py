@@ -22,6 +22,7 @@ from autolist import causes
 from autolist.runtime.core import buffer, context, faults, provenance, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Describer, Leaving, Symbolic
+from autolist.runtime.heap import addresses
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.arithmetic import minimum
 from autolist.runtime.numeric.numbers import Number, span_of
@@ -83,7 +84,8 @@ class Segment(Symbolic):
         return self
 
     def _result_(self, call: Leaving) -> Segment:
-        return self if context.is_direct() else self.converted(call.by_value(self.form))
+        is_final = context.is_direct() and not addresses.are_followed()
+        return self if is_final else self.converted(call.by_value(self.form))
 
     @property
     def is_known(self) -> bool:

@@ -15,9 +15,10 @@ from autolist import causes
 from autolist.runtime.core import nodes
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker, Symbolic
-from autolist.runtime.heap import journal
+from autolist.runtime.heap import addresses, journal
 from autolist.runtime.numeric import numbers
 from autolist.runtime.values import containers, segment
+from autolist.runtime.values.addressed import Addressed, without_address
 from autolist.runtime.values.composites import Constant, Either, Node, Rows, Run
 from autolist.runtime.values.forms import Form, Leaf, Policy, Scalar, Tensor, safe_ints
 from autolist.runtime.values.segment import Segment
@@ -77,7 +78,7 @@ def by_value(form: Form, policy: Policy = as_private, around: Around = ()) -> Fo
         return dataclasses.replace(
             form, content=dataclasses.replace(form.content, element=inner(form.content.element))
         )
-    return form
+    return without_address(form) if policy is as_private else form
 
 
 def _outlasting(form: Form, policy: Policy, around: Around) -> Form:
@@ -91,7 +92,7 @@ def _outlasting(form: Form, policy: Policy, around: Around) -> Form:
 
 def as_one_array(forms: Sequence[Form]) -> Tensor | None:
     """The array that JAX would promote all of these to, if they are numbers of one shape."""
-    leaves = [form for form in forms if isinstance(form, Leaf)]
+    leaves = [form for form in map(without_address, forms) if isinstance(form, Leaf)]
     if len(leaves) < len(forms) or len({leaf.stored.shape for leaf in leaves}) != 1:
         return None
 
@@ -126,7 +127,8 @@ class _Describer(NamedTuple):
 
 def describe(value: object, policy: Policy, around: Around = ()) -> Form:
     if isinstance(value, jax.Array):
-        return Tensor.of(value)
+        has_address = policy is not as_private and addresses.is_known(value)
+        return Addressed(Tensor.of(value)) if has_address else Tensor.of(value)
     if (kind := numbers.kind_of(value)) is not None:
         return Scalar(kind, numbers.span_of(value), _is_literal(value))
     if isinstance(value, Symbolic) and (form := value._form_(_Describer(policy, around))):
@@ -189,13 +191,17 @@ def join(a: Form, b: Form) -> Form:
         options.insert(place, new)
     if (
         len(options) > _MOST_OPTIONS
-        or sum(isinstance(option, Tensor) for option in options) > _MOST_SHAPES
+        or sum(isinstance(option, Tensor | Addressed) for option in options) > _MOST_SHAPES
     ):
         raise Refusal(causes.CHANGING_TYPE.of(types=", ".join(map(summary, options[:4]))))
     return options[0] if len(options) == 1 else Either(tuple(options))
 
 
 def _unify(a: Form, b: Form) -> Form | None:
+    if isinstance(a, Addressed) and isinstance(b, Addressed):
+        array = a.array.holding(b.array)
+        return array and Addressed(array)
+    a, b = without_address(a), without_address(b)
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         if a.kind == b.kind:
             return Scalar(a.kind, a.span | b.span, a.is_literal and b.is_literal)
@@ -231,6 +237,7 @@ def _as_run(a: Node | Run, b: Node | Run, aliased: bool) -> Run:
 
 def summary(form: Form) -> str:
     """A form in the words of an error message."""
+    form = without_address(form)
     if isinstance(form, Tensor):
         return f"{form.dtype}[{', '.join(map(str, form.shape))}]"
     if isinstance(form, Scalar):
