@@ -20,12 +20,23 @@ def test_code(page, tmp_path, capsys):
     assert "\nassert " in code or f"# {capsys.readouterr().out.strip()}, " in code
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_links(page):
-    path = ROOT / page
-    for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", path.read_text()):
+@pytest.mark.parametrize(
+    "path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_links(path):
+    prose = re.sub(r"```.*?```|`.*?`", "", path.read_text(), flags=re.S)
+    for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", prose):
         target = path.parent / name if name else path
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/ir.md"])
+def test_the_files_that_a_page_names_exist(page):
+    files = [
+        path.as_posix() for top in ("autolist", "tests") for path in (ROOT / top).rglob("*.py")
+    ]
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / page).read_text())
+    assert names and [x for x in names if not any(file.endswith(f"/{x}") for file in files)] == []
