@@ -24,12 +24,20 @@ def names_in(code: CodeType) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=4096)
 def names_used_by(code: CodeType, *opnames: str) -> tuple[str, ...]:
     """The operands of these instructions, in the code and in all that is nested in it."""
-    steps = (step for part in _with_nested(code) for step in dis.get_instructions(part))
+    # Decoding is slow, and most code has none of the instructions that are asked about.
+    opcodes = {dis.opmap.get(name) for name in opnames}
+    parts = (part for part in _with_nested(code) if opcodes.intersection(part.co_code[::2]))
+    steps = (step for part in parts for step in _instructions(part))
     return tuple(dict.fromkeys(step.argval for step in steps if step.opname in opnames))
 
 
 def has_instruction(code: CodeType, *opnames: str) -> bool:
     return bool(names_used_by(code, *opnames))
+
+
+@functools.lru_cache(maxsize=64)
+def _instructions(code: CodeType) -> tuple[dis.Instruction, ...]:
+    return tuple(step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
 
 
 def _with_nested(code: CodeType) -> list[CodeType]:
@@ -40,8 +48,7 @@ def _with_nested(code: CodeType) -> list[CodeType]:
 def _pairs_in(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
     """Each instruction with the next one, in the code and in all that is nested in it."""
     for part in _with_nested(code):
-        steps = dis.get_instructions(part)
-        yield from itertools.pairwise(step for step in steps if step.opname != "EXTENDED_ARG")
+        yield from itertools.pairwise(_instructions(part))
 
 
 def strings_in(code: CodeType) -> set[str]:
