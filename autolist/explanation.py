@@ -25,6 +25,7 @@ class Row(NamedTuple):
     state: tuple[str, ...] = ()
     rewrites: tuple[str, ...] = ()
     why: str = ""
+    backend: str = ""
 
 
 class Trial(NamedTuple):
@@ -67,6 +68,7 @@ class Explanation:
         place = line if filename == self.where.filename else f"{os.path.basename(filename)}:{line}"
         details = [f"carries {part}" for part in row.state]
         details += [f"rewrite: {part}" for part in row.rewrites]
+        details += [f"runs on {row.backend}"] * bool(row.backend)
         return [[str(place)], [row.code], [row.became], [*details, *filter(None, [row.why])]]
 
     def _table(self, rows: tuple[Row, ...]) -> Iterator[str]:

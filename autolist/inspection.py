@@ -102,7 +102,8 @@ class _Findings:
         for where, decision in self.decisions.items():
             if isinstance(how := decision.outcome, report.Staged):
                 rewrites = tuple(sorted({*how.rewrites, *self.record.notes.get(where, ())}))
-                how = dataclasses.replace(how, rewrites=rewrites)
+                backend = self.record.backends.get(where, "")
+                how = dataclasses.replace(how, rewrites=rewrites, backend=backend)
                 decisions[where] = dataclasses.replace(decision, outcome=how)
                 nests += [self.record.nests[where]] if where in self.record.nests else []
         show = functools.cache(printer.show)  # Most passes leave most programs alone.

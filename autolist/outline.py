@@ -136,4 +136,4 @@ def _row(where: Location, code: str, decision: report.Decision) -> Row:
     if isinstance(how, str):
         return Row(where, code, how, why=why)
     state = tuple(f"{name}: {kind}" for name, kind in (*how.state, *how.lists))
-    return Row(where, code, how.form, state, how.rewrites, why)
+    return Row(where, code, how.form, state, how.rewrites, why, how.backend)

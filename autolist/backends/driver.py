@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 import jax
 from jax import Array
 
-from autolist.backends.lax import lower
+from autolist.backends.cpu import backend
 from autolist.ir.program import Program, Tracing, is_our_trace
 from autolist.passes import pipeline
 
@@ -37,4 +37,4 @@ def stage(build: Callable[[], T]) -> T:
 
 def run(program: Program, args: Sequence[Array]) -> list[Array]:
     """`program(*args)`, for a program that may have nodes."""
-    return lower.run(pipeline.optimised(program), args)
+    return backend.run(pipeline.optimised(program), args)

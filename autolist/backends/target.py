@@ -11,6 +11,7 @@ from autolist import causes
 from autolist.errors import FinalError
 
 TARGET_VARIABLE = "AUTOLIST_TARGET"
+BACKEND_VARIABLE = "AUTOLIST_BACKEND"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,9 +23,12 @@ class Target:
     #: The most bytes that one vectorised value may take.
     largest_block: int
     unroll: int
+    #: Whether a nest may become a native kernel.
+    is_native: bool = False
 
 
 CPU = Target(launches_kernels=False, largest_row=2**15, largest_block=2**23, unroll=1)
+NATIVE = dataclasses.replace(CPU, is_native=True)
 GPU = Target(launches_kernels=True, largest_row=2**20, largest_block=2**24, unroll=8)
 
 
@@ -33,4 +37,8 @@ def current() -> Target:
     if name not in ("cpu", "gpu"):
         details = {"variable": TARGET_VARIABLE, "expected": "cpu or gpu"}
         raise FinalError(causes.BAD_ENVIRONMENT.of(value=name, **details).message())
-    return CPU if name == "cpu" else GPU
+    backend = os.environ.get(BACKEND_VARIABLE) or "native"
+    if backend not in ("native", "lax"):
+        details = {"variable": BACKEND_VARIABLE, "expected": "native or lax"}
+        raise FinalError(causes.BAD_ENVIRONMENT.of(value=backend, **details).message())
+    return GPU if name == "gpu" else NATIVE if backend == "native" else CPU

@@ -45,3 +45,9 @@ EXPORTS_A_PRINT = Cause(
     "`print` needs a host callback, which `jax.export` cannot store",
     "Return the values instead",
 )
+NO_KERNELS = Cause(
+    Topic.SETUP,
+    "runs where llvmlite cannot compile (a warning: its loops run on XLA)",
+    "loops run on XLA, and some of them far more slowly, as there are no native kernels: {problem}",
+    "Install a working llvmlite, or set AUTOLIST_BACKEND=lax to choose XLA without this warning",
+)

@@ -21,6 +21,8 @@ class Recording:
     def __init__(self) -> None:
         #: For each loop, the rewrites in words.
         self.notes: dict[Location | None, set[str]] = {}
+        #: For each loop, what runs it, and why.
+        self.backends: dict[Location | None, str] = {}
         #: For each nest, by its first loop: the program after each stage.
         self.nests: dict[Location | None, dict[str, Program]] = {}
 
@@ -53,3 +55,8 @@ def stages_of(program: Program) -> dict[str, Program]:
 def note(loop: Loop, rewrite: str) -> None:
     if (record := _current.get()) is not None:
         record.notes.setdefault(loop.where, set()).add(rewrite)
+
+
+def note_backend(nest: Program, backend: str) -> None:
+    if (record := _current.get()) is not None:
+        record.backends |= {loop.where: backend for loop in traversal.loops(nest)}

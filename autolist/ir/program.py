@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -164,6 +165,12 @@ def require_unfolded() -> None:
 
 #: The identities of JAX's traces for each `Tracing` in progress.
 _open: set[int] = set()
+_is_tracing = contextvars.ContextVar("is_tracing", default=False)
+
+
+def is_in_a_body() -> bool:
+    """Whether this thread is inside a `Tracing`, under a transformation or not."""
+    return _is_tracing.get()
 
 
 def is_our_trace() -> bool:
@@ -188,11 +195,13 @@ class Tracing:
             outputs = pending.pop()()
             return self._placeholders, outputs
 
+        token = _is_tracing.set(True)
         try:
             # A plan keeps this trace's values, which is no leak: they never meet another trace.
             with jax.check_tracer_leaks(False):
                 closed = jax.make_jaxpr(traced)()
         finally:
+            _is_tracing.reset(token)
             _open.discard(id(self._trace))
             self._trace = None
         jaxpr, count = closed.jaxpr, len(self._placeholders)

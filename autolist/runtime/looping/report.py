@@ -24,6 +24,8 @@ class Staged:
     lists: tuple[tuple[str, str], ...] = ()
     #: Those made while its body was traced. `ir.history` has the later ones.
     rewrites: tuple[str, ...] = ()
+    #: What runs it, and why. Only `explain` fills this in.
+    backend: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From JAX's operations on arrays to loops over single numbers."""

@@ -1,0 +1,157 @@
+"""The arrays that are alive in one body, and the memory that it may write.
+
+JAX's operations make new arrays. A kernel writes in place instead, wherever nothing that is still
+needed reads the old contents. `claim` and `assign` are the two places that decide this.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+from jax.core import ShapedArray
+from jax.extend.core import Var
+
+from autolist.backends.cpu.arrays.values import (
+    SMALL,
+    Elementwise,
+    Formula,
+    Index,
+    InMemory,
+    InRegisters,
+    Shape,
+    type_of,
+    whole_of,
+)
+from autolist.backends.cpu.scalar.builder import Builder
+from autolist.backends.cpu.scalar.code import Allocation, Value
+
+Fold = Callable[[Index, list[Value]], Sequence[Value]]
+
+
+class Frame:
+    def __init__(self, b: Builder, writable: Iterable[Allocation], in_loop: bool = False) -> None:
+        self.b, self.writable, self.in_loop = b, set(writable), in_loop
+        #: The arrays that a later operation of this body needs.
+        self.live: dict[Var, Elementwise] = {}
+
+    def allocate(self, shape: Shape, type: str) -> InMemory:
+        memory = Allocation(type, math.prod(shape), is_temporary=self.in_loop)
+        self.writable.add(memory)
+        return InMemory(shape, type, memory)
+
+    def fold(self, shape: Shape, inits: Sequence[Value], step: Fold) -> list[Value]:
+        """The state after `step` has had each index of `shape`, in row-major order."""
+        if math.prod(shape) <= SMALL:
+            state = list(inits)
+            for index in itertools.product(*map(range, shape)):
+                state = list(step([self.b.index(k) for k in index], state))
+            return state
+
+        def nested(index: Index, state: list[Value]) -> Sequence[Value]:
+            if len(index) == len(shape):
+                return step(index, state)
+            return self.b.repeat(shape[len(index)], state, lambda k, s: nested([*index, k], s))
+
+        return list(nested([], list(inits)))
+
+    def each(self, shape: Shape, action: Callable[[Index], object]) -> None:
+        def step(index: Index, state: list[Value]) -> list[Value]:
+            action(index)
+            return state
+
+        self.fold(shape, [], step)
+
+    def items(self, array: Elementwise) -> list[Value]:
+        """The elements of a small array."""
+        if isinstance(array, InRegisters):
+            return list(array.items)
+        indices = itertools.product(*map(range, array.shape))
+        return [array.at(self.b, [self.b.index(k) for k in index]) for index in indices]
+
+    def computed(
+        self,
+        aval: ShapedArray,
+        element: Callable[[Index], Value],
+        operands: Sequence[Elementwise],
+        is_view: bool = False,
+        is_aligned: bool = False,
+    ) -> Elementwise:
+        """The array with these elements. `is_aligned` if each needs only its own index of the
+        operands that have its shape."""
+        reads = frozenset[Allocation]().union(*(x.reads for x in operands))
+        shuffled = frozenset[Allocation]().union(
+            *(
+                x.reads_elsewhere if is_aligned and x.shape == aval.shape else x.reads
+                for x in operands
+            )
+        )
+        formulas = [x for x in operands if isinstance(x, Formula)]
+        is_view = is_view and all(x.is_view for x in formulas)
+        depth = 1 + max((x.depth for x in formulas), default=0)
+        array = Formula(aval.shape, type_of(aval), element, reads, shuffled, is_view, depth)
+        return array if array.size > SMALL else self.copied(array)
+
+    def write(self, target: InMemory, array: Elementwise) -> None:
+        self.each(array.shape, lambda index: target.put(self.b, index, array.at(self.b, index)))
+
+    def stored(self, array: Elementwise) -> InMemory:
+        """A copy in memory of its own."""
+        target = self.allocate(array.shape, array.type)
+        self.write(target, array)
+        return target
+
+    def copied(self, array: Elementwise) -> Elementwise:
+        """A copy that no later write can change."""
+        if array.size <= SMALL:
+            return InRegisters(array.shape, array.type, self.items(array))
+        return self.stored(array)
+
+    def addressable(self, array: Elementwise) -> Elementwise:
+        """The array in a form that is quick to read at an index that is not a constant."""
+        in_registers = isinstance(array, InRegisters) and not array.is_uniform
+        return self.stored(array) if in_registers else array
+
+    def evaluated(self, array: Elementwise) -> Elementwise:
+        """The array in a form that is quick to read many times."""
+        return self.stored(array) if isinstance(array, Formula) and not array.is_view else array
+
+    def claim(self, operands: list[Elementwise], k: int) -> InMemory:
+        """Operand `k` in memory that the caller may overwrite. It may replace other operands."""
+        array = operands[k]
+        memory = whole_of(array)
+        if memory is not None and memory in self.writable:
+            others = [*self.live.values(), *operands[:k], *operands[k + 1 :]]
+            readers = dict.fromkeys(other for other in others if memory in other.reads)
+            # A row that was read earlier is cheaper to copy than the array that it is in.
+            if sum(reader.size for reader in readers) < array.size:
+                copies = {reader: self.copied(reader) for reader in readers}
+                self.live = {var: copies.get(x, x) for var, x in self.live.items()}
+                operands[:] = [copies.get(x, x) for x in operands]
+                assert isinstance(array, InMemory)
+                return array
+        operands[k] = target = self.stored(array)
+        return target
+
+    def assign(self, targets: Sequence[InMemory], arrays: Sequence[Elementwise]) -> None:
+        """Write each array to its target, as if all at once. Nothing else may be needed after."""
+        pending = {
+            target: self.copied(array) if array.size <= SMALL else array
+            for target, array in zip(targets, arrays, strict=True)
+            if whole_of(array) is not target.memory
+        }
+
+        def is_needed(target: InMemory) -> bool:
+            return any(
+                target.memory in (array.reads_elsewhere if other is target else array.reads)
+                for other, array in pending.items()
+            )
+
+        while pending:
+            if (free := next((x for x in pending if not is_needed(x)), None)) is not None:
+                self.write(free, pending.pop(free))
+            else:  # As in `a, b = b, a`.
+                memories = {target.memory for target in pending}
+                blocked = next(x for x, array in pending.items() if memories & array.reads)
+                pending[blocked] = self.stored(pending[blocked])

@@ -1,0 +1,160 @@
+"""An array while its kernel is being written: in registers, in memory, or as a formula."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import jax
+import numpy as np
+from jax.core import ShapedArray
+
+from autolist.backends.cpu.scalar.builder import Builder
+from autolist.backends.cpu.scalar.code import Allocation, Value
+
+Shape: TypeAlias = tuple[int, ...]
+Index: TypeAlias = Sequence[Value]
+
+#: An array of at most this many numbers lives in registers, and its loops are unrolled.
+SMALL = 16
+
+_TYPES = {
+    "bool": "i1",
+    **{f"{sign}int{bits}": f"i{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    "float32": "float",
+    "float64": "double",
+    # Its two words as one number, so that whatever moves numbers about can move keys.
+    "key<fry>": "i64",
+}
+
+
+def has_type(aval: object) -> bool:
+    return isinstance(aval, ShapedArray) and str(aval.dtype) in _TYPES
+
+
+def type_of(aval: ShapedArray) -> str:
+    return _TYPES[str(aval.dtype)]
+
+
+def is_key(aval: ShapedArray) -> bool:
+    return bool(jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key))
+
+
+def kind_of(aval: ShapedArray) -> str:
+    """NumPy's letter: b, i, u or f."""
+    return "u" if is_key(aval) else np.dtype(aval.dtype).kind
+
+
+def position(b: Builder, index: Index, shape: Shape) -> Value:
+    """The place of an element, in row-major order."""
+    total, fixed = b.index(0), 0
+    for axis, at in enumerate(index):
+        stride = math.prod(shape[axis + 1 :])
+        if at.op == "const":
+            fixed += int(at.number) * stride
+        else:
+            total = b.op("add", total, b.op("mul", at, stride))
+    return b.op("add", total, fixed)
+
+
+@dataclasses.dataclass(eq=False)
+class Elementwise:
+    """An array that can give any one of its elements."""
+
+    shape: Shape
+    type: str
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def reads(self) -> frozenset[Allocation]:
+        """The memory that must stay as it is for as long as this array is needed."""
+        return frozenset()
+
+    @property
+    def reads_elsewhere(self) -> frozenset[Allocation]:
+        """The part of that memory in which element `k` may need another place than `k`."""
+        return self.reads
+
+    def at(self, b: Builder, index: Index) -> Value:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(eq=False)
+class InRegisters(Elementwise):
+    items: Sequence[Value]
+
+    @property
+    def is_uniform(self) -> bool:
+        return all(item is self.items[0] for item in self.items)
+
+    def at(self, b: Builder, index: Index) -> Value:
+        if self.is_uniform:
+            return self.items[0]
+        place = position(b, index, self.shape)
+        if place.op == "const":
+            return self.items[int(place.number)]
+        found = self.items[0]
+        for k, item in enumerate(self.items[1:], 1):
+            found = b.select(b.compare("eq", place, k), item, found)
+        return found
+
+
+@dataclasses.dataclass(eq=False)
+class InMemory(Elementwise):
+    """Consecutive elements of an allocation."""
+
+    memory: Allocation
+    #: None if it is the whole allocation.
+    start: Value | None = None
+
+    @property
+    def reads(self) -> frozenset[Allocation]:
+        return frozenset([self.memory])
+
+    @property
+    def reads_elsewhere(self) -> frozenset[Allocation]:
+        return frozenset() if self.start is None else self.reads
+
+    def place(self, b: Builder, index: Index) -> Value:
+        place = position(b, index, self.shape)
+        return place if self.start is None else b.op("add", self.start, place)
+
+    def at(self, b: Builder, index: Index) -> Value:
+        return b.load(self.memory, self.place(b, index))
+
+    def put(self, b: Builder, index: Index, value: Value) -> None:
+        b.store(self.memory, self.place(b, index), value)
+
+
+@dataclasses.dataclass(eq=False)
+class Formula(Elementwise):
+    """Computed where it is used, so that a chain of operations is one loop with no temporary."""
+
+    element: Callable[[Index], Value]
+    sources: frozenset[Allocation]
+    shuffled: frozenset[Allocation]
+    #: Whether it only picks elements, so that computing one twice costs nothing more.
+    is_view: bool
+    #: How many formulas it is nested in.
+    depth: int
+
+    @property
+    def reads(self) -> frozenset[Allocation]:
+        return self.sources
+
+    @property
+    def reads_elsewhere(self) -> frozenset[Allocation]:
+        return self.shuffled
+
+    def at(self, b: Builder, index: Index) -> Value:
+        return self.element(index)
+
+
+def whole_of(array: Elementwise) -> Allocation | None:
+    """The allocation that is exactly this array, if there is one."""
+    return array.memory if isinstance(array, InMemory) and array.start is None else None

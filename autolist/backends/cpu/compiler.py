@@ -1,0 +1,95 @@
+"""From a routine to the text of an LLVM module, with a place for each of its arrays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from autolist.backends.cpu import handler
+from autolist.backends.cpu.arrays import control
+from autolist.backends.cpu.arrays.frame import Frame
+from autolist.backends.cpu.arrays.values import Elementwise, InMemory, type_of, whole_of
+from autolist.backends.cpu.instructions import Routine
+from autolist.backends.cpu.scalar import optimiser, text
+from autolist.backends.cpu.scalar.builder import Builder
+from autolist.backends.cpu.scalar.code import Allocation, Code, Store, Value, walk
+from autolist.runtime.core import avals
+
+#: The bytes of one array on the stack, and of all of them. A thread's stack may be small.
+_LARGEST_ON_STACK, _STACK = 2**11, 2**16
+_ALIGNMENT = 64
+
+
+class Module(NamedTuple):
+    text: str
+    #: For each operand that is written in place, the result that it becomes.
+    aliases: dict[int, int]
+    #: The bytes of the last result, which is room for temporaries.
+    scratch: int
+
+
+def compiled(routine: Routine) -> Module:
+    b = Builder()
+    inputs = [
+        InMemory(aval.shape, type_of(aval), Allocation(type_of(aval), aval.size))
+        for aval in map(avals.of, routine.inputs)
+    ]
+    f = Frame(b, (array.memory for array in inputs))
+    args: list[Elementwise] = [f.copied(x) if x.size == 1 else x for x in inputs]
+    results = control.run(f, routine, args)
+    operands = {array.memory: k for k, array in enumerate(inputs)}
+    written, aliases = _written(b.code), dict[int, int]()
+    outputs: list[Allocation] = []
+    for k, array in enumerate(results):
+        memory = whole_of(array)
+        if memory in operands and memory in written and memory not in outputs:
+            # XLA only lets a result share the memory of an operand of the very same type.
+            given, made = avals.of(routine.inputs[operands[memory]]), avals.of(routine.outputs[k])
+            if (given.shape, given.dtype) == (made.shape, made.dtype):
+                aliases[operands[memory]] = k
+        is_own = memory in written and memory not in operands and memory not in outputs
+        if memory is None or not (is_own or k in aliases.values()):
+            memory = f.stored(array).memory
+        outputs.append(memory)
+    code = _with_copies(
+        b, [x for x in inputs if x.memory in written and x.memory not in outputs], operands
+    )
+    code = optimiser.tuned(optimiser.with_counters_bounded(code, outputs), outputs)
+    places = {memory: handler.Pointer("operand", k) for memory, k in operands.items()}
+    places |= {memory: handler.Pointer("result", k) for k, memory in enumerate(outputs)}
+    given_memory, local, stack, scratch = {}, [], 0, 0
+    for memory in _used(code):
+        if memory in places:
+            given_memory[memory] = places[memory]
+        elif memory.content is not None:
+            local.append(memory)
+        elif memory.bytes <= min(_LARGEST_ON_STACK, _STACK - stack):
+            local.append(memory)
+            stack += memory.bytes
+        else:
+            given_memory[memory] = handler.Pointer("result", len(outputs), scratch)
+            scratch += -(-memory.bytes // _ALIGNMENT) * _ALIGNMENT
+    body = text.function("kernel", code, list(given_memory), local)
+    return Module(f"{body}\n{handler.text(list(given_memory.values()))}", aliases, scratch)
+
+
+def _with_copies(b: Builder, inputs: list[InMemory], operands: dict[Allocation, int]) -> Code:
+    """The code, after a copy of each of these operands. They are written, yet are no result."""
+    with b.block() as copies:
+        for array in inputs:
+            original = Allocation(array.type, array.size)
+            operands[original] = operands.pop(array.memory)
+            Frame(b, ()).write(array, InMemory(array.shape, array.type, original))
+    return copies + b.code
+
+
+def _written(code: Code) -> set[Allocation]:
+    return {part.target for part in walk(code) if isinstance(part, Store)}
+
+
+def _used(code: Code) -> list[Allocation]:
+    found = (
+        part.target if isinstance(part, Store) else part.source
+        for part in walk(code)
+        if isinstance(part, Store | Value)
+    )
+    return [memory for memory in dict.fromkeys(found) if memory is not None]

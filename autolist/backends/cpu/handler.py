@@ -1,0 +1,67 @@
+"""The function that XLA calls, in LLVM's text. It finds the arrays and calls the kernel.
+
+The offsets are those of `xla/ffi/api/c_api.h`, on a 64-bit machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+#: What the handler's name stands for, until the module has one.
+NAME = "@handler"
+#: The version of XLA's interface that these offsets are from. Later ones only add to it.
+VERSION = 0, 3
+#: In a call frame, the lists of buffers.
+_LISTS = {"operand": 72, "result": 112}
+
+
+class Pointer(NamedTuple):
+    kind: Literal["operand", "result"]
+    position: int
+    offset: int = 0
+
+
+_PROLOGUE = f"""
+define internal ptr @follow(ptr %base, i64 %offset) alwaysinline {{
+  %field = getelementptr i8, ptr %base, i64 %offset
+  %value = load ptr, ptr %field
+  ret ptr %value
+}}
+define internal ptr @data(ptr %frame, i64 %list, i64 %entry, i64 %offset) alwaysinline {{
+  %buffers = call ptr @follow(ptr %frame, i64 %list)
+  %buffer = call ptr @follow(ptr %buffers, i64 %entry)
+  %start = call ptr @follow(ptr %buffer, i64 24)
+  %place = getelementptr i8, ptr %start, i64 %offset
+  ret ptr %place
+}}
+define ptr {NAME}(ptr %frame) nounwind {{
+  %extension = call ptr @follow(ptr %frame, i64 8)
+  %is_extended = icmp ne ptr %extension, null
+  br i1 %is_extended, label %extended, label %run
+extended:
+  %type_field = getelementptr i8, ptr %extension, i64 8
+  %type = load i32, ptr %type_field
+  %is_query = icmp eq i32 %type, 1
+  br i1 %is_query, label %describe, label %run
+describe:  ; XLA asks for the version when the handler is registered.
+  %metadata = call ptr @follow(ptr %extension, i64 24)
+  %major = getelementptr i8, ptr %metadata, i64 24
+  %minor = getelementptr i8, ptr %metadata, i64 28
+  %traits = getelementptr i8, ptr %metadata, i64 32
+  %state = getelementptr i8, ptr %metadata, i64 40
+  store i32 {VERSION[0]}, ptr %major
+  store i32 {VERSION[1]}, ptr %minor
+  store i32 0, ptr %traits
+  store i64 0, ptr %state
+  ret ptr null
+run:"""
+
+
+def text(pointers: Sequence[Pointer]) -> str:
+    lines = [_PROLOGUE]
+    for k, (kind, position, offset) in enumerate(pointers):
+        where = f"i64 {_LISTS[kind]}, i64 {8 * position}, i64 {offset}"
+        lines.append(f"%p{k} = call ptr @data(ptr %frame, {where})")
+    arguments = ", ".join(f"ptr %p{k}" for k in range(len(pointers)))
+    return "\n".join([*lines, f"call void @kernel({arguments})", "ret ptr null\n}"])

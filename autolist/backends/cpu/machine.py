@@ -1,0 +1,109 @@
+"""Turning a module's text into machine code for this processor, and giving that to XLA."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import platform
+import re
+import sys
+import threading
+import warnings
+from pathlib import Path
+
+import jax
+
+from autolist import causes
+from autolist.backends.cpu import handler
+from autolist.backends.cpu.arrays.arithmetic import LIBRARY
+from autolist.errors import StagingWarning
+
+_PROCESSORS = "x86_64", "aarch64", "arm64"
+#: What LLVM may call besides, in place of an instruction that the processor lacks.
+_SUPPORT = "pow fmod floor ceil rint round sqrt fma".split()
+_lock = threading.Lock()
+
+
+class _Machine:
+    def __init__(self) -> None:
+        if sys.platform not in ("linux", "darwin") or platform.machine() not in _PROCESSORS:
+            raise OSError(f"{sys.platform} on {platform.machine()} is not supported")
+        import llvmlite.binding as llvm
+
+        self.llvm = llvm
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        _require_known_interface()
+        process = ctypes.CDLL(None)
+        for name in *LIBRARY, *_SUPPORT:  # LLVM ends the process if it misses one.
+            if not (hasattr(process, name) and hasattr(process, f"{name}f")):
+                raise OSError(f"the C library has no `{name}`")
+        llvm.check_jit_execution()
+        # The engine owns its target machine, and all code for as long as the process lives: XLA
+        # has no way to forget a handler.
+        self.target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
+        )
+        self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.target)
+        self.names: set[str] = set()
+
+    def load(self, name: str, text: str) -> None:
+        llvm = self.llvm
+        with llvm.create_context() as context:
+            head = f'target datalayout = "{self.target.target_data}"\ntarget triple = "{self.target.triple}"\n'
+            with llvm.parse_assembly(
+                head + text.replace(handler.NAME, f"@{name}"), context
+            ) as module:
+                module.verify()
+                options = llvm.create_pipeline_tuning_options(speed_level=2)
+                options.loop_vectorization = options.slp_vectorization = True
+                passes = llvm.create_pass_builder(self.target, options)
+                passes.getModulePassManager().run(module, passes)
+                code = self.target.emit_object(module)
+        self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self.engine.finalize_object()
+        function = ctypes.cast(self.engine.get_function_address(name), ctypes.CFUNCTYPE(None))
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
+        self.names.add(name)
+
+
+def _require_known_interface() -> None:
+    """XLA accepts handlers of older versions for a year or more, and says in its header which."""
+    folder = Path(jax.ffi.include_dir(), "xla", "ffi", "api")
+    found = re.findall(
+        r"define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", (folder / "c_api.h").read_text("utf-8")
+    )
+    version = tuple(map(int, found))
+    if version[:1] != handler.VERSION[:1] or version < handler.VERSION:
+        raise OSError(f"version {'.'.join(found)} of XLA's interface is not known")
+
+
+@functools.cache
+def _started() -> _Machine | str:
+    try:
+        return _Machine()
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        problem = " ".join(str(error).split())
+    warnings.warn(causes.NO_KERNELS.of(problem=problem).message(), StagingWarning, stacklevel=1)
+    return problem
+
+
+def problem() -> str | None:
+    """Why no kernel can run in this process, if none can. The first call warns of it."""
+    with _lock:
+        return found if isinstance(found := _started(), str) else None
+
+
+def registered(text: str) -> str:
+    """The name under which XLA can call this module.
+
+    It is a hash of the text, so a program from JAX's persistent cache finds the right kernel.
+    """
+    name = f"autolist_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+    with _lock:
+        machine = _started()
+        assert isinstance(machine, _Machine)
+        if name not in machine.names:
+            machine.load(name, text)
+    return name

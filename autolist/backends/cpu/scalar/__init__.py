@@ -1,0 +1,1 @@
+"""A kernel as loops over single numbers: its form, its optimisations, and its text for LLVM."""

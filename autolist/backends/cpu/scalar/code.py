@@ -1,0 +1,130 @@
+"""Structured code in SSA form. Types and operations have LLVM's names."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
+FLOATS = frozenset(["float", "double"])
+
+
+@dataclasses.dataclass(eq=False)
+class Allocation:
+    """Memory for one array. Its place is fixed for the whole call, so no loop allocates."""
+
+    type: str
+    size: int
+    #: The bytes of a constant.
+    content: bytes | None = None
+    #: Whether it lives within one iteration of a loop, and carries nothing to the next.
+    is_temporary: bool = False
+
+    @property
+    def bytes(self) -> int:
+        return self.size * max(BITS[self.type] // 8, 1)
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Value:
+    """A number, and the operation that computes it.
+
+    Besides LLVM's operations there are `const`, `param` for what a loop or a branch sets, and
+    `narrow`, which is its operand at a place where more is known of it.
+    """
+
+    op: str
+    type: str
+    args: tuple[Value, ...]
+    #: Bounds, with ints read as signed. A float has finite ones only if it cannot be NaN.
+    lo: float
+    hi: float
+    #: A comparison's predicate, a function's name, or an operation's flags.
+    detail: str = ""
+    #: What a `load` reads.
+    source: Allocation | None = None
+    #: The number that a `const` is.
+    number: float = 0
+
+
+@dataclasses.dataclass(eq=False)
+class Store:
+    target: Allocation
+    index: Value
+    value: Value
+
+
+@dataclasses.dataclass(eq=False)
+class Guard:
+    """Leaves the first side of a `Fork` for the second, unless the condition holds."""
+
+    condition: Value
+
+
+@dataclasses.dataclass(eq=False)
+class While:
+    """Runs `head`, and while that sets `condition`, `body`. The params hold the results."""
+
+    params: list[Value]
+    inits: list[Value]
+    head: Code
+    condition: Value
+    body: Code
+    nexts: list[Value]
+
+
+@dataclasses.dataclass(eq=False)
+class Fork:
+    """Runs one of two sides, which gives the results.
+
+    With no condition it starts on the first side, whose guards all come before its stores.
+    """
+
+    condition: Value | None
+    sides: tuple[Code, Code]
+    yields: tuple[list[Value], list[Value]]
+    results: list[Value]
+
+
+Statement: TypeAlias = Value | Store | Guard | While | Fork
+Code: TypeAlias = list[Statement]
+
+
+def operands(statement: Statement) -> Sequence[Value]:
+    """The values that a statement uses itself, apart from the code inside it."""
+    if isinstance(statement, Value):
+        return statement.args
+    if isinstance(statement, Store):
+        return statement.index, statement.value
+    if isinstance(statement, Guard):
+        return (statement.condition,)
+    if isinstance(statement, While):
+        return *statement.inits, statement.condition, *statement.nexts
+    condition = [] if statement.condition is None else [statement.condition]
+    return *condition, *statement.yields[0], *statement.yields[1]
+
+
+def inside(statement: Statement) -> Sequence[Code]:
+    if isinstance(statement, While):
+        return statement.head, statement.body
+    return statement.sides if isinstance(statement, Fork) else ()
+
+
+def walk(code: Code) -> Iterator[Statement]:
+    for statement in code:
+        yield statement
+        if not isinstance(statement, Value):
+            for inner in inside(statement):
+                yield from walk(inner)
+
+
+def bare(value: Value) -> Value:
+    """The value that any `narrow` stands for."""
+    while value.op == "narrow":
+        value = value.args[0]
+    return value
+
+
+def is_const(value: Value, number: float) -> bool:
+    return value.op == "const" and value.number == number

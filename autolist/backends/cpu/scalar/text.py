@@ -1,0 +1,173 @@
+"""Scalar code as the text of an LLVM function."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+from autolist.backends.cpu.scalar import intervals
+from autolist.backends.cpu.scalar.code import (
+    FLOATS,
+    Allocation,
+    Code,
+    Fork,
+    Guard,
+    Store,
+    Value,
+    While,
+    bare,
+)
+
+_CASTS = frozenset("sext zext trunc sitofp uitofp fpext fptrunc bitcast".split())
+_SUFFIXES = {"float": "f32", "double": "f64"}
+_LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
+
+
+def function(
+    name: str, code: Code, given: Sequence[Allocation], local: Sequence[Allocation]
+) -> str:
+    """A function that takes a pointer for each of `given`, of which no two written ones overlap.
+
+    The `local` allocations are constants, or go on the stack.
+    """
+    writer = _Writer()
+    writer.places = {memory: f"%m{k}" for k, memory in enumerate([*given, *local])}
+    for k, memory in enumerate(local):
+        array = f"[{memory.bytes} x i8]"
+        if memory.content is None:
+            writer.lines.append(f"{writer.places[memory]} = alloca {array}, align 32")
+        else:
+            writer.places[memory] = f"@c{k}"
+            content = "\\" + memory.content.hex("\\")
+            writer.globals[f'@c{k} = private constant {array} c"{content}", align 32'] = None
+    writer.write(code)
+    pointers = ", ".join(f"ptr noalias {writer.places[memory]}" for memory in given)
+    head = f"define internal void @{name}({pointers}) noinline nounwind {{\nentry:"
+    return "\n".join([*writer.globals, head, *writer.lines, "ret void\n}", f"!0 = {_LIKELY}"])
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.globals: dict[str, None] = {}
+        self.places: dict[Allocation, str] = {}
+        self.names: dict[Value, str] = {}
+        self.count = 0
+        self.label, self.on_failure = "entry", ""
+
+    def fresh(self, prefix: str) -> str:
+        self.count += 1
+        return f"{prefix}{self.count}"
+
+    def name(self, value: Value) -> str:
+        value = bare(value)
+        if value.op == "const":
+            is_float = value.type in FLOATS
+            return f"0x{struct.pack('>d', value.number).hex()}" if is_float else str(value.number)
+        if value not in self.names:
+            self.names[value] = self.fresh("%v")
+        return self.names[value]
+
+    def typed(self, value: Value) -> str:
+        return f"{value.type} {self.name(value)}"
+
+    def begin(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.label = label
+
+    def temporary(self, expression: str) -> str:
+        self.lines.append(f"{(name := self.fresh('%t'))} = {expression}")
+        return name
+
+    def address(self, memory: Allocation, index: Value) -> str:
+        unit = "i8" if memory.type == "i1" else memory.type
+        place = self.places[memory]
+        return self.temporary(f"getelementptr inbounds {unit}, ptr {place}, {self.typed(index)}")
+
+    def write(self, code: Code) -> None:
+        for statement in code:
+            if isinstance(statement, Value):
+                if statement.op != "narrow":
+                    expression = self.expression(statement)
+                    self.lines.append(f"{self.name(statement)} = {expression}")
+            elif isinstance(statement, Store):
+                value = self.typed(statement.value)
+                if statement.value.type == "i1":
+                    value = "i8 " + self.temporary(f"zext {value} to i8")
+                address = self.address(statement.target, statement.index)
+                self.lines.append(f"store {value}, ptr {address}")
+            elif isinstance(statement, Guard):
+                holds, label = self.typed(statement.condition), self.fresh("held")
+                self.lines.append(f"br {holds}, label %{label}, label %{self.on_failure}, !prof !0")
+                self.begin(label)
+            elif isinstance(statement, While):
+                self.write_loop(statement)
+            else:
+                self.write_fork(statement)
+
+    def expression(self, value: Value) -> str:
+        op, type, args = value.op, value.type, value.args
+        if value.source is not None:
+            address = self.address(value.source, args[0])
+            if type == "i1":
+                return f"icmp ne i8 {self.temporary(f'load i8, ptr {address}')}, 0"
+            return f"load {type}, ptr {address}"
+        if op in _CASTS:
+            return f"{op} {self.typed(args[0])} to {type}"
+        if op in ("select", "fneg"):
+            return f"{op} {', '.join(map(self.typed, args))}"
+        if op == "call":
+            return f"call {type} @{self.declared(value)}({', '.join(map(self.typed, args))})"
+        flags = value.detail
+        if op in ("add", "sub", "mul") and type != "i1":
+            # Knowing that an index cannot wrap lets LLVM vectorise its loop.
+            flags = "nsw" if intervals.fits(intervals.unwrapped(op, *args), type) else ""
+        return f"{op} {flags} {self.typed(args[0])}, {self.name(args[1])}"
+
+    def declared(self, call: Value) -> str:
+        name, types = call.detail, [arg.type for arg in call.args]
+        if name.startswith("llvm."):
+            overloads = dict.fromkeys([call.type, types[0]])
+            name = ".".join([name, *(_SUFFIXES.get(type, type) for type in overloads)])
+        elif call.type == "float":
+            name += "f"
+        pure = "nounwind willreturn memory(none)"
+        self.globals[f"declare {call.type} @{name}({', '.join(types)}) {pure}"] = None
+        return name
+
+    def write_loop(self, loop: While) -> None:
+        before = self.label
+        head, body, latch, done = map(self.fresh, ("head", "body", "latch", "done"))
+        self.lines.append(f"br label %{head}")
+        self.begin(head)
+        for state, init, after in zip(loop.params, loop.inits, loop.nexts, strict=True):
+            self.merge(state, (init, before), (after, latch))
+        self.write(loop.head)
+        self.lines.append(f"br {self.typed(loop.condition)}, label %{body}, label %{done}")
+        self.begin(body)
+        self.write(loop.body)
+        self.lines += [f"br label %{latch}", f"{latch}:", f"br label %{head}"]
+        self.begin(done)
+
+    def write_fork(self, fork: Fork) -> None:
+        *starts, done = map(self.fresh, ("first", "second", "joined"))
+        if fork.condition is None:
+            self.on_failure = starts[1]
+            self.lines.append(f"br label %{starts[0]}")
+        else:
+            self.lines.append(
+                f"br {self.typed(fork.condition)}, label %{starts[0]}, label %{starts[1]}"
+            )
+        ends = []
+        for start, side in zip(starts, fork.sides, strict=True):
+            self.begin(start)
+            self.write(side)
+            self.lines.append(f"br label %{done}")
+            ends.append(self.label)
+        self.begin(done)
+        for result, *values in zip(fork.results, *fork.yields, strict=True):
+            self.merge(result, *zip(values, ends, strict=True))
+
+    def merge(self, result: Value, *sources: tuple[Value, str]) -> None:
+        edges = ", ".join(f"[{self.name(value)}, %{label}]" for value, label in sources)
+        self.lines.append(f"{self.name(result)} = phi {result.type} {edges}")
