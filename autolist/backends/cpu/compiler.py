@@ -53,7 +53,7 @@ def compiled(routine: Routine) -> Module:
     code = _with_copies(
         b, [x for x in inputs if x.memory in written and x.memory not in outputs], operands
     )
-    code = optimiser.tuned(optimiser.with_counters_bounded(code, outputs), outputs)
+    code = optimiser.tuned(optimiser.simplified(code, outputs), outputs)
     places = {memory: handler.Pointer("operand", k) for memory, k in operands.items()}
     places |= {memory: handler.Pointer("result", k) for k, memory in enumerate(outputs)}
     given_memory, local, stack, scratch = {}, [], 0, 0

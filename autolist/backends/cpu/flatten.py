@@ -72,6 +72,10 @@ def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequen
     name, params = eqn.primitive.name, eqn.params
     if name in _IDENTITIES:
         return args[: len(eqn.outvars)]
+    if name == "autolist_if_batched" and not avals.of(eqn.outvars[0]).shape:
+        return [Literal(np.True_, eqn.outvars[0].aval)]
+    if name == "select_n" and (case := _settled(*args)) is not None:
+        return [case]
     if (called := _called(eqn, args)) is not None:
         program, consts = _opened(called[0])
         return _inline(program, [*_literals(program, consts), *called[1]], steps)
@@ -100,6 +104,13 @@ def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequen
     bodies = [_routine(*_opened(jaxpr)) for jaxpr in jaxprs]
     steps.append(Instruction(name, params, args, outputs, bodies))
     return outputs
+
+
+def _settled(which: Operand, *cases: Operand) -> Operand | None:
+    """The case that a select is known to give. The others then need not be kept until here."""
+    if isinstance(which, Literal) and not np.ndim(which.val) and 0 <= which.val < len(cases):
+        return cases[int(which.val)]
+    return cases[0] if all(case is cases[0] for case in cases) else None
 
 
 def _called(

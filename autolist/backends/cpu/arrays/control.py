@@ -19,6 +19,7 @@ from autolist.backends.cpu.arrays.values import (
     InMemory,
     InRegisters,
     type_of,
+    versions,
     whole_of,
 )
 from autolist.backends.cpu.instructions import Instruction, Routine
@@ -189,7 +190,8 @@ def _switch(
     for k, pair in enumerate(pairs):
         if k in same or pair[0].size <= SMALL:
             continue
-        owned = [x for x, frame in zip(pair, frames) if whole_of(x) in frame.writable - taken]
+        bases = [versions(x)[0] for x in pair]
+        owned = [x for x, frame in zip(bases, frames) if whole_of(x) in frame.writable - taken]
         home = min(owned, key=lambda x: whole_of(x) not in f.writable, default=None)
         homes[k] = home if isinstance(home, InMemory) else f.allocate(pair[0].shape, pair[0].type)
         taken.add(homes[k].memory)

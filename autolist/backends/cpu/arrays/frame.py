@@ -20,8 +20,11 @@ from autolist.backends.cpu.arrays.values import (
     Index,
     InMemory,
     InRegisters,
+    Patched,
     Shape,
+    shifted,
     type_of,
+    versions,
     whole_of,
 )
 from autolist.backends.cpu.scalar.builder import Builder
@@ -94,7 +97,15 @@ class Frame:
         return array if array.size > SMALL else self.copied(array)
 
     def write(self, target: InMemory, array: Elementwise) -> None:
-        self.each(array.shape, lambda index: target.put(self.b, index, array.at(self.b, index)))
+        if isinstance(array, Patched):
+            self.write(target, array.base)
+            self.write_block(target, array.starts, array.block)
+        elif whole_of(array) is not target.memory:
+            self.each(array.shape, lambda at: target.put(self.b, at, array.at(self.b, at)))
+
+    def write_block(self, target: InMemory, starts: Index, block: Elementwise) -> None:
+        b = self.b
+        self.each(block.shape, lambda at: target.put(b, shifted(b, at, starts), block.at(b, at)))
 
     def stored(self, array: Elementwise) -> InMemory:
         """A copy in memory of its own."""
@@ -119,20 +130,26 @@ class Frame:
 
     def claim(self, operands: list[Elementwise], k: int) -> InMemory:
         """Operand `k` in memory that the caller may overwrite. It may replace other operands."""
-        array = operands[k]
-        memory = whole_of(array)
-        if memory is not None and memory in self.writable:
-            others = [*self.live.values(), *operands[:k], *operands[k + 1 :]]
-            readers = dict.fromkeys(other for other in others if memory in other.reads)
-            # A row that was read earlier is cheaper to copy than the array that it is in.
-            if sum(reader.size for reader in readers) < array.size:
-                copies = {reader: self.copied(reader) for reader in readers}
-                self.live = {var: copies.get(x, x) for var, x in self.live.items()}
-                operands[:] = [copies.get(x, x) for x in operands]
-                assert isinstance(array, InMemory)
-                return array
-        operands[k] = target = self.stored(array)
+        operands[k] = target = self.in_place(operands, k) or self.stored(operands[k])
         return target
+
+    def in_place(self, operands: list[Elementwise], k: int) -> InMemory | None:
+        """Like `claim`, but None if that would take a copy of the operand."""
+        array = operands[k]
+        home = versions(array)[0]
+        if whole_of(home) not in self.writable:
+            return None
+        assert isinstance(home, InMemory)
+        others = [*self.live.values(), *operands[:k], *operands[k + 1 :]]
+        readers = dict.fromkeys(other for other in others if home.memory in other.reads)
+        # A row that was read earlier is cheaper to copy than the array that it is in.
+        if sum(reader.size for reader in readers) >= array.size:
+            return None
+        copies = {reader: self.copied(reader) for reader in readers}
+        self.live = {var: copies.get(x, x) for var, x in self.live.items()}
+        operands[:] = [copies.get(x, x) for x in operands]
+        self.write(home, array)
+        return home
 
     def assign(self, targets: Sequence[InMemory], arrays: Sequence[Elementwise]) -> None:
         """Write each array to its target, as if all at once. Nothing else may be needed after."""

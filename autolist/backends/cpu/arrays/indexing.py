@@ -14,17 +14,23 @@ from autolist.backends.cpu.arrays.mapping import Emitter
 from autolist.backends.cpu.arrays.values import (
     SMALL,
     Elementwise,
+    Formula,
     Index,
     InMemory,
     InRegisters,
+    Patched,
     Shape,
     kind_of,
+    shifted,
+    versions,
 )
 from autolist.backends.cpu.instructions import Instruction
 from autolist.backends.cpu.scalar.builder import Builder
 from autolist.backends.cpu.scalar.code import Value
 
 _MODES = lax.GatherScatterMode
+#: Each write that is put off adds a comparison to every read.
+_MOST_PUT_OFF = 16
 
 
 def _widened(b: Builder, start: Value, kind: str) -> Value:
@@ -42,10 +48,6 @@ def _starts(f: Frame, step: Instruction, operands: list[Elementwise], block: Sha
     ]
 
 
-def _shifted(b: Builder, index: Index, starts: Index) -> Index:
-    return [b.op("add", start, k) for start, k in zip(starts, index, strict=True)]
-
-
 def _read(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:
     b, aval, array = f.b, step.result, operands[0]
     starts = _starts(f, step, operands, aval.shape)
@@ -57,13 +59,11 @@ def _read(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elem
     is_consecutive = aval.shape[axis + 1 :] == array.shape[axis + 1 :]
     if isinstance(array, InMemory) and is_consecutive and aval.size > SMALL:
         return [InMemory(aval.shape, array.type, array.memory, array.place(b, starts))]
-    return [
-        f.computed(aval, lambda at: array.at(b, _shifted(b, at, starts)), [array], is_view=True)
-    ]
+    return [f.computed(aval, lambda at: array.at(b, shifted(b, at, starts)), [array], is_view=True)]
 
 
 def _write(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:
-    b, array, shape = f.b, operands[0], operands[1].shape
+    array, shape = operands[0], operands[1].shape
     starts = _starts(f, step, operands, shape)
     if shape == array.shape:
         return [operands[1]]
@@ -72,8 +72,12 @@ def _write(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Ele
         window = tuple(slice(int(at.number), int(at.number) + n) for at, n in zip(starts, shape))
         items[window] = np.array(f.items(operands[1]), object).reshape(shape)
         return [InRegisters(array.shape, array.type, list(items.flat))]
-    target = f.claim(operands, 0)
-    f.each(shape, lambda at: target.put(b, _shifted(b, at, starts), operands[1].at(b, at)))
+    target = f.in_place(operands, 0)
+    is_slight = array.size > max(SMALL, 4 * operands[1].size) and not isinstance(array, Formula)
+    if target is None and is_slight and len(versions(array)) <= _MOST_PUT_OFF:
+        return [Patched(array.shape, array.type, array, starts, f.copied(operands[1]))]
+    target = target or f.stored(array)
+    f.write_block(target, starts, operands[1])
     return [target]
 
 

@@ -14,11 +14,15 @@ from autolist.backends.cpu.arrays.frame import Frame
 from autolist.backends.cpu.arrays.values import (
     SMALL,
     Elementwise,
+    Formula,
     Index,
     InMemory,
     InRegisters,
+    Patched,
     kind_of,
+    shifted,
     type_of,
+    versions,
 )
 from autolist.backends.cpu.instructions import Instruction
 from autolist.backends.cpu.scalar.code import Value
@@ -61,7 +65,30 @@ def _chosen(f: Frame, operands: list[Elementwise]) -> Elementwise | None:
         return cases[0]
     if not which.shape and which.type == "i1" and (flag := which.at(f.b, ())).op == "const":
         return cases[-1] if flag.number else cases[0]
+    if not which.shape and which.type == "i1" and versions(cases[0])[0] is versions(cases[-1])[0]:
+        return _with_writes_of_one(f, which.at(f.b, ()), cases[-1], cases[0])
     return None
+
+
+def _with_writes_of_one(f: Frame, flag: Value, yes: Elementwise, no: Elementwise) -> Elementwise:
+    """`yes if flag else no`, where the two differ only by writes that are put off."""
+    b = f.b
+    shared = [x for x, y in zip(versions(yes), versions(no)) if x is y]
+
+    def block_if(taken: Value, write: Patched, base: Elementwise) -> Elementwise:
+        def element(at: Index) -> Value:
+            return b.select(taken, write.block.at(b, at), base.at(b, shifted(b, at, write.starts)))
+
+        reads = base.reads
+        return f.copied(Formula(write.block.shape, base.type, element, reads, reads, False, 1))
+
+    array = shared[-1]
+    for taken, side in (flag, yes), (b.op("xor", flag, 1), no):
+        for write in versions(side)[len(shared) :]:
+            assert isinstance(write, Patched)
+            block = block_if(taken, write, array)
+            array = Patched(array.shape, array.type, array, write.starts, block)
+    return array
 
 
 def _view(

@@ -155,6 +155,45 @@ class Formula(Elementwise):
         return self.element(index)
 
 
+@dataclasses.dataclass(eq=False)
+class Patched(Elementwise):
+    """An array with a write that is put off, because its old contents are still needed.
+
+    After `b = a.at[i].set(x)`, a read of `a[j]` would otherwise cost a copy of all of `a`.
+    """
+
+    base: Elementwise
+    starts: Index
+    #: A copy, which nothing else holds.
+    block: Elementwise
+
+    @property
+    def reads(self) -> frozenset[Allocation]:
+        return self.base.reads
+
+    @property
+    def reads_elsewhere(self) -> frozenset[Allocation]:
+        return self.base.reads_elsewhere
+
+    def at(self, b: Builder, index: Index) -> Value:
+        is_inside, offsets = b.const("i1", 1), []
+        for k, start, n, room in zip(index, self.starts, self.block.shape, self.shape, strict=True):
+            offset = b.op("sub", k, start)
+            if n < room:
+                is_inside = b.op("and", is_inside, b.compare("ult", offset, n))
+            offsets.append(b.clamp(offset, 0, n - 1) if n > 1 else b.index(0))
+        return b.select(is_inside, self.block.at(b, offsets), self.base.at(b, index))
+
+
+def versions(array: Elementwise) -> list[Elementwise]:
+    """The array before any write that is put off, and after each of them."""
+    return [*versions(array.base), array] if isinstance(array, Patched) else [array]
+
+
+def shifted(b: Builder, index: Index, starts: Index) -> Index:
+    return [b.op("add", start, k) for start, k in zip(starts, index, strict=True)]
+
+
 def whole_of(array: Elementwise) -> Allocation | None:
     """The allocation that is exactly this array, if there is one."""
     return array.memory if isinstance(array, InMemory) and array.start is None else None

@@ -31,6 +31,14 @@ def param(type: str, bounds: intervals.Interval | None = None) -> Value:
     return Value("param", type, (), *(bounds or intervals.WHOLE[type]))
 
 
+def _untruncated(x: Value) -> Value | None:
+    """`y`, if this is `ceil(y) if y < 0 else floor(y)`. A cast to an int truncates anyway."""
+    if x.op != "select" or [part.detail for part in x.args] != ["olt", "llvm.ceil", "llvm.floor"]:
+        return None
+    y = x.args[0].args[0]
+    return y if is_const(x.args[0].args[1], 0) and all(p.args[0] is y for p in x.args) else None
+
+
 class Builder:
     def __init__(self) -> None:
         self.code: Code = []
@@ -97,11 +105,28 @@ class Builder:
         if op == "call" and detail in ("llvm.smin", "llvm.smax"):
             if x.hi <= y.lo or y.hi <= x.lo:
                 return x if (x.hi <= y.lo) == (detail == "llvm.smin") else y
+        if op == "icmp" and detail == "ne" and is_const(y, 0):
+            return self._nonzero(x)
+        if op == "icmp" and detail == "sgt" and is_const(y, 0) and x.lo >= 0:
+            return self._nonzero(x)
+        if op == "call" and detail.startswith("llvm.fpto") and (exact := _untruncated(x)):
+            return self.emit(op, type, (exact,), detail)
+        if op == "xor" and y.op == "const" and x.op == "xor" and x.args[1] is y:
+            return x.args[0]
         if op == "trunc" and x.op in ("sext", "zext") and x.args[0].type == type:
             return x.args[0]
         if op == "sext" and x.op == "trunc" and (wide := x.args[0]).type == type:
             return wide if intervals.fits((wide.lo, wide.hi), x.type) else None
         return None
+
+    def _nonzero(self, x: Value) -> Value | None:
+        """`x != 0`, where the `lax` form has hidden a flag from XLA in arithmetic."""
+        flags = [part.args[0] for part in x.args if part.op == "zext" and part.args[0].type == "i1"]
+        if x.op == "add" and len(flags) == 2:
+            return self.op("or", flags[0], flags[1])
+        if x.op == "or" and x.args[1].op == "const" and x.args[1].number:
+            return self.const("i1", 1)
+        return x.args[0] if x.op == "zext" and x.args[0].type == "i1" else None
 
     def _chosen(self, flag: Value, yes: Value, no: Value) -> Value | None:
         if flag.op == "const":

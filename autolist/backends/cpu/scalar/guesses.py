@@ -69,8 +69,10 @@ def _suggested_by(value: Value) -> Iterator[tuple[Value, Interval]]:
         if _tested(x, "slt") is y and wrapped.op == "add" and wrapped.args[0] is y:
             if wrapped.args[1].op == "const":  # i + len(a) if i < 0 else i
                 yield y, (0, wrapped.args[1].number - 1)
-        elif (code := fault_code(value)) is not None and _is_old(code):
-            yield code, (0, 0)
+        elif (code := fault_code(value)) is not None and _is_recorded(code):
+            if _is_old(code):
+                yield code, (0, 0)
+            yield from ((check, (1, 1)) for check in _checks_behind(value.args[1]))
     elif value.op == "fcmp" and y.op == "const" and y.number >= _OVERFLOW:
         for source in _ints_behind(x, depth=6):
             yield source, (-_MODEST, _MODEST)
@@ -79,6 +81,26 @@ def _suggested_by(value: Value) -> Iterator[tuple[Value, Interval]]:
 def _is_old(code: Value) -> bool:
     """Whether a fault's code comes from before the stretch, or from a loop or a branch."""
     return bare(code).op == "param"
+
+
+def _is_recorded(code: Value) -> bool:
+    """Whether the code is an old one, with later faults recorded after it."""
+    while (earlier := fault_code(bare(code))) is not None:
+        code = earlier
+    return _is_old(code)
+
+
+def _checks_behind(code: Value) -> Iterator[Value]:
+    """Each `ok` in the `0 if ok else number` from which a fault's code is chosen."""
+    pending, seen = [code], {code}
+    while pending:
+        if (value := pending.pop()).op != "select":
+            continue
+        flag, *sides = value.args
+        if is_const(sides[0], 0) and sides[1].op == "const":
+            yield flag
+        pending += [side for side in sides if side not in seen]
+        seen.update(sides)
 
 
 def _ints_behind(value: Value, depth: int) -> Iterator[Value]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from autolist.backends.cpu.scalar import guesses, induction, pruning, vector_math
+from autolist.backends.cpu.scalar import branches, demand, guesses, induction, pruning, vector_math
 from autolist.backends.cpu.scalar.builder import Builder, param
 from autolist.backends.cpu.scalar.code import (
     FLOATS,
@@ -26,23 +26,25 @@ from autolist.backends.cpu.scalar.intervals import Interval
 _LONG_SUM = 32
 
 
-def with_counters_bounded(code: Code, outputs: Sequence[Allocation]) -> Code:
-    """Without the checks and clamps that the bounds of the loops' counters make needless."""
-    return _Copier().run(code, outputs)
+def simplified(code: Code, outputs: Sequence[Allocation]) -> Code:
+    """Without the checks, clamps and selects that are provably needless."""
+    pruning.prune(code, outputs)
+    return _Copier(demand.settled_selects(code)).run(code, outputs)
 
 
 def tuned(code: Code, outputs: Sequence[Allocation]) -> Code:
     """With a fast path for each stretch that has guesses, and with loops fit to be vectorised."""
-    return _Tuner(code).run(code, outputs)
+    code = _Tuner(code).run(code, outputs)
+    branches.restore(code)
+    return code
 
 
 class _Copier:
-    def __init__(self) -> None:
-        self.builder = Builder()
+    def __init__(self, replaced: Mapping[Value, Value]) -> None:
+        self.builder, self.replaced = Builder(), replaced
         self.copies: dict[Value, Value] = {}
 
     def run(self, code: Code, outputs: Sequence[Allocation]) -> Code:
-        pruning.prune(code, outputs)
         self.copy(code)
         pruning.prune(self.builder.code, outputs)
         return self.builder.code
@@ -68,6 +70,8 @@ class _Copier:
             self.copy_fork(statement, self.current(statement.condition))
 
     def computed(self, value: Value) -> Value:
+        if value in self.replaced:
+            return self.current(self.replaced[value])
         args = tuple(map(self.current, value.args))
         if value.source is not None:
             return self.builder.load(value.source, args[0])
@@ -118,7 +122,7 @@ class _Copier:
 
 class _Tuner(_Copier):
     def __init__(self, code: Code) -> None:
-        super().__init__()
+        super().__init__({})
         self.uses = collections.Counter(value for part in walk(code) for value in operands(part))
         self.depth = 0
         #: The additions that may be reordered, and the calls that would keep a loop scalar.
@@ -193,9 +197,11 @@ class _Tuner(_Copier):
         builder, value = self.builder, self.current(old)
         lo, hi = bounds
         if value.lo < lo or hi < value.hi:
-            builder.code.append(
-                Guard(builder.compare("ule", builder.op("sub", value, lo), hi - lo))
-            )
+            if value.type == "i1":
+                holds = builder.op("xor", value, 1 - lo)
+            else:
+                holds = builder.compare("ule", builder.op("sub", value, lo), hi - lo)
+            builder.code.append(Guard(holds))
             self.copies[old] = builder.narrow(value, lo, hi)
 
 

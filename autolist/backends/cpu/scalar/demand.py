@@ -1,0 +1,82 @@
+"""Finding the selects whose flag is known wherever their result matters.
+
+A cheap side of an `if` runs whatever the flag, on harmless numbers if the flag is clear:
+
+    y = select(c, log(select(c, x, 1)), y)
+
+A gradient needs the inner select. Here its result only matters if `c` is set, so it can be `x`.
+"""
+
+from __future__ import annotations
+
+from autolist.backends.cpu.scalar.code import Code, Value, inside, is_const, operands
+
+#: Flags, each with the value that it has.
+Facts = frozenset[tuple[Value, bool]]
+
+_NONE: Facts = frozenset()
+#: These are undefined for some operands, which must therefore stay right even if unused.
+_PARTIAL = frozenset("sdiv udiv srem urem shl lshr ashr narrow".split())
+#: How far into `and` and `or` to look.
+_DEPTH = 4
+
+
+def settled_selects(code: Code) -> dict[Value, Value]:
+    """For each such select, the operand that can stand for it."""
+    settled: dict[Value, Value] = {}
+    _visit(code, {}, settled)
+    return settled
+
+
+def _visit(code: Code, needed_if: dict[Value, Facts], settled: dict[Value, Value]) -> None:
+    """Goes backwards, so that `needed_if` has what holds at all the uses of a value."""
+
+    def use(value: Value, facts: Facts) -> None:
+        needed_if[value] = needed_if.get(value, facts) & facts
+
+    for statement in reversed(code):
+        if not isinstance(statement, Value) or statement.op in _PARTIAL:
+            for value in operands(statement):
+                use(value, _NONE)
+            for inner in reversed(inside(statement)):
+                _visit(inner, needed_if, settled)
+            continue
+        facts, args = needed_if.get(statement, _NONE), statement.args
+        if statement.op == "select":
+            if (flag := _known(args[0], facts, _DEPTH)) is not None:
+                settled[statement] = args[1 if flag else 2]
+            use(args[0], facts)
+            use(args[1], facts | _implied(args[0], True, _DEPTH))
+            use(args[2], facts | _implied(args[0], False, _DEPTH))
+        elif statement.op in ("and", "or") and statement.type == "i1":
+            use(args[0], facts)
+            use(args[1], facts | _implied(args[0], statement.op == "and", _DEPTH))
+        else:
+            for value in args:
+                use(value, facts)
+
+
+def _negated(flag: Value) -> Value | None:
+    return flag.args[0] if flag.op == "xor" and is_const(flag.args[1], 1) else None
+
+
+def _implied(flag: Value, is_set: bool, depth: int) -> Facts:
+    facts = frozenset([(flag, is_set)])
+    if (opposite := _negated(flag)) is not None:
+        return facts | _implied(opposite, not is_set, depth)
+    if depth and flag.op == ("and" if is_set else "or"):
+        return facts.union(*(_implied(part, is_set, depth - 1) for part in flag.args))
+    return facts
+
+
+def _known(flag: Value, facts: Facts, depth: int) -> bool | None:
+    for is_set in True, False:
+        if (flag, is_set) in facts:
+            return is_set
+    if (opposite := _negated(flag)) is not None:
+        found = _known(opposite, facts, depth)
+        return None if found is None else not found
+    if facts and depth and flag.op in ("and", "or"):
+        parts, decisive = [_known(part, facts, depth - 1) for part in flag.args], flag.op == "or"
+        return decisive if decisive in parts else None if None in parts else not decisive
+    return None
