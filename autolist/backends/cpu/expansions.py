@@ -21,6 +21,8 @@ from autolist.runtime.core import avals
 
 #: Takes the equation and its operands, and gives its results.
 Definition = Callable[..., Sequence[Array]]
+#: Primitives of the `lax` back end, which have their meaning as their implementation.
+_OURS = "add put forward_only scale enter leave batched_like any_example if_batched".split()
 
 
 def _split(eqn: JaxprEqn, x: Array) -> list[Array]:
@@ -162,8 +164,5 @@ DEFINITIONS: dict[str, Definition] = {
     "random_seed": lambda eqn, seeds: _keys(_for_each(threefry.seed, seeds.ndim)(seeds)),
     "iota_2x32_shape": _counts_in_two_words,
     **dict.fromkeys(["autolist_peek", "autolist_take"], _peek),
-    **{
-        f"autolist_{name}": _ours
-        for name in "add put forward_only scale enter leave batched_like any_example if_batched".split()
-    },
+    **{f"autolist_{name}": _ours for name in _OURS},
 }

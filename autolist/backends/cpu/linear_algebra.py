@@ -1,4 +1,4 @@
-"""Factorisations and solves of small matrices, for which a call to LAPACK costs more than the work."""
+"""Factorisations and solves of small matrices, where calling LAPACK costs more than the work."""
 
 from __future__ import annotations
 

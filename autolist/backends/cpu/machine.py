@@ -51,7 +51,8 @@ class _Machine:
     def load(self, name: str, text: str) -> None:
         llvm = self.llvm
         with llvm.create_context() as context:
-            head = f'target datalayout = "{self.target.target_data}"\ntarget triple = "{self.target.triple}"\n'
+            head = f'target datalayout = "{self.target.target_data}"\n'
+            head += f'target triple = "{self.target.triple}"\n'
             with llvm.parse_assembly(
                 head + text.replace(handler.NAME, f"@{name}"), context
             ) as module:

@@ -14,7 +14,7 @@ from autolist.backends.cpu.instructions import Routine, TooLarge, Unsuitable
 from autolist.ir.program import Program, spliced, variables
 from autolist.ir.traversal import every_equation
 
-#: Runs a part as a kernel, given its two forms, whether XLA has a loop around it, and its arguments.
+#: Runs a part as a kernel. Takes its two forms, whether it is in a loop of XLA's, and arguments.
 Launcher = Callable[[Program, Routine, bool, Sequence[Array]], Sequence[Array]]
 
 _LOOPS = frozenset(["scan", "while"])

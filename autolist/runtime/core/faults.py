@@ -91,9 +91,14 @@ def code_of(fault: Fault) -> int:
 def first(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
     if not earlier or not later:
         return earlier or later
-    width, healthy = max(len(earlier), len(later)), earlier[0] == 0
-    pairs = zip(padded(later, width), padded(earlier, width), strict=True)
-    return tuple(lax.select(healthy, new, old) for new, old in pairs)
+    healthy = earlier[0] == 0
+    code = lax.select(healthy, later[0], earlier[0])
+    if len(later) == 1:
+        return code, *earlier[1:]
+    # The numbers for the message only change at a fault, so a kernel need not compute them before.
+    is_first = lax.bitwise_and(healthy, lax.ne(later[0], np.int32(0)))
+    pairs = zip(later[1:], padded(earlier, len(later))[1:], strict=False)
+    return code, *(lax.select(is_first, new, old) for new, old in pairs), *earlier[len(later) :]
 
 
 def padded(fault: tuple[Any, ...], width: int) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Turning selects back into a jump, where only one side needs a slow operation.
+"""Turning selects back into jumps, where that saves a store or a slow operation.
 
 In `held = cash / price if buy else held`, a select makes every iteration wait for the division.
 """
@@ -8,9 +8,11 @@ from __future__ import annotations
 import collections
 
 from autolist.backends.cpu.scalar.code import (
+    Allocation,
     Code,
     Fork,
     Statement,
+    Store,
     Value,
     While,
     inside,
@@ -20,6 +22,27 @@ from autolist.backends.cpu.scalar.code import (
 
 _Users = dict[Value, set[Statement]]
 _DIVISIONS = frozenset("fdiv sdiv udiv srem urem".split())
+#: The search is quadratic, and a longer block has work enough to hide a slow operation.
+_LONGEST = 1500
+
+
+def skip_idle_stores(code: Code) -> None:
+    """`a[i] = x if c else a[i]` becomes a store that only happens if `c`."""
+    current: dict[Allocation, set[Value]] = collections.defaultdict(set)
+    for part in code:
+        if isinstance(part, Store):
+            if part.value.op == "select" and part.when is None:
+                flag, new, old = part.value.args
+                if old in current[part.target] and old.args[0] is part.index:
+                    part.value, part.when = new, flag
+            current.pop(part.target, None)
+        elif isinstance(part, Value):
+            if part.source is not None:
+                current[part.source].add(part)
+        else:
+            current.clear()
+            for inner in inside(part):
+                skip_idle_stores(inner)
 
 
 def restore(code: Code) -> None:
@@ -40,47 +63,55 @@ def _is_slow(part: Statement) -> bool:
     return part.op in _DIVISIONS and (part.op == "fdiv" or part.args[1].op != "const")
 
 
+def _flag_of(part: Statement) -> Value | None:
+    if isinstance(part, Store):
+        return part.when
+    return part.args[0] if isinstance(part, Value) and part.op == "select" else None
+
+
 def _restore(code: Code, users: _Users) -> None:
+    has_slow, tried = any(map(_is_slow, code)), set[Statement]()
     # From the end, so that the outermost `if` comes first.
-    end = len(code) if any(map(_is_slow, code)) else 0
-    tried: set[Value] = set()
+    end = len(code) if len(code) <= _LONGEST else 0
     while end := max(end - 1, 0):
         last = code[end]
-        if isinstance(last, Value) and last.op == "select" and last not in tried:
-            selects = _on_one_flag(code[: end + 1], users)
-            tried.update(selects)
-            first, second = (_only_for(selects, k, code[:end], users) for k in (1, 2))
-            if any(map(_is_slow, (*first, *second))):
-                moved = {*first, *second, *selects}
-                before = [part for part in code[:end] if part not in moved]
-                yields = [x.args[1] for x in selects], [x.args[2] for x in selects]
-                # The selects keep their identity, and are now what the fork sets.
-                code[: end + 1] = [*before, Fork(last.args[0], (first, second), yields, selects)]
-                end = len(before)
+        stores: Code = [last] if isinstance(last, Store) else []
+        if (flag := _flag_of(last)) is None or last in tried or not (stores or has_slow):
+            continue
+        selects = _on_flag(flag, code[: end + 1], users)
+        tried.update(selects)
+        yields = [x.args[1] for x in selects], [x.args[2] for x in selects]
+        first = _only_for({*selects, *stores}, {flag, *yields[1]}, code[:end], users)
+        second = _only_for({*selects}, {flag, *yields[0]}, code[:end], users)
+        if stores or any(map(_is_slow, (*first, *second))):
+            moved = {*first, *second, *selects}
+            before = [part for part in code[:end] if part not in moved]
+            if isinstance(last, Store):
+                last.when = None
+            # The selects keep their identity, and are now what the fork sets.
+            code[: end + 1] = [*before, Fork(flag, (first + stores, second), yields, selects)]
+            end = len(before)
     for statement in code:
         for inner in inside(statement):
             _restore(inner, users)
 
 
-def _on_one_flag(code: Code, users: _Users) -> list[Value]:
-    """The last statement, and the earlier selects on its flag that nothing here uses."""
-    flag, here = operands(code[-1])[0], set(walk(code))
-    return [
-        part
-        for part in code
-        if isinstance(part, Value) and part.op == "select" and part.args[0] is flag
-        if here.isdisjoint(users[part])
-    ]
+def _on_flag(flag: Value, code: Code, users: _Users) -> list[Value]:
+    """The selects on this flag that nothing in `code` uses."""
+    here = set(walk(code))
+    chosen = (part for part in code if isinstance(part, Value) and _flag_of(part) is flag)
+    return [part for part in chosen if here.isdisjoint(users[part])]
 
 
-def _only_for(selects: list[Value], side: int, code: Code, users: _Users) -> Code:
-    """The arithmetic in `code` that nothing needs but operand `side` of these selects."""
-    elsewhere = {arg for x in selects for k, arg in enumerate(x.args) if k != side}
-    owners: set[Statement] = set(selects)
+def _only_for(owners: set[Statement], besides: set[Value], code: Code, users: _Users) -> Code:
+    """The values in `code` that only `owners` need, and that can be computed after it instead."""
     found: Code = []
+    written = set[Allocation | None]()
     for part in reversed(code):
-        if isinstance(part, Value) and part.source is None and part not in owners:
-            if part not in elsewhere and users[part] <= owners:
+        if not isinstance(part, Value):
+            written.update(store.target for store in walk([part]) if isinstance(store, Store))
+        elif part not in owners and part not in besides and part.source not in written:
+            if users[part] <= owners:
                 owners.add(part)
                 found.append(part)
     return found[::-1]

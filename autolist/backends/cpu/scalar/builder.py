@@ -185,9 +185,13 @@ class Builder:
         self.code.append(value := Value("load", source.type, (index,), *bounds, source=source))
         return value
 
-    def store(self, target: Allocation, index: Value, value: Value) -> None:
+    def store(
+        self, target: Allocation, index: Value, value: Value, when: Value | None = None
+    ) -> None:
         assert value.type == target.type and target.content is None
-        self.code.append(Store(target, self.clamp(index, 0, target.size - 1), value))
+        if when is None or not is_const(when, 0):
+            when = None if when is None or when.op == "const" else when
+            self.code.append(Store(target, self.clamp(index, 0, target.size - 1), value, when))
 
     def loop(
         self,

@@ -53,6 +53,8 @@ class Store:
     target: Allocation
     index: Value
     value: Value
+    #: A flag, if it does not always happen.
+    when: Value | None = None
 
 
 @dataclasses.dataclass(eq=False)
@@ -96,7 +98,8 @@ def operands(statement: Statement) -> Sequence[Value]:
     if isinstance(statement, Value):
         return statement.args
     if isinstance(statement, Store):
-        return statement.index, statement.value
+        flags = [] if statement.when is None else [statement.when]
+        return statement.index, statement.value, *flags
     if isinstance(statement, Guard):
         return (statement.condition,)
     if isinstance(statement, While):

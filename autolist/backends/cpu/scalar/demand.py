@@ -9,7 +9,7 @@ A gradient needs the inner select. Here its result only matters if `c` is set, s
 
 from __future__ import annotations
 
-from autolist.backends.cpu.scalar.code import Code, Value, inside, is_const, operands
+from autolist.backends.cpu.scalar.code import Code, Store, Value, inside, is_const, operands
 
 #: Flags, each with the value that it has.
 Facts = frozenset[tuple[Value, bool]]
@@ -35,6 +35,11 @@ def _visit(code: Code, needed_if: dict[Value, Facts], settled: dict[Value, Value
         needed_if[value] = needed_if.get(value, facts) & facts
 
     for statement in reversed(code):
+        if isinstance(statement, Store) and statement.when is not None:
+            use(statement.when, _NONE)
+            for value in statement.index, statement.value:
+                use(value, _implied(statement.when, True, _DEPTH))
+            continue
         if not isinstance(statement, Value) or statement.op in _PARTIAL:
             for value in operands(statement):
                 use(value, _NONE)
@@ -64,6 +69,11 @@ def _implied(flag: Value, is_set: bool, depth: int) -> Facts:
     facts = frozenset([(flag, is_set)])
     if (opposite := _negated(flag)) is not None:
         return facts | _implied(opposite, not is_set, depth)
+    if depth and is_set and flag.detail == "ne" and is_const(flag.args[1], 0):
+        if (chosen := flag.args[0]).op == "select":  # `(x if c else 0) != 0`
+            for k in 1, 2:
+                if is_const(chosen.args[k], 0):
+                    return facts | _implied(chosen.args[0], k == 2, depth - 1)
     if depth and flag.op == ("and" if is_set else "or"):
         return facts.union(*(_implied(part, is_set, depth - 1) for part in flag.args))
     return facts

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from autolist.backends.cpu.scalar import intervals
-from autolist.backends.cpu.scalar.code import Statement, Value, bare, is_const
+from autolist.backends.cpu.scalar.code import Statement, Store, Value, bare, is_const, operands
 from autolist.backends.cpu.scalar.intervals import Interval
 
 #: A sum of a few ints below this is far from overflowing.
@@ -19,14 +19,19 @@ _MODEST = 2**56
 _OVERFLOW = 2.0**61
 
 
-def within(stretch: Sequence[Statement]) -> dict[Value, Interval]:
+def within(stretch: Sequence[Statement], with_clamps: bool = True) -> dict[Value, Interval]:
     """The values that are worth a guess, each with its likely bounds."""
     values = [statement for statement in stretch if isinstance(statement, Value)]
     own, found = set(values), dict[Value, Interval]()
     # A pattern may reach back to a value of an earlier stretch, which this one cannot see.
     visible = own.union(*(value.args for value in values))
-    for value in values:
-        for subject, (lo, hi) in _suggested_by(value):
+    accesses = [part for part in stretch if isinstance(part, Store) or _is_load(part)]
+    hints = [
+        *map(_suggested_by, values),
+        *(_clamps_behind(operands(part)[0], depth=4) for part in accesses if with_clamps),
+    ]
+    for hint in hints:
+        for subject, (lo, hi) in hint:
             # A guess about `j + 1` is one about `j`, which then serves `j + 2` as well.
             while subject in own and (source := _source_of(subject)) is not None:
                 subject, lo, hi = source[0], lo - source[1], hi - source[1]
@@ -37,6 +42,22 @@ def within(stretch: Sequence[Statement]) -> dict[Value, Interval]:
             if lo <= hi and (lo, hi) != known and intervals.fits((lo, hi), subject.type):
                 found[subject] = lo, hi
     return found
+
+
+def _is_load(part: Statement) -> bool:
+    return isinstance(part, Value) and part.source is not None
+
+
+def _clamps_behind(index: Value, depth: int) -> Iterator[tuple[Value, Interval]]:
+    """An index is seldom out of range."""
+    x, lo, hi = index, index.lo, index.hi
+    while x.detail in ("llvm.smin", "llvm.smax") and x.args[1].op == "const":
+        x = x.args[0]
+    if x is not index:
+        yield x, (lo, hi)
+    elif depth and index.op in ("add", "mul"):
+        for part in index.args:
+            yield from _clamps_behind(part, depth - 1)
 
 
 def _source_of(value: Value) -> tuple[Value, float] | None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from autolist.backends.cpu.scalar import branches, demand, guesses, induction, pruning, vector_math
 from autolist.backends.cpu.scalar.builder import Builder, param
 from autolist.backends.cpu.scalar.code import (
+    BITS,
     FLOATS,
     Allocation,
     Code,
@@ -28,6 +30,7 @@ _LONG_SUM = 32
 
 def simplified(code: Code, outputs: Sequence[Allocation]) -> Code:
     """Without the checks, clamps and selects that are provably needless."""
+    branches.skip_idle_stores(code)
     pruning.prune(code, outputs)
     return _Copier(demand.settled_selects(code)).run(code, outputs)
 
@@ -73,11 +76,19 @@ class _Copier:
         if value in self.replaced:
             return self.current(self.replaced[value])
         args = tuple(map(self.current, value.args))
+        if value.op in ("fadd", "fsub"):
+            args = tuple(map(self._converted_here, args))
         if value.source is not None:
             return self.builder.load(value.source, args[0])
         if value.op == "narrow":
             return self.builder.narrow(args[0], value.lo, value.hi)
         return self.builder.emit(value.op, value.type, args, value.detail)
+
+    def _converted_here(self, x: Value) -> Value:
+        """A check for overflow adds ints as floats. A guess only helps if it sees the ints."""
+        if x.op == "sitofp" and x.args[0].type == "i64":
+            self.builder.code.append(x := dataclasses.replace(x))
+        return x
 
     def copy_loop(self, loop: While) -> None:
         bounds = induction.bounds(loop, self.current)
@@ -124,14 +135,15 @@ class _Tuner(_Copier):
     def __init__(self, code: Code) -> None:
         super().__init__({})
         self.uses = collections.Counter(value for part in walk(code) for value in operands(part))
-        self.depth = 0
+        #: Whether the code is in a loop that will not be vectorised, so that guards cost little.
+        self.may_guess = False
         #: The additions that may be reordered, and the calls that would keep a loop scalar.
         self.sums: set[Value] = set()
         self.calls: set[Value] = set()
 
     def copy(self, code: Code) -> None:
         for stretch in _stretches(code):
-            guessed = guesses.within(stretch) if self.depth else {}
+            guessed = guesses.within(stretch) if self.may_guess else {}
             if guessed:
                 self.copy_twice(stretch, guessed)
             else:
@@ -145,16 +157,15 @@ class _Tuner(_Copier):
         return super().computed(value)
 
     def copy_loop(self, loop: While) -> None:
-        self._prepare_for_vectors(loop)
-        self.depth += 1
+        outer, self.may_guess = self.may_guess, not self._prepared_for_vectors(loop)
         super().copy_loop(loop)
-        self.depth -= 1
+        self.may_guess = outer
 
-    def _prepare_for_vectors(self, loop: While) -> None:
+    def _prepared_for_vectors(self, loop: While) -> bool:
         is_counted = loop.condition.op == "icmp" and any(induction.counters(loop))
         is_straight = all(isinstance(part, Value | Store) for part in loop.body)
-        if not (is_counted and is_straight) or guesses.within(loop.body):
-            return
+        if not (is_counted and is_straight) or guesses.within(loop.body, with_clamps=False):
+            return False
         uses = collections.Counter(value for part in loop.body for value in operands(part))
         uses.update(loop.nexts)
         is_long = loop.condition.args[1].lo >= _LONG_SUM
@@ -168,6 +179,7 @@ class _Tuner(_Copier):
                 waits = True
         if not waits:
             self.calls.update(part for part in loop.body if vector_math.covers(part))
+        return not waits
 
     def copy_twice(self, stretch: Code, guessed: dict[Value, Interval]) -> None:
         """First under the guesses, and then in general for when one of them fails."""
@@ -180,7 +192,10 @@ class _Tuner(_Copier):
             for value in before:
                 self._guard(value, guessed[value])
             for value in values:
-                self.copy_one(value)
+                if value.detail == "llvm.fptosi.sat":
+                    self._cast_in_range(value)
+                else:
+                    self.copy_one(value)
                 if value in guessed:
                     self._guard(value, guessed[value])
             # After the last guard, so that the other side starts from unchanged memory.
@@ -192,6 +207,13 @@ class _Tuner(_Copier):
             general = list(map(self.current, outputs))
         results = self.builder.join(None, (fast, slow), (likely, general))
         self.copies.update(zip(outputs, results, strict=True))
+
+    def _cast_in_range(self, cast: Value) -> None:
+        """A float that fits an int needs no saturation, which takes three comparisons."""
+        builder, x = self.builder, self.current(cast.args[0])
+        size = builder.call("llvm.fabs", x)
+        builder.code.append(Guard(builder.compare("olt", size, 2.0 ** (BITS[cast.type] - 1))))
+        self.copies[cast] = builder.cast("fptosi", x, cast.type)
 
     def _guard(self, old: Value, bounds: Interval) -> None:
         builder, value = self.builder, self.current(old)

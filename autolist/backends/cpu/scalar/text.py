@@ -18,7 +18,7 @@ from autolist.backends.cpu.scalar.code import (
     bare,
 )
 
-_CASTS = frozenset("sext zext trunc sitofp uitofp fpext fptrunc bitcast".split())
+_CASTS = frozenset("sext zext trunc sitofp uitofp fptosi fpext fptrunc bitcast".split())
 _SUFFIXES = {"float": "f32", "double": "f64"}
 _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
 
@@ -90,6 +90,9 @@ class _Writer:
                 if statement.op != "narrow":
                     expression = self.expression(statement)
                     self.lines.append(f"{self.name(statement)} = {expression}")
+            elif isinstance(statement, Store) and statement.when is not None:
+                plain = Store(statement.target, statement.index, statement.value)
+                self.write_fork(Fork(statement.when, ([plain], []), ([], []), []))
             elif isinstance(statement, Store):
                 value = self.typed(statement.value)
                 if statement.value.type == "i1":
