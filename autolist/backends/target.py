@@ -28,7 +28,6 @@ class Target:
 
 
 CPU = Target(launches_kernels=False, largest_row=2**15, largest_block=2**23, unroll=1)
-NATIVE = dataclasses.replace(CPU, is_native=True)
 GPU = Target(launches_kernels=True, largest_row=2**20, largest_block=2**24, unroll=8)
 
 
@@ -41,4 +40,4 @@ def current() -> Target:
     if backend not in ("native", "lax"):
         details = {"variable": BACKEND_VARIABLE, "expected": "native or lax"}
         raise FinalError(causes.BAD_ENVIRONMENT.of(value=backend, **details).message())
-    return GPU if name == "gpu" else NATIVE if backend == "native" else CPU
+    return GPU if name == "gpu" else dataclasses.replace(CPU, is_native=backend == "native")

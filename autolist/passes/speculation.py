@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.extend import core
 
 from autolist.ir import motion, nodes
@@ -79,8 +80,10 @@ def _finite_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
         return value
     with buffer.precision(jax.typeof(value).dtype):
         # A sum, because LLVM takes an `or` apart again, into a jump on the flag and another.
-        reasons = jnp.isfinite(value).astype(np.int32) + jnp.asarray(flag, np.int32)
-        return _one_unless(reasons.astype(bool), value)
+        is_real = jnp.issubdtype(jax.typeof(value).dtype, jnp.floating)
+        reasons = lax.is_finite(value) if is_real else jnp.isfinite(value), flag
+        count = lax.add(*(lax.convert_element_type(reason, np.int32) for reason in reasons))
+        return _one_unless(lax.ne(count, np.int32(0)), value)
 
 
 def _one_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
@@ -89,7 +92,11 @@ def _one_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
     if is_known or not jnp.issubdtype(aval.dtype, jnp.number):
         return value
     with buffer.precision(aval.dtype):
-        return buffer.cast(jnp.where(flag, value, 1), aval.dtype, aval.weak_type)
+        if aval.shape or np.ndim(flag):
+            return buffer.cast(jnp.where(flag, value, 1), aval.dtype, aval.weak_type)
+        # Most are scalars, for which this is several times quicker to trace.
+        chosen = lax.select(flag, value, np.ones((), aval.dtype))
+        return buffer.cast(chosen, aval.dtype, aval.weak_type)
 
 
 def reads_first(

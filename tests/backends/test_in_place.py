@@ -173,7 +173,8 @@ def test_no_iteration_makes_a_large_array(fn):
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="this reads the CPU's compiled code")
 @pytest.mark.parametrize("fn", FUNCTIONS)
-def test_xla_copies_no_buffer_in_the_loop(fn):
+def test_xla_copies_no_buffer_in_the_loop(fn, monkeypatch):
+    monkeypatch.setenv("AUTOLIST_BACKEND", "lax")
     text = jax.jit(autolist.convert(fn)).lower(XS).compile().as_text()
     # A select after the loop, as in a list's sum, is listed before the entry too.
     whole = r"\[([\d,]+)\]\S* (?:copy\(|select\(.*op_name=.*/while/)"

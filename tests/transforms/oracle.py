@@ -42,10 +42,12 @@ def assert_close(got, want, tolerance=1e-4):
 
 
 def equations(jaxpr):
-    """Every equation, those of nested programs included."""
+    """Every equation, those of nested programs included. A kernel's `lax` form counts once."""
     for eqn in jaxpr.eqns:
+        if eqn.primitive.name == "custom_jvp_call" and not eqn.outvars and not eqn.effects:
+            continue  # The copy that is there for `checkify`.
         yield eqn
-        for inner in jax.tree.leaves(list(eqn.params.values())):
+        for inner in jax.tree.leaves([x for key, x in eqn.params.items() if key != "by_example"]):
             if hasattr(inner, "eqns"):
                 yield from equations(inner)
 

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from autolist.backends.cpu import handler
+from autolist.backends.cpu import handler, threads
 from autolist.backends.cpu.arrays import control
 from autolist.backends.cpu.arrays.frame import Frame
 from autolist.backends.cpu.arrays.values import Elementwise, InMemory, type_of, whole_of
 from autolist.backends.cpu.instructions import Routine
-from autolist.backends.cpu.scalar import optimiser, text
+from autolist.backends.cpu.scalar import independence, optimiser, text
 from autolist.backends.cpu.scalar.builder import Builder
-from autolist.backends.cpu.scalar.code import Allocation, Code, Store, Value, walk
+from autolist.backends.cpu.scalar.code import Allocation, Code, While, stored_to, used_by
 from autolist.runtime.core import avals
 
 #: The bytes of one array on the stack, and of all of them. A thread's stack may be small.
 _LARGEST_ON_STACK, _STACK = 2**11, 2**16
-_ALIGNMENT = 64
 
 
 class Module(NamedTuple):
@@ -27,7 +26,15 @@ class Module(NamedTuple):
     scratch: int
 
 
-def compiled(routine: Routine) -> Module:
+class ScalarForm(NamedTuple):
+    code: Code
+    #: The position of each operand.
+    operands: dict[Allocation, int]
+    outputs: list[Allocation]
+    aliases: dict[int, int]
+
+
+def scalar_form(routine: Routine) -> ScalarForm:
     b = Builder()
     inputs = [
         InMemory(aval.shape, type_of(aval), Allocation(type_of(aval), aval.size))
@@ -37,7 +44,7 @@ def compiled(routine: Routine) -> Module:
     args: list[Elementwise] = [f.copied(x) if x.size == 1 else x for x in inputs]
     results = control.run(f, routine, args)
     operands = {array.memory: k for k, array in enumerate(inputs)}
-    written, aliases = _written(b.code), dict[int, int]()
+    written, aliases = stored_to(b.code), dict[int, int]()
     outputs: list[Allocation] = []
     for k, array in enumerate(results):
         memory = whole_of(array)
@@ -53,11 +60,19 @@ def compiled(routine: Routine) -> Module:
     code = _with_copies(
         b, [x for x in inputs if x.memory in written and x.memory not in outputs], operands
     )
-    code = optimiser.tuned(optimiser.simplified(code, outputs), outputs)
+    code = optimiser.simplified(code, outputs)
+    independence.mark(code, threads.available())
+    return ScalarForm(optimiser.tuned(code, outputs), operands, outputs, aliases)
+
+
+def compiled(routine: Routine) -> Module:
+    code, operands, outputs, aliases = scalar_form(routine)
+    sharings = [loop.sharing for loop in code if isinstance(loop, While) and loop.sharing]
+    copies = {memory: sharing.threads for sharing in sharings for memory in sharing.private}
     places = {memory: handler.Pointer("operand", k) for memory, k in operands.items()}
     places |= {memory: handler.Pointer("result", k) for k, memory in enumerate(outputs)}
     given_memory, local, stack, scratch = {}, [], 0, 0
-    for memory in _used(code):
+    for memory in used_by(code):
         if memory in places:
             given_memory[memory] = places[memory]
         elif memory.content is not None:
@@ -67,7 +82,7 @@ def compiled(routine: Routine) -> Module:
             stack += memory.bytes
         else:
             given_memory[memory] = handler.Pointer("result", len(outputs), scratch)
-            scratch += -(-memory.bytes // _ALIGNMENT) * _ALIGNMENT
+            scratch += memory.padded_bytes * copies.get(memory, 1)
     body = text.function("kernel", code, list(given_memory), local)
     return Module(f"{body}\n{handler.text(list(given_memory.values()))}", aliases, scratch)
 
@@ -80,16 +95,3 @@ def _with_copies(b: Builder, inputs: list[InMemory], operands: dict[Allocation, 
             operands[original] = operands.pop(array.memory)
             Frame(b, ()).write(array, InMemory(array.shape, array.type, original))
     return copies + b.code
-
-
-def _written(code: Code) -> set[Allocation]:
-    return {part.target for part in walk(code) if isinstance(part, Store)}
-
-
-def _used(code: Code) -> list[Allocation]:
-    found = (
-        part.target if isinstance(part, Store) else part.source
-        for part in walk(code)
-        if isinstance(part, Store | Value)
-    )
-    return [memory for memory in dict.fromkeys(found) if memory is not None]

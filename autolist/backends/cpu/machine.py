@@ -15,8 +15,9 @@ from pathlib import Path
 import jax
 
 from autolist import causes
-from autolist.backends.cpu import handler
+from autolist.backends.cpu import handler, threads
 from autolist.backends.cpu.arrays.arithmetic import LIBRARY
+from autolist.backends.cpu.scalar.text import SHARE
 from autolist.errors import StagingWarning
 
 _PROCESSORS = "x86_64", "aarch64", "arm64"
@@ -36,8 +37,9 @@ class _Machine:
         llvm.initialize_native_asmprinter()
         _require_known_interface()
         process = ctypes.CDLL(None)
-        for name in *LIBRARY, *_SUPPORT:  # LLVM ends the process if it misses one.
-            if not (hasattr(process, name) and hasattr(process, f"{name}f")):
+        functions = [name + width for name in (*LIBRARY, *_SUPPORT) for width in ("", "f")]
+        for name in *functions, *threads.SYMBOLS:  # LLVM ends the process if it misses one.
+            if not hasattr(process, name):
                 raise OSError(f"the C library has no `{name}`")
         llvm.check_jit_execution()
         # The engine owns its target machine, and all code for as long as the process lives: XLA
@@ -49,24 +51,26 @@ class _Machine:
         self.names: set[str] = set()
 
     def load(self, name: str, text: str) -> None:
-        llvm = self.llvm
-        with llvm.create_context() as context:
-            head = f'target datalayout = "{self.target.target_data}"\n'
-            head += f'target triple = "{self.target.triple}"\n'
-            with llvm.parse_assembly(
-                head + text.replace(handler.NAME, f"@{name}"), context
-            ) as module:
-                module.verify()
-                options = llvm.create_pipeline_tuning_options(speed_level=2)
-                options.loop_vectorization = options.slp_vectorization = True
-                passes = llvm.create_pass_builder(self.target, options)
-                passes.getModulePassManager().run(module, passes)
-                code = self.target.emit_object(module)
-        self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self.engine.finalize_object()
+        if SHARE in text and SHARE not in self.names:
+            self._add(threads.text())
+            self.names.add(SHARE)
+        self._add(text.replace(handler.NAME, f"@{name}"))
         function = ctypes.cast(self.engine.get_function_address(name), ctypes.CFUNCTYPE(None))
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
         self.names.add(name)
+
+    def _add(self, text: str) -> None:
+        llvm, target = self.llvm, self.target
+        head = f'target datalayout = "{target.target_data}"\ntarget triple = "{target.triple}"\n'
+        with llvm.create_context() as context, llvm.parse_assembly(head + text, context) as module:
+            module.verify()
+            options = llvm.create_pipeline_tuning_options(speed_level=2)
+            options.loop_vectorization = options.slp_vectorization = True
+            passes = llvm.create_pass_builder(target, options)
+            passes.getModulePassManager().run(module, passes)
+            code = target.emit_object(module)
+        self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self.engine.finalize_object()
 
 
 def _require_known_interface() -> None:

@@ -17,6 +17,7 @@ from autolist.backends.cpu.scalar.code import (
     While,
     inside,
     operands,
+    stored_to,
     walk,
 )
 
@@ -109,7 +110,7 @@ def _only_for(owners: set[Statement], besides: set[Value], code: Code, users: _U
     written = set[Allocation | None]()
     for part in reversed(code):
         if not isinstance(part, Value):
-            written.update(store.target for store in walk([part]) if isinstance(store, Store))
+            written.update(stored_to([part]))
         elif part not in owners and part not in besides and part.source not in written:
             if users[part] <= owners:
                 owners.add(part)

@@ -15,6 +15,7 @@ from autolist.backends.cpu.scalar.code import (
     Allocation,
     Code,
     Fork,
+    Sharing,
     Store,
     Value,
     While,
@@ -199,6 +200,7 @@ class Builder:
         test: Callable[[list[Value]], Value],
         step: Callable[[list[Value]], Sequence[Value]],
         params: list[Value] | None = None,
+        sharing: Sharing | None = None,
     ) -> list[Value]:
         """The state once `test` fails."""
         params = [param(init.type) for init in inits] if params is None else params
@@ -207,7 +209,7 @@ class Builder:
             with self.block() as body:
                 nexts = list(step(params))
         assert [value.type for value in nexts] == [init.type for init in inits]
-        self.code.append(While(params, list(inits), head, condition, body, nexts))
+        self.code.append(While(params, list(inits), head, condition, body, nexts, sharing))
         return params
 
     def repeat(

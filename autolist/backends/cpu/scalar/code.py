@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
 FLOATS = frozenset(["float", "double"])
@@ -24,6 +24,11 @@ class Allocation:
     @property
     def bytes(self) -> int:
         return self.size * max(BITS[self.type] // 8, 1)
+
+    @property
+    def padded_bytes(self) -> int:
+        """In whole cache lines."""
+        return -(-self.bytes // 64) * 64
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -64,6 +69,15 @@ class Guard:
     condition: Value
 
 
+class Sharing(NamedTuple):
+    """How threads share a loop, all of whose params count its iterations."""
+
+    trips: int
+    threads: int
+    #: Each thread has its own copy of these.
+    private: frozenset[Allocation]
+
+
 @dataclasses.dataclass(eq=False)
 class While:
     """Runs `head`, and while that sets `condition`, `body`. The params hold the results."""
@@ -74,6 +88,7 @@ class While:
     condition: Value
     body: Code
     nexts: list[Value]
+    sharing: Sharing | None = None
 
 
 @dataclasses.dataclass(eq=False)
@@ -120,6 +135,21 @@ def walk(code: Code) -> Iterator[Statement]:
         if not isinstance(statement, Value):
             for inner in inside(statement):
                 yield from walk(inner)
+
+
+def memory_of(statement: Statement) -> Allocation | None:
+    """What it reads or writes itself. Its first operand is then the index."""
+    if isinstance(statement, Store):
+        return statement.target
+    return statement.source if isinstance(statement, Value) else None
+
+
+def used_by(code: Code) -> list[Allocation]:
+    return [memory for memory in dict.fromkeys(map(memory_of, walk(code))) if memory is not None]
+
+
+def stored_to(code: Code) -> set[Allocation]:
+    return {part.target for part in walk(code) if isinstance(part, Store)}
 
 
 def bare(value: Value) -> Value:

@@ -112,7 +112,7 @@ class _Copier:
             self.copy(loop.body)
             return list(map(self.current, loop.nexts))
 
-        self.builder.loop(inits, test, step, params)
+        self.builder.loop(inits, test, step, params, loop.sharing)
         self.copies.update(zip(loop.params, state, strict=True))
 
     def copy_fork(self, fork: Fork, condition: Value) -> None:

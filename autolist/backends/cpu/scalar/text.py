@@ -6,18 +6,26 @@ import struct
 from collections.abc import Sequence
 
 from autolist.backends.cpu.scalar import intervals
+from autolist.backends.cpu.scalar.builder import Builder, param
 from autolist.backends.cpu.scalar.code import (
     FLOATS,
     Allocation,
     Code,
     Fork,
     Guard,
+    Sharing,
     Store,
     Value,
     While,
     bare,
+    operands,
+    used_by,
+    walk,
 )
 
+#: The function that runs `task(context, begin, end, thread)` over all the iterations of a loop.
+SHARE = "@autolist_share"
+_BEGIN, _END = param("i64"), param("i64")
 _CASTS = frozenset("sext zext trunc sitofp uitofp fptosi fpext fptrunc bitcast".split())
 _SUFFIXES = {"float": "f32", "double": "f64"}
 _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
@@ -30,30 +38,37 @@ def function(
 
     The `local` allocations are constants, or go on the stack.
     """
-    writer = _Writer()
-    writer.places = {memory: f"%m{k}" for k, memory in enumerate([*given, *local])}
+    writer = _Writer({}, {memory: f"%m{k}" for k, memory in enumerate([*given, *local])}, {})
     for k, memory in enumerate(local):
-        array = f"[{memory.bytes} x i8]"
-        if memory.content is None:
-            writer.lines.append(f"{writer.places[memory]} = alloca {array}, align 32")
-        else:
+        if memory.content is not None:
             writer.places[memory] = f"@c{k}"
-            content = "\\" + memory.content.hex("\\")
+            content, array = "\\" + memory.content.hex("\\"), f"[{memory.bytes} x i8]"
             writer.globals[f'@c{k} = private constant {array} c"{content}", align 32'] = None
+    writer.on_stack = [memory for memory in local if memory.content is None]
+    writer.allocate(writer.on_stack)
     writer.write(code)
-    pointers = ", ".join(f"ptr noalias {writer.places[memory]}" for memory in given)
-    head = f"define internal void @{name}({pointers}) noinline nounwind {{\nentry:"
-    return "\n".join([*writer.globals, head, *writer.lines, "ret void\n}", f"!0 = {_LIKELY}"])
+    main = writer.defined(name, [f"ptr noalias {writer.places[memory]}" for memory in given])
+    return "\n".join([*writer.globals, main, f"!0 = {_LIKELY}"])
 
 
 class _Writer:
-    def __init__(self) -> None:
+    """Writes one function. Those of a module have their globals and their names in common."""
+
+    def __init__(
+        self, globals: dict[str, None], places: dict[Allocation, str], names: dict[Value, str]
+    ) -> None:
+        self.globals, self.places, self.names = globals, places, names
         self.lines: list[str] = []
-        self.globals: dict[str, None] = {}
-        self.places: dict[Allocation, str] = {}
-        self.names: dict[Value, str] = {}
+        self.on_stack: list[Allocation] = []
         self.count = 0
         self.label, self.on_failure = "entry", ""
+
+    def defined(self, name: str, parameters: Sequence[str]) -> str:
+        head = f"define internal void @{name}({', '.join(parameters)}) noinline nounwind {{"
+        return "\n".join([head, "entry:", *self.lines, "ret void\n}"])
+
+    def allocate(self, memories: Sequence[Allocation]) -> None:
+        self.lines += [f"{self.places[x]} = alloca [{x.bytes} x i8], align 32" for x in memories]
 
     def fresh(self, prefix: str) -> str:
         self.count += 1
@@ -65,7 +80,7 @@ class _Writer:
             is_float = value.type in FLOATS
             return f"0x{struct.pack('>d', value.number).hex()}" if is_float else str(value.number)
         if value not in self.names:
-            self.names[value] = self.fresh("%v")
+            self.names[value] = f"%v{len(self.names)}"
         return self.names[value]
 
     def typed(self, value: Value) -> str:
@@ -103,6 +118,8 @@ class _Writer:
                 holds, label = self.typed(statement.condition), self.fresh("held")
                 self.lines.append(f"br {holds}, label %{label}, label %{self.on_failure}, !prof !0")
                 self.begin(label)
+            elif isinstance(statement, While) and statement.sharing is not None:
+                self.write_shared(statement, statement.sharing)
             elif isinstance(statement, While):
                 self.write_loop(statement)
             else:
@@ -152,6 +169,46 @@ class _Writer:
         self.lines += [f"br label %{latch}", f"{latch}:", f"br label %{head}"]
         self.begin(done)
 
+    def write_shared(self, loop: While, sharing: Sharing) -> None:
+        """The loop gets a function of its own, and finds what it needs in a context."""
+        name, memories = self.fresh("part"), [x for x in used_by([loop]) if x.content is None]
+        local = [x for x in memories if x in sharing.private and x in self.on_stack]
+        given, values = [x for x in memories if x not in local], _from_outside(loop)
+        fields = [("ptr", self.places[x]) for x in given] + [(x.type, self.name(x)) for x in values]
+        self.lines.insert(0, f"%{name} = alloca [{len(fields)} x i64]")
+        task, arguments = _Writer(self.globals, self.places, self.names), []
+        for k, (type, field) in enumerate(fields):
+            place = self.temporary(f"getelementptr i64, ptr %{name}, i64 {k}")
+            self.lines.append(f"store {type} {field}, ptr {place}")
+            place = task.temporary(f"getelementptr i64, ptr %context, i64 {k}")
+            found = task.temporary(f"load {type}, ptr {place}")
+            if k < len(given) and given[k] in sharing.private:
+                copy = f"[{given[k].padded_bytes} x i8]"
+                found = task.temporary(f"getelementptr {copy}, ptr {found}, i64 %thread")
+            arguments.append(f"{type} {found}")
+        part = _Writer(self.globals, self.places, self.names)
+        part.allocate(local)
+        part.write_range(loop)
+        bounds = [part.typed(x) for x in (_BEGIN, _END)]
+        parameters = [f"{type}{' noalias' * (type == 'ptr')} {field}" for type, field in fields]
+        task.lines.append(f"call void @{name}({', '.join([*arguments, *bounds])})")
+        self.globals[part.defined(name, [*parameters, *bounds])] = None
+        self.globals[task.defined(f"{name}_task", ["ptr %context", *bounds, "i64 %thread"])] = None
+        self.globals[f"declare void {SHARE}(ptr, ptr, i64, i64) nounwind"] = None
+        counts = f"i64 {sharing.trips}, i64 {sharing.threads}"
+        self.lines.append(f"call void {SHARE}(ptr @{name}_task, ptr %{name}, {counts})")
+        for counter, init in zip(loop.params, loop.inits, strict=True):
+            self.lines.append(f"{self.name(counter)} = add {self.typed(init)}, {sharing.trips}")
+
+    def write_range(self, loop: While) -> None:
+        """The iterations from `_BEGIN` to `_END`."""
+        b, counter = Builder(), loop.condition.args[0]
+        inits = [b.op("add", b.cast("trunc", _BEGIN, x.type), x.number) for x in loop.inits]
+        end = b.cast("trunc", _END, counter.type)
+        with b.block() as head:
+            test = b.compare("slt", counter, end)
+        self.write([*b.code, While(loop.params, inits, head, test, loop.body, loop.nexts)])
+
     def write_fork(self, fork: Fork) -> None:
         *starts, done = map(self.fresh, ("first", "second", "joined"))
         if fork.condition is None:
@@ -174,3 +231,13 @@ class _Writer:
     def merge(self, result: Value, *sources: tuple[Value, str]) -> None:
         edges = ", ".join(f"[{self.name(value)}, %{label}]" for value, label in sources)
         self.lines.append(f"{self.name(result)} = phi {result.type} {edges}")
+
+
+def _from_outside(loop: While) -> list[Value]:
+    """The values that the loop uses and does not make."""
+    parts, made = list(walk([loop])), set[object]()
+    for part in parts:
+        made.update(part.params if isinstance(part, While) else [part])
+        made.update(part.results if isinstance(part, Fork) else [])
+    used = dict.fromkeys(bare(value) for part in parts for value in operands(part))
+    return [value for value in used if value not in made and value.op != "const"]
