@@ -16,6 +16,7 @@ import numpy as np
 import autolist
 from tests.converters.helpers import define
 from tests.corpus.harness import Verdict, compare, describe, equations, numbers, outcome
+from tests.kernels import guard_pages, support
 
 #: Both are more than the eight iterations that simply unroll. The optimiser unrolls the first.
 SHORT, LONG = 12, 18
@@ -135,6 +136,19 @@ class Trial:
         with mock.patch.dict(os.environ, AUTOLIST_TARGET="gpu"):
             self.jit()
 
+    def lax(self):
+        """The other back end. With the mode `jit`, both must agree with Python."""
+        with mock.patch.dict(os.environ, AUTOLIST_BACKEND="lax"):
+            self.jit()
+
+    def guarded(self):
+        """With no checks and hostile operands, no kernel may leave its arrays."""
+        routines, _, _ = outcome(
+            support.routines, (self.traceable(checks=False), *data(self.seeds[0]))
+        )
+        if not all(guard_pages.stays_in_bounds(x, self.seeds[0][0]) for x in routines or ()):
+            raise Verdict("crash", "a kernel touched a guard page")
+
     def checkpoint(self):
         self.grad(checkpoint=True)
 
@@ -212,7 +226,18 @@ def _by_position(part):
     )
 
 
-MODES = ("direct", "jit", "rolled", "grad", "vmap", "unoptimized", "gpu", "checkpoint")
+MODES = (
+    "direct",
+    "jit",
+    "rolled",
+    "grad",
+    "vmap",
+    "unoptimized",
+    "gpu",
+    "checkpoint",
+    "lax",
+    "guarded",
+)
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 
 

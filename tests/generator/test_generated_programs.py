@@ -62,7 +62,7 @@ def test_programs_on_one_topic_match_python(name):
     assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 8, kinds
 
 
-@pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "rolled"])
+@pytest.mark.parametrize("mode", [mode for mode in MODES if mode not in ("rolled", "guarded")])
 def test_each_mode_notices_a_wrong_answer(mode, monkeypatch):
     assert check(POSITIVES, 0, [mode]).kind == "staged"
     monkeypatch.setattr(autolist, "convert", lambda fn, **_: lambda xs, *_: ([xs[0]],))

@@ -1,4 +1,4 @@
-"""Runs a kernel on hostile operands, with each of its arrays next to memory that it may not touch."""
+"""Runs a kernel on hostile operands, with each array next to memory that it may not touch."""
 
 import ctypes
 import faulthandler

@@ -21,10 +21,8 @@ from autolist.runtime.core import avals
 KERNEL = "autolist_kernel"
 #: These only run the jaxpr in one of their parameters.
 _CALLS = frozenset("jit closed_call eval_jaxpr remat2 custom_jvp_call custom_vjp_call".split())
-#: These give their first operands. A kernel rounds each operation, so it needs no barrier.
-_IDENTITIES = frozenset(
-    "copy stop_gradient optimization_barrier name stage random_clone autolist_any_example".split()
-)
+#: These give their first operands.
+_IDENTITIES = frozenset("copy stop_gradient name stage random_clone autolist_any_example".split())
 #: A larger constant belongs in XLA's memory, and not in the text of a kernel.
 _LARGEST_CONSTANT = 2**16
 _MODES = lax.GatherScatterMode
@@ -74,6 +72,8 @@ def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequen
     name, params = eqn.primitive.name, eqn.params
     if name in _IDENTITIES:
         return args[: len(eqn.outvars)]
+    if name == "optimization_barrier":
+        return [_behind_barrier(atom, steps) for atom in args]
     if name == "autolist_if_batched" and not avals.of(eqn.outvars[0]).shape:
         return [Literal(np.True_, eqn.outvars[0].aval)]
     if name == "select_n" and (case := _settled(*args)) is not None:
@@ -106,6 +106,17 @@ def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequen
     bodies = [_routine(*_opened(jaxpr)) for jaxpr in jaxprs]
     steps.append(Instruction(name, params, args, outputs, bodies))
     return outputs
+
+
+def _behind_barrier(atom: Operand, steps: list[Instruction]) -> Operand:
+    """A kernel only ever reorders a sum of scalars, so nothing else needs a barrier.
+
+    Arithmetic on Python's floats has one around each operation, which keeps it in Python's order.
+    """
+    if isinstance(atom, Literal) or avals.of(atom).shape or not avals.is_inexact(atom.aval):
+        return atom
+    steps.append(Instruction("barrier", {}, [atom], [Var(atom.aval)]))
+    return steps[-1].outputs[0]
 
 
 def _settled(which: Operand, *cases: Operand) -> Operand | None:

@@ -167,6 +167,7 @@ OPERATIONS: dict[str, Operation] = {
     "shift_left": functools.partial(_shift, "shl"),
     "shift_right_logical": functools.partial(_shift, "lshr"),
     "shift_right_arithmetic": functools.partial(_shift, "ashr"),
+    "barrier": lambda b, step, x: b.emit("freeze", x.type, (x,)),
     "neg": _negative,
     "abs": _absolute,
     "sign": _sign,

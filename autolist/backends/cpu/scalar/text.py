@@ -134,7 +134,7 @@ class _Writer:
             return f"load {type}, ptr {address}"
         if op in _CASTS:
             return f"{op} {self.typed(args[0])} to {type}"
-        if op in ("select", "fneg"):
+        if op in ("select", "fneg", "freeze"):
             return f"{op} {', '.join(map(self.typed, args))}"
         if op == "call":
             return f"call {type} @{self.declared(value)}({', '.join(map(self.typed, args))})"
