@@ -67,10 +67,14 @@ def batched(
         apart, own = kernel.traced(
             lambda *xs: in_turn(*xs[len(consts) :]), [*map(jax.typeof, consts), *types]
         )
-        apart = None if own else apart
-    try:
-        outlining.suitable(apart or together)
-    except Unsuitable:
-        return together(*consts, *args), result_axes
+        apart = None if own or not _is_suitable(apart) else apart
     forms = {"jaxpr": kernel.jaxpr_of(together), "by_example": apart and kernel.jaxpr_of(apart)}
     return kernel.KERNEL.bind(*consts, *args, **forms, in_loop=in_loop), result_axes
+
+
+def _is_suitable(program: Program) -> bool:
+    try:
+        outlining.suitable(program)
+    except Unsuitable:
+        return False
+    return True
