@@ -124,7 +124,9 @@ mlir.register_lowering(KERNEL, mlir.lower_fun(_portable))
 mlir.register_lowering(KERNEL, _lower_for_cpu, platform="cpu")
 
 
-def _without_unused(used: list[bool], eqn: JaxprEqn) -> tuple[list[bool], JaxprEqn | None]:
+def _without_unused(used: list[bool], *rest: object) -> tuple[list[bool], JaxprEqn | None]:
+    eqn = rest[-1]  # Newer versions of JAX pass something about `Ref`s before it.
+    assert isinstance(eqn, JaxprEqn)
     if not any(used):
         return [False] * len(eqn.invars), None
     if all(used):
