@@ -42,7 +42,8 @@ fuzz: .venv-test/ready ## compare generated programs with Python; PROGRAMS=5000 
 litert: .venv-tensorflow/ready ## turn a converted loop into a TensorFlow Lite model, and run it
 	.venv-tensorflow/bin/python examples/lite_model.py
 
-bench: .venv-bench/ready ## time each workload beside hand-written lax, and draw the chart
+bench: .venv-bench/ready ## time each workload beside Numba and hand-written lax, and draw the chart
+	.venv-bench/bin/python benchmarks/versus_numba.py
 	.venv-bench/bin/python benchmarks/run.py $(or $(ARGS),--chart docs/benchmark.png)
 	.venv-bench/bin/python benchmarks/unrolled.py
 	.venv-bench/bin/python benchmarks/memory.py

@@ -1,4 +1,4 @@
-"""What gradients cost: at ten times the length, beside Equinox, and with checkpoints."""
+"""What gradients cost: beside the forward run and Equinox, with length, and with checkpoints."""
 
 from functools import partial
 
@@ -20,6 +20,40 @@ def lengths():
             calls = {times: partial(work.converted(args), *args) for times, args in sized.items()}
             short, long = timing.race(calls, rounds=3).values()
             timing.row(work.name, 1e3 * short.steady, long.steady / short.steady)
+
+
+def average(rate, xs):
+    level = 0.0
+    for x in xs:
+        level = rate * level + x
+    return level
+
+
+def oscillator(rate, xs):
+    y = 0.5
+    for x in xs:
+        y = y + 0.01 * (jnp.sin(rate * y) - y + x)
+    return y
+
+
+def with_a_break(rate, xs):
+    y = 0.5
+    for x in xs:
+        y = y + 0.01 * (x - rate * y * y * y)
+        if y > 100:
+            break
+    return y
+
+
+def scalar_loops():
+    timing.heading("100,000 steps", "forward, ms", "`grad`", "`value_and_grad`")
+    args = jnp.float32(0.9), floats(100_000)
+    for fn in average, oscillator, with_a_break:
+        converted = autolist.convert(fn)
+        forms = converted, jax.grad(converted), jax.value_and_grad(converted)
+        forward, *others = timing.race({x: partial(jax.jit(x), *args) for x in forms}).values()
+        ratios = [other.steady / forward.steady for other in others]
+        timing.row(fn.__name__, 1e3 * forward.steady, *ratios)
 
 
 def relax(y):
@@ -89,6 +123,7 @@ def checkpoints():
 
 if __name__ == "__main__":
     timing.start()
+    scalar_loops()
     lengths()
     to_a_tolerance()
     checkpoints()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/guide.md", "docs/staging.md", "docs/api.md"]
+PAGES = ["README.md", "docs/guide.md", "docs/staging.md", "docs/api.md", "docs/native.md"]
 
 
 @pytest.mark.filterwarnings("error::autolist.StagingWarning")
@@ -33,7 +33,7 @@ def test_links(path):
             assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
 
 
-@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/ir.md"])
+@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/ir.md", "docs/native.md"])
 def test_the_files_that_a_page_names_exist(page):
     files = [
         path.as_posix() for top in ("autolist", "tests") for path in (ROOT / top).rglob("*.py")

@@ -13,7 +13,7 @@ from tests.kernels.guard_pages import stays_in_bounds
 from tests.kernels.support import as_kernel, routine_of
 
 SIZE = 24
-PROGRAMS = int(os.environ.get("PROGRAMS", 25))
+PROGRAMS = int(os.environ.get("AUTOLIST_KERNEL_PROGRAMS", 25))
 
 
 class OnNumPy:

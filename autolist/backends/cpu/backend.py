@@ -15,6 +15,7 @@ from autolist.backends.cpu.instructions import Routine, Unsuitable
 from autolist.backends.lax import lower
 from autolist.ir import history, traversal
 from autolist.ir.program import Program, is_in_a_body
+from autolist.runtime.core import avals
 
 ad.primitive_jvps[kernel.KERNEL] = derivatives.jvp
 ad.primitive_transposes[kernel.KERNEL] = derivatives.transpose
@@ -26,7 +27,7 @@ def run(nest: Program, args: Sequence[Array]) -> list[Array]:
     if (reason := _obstacle(nest)) is not None:
         history.note_backend(nest, f"XLA, as {reason}" if reason else "")
         return lower.run(nest, args)
-    program, consts = kernel.traced(lambda *xs: lower.run(nest, xs), [x.aval for x in nest.inputs])
+    program, consts = kernel.traced(lambda *xs: lower.run(nest, xs), [*map(avals.of, nest.inputs)])
     args = [*consts, *args]
     try:
         routine = outlining.suitable(program)
@@ -58,8 +59,8 @@ def _obstacle(nest: Program) -> str | None:
         return "the device is not a CPU"
     if not target.current().is_native:
         return f"{target.BACKEND_VARIABLE} is lax"
-    types = [var.aval for var in nest.inputs]
-    if not all(isinstance(aval, ShapedArray) for aval in types):
+    types = [var.aval for var in nest.inputs if isinstance(var.aval, ShapedArray)]
+    if len(types) < len(nest.inputs):
         return "it uses a `Ref`"
     if not (jax.sharding.get_abstract_mesh().empty and all(x.sharding.mesh.empty for x in types)):
         return "it is on a mesh of devices"

@@ -112,7 +112,7 @@ def _native(*args: Array, jaxpr: Jaxpr, by_example: Jaxpr | None, **_: object) -
 
 def _lower_for_cpu(
     ctx: mlir.LoweringRuleContext, *operands: mlir.Value, **params: object
-) -> object:
+) -> Sequence[mlir.Value | Sequence[mlir.Value]]:
     module = ctx.module_context
     # An export outlives this process, and XLA cannot share a call of ours among devices.
     stays = not module.lowering_parameters.for_export

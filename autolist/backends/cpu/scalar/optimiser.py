@@ -105,7 +105,7 @@ class _Copier:
             self.copy(loop.head)
             return self.current(loop.condition)
 
-        def step(_: list[Value]) -> list[Value]:
+        def step(_params: list[Value]) -> list[Value]:
             for old, new, (_, in_body) in zip(loop.params, state, bounds, strict=True):
                 if new.type not in FLOATS:
                     self.copies[old] = self.builder.narrow(new, *in_body)
@@ -151,7 +151,8 @@ class _Tuner(_Copier):
 
     def computed(self, value: Value) -> Value:
         if value in self.sums:
-            return self.builder.op(value.op, *map(self.current, value.args), "reassoc")
+            x, y = map(self.current, value.args)
+            return self.builder.op(value.op, x, y, "reassoc")
         if value in self.calls:
             return vector_math.inlined(self.builder, value.detail, self.current(value.args[0]))
         return super().computed(value)
@@ -178,7 +179,8 @@ class _Tuner(_Copier):
             elif state.type in FLOATS and not (is_sum and after.detail):
                 waits = True
         if not waits:
-            self.calls.update(part for part in loop.body if vector_math.covers(part))
+            values = (part for part in loop.body if isinstance(part, Value))
+            self.calls.update(filter(vector_math.covers, values))
         return not waits
 
     def copy_twice(self, stretch: Code, guessed: dict[Value, Interval]) -> None:

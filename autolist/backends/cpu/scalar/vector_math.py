@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from autolist.backends.cpu.scalar.builder import Builder
-from autolist.backends.cpu.scalar.code import Statement, Value
+from autolist.backends.cpu.scalar.code import Value
 
 
 class _Format(NamedTuple):
-    int: str
+    #: The int type of the same width.
+    word: str
     mantissa: int
     bias: int
     #: ln 2 in two parts, the first so short that its product with an exponent is exact.
@@ -53,7 +54,7 @@ def _reduced(b: Builder, x: Value) -> tuple[Value, Value]:
     for part in form.ln2:
         x = b.call("llvm.fmuladd", whole, -part, x)
     series = polynomial(b, x, [1 / math.factorial(k) for k in range(form.exp_terms, 1, -1)])
-    n = b.op("sub", *(b.cast("bitcast", value, form.int) for value in (shifted, shifter)))
+    n = b.op("sub", b.cast("bitcast", shifted, form.word), b.cast("bitcast", shifter, form.word))
     return n, b.call("llvm.fmuladd", b.op("fmul", x, x), series, x)
 
 
@@ -81,8 +82,8 @@ def _tanh(b: Builder, x: Value) -> Value:
 def _log(b: Builder, x: Value) -> Value:
     form = _FORMATS[x.type]
     # x = 2**n * m, with m between the square roots of 1/2 and 2.
-    root = b.cast("bitcast", b.const(x.type, math.sqrt(0.5)), form.int)
-    bits = b.cast("bitcast", x, form.int)
+    root = b.cast("bitcast", b.const(x.type, math.sqrt(0.5)), form.word)
+    bits = b.cast("bitcast", x, form.word)
     n = b.op("ashr", b.op("sub", bits, root), form.mantissa)
     m = b.cast("bitcast", b.op("sub", bits, b.op("shl", n, form.mantissa)), x.type)
     f = b.op("fsub", m, 1)
@@ -140,9 +141,8 @@ _FUNCTIONS: dict[str, dict[str, _Function]] = {
 }
 
 
-def covers(statement: Statement) -> bool:
-    is_call = isinstance(statement, Value) and statement.op == "call"
-    return is_call and statement.detail in _FUNCTIONS.get(statement.type, ())  # type: ignore[union-attr]
+def covers(value: Value) -> bool:
+    return value.op == "call" and value.detail in _FUNCTIONS.get(value.type, ())
 
 
 def inlined(b: Builder, name: str, x: Value) -> Value:
