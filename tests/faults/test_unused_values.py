@@ -32,7 +32,7 @@ TERMS = {
     "maximum": lambda w, row: (w + row).max(),
     "product": lambda w, row: jnp.prod(w / row),
     "softplus": lambda w, row: jnp.logaddexp(w, row).sum() + jax.nn.logsumexp(w * row),
-    "solve": lambda w, row: jnp.linalg.solve(jnp.diag(row) * w, w).sum(),
+    "solve": lambda w, row: jnp.linalg.solve(jnp.diag(row) * w, w * w).sum(),
     "jitted": jax.jit(lambda w, row: jnp.cos(w / row).sum()),
     "custom": lambda w, row: unit_gradient(w * row).sum(),
 }
