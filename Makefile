@@ -44,7 +44,8 @@ litert: .venv-tensorflow/ready ## turn a converted loop into a TensorFlow Lite m
 
 bench: .venv-bench/ready ## time each workload beside Numba and hand-written lax, and draw the chart
 	.venv-bench/bin/python benchmarks/versus_numba.py
-	.venv-bench/bin/python benchmarks/run.py $(or $(ARGS),--chart docs/benchmark.png)
+	.venv-bench/bin/python benchmarks/run.py $(or $(ARGS),--no-rivals)
+	AUTOLIST_BACKEND=lax .venv-bench/bin/python benchmarks/run.py $(or $(ARGS),--chart docs/benchmark.png)
 	.venv-bench/bin/python benchmarks/unrolled.py
 	.venv-bench/bin/python benchmarks/memory.py
 
