@@ -186,7 +186,12 @@ def test_is_staged_with_pythons_result(fn, jit):
 @pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 @cases(COPIED)
 def test_a_change_to_a_row_is_seen_or_refused(fn, jit):
-    assert_like_python(fn, jit, refused=jit and fn is not row_read_before_its_cell_changes)
+    seen = (
+        row_read_before_its_cell_changes,
+        rows_that_another_list_has_copied,
+        row_that_may_be_a_real_one,
+    )
+    assert_like_python(fn, jit, refused=jit and fn not in seen)
 
 
 def test_every_row_of_a_returned_list_is_among_its_leaves():
