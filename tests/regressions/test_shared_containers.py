@@ -168,6 +168,7 @@ SHORTFALLS = {
     numpy_rows_in_a_list: ("refused", "unstaged"),
     numpy_view_at_a_traced_index: (None, "refused"),
     rows_changed_after_filtering: ("refused", "refused"),
+    rows_changed_after_sorting: (None, "unstaged"),
     second_list_emptied_in_a_branch: (None, "refused"),
     table_extended_in_a_branch: (None, "refused"),
     table_extended_in_a_loop: ("refused", "refused"),
