@@ -178,6 +178,15 @@ def row_that_may_be_a_real_one(xs, ks):
     return rows
 
 
+@exact
+def row_changed_after_the_loop_that_staged_its_table(xs, ks):
+    grid = [[0.0] * 3 for _ in range(4)]
+    for _ in xs:
+        grid[ks[3] % 4][ks[3] % 3] = 0.25
+    grid[1][0] = 2.0
+    return grid
+
+
 @cases(EXACT)
 def test_is_staged_with_pythons_result(fn, jit):
     assert_like_python(fn, jit, strict=True)

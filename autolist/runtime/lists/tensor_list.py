@@ -446,7 +446,8 @@ def _visible(value: Any) -> object:
     if stands_for(value, *numbers.TYPES):
         return value._plain_()
     if containers.has_runs(value) or (type(value) is list and Segment in map(type, value)):
-        return TensorList._of(value)
+        # The parts of an inner `TensorList` stay: it makes its own elements visible.
+        return value if type(value) is Parts else TensorList._of(value)
     if isinstance(value, jax.Array) or (found := nodes.split(value)) is None:
         return value
     children = [_visible(child) for child in found[1]]
