@@ -12,7 +12,7 @@ import autolist
 ROOT = Path(autolist.__file__).parent
 
 
-LAYERS = "core heap numeric values branching lists explicit looping dispatch library".split()
+LAYERS = "core heap numeric values branching shapes lists explicit looping dispatch library".split()
 #: These stand on `runtime/core`, and each on those before it.
 COMPILER = "autolist.ir", "autolist.passes", "autolist.backends"
 

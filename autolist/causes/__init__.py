@@ -16,3 +16,4 @@ from autolist.causes.loops import *
 from autolist.causes.numbers import *
 from autolist.causes.run_time import *
 from autolist.causes.setup import *
+from autolist.causes.shapes import *

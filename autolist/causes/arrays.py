@@ -1,13 +1,7 @@
-"""Slices and assignments that staged arrays cannot follow."""
+"""Assignments that staged arrays cannot follow."""
 
 from autolist.causes.cause import Cause, Topic
 
-CHANGING_SLICE = Cause(
-    Topic.ARRAYS,
-    "slices a width that changes, as in `x[:i]`",
-    "the length of this slice is not the same in every iteration or for all data",
-    "Slice a fixed width that stays inside the array, as in `x[i:i + 4]`, or use a mask",
-)
 UNCERTAIN_ALIAS = Cause(
     Topic.ARRAYS,
     "assigns into an array that a generator or a library holds, or, in a direct call, into one "

@@ -14,6 +14,7 @@ class Topic(enum.Enum):
     LOOPS = "Loops"
     CONTAINERS = "Lists and other containers"
     ARRAYS = "Arrays"
+    SHAPES = "Shapes that depend on the data"
     NUMBERS = "Numbers and text"
     TYPES = "Types and identity"
     EFFECTS = "Effects"

@@ -16,13 +16,6 @@ NEEDS_EVERY_ELEMENT = Cause(
     "Use `len`, indexing, a `for` loop, `sum`, `min`, `max` or a reduction of `jnp.stack` on it, "
     "or return it",
 )
-SEES_PADDING = Cause(
-    Topic.CONTAINERS,
-    "passes the stack of a list of traced length to `cumsum` and the like",
-    "this would see the padding of {array} whose length depends on traced data",
-    "Reduce it (`sum`, `mean`, `max`, ...), index it, return it, or do this work on each element "
-    "before appending or masking",
-)
 MIXED_ELEMENTS = Cause(
     Topic.CONTAINERS,
     "indexes a list of unlike things by a loop's counter",

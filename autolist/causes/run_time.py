@@ -39,18 +39,6 @@ RESULT_OF_ANOTHER_TYPE = Cause(
     "for this data a result is {rare}, but a traced function must always return {usual}",
     "Give it the same type and shape on every path",
 )
-SLICE_PAST_AN_END = Cause(
-    Topic.RUN_TIME,
-    "moves a slice past an end of its array",
-    "this slice reaches past an end of its array, so its length would change",
-    "Pad the array",
-)
-LENGTHS_DIFFER = Cause(
-    Topic.RUN_TIME,
-    "broadcasts an array whose traced length is 1 against a longer one",
-    "these two arrays of traced length differ in length",
-    "Index the one that has a single row",
-)
 SORTS_NAN = Cause(
     Topic.RUN_TIME,
     "sorts by a key that is NaN",

@@ -19,6 +19,7 @@ from autolist.runtime.lists import rope
 from autolist.runtime.looping import sources
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.spans import Span
+from autolist.runtime.shapes import subscripts
 from autolist.runtime.values import containers
 from autolist.runtime.values.containers import Parts
 
@@ -50,6 +51,8 @@ def _item(value: Any, key: Any) -> object:
         key = special.as_index(key)
     if isinstance(value, jax.Array):
         return arrays.read(value, key)
+    if subscripts.is_at(value) and subscripts.is_needed(value.array, key):
+        return subscripts.At(value.array, key)
     if isinstance(value, jax.Ref):
         return escape.with_plain_values(key, value.__getitem__)
     method = getattr(kind, "__getitem__", None)

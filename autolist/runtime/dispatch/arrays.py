@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +12,18 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike, DTypeLike
 
-from autolist import causes
-from autolist.runtime.core import buffer, context, faults, updates
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core import buffer, context, updates
 from autolist.runtime.core.symbolic import stands_for
 from autolist.runtime.dispatch import escape, views
 from autolist.runtime.heap import storage
-from autolist.runtime.lists import masked, stacking
+from autolist.runtime.lists import stacking
 from autolist.runtime.numeric import arithmetic, indexing, numbers
-from autolist.runtime.numeric.arithmetic import both, maximum, minimum, where
+from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import INT32
+from autolist.runtime.shapes import subscripts
+from autolist.runtime.values import padded
+from autolist.runtime.values.padded import AnyArray
 
 
 def is_basic(key: object) -> bool:
@@ -39,34 +40,10 @@ def _parts(key: object) -> tuple[Any, ...]:
     return tuple(_as_vector(part) if type(part) is list else part for part in parts)
 
 
-def _as_vector(indices: list[Any]) -> jax.Array | np.ndarray[Any, Any]:
+def _as_vector(indices: list[Any]) -> AnyArray | np.ndarray[Any, Any]:
     if escape.is_unknown(indices):
-        return jnp.asarray(stacking.as_array(indices))
+        return subscripts.as_array(stacking.as_any_array(indices))
     return np.asarray(indices, None if indices else int)
-
-
-def _is_moving(part: object) -> bool:
-    return type(part) is slice and indexing.has_symbolic(part)
-
-
-def _window(part: slice, size: int) -> tuple[Any, int]:
-    """The start and width of a slice whose bounds are symbolic."""
-    size = indexing.as_size(size)
-    start = 0 if part.start is None else indexing.as_index(part.start)
-    stop = size if part.stop is None else indexing.as_index(part.stop)
-    width = numbers.difference(stop, start)
-    inside = both(start >= 0, stop <= size) if type(width) is int else False
-    if type(width) is int and (stop < 0) is True and (start >= -size) is True:
-        start, inside = start + size, True
-    if (
-        part.step not in (None, 1)
-        or type(width) is not int
-        or not 0 <= width <= span_of(size).hi
-        or (inside is not True and numbers.is_static(inside))
-    ):
-        raise Refusal(causes.CHANGING_SLICE)
-    faults.refuse_unless(inside, causes.SLICE_PAST_AN_END)
-    return start, width
 
 
 def _weak(key: object) -> Any:
@@ -101,10 +78,8 @@ def _is_everything(part: slice) -> bool:
 
 def _read(key: object, array: jax.Array) -> Any:
     parts = _parts(key)
-    if parts and masked.is_mask(parts[0]) and is_basic(parts[1:]):
-        # The other indices apply to the axes that the mask leaves.
-        rest = (*[slice(None)] * parts[0].ndim, *parts[1:])
-        return masked.selected(read(array, rest) if parts[1:] else array, parts[0])
+    if subscripts.is_needed(array, parts):
+        return subscripts.read(array, parts)
     first = (
         indexing.as_index(parts[0])
         if parts
@@ -133,21 +108,9 @@ def _read(key: object, array: jax.Array) -> Any:
         )
         result = lax.squeeze(block, range(len(parts)))
     else:
-        result, remaining = array, []
-        for axis, part in indexing.axes_of(array, parts) if any(map(_is_moving, parts)) else ():
-            if _is_moving(part):
-                start, width = _window(part, array.shape[axis])
-                result = lax.dynamic_slice_in_dim(
-                    result,
-                    numbers.array_of(start, np.int32),
-                    width,
-                    axis,
-                    allow_negative_indices=False,
-                )
-            remaining.append(slice(None) if _is_moving(part) else part)
-        key = tuple(remaining) if remaining else parts if type(key) in (tuple, list) else key
+        key = parts if type(key) in (tuple, list) else key
         result = (
-            result[key] if escape.is_calm() else escape.with_plain_values(key, result.__getitem__)
+            array[key] if escape.is_calm() else escape.with_plain_values(key, array.__getitem__)
         )
     return result
 
@@ -161,7 +124,7 @@ def _clamped(index: int | Number, size: int) -> ArrayLike:
     return numbers.array_of(index, np.int32)
 
 
-def _as_content(value: object, dtype: DTypeLike) -> ArrayLike:
+def _as_content(value: object, dtype: DTypeLike) -> Any:
     """NumPy's rule for a write: the value takes the array's dtype."""
     if stands_for(value, *numbers.TYPES):
         if not jnp.issubdtype(dtype, jnp.integer):
@@ -170,7 +133,8 @@ def _as_content(value: object, dtype: DTypeLike) -> ArrayLike:
             return arithmetic.as_whole(value, dtype)
     if type(value) in numbers.PYTHON_KINDS:
         return np.array(value, dtype)
-    value = jnp.asarray(stacking.as_array(value))
+    value = stacking.as_any_array(value)
+    value = value if padded.is_padded(value) else jnp.asarray(value)
     return value if value.dtype == dtype else value.astype(dtype)
 
 
@@ -197,13 +161,10 @@ _write_block_at_once = jax.jit(_write_block, static_argnums=(3, 4))
 
 def written(array: jax.Array, key: object, value: object) -> jax.Array:
     """A copy of `array` after `array[key] = value`."""
-    parts = _parts(key)
-    is_masked = len(parts) == 1 and masked.is_mask(parts[0])
-    if is_masked and stands_for(value, jax.Array):
-        return masked.assigned(array, parts[0], value)
-    value = _as_content(value, array.dtype)
-    if is_masked and np.ndim(value) <= array.ndim - parts[0].ndim:
-        return masked.assigned(array, parts[0], value)
+    parts, value = _parts(key), _as_content(value, array.dtype)
+    if subscripts.is_needed(array, parts) or padded.is_padded(value):
+        value = value if padded.is_padded(value) else jnp.asarray(value)
+        return cast(jax.Array, subscripts.updated(array, parts, value))
     axes = indexing.axes_of(array, parts)
     if all(
         indexing.is_integer(part) or part is ... or (type(part) is slice and part.step in (None, 1))
@@ -212,9 +173,7 @@ def written(array: jax.Array, key: object, value: object) -> jax.Array:
         starts: list[Any] = [0] * array.ndim
         widths, dropped = list(array.shape), []
         for axis, part in axes:
-            if _is_moving(part):
-                starts[axis], widths[axis] = _window(part, array.shape[axis])
-            elif type(part) is slice:
+            if type(part) is slice:
                 start, stop, _ = part.indices(array.shape[axis])
                 starts[axis], widths[axis] = start, max(stop - start, 0)
             elif part is not ...:

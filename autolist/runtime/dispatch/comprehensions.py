@@ -17,10 +17,10 @@ from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.dispatch import escape
 from autolist.runtime.heap import births, journal, storage
-from autolist.runtime.lists import rope, stacking
+from autolist.runtime.lists import rope
 from autolist.runtime.looping import loops, screening, sources
 from autolist.runtime.looping.request import Spec
-from autolist.runtime.values import containers, sharing, unseen_views
+from autolist.runtime.values import containers, padded, sharing, unseen_views
 from autolist.runtime.values.choice import options_of
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import Jump
@@ -267,7 +267,7 @@ def list_(iterable: Any) -> list[Any]:
         sharing.note_rows(inner)
         return containers.new_list(containers.settled(inner))
     if _is_worth_keeping_whole(inner):
-        run = dataclasses.replace(stacking.Stack.of(inner, len(inner)).run, is_listed=True)
+        run = dataclasses.replace(padded.rows_of(inner), is_listed=True)
         return containers.new_list([run])
     source = sources.of(inner) if isinstance(inner, Symbolic | sources.Source) else None
     is_staged = type(inner) is Each or (

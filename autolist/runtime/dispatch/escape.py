@@ -79,11 +79,14 @@ def with_plain_values(
     then: Callable[[Any], Any],
     *,
     numbers: bool = True,
+    arrays: bool = True,
 ) -> Any:
     """`then` of `value` with arrays for its numbers and real lists, once for each option of its
-    choices."""
+    choices. Without `numbers`, or `arrays`, stand-ins for those are left for `then` to handle."""
 
     def plain(part: object) -> object:
+        if not arrays and stands_for(part, jax.Array):
+            return part
         return part if not numbers and stands_for(part, *NUMBER_TYPES) else _plain(part)
 
     return distribute.inside(lambda pick: rewrite(value, lambda part: plain(pick(part))), then)

@@ -20,7 +20,7 @@ from autolist.runtime.core import context, effects, interrupts, nodes, streams, 
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.core.rules import Arguments, Callbacks, Effects, Keywords, Rule
-from autolist.runtime.dispatch import callbacks, escape, views
+from autolist.runtime.dispatch import callbacks, escape, padded_calls, views
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.heap import births, references, storage
 from autolist.runtime.looping import screening
@@ -114,8 +114,8 @@ def _with_arrays(
 
     is_pure = trust.is_marked(fn, trust.PURE)
 
-    def vetted(args: Arguments, kwargs: Keywords) -> object:
-        call = functools.partial(fn, *args, **kwargs)
+    def vetted(callee: Function, args: Arguments, kwargs: Keywords) -> object:
+        call = functools.partial(callee, *args, **kwargs)
         if not context.is_staging():
             result = call()
             effects.note_jitted(fn, args, kwargs)
@@ -128,11 +128,16 @@ def _with_arrays(
         watched += filter(None, map(vetting.may_keep_state, (fn, *filter(callable, args))))
         return vetting.leaving_alone(watched, _quoted(fn), call) if watched else call()
 
+    def on_plain(args: Arguments, kwargs: Keywords) -> object:
+        if rule.callbacks is Callbacks.MAPPED or not padded_calls.is_needed(args, kwargs):
+            return views.of_call(fn, rule, args, kwargs, vetted(fn, args, kwargs))
+        if (converted := padded_calls.in_place_of_jit(fn)) is not None:
+            return converted(*args, **kwargs)
+        return vetted(padded_calls.lifted(fn, rule), args, kwargs)
+
     def attempt(numbers: bool) -> object:
         return escape.with_plain_values(
-            (args, kwargs),
-            lambda plain: views.of_call(fn, rule, plain[0], plain[1], vetted(*plain)),
-            numbers=numbers,
+            (args, kwargs), lambda plain: on_plain(*plain), numbers=numbers, arrays=False
         )
 
     if hasattr(fn, "takes_numbers"):

@@ -14,7 +14,7 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, effects, nodes, provenance, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
+from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for, type_of
 from autolist.runtime.dispatch import (
     access,
     arrays,
@@ -30,7 +30,7 @@ from autolist.runtime.dispatch.augmented import IN_PLACE_METHODS, before_numpy_c
 from autolist.runtime.heap import addresses, births, journal, storage
 from autolist.runtime.lists import rope, rows
 from autolist.runtime.numeric import indexing, numbers
-from autolist.runtime.values import aliases, containers, segment
+from autolist.runtime.values import aliases, containers, padded, segment
 from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.choice import Choice, options_of
 
@@ -161,6 +161,8 @@ def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
         journal.change(target, _python_set_item, target, key, value)
     elif isinstance(target, jax.Array) and value is not _DELETE:
         distribute.apply(_assign_in_array, step, key, value)
+    elif stands_for(target, jax.Array) and value is not _DELETE:
+        distribute.apply(_assign_in_padded, step, key, value)
     elif isinstance(target, jax.Ref) and value is not _DELETE:
         effects.save_refs([target])
         escape.with_plain_values((key, value), lambda plain: target.__setitem__(*plain))
@@ -240,7 +242,9 @@ def _must_stay_staged(value: object) -> bool:
 
 def _assign_in_array(step: _Step, key: object, value: object) -> None:
     array, parent = storage.latest(step.value), step.parent
-    if parent is not None and isinstance(parent.value, jax.Array) and step.is_item:
+    if parent is not None and stands_for(parent.value, jax.Array) and step.is_item:
+        _assign_in_padded(step, key, value)
+    elif parent is not None and isinstance(parent.value, jax.Array) and step.is_item:
         if not arrays.is_basic(step.key):
             raise Refusal(causes.WRITES_A_COPY)
         if (joined := assignment.as_one_key(step.key, key)) is not None:
@@ -254,6 +258,19 @@ def _assign_in_array(step: _Step, key: object, value: object) -> None:
         if not holders:
             raise _unheld()
         assignment.assign(array, key, value, holders)
+
+
+def _assign_in_padded(step: _Step, key: object, value: object) -> None:
+    """An array of traced size is a view of its data, which is what its holders share."""
+    new, parent = arrays.written(step.value, key, storage.latest(value)), step.parent
+    if parent is not None and step.is_item and issubclass(type_of(parent.value), jax.Array):
+        if not arrays.is_basic(step.key):
+            raise Refusal(causes.WRITES_A_COPY)
+        step.replace(new)
+    elif parent is not None and _gives_copies(parent.value, step.key, step.value.data):
+        raise Refusal(causes.UNCERTAIN_ALIAS.of(holder="a staged list"))
+    else:
+        _assign_in_array(step.holding(padded.data_of(step.value)), ..., padded.data_of(new))
 
 
 def _gives_copies(container: object, key: object, array: jax.Array) -> bool:

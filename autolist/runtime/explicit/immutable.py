@@ -232,10 +232,10 @@ def _static_length(store: Packed) -> int | None:
 def _padded(data: jax.Array, length: Index) -> Any:
     """The first `length` rows, which no array can be, as its shape would be traced."""
     # Imported here, so that `import autolist` need not load the staging of branches.
-    from autolist.runtime.lists.stacking import Stack
     from autolist.runtime.lists.tensor_list import TensorList
+    from autolist.runtime.values import padded
 
-    stack = Stack.of(data, length)
+    stack = padded.first_rows(data, length)
     if here.session:
         return stack
-    return TensorList._of([stack.run], TensorList(data.shape[1:], data.dtype)._declared)
+    return TensorList._of([padded.rows_of(stack)], TensorList(data.shape[1:], data.dtype)._declared)

@@ -13,11 +13,12 @@ from autolist.runtime.library import (
     numpy,
     operator,
     own,
+    shapes,
     stacks,
     standard,
     tqdm,
 )
-from autolist.runtime.library.polyfills import bisect, folds, heapq
+from autolist.runtime.library.polyfills import arrays, bisect, folds, heapq
 
 LIBRARIES = (
     builtins.LIBRARY,
@@ -33,6 +34,8 @@ LIBRARIES = (
     numpy.LIBRARY,
     numpy.SCIPY,
     jax.LIBRARY,
+    shapes.LIBRARY,
+    arrays.LIBRARY,
     stacks.LIBRARY,
     *ecosystem.LIBRARIES,
     tqdm.LIBRARY,

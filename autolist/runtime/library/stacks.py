@@ -1,8 +1,8 @@
-"""What runs in place of the array functions that take a list, or the stack of one."""
+"""What runs in place of the array functions that take a list."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
 from typing import Any, cast
 
 import jax
@@ -17,14 +17,16 @@ from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import Each, list_
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.lists import stacking
-from autolist.runtime.lists.stacking import Stack
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import arithmetic, like_numpy, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.shapes import lifting
+from autolist.runtime.shapes.lifting import Callee, Trust
+from autolist.runtime.values import containers, padded
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.forms import Scalar
+from autolist.runtime.values.padded import AnyArray, PaddedArray
 from autolist.runtime.values.segment import Segment
 
 overloads = Overloads()
@@ -86,9 +88,8 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
     if not args or escape.is_calm() and type(args[0]) is not TensorList:
         return otherwise(*args, **options)
     first, *rest = args
-    if type(first) is Stack and original in (jnp.array, jnp.asarray):
-        dtype = rest[0] if rest else options.get("dtype")
-        return first if dtype is None else first.astype(dtype)
+    if padded.is_padded(first) and original is jnp.asarray and not rest and not options:
+        return first
     dtype = (
         (rest[0] if rest else options.get("dtype"))
         if original in (jnp.array, jnp.asarray)
@@ -102,7 +103,7 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
             isinstance(first, list | tuple) and not is_numpy and any(map(_is_staged_list, first))
         )
         return otherwise(
-            [stacking.as_array(contents(item)) for item in first] if nested else first,
+            [stacking.as_any_array(contents(item)) for item in first] if nested else first,
             *rest,
             **options,
         )
@@ -112,21 +113,11 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
     if original not in (jnp.array, jnp.asarray, np.array, np.asarray):
         faults.require(containers.length(parts) > 0, ValueError, "need at least one array to stack")
     data = _anew(stacking.stack(parts, weak=original not in (jnp.array, jnp.asarray)))
+    if padded.is_padded(data):
+        return _of_traced_length(original, data, *rest, **options)
     if original in (jnp.array, jnp.asarray):
         data = data.astype(data.dtype if dtype is None else dtype)
-        return (
-            data
-            if type(data) is Stack or not (rest[1:] or options.keys() - {"dtype"})
-            else original(data, *rest, **options)
-        )
-    if type(data) is Stack:
-        if (
-            original is jnp.stack
-            and (rest or [options.get("axis", 0)])[0] == 0
-            and options.keys() <= {"axis"}
-        ):
-            return data
-        data._refuse_()
+        return original(data, *rest, **options) if rest[1:] or options.keys() - {"dtype"} else data
     if original is jnp.hstack or original is jnp.vstack:
         axis = int(original is jnp.hstack and data.ndim > 2)
         is_flat = data.ndim <= (2 if original is jnp.vstack else 1)
@@ -144,58 +135,38 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
     )
 
 
-def _anew(stack: Stack | jax.Array) -> Any:
+def _of_traced_length(
+    original: Function, rows: PaddedArray, *args: object, **options: Any
+) -> object:
+    """`original` of a list, given the stack of its elements."""
+    if original in (np.array, np.asarray, np.stack) or options.get("out") is not None:
+        rows._refuse_()
+    if original in (jnp.array, jnp.asarray):
+        strong = rows.astype(rows.dtype)
+        return foreign.wrapped(original)(strong, *args, **options) if args or options else strong
+
+    def joined(rows: jax.Array, axis: int | None = 0, dtype: DTypeLike | None = None) -> jax.Array:
+        rows = rows if dtype is None else rows.astype(dtype)
+        if original is jnp.stack:
+            return jnp.moveaxis(rows, 0, operator.index(axis))
+        if original is jnp.hstack:
+            return rows if rows.ndim == 1 else jnp.concatenate(rows, int(rows.ndim > 2))
+        if original is jnp.vstack:
+            return jnp.concatenate(jax.vmap(jnp.atleast_2d)(rows))
+        return rows.ravel() if axis is None else jnp.concatenate(rows, axis)
+
+    if args and original in (jnp.hstack, jnp.vstack):
+        args, options = args[1:], {**options, "dtype": args[0]}
+    return lifting.call(Callee(joined, original.__name__, Trust.UNIFORM), rows, *args, **options)
+
+
+def _anew(stack: AnyArray) -> Any:
     """A list's rows may be at hand as one array, but two stacks of it must not be one object."""
     if not isinstance(stack, jax.Array):
         return stack
     known = provenance.of(stack)
     was_given, known.is_stack = known.is_stack or known.link is not None, True
     return stack.copy() if was_given else stack
-
-
-@overloads(*(getattr(jnp, name) for name in stacking.REDUCTIONS))
-def _reduce(original: Function, *args: object, **options: object) -> object:
-    if args and type(args[0]) is Stack:
-        return args[0].reduce(original.__name__, *args[1:], **options)
-    return foreign.wrapped(original)(*args, **options)
-
-
-def _median(stack: Stack, axis: int | None, keepdims: bool) -> jax.Array:
-    has_nan = stacking.elementwise(jnp.isnan, stack).any(axis, keepdims=keepdims)
-    middle = jnp.nanmedian(stack.padded_with(jnp.nan), axis, keepdims=keepdims)
-    return jnp.where(has_nan, jnp.nan, middle)
-
-
-#: Reductions over the first axis that JAX gives no `where`.
-_COMPOSED: dict[object, Callable[[Stack, Any, bool], object]] = {
-    jnp.count_nonzero: lambda stack, axis, keep: stack.astype(bool).sum(axis, keepdims=keep),
-    jnp.ptp: lambda stack, axis, keep: (
-        stack.max(axis, keepdims=keep) - stack.min(axis, keepdims=keep)
-    ),
-    jnp.median: _median,
-}
-
-
-@overloads(*_COMPOSED)
-def _composed(original: Function, *args: object, **options: Any) -> object:
-    axis = args[1] if args[1:] else options.get("axis")
-    is_plain = len(args) in (1, 2) and options.keys() <= {"axis", "keepdims"} and axis in (None, 0)
-    if is_plain and type(args[0]) is Stack:
-        return _COMPOSED[original](args[0], axis, options.get("keepdims", False))
-    return foreign.wrapped(original)(*args, **options)
-
-
-_ELEMENTWISE = (
-    "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh sign floor ceil isnan "
-    "isfinite maximum minimum where"
-)
-
-
-@overloads(*(getattr(jnp, name) for name in _ELEMENTWISE.split()))
-def _elementwise(original: Function, *args: object, **options: object) -> object:
-    if Stack in map(type, args) and not options and (original is not jnp.where or len(args) == 3):
-        return stacking.elementwise(original, *args)
-    return foreign.wrapped(original)(*args, **options)
 
 
 LIBRARY = Library(overloads=overloads)

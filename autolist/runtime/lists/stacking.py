@@ -4,31 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 
 from autolist import causes
 from autolist.runtime.core import buffer, context, faults
-from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import ANYTHING, Leaving, Operand, Symbolic, stands_for
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.heap import journal
 from autolist.runtime.lists import rope
-from autolist.runtime.numeric import arithmetic, indexing, numbers
-from autolist.runtime.numeric.arithmetic import maximum, minimum, where
+from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number, span_of
-from autolist.runtime.values import containers, forms, segment, unify
+from autolist.runtime.values import containers, forms, padded, segment, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Constant, Either, Node
 from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Hidden, Segment
-
-REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
 
 
 def narrowed(run: Segment) -> Segment:
@@ -108,11 +103,17 @@ def as_array(value: Any) -> Any:
     if isinstance(value, Symbolic):
         return value._plain_()
     if containers.has_runs(value):
-        stacked = stack(value)
-        return stacked if type(stacked) is not Stack else stacked._refuse_()
+        return as_array(stack(value))
     if isinstance(value, list | tuple):
         return jnp.asarray([as_array(item) for item in value])
     return value
+
+
+def as_any_array(value: object) -> Any:
+    """The same, where the result may have a traced size."""
+    if padded.is_padded(value):
+        return value
+    return stack(cast(list[object], value)) if containers.has_runs(value) else as_array(value)
 
 
 def _real_rows(run: Segment, data: jax.Array) -> jax.Array:
@@ -139,7 +140,7 @@ def _rows(group: Any, count: int, weak: bool = True) -> jax.Array:
 
 
 def stack(container: Sequence[object], weak: bool = True) -> Any:
-    """The elements along a new first axis: an array, or a `Stack` if their number is traced.
+    """The elements along a new first axis: a padded array, if their number is traced.
 
     A caller that has no use for a weak type can spare a copy by saying so.
     """
@@ -153,7 +154,9 @@ def stack(container: Sequence[object], weak: bool = True) -> Any:
     whole = rope.coalesced(contents)
     rows = whole.rows if numbers.same(whole.start, 0) else span_of(whole.length).hi
     data = _rows(whole, rows)
-    return data[: whole.length] if type(whole.length) is int else Stack.of(data, whole.length)
+    return (
+        data[: whole.length] if type(whole.length) is int else padded.first_rows(data, whole.length)
+    )
 
 
 def is_uniform(container: Sequence[object]) -> bool:
@@ -161,6 +164,8 @@ def is_uniform(container: Sequence[object]) -> bool:
     shapes = set()
     for part in container:
         if type(part) is Segment:
+            if any(isinstance(form, padded.Bounded) for form in part.form.walk()):
+                return False
             options = part.form.options if isinstance(part.form, Either) else [part.form]
             real = [option for option in options if not isinstance(option, Constant)]
             if len(real) != 1:
@@ -171,6 +176,8 @@ def is_uniform(container: Sequence[object]) -> bool:
                 # In a direct call the elements themselves can say whether they are all ints.
                 return not (context.is_direct() and any(_may_round(form, x) for x in real))
             shapes.add(real[0].shape if isinstance(real[0], Tensor) else None)
+        elif padded.is_padded(part):
+            return False
         elif isinstance(part, jax.Array):
             shapes.add(part.shape)
     return len(shapes - {None}) <= 1
@@ -222,143 +229,3 @@ def columns(container: Sequence[object]) -> list[list[Any]]:
     for column in result:
         journal.entangle(column)
     return result
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Stack(Operand):
-    """An array whose first axis has a traced length. Only what ignores the padding is allowed."""
-
-    run: Segment
-
-    @staticmethod
-    def of(data: jax.Array, length: int | Number | jax.Array) -> Stack:
-        """The first `length` rows of `data`."""
-        form: Form = dataclasses.replace(Tensor.of(data), shape=data.shape[1:])
-        return Stack(Segment(form, (data,), len(data), 0, indexing.as_index(length)))
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.run.data[0].dtype
-
-    @property
-    def ndim(self) -> int:
-        return int(self.run.data[0].ndim)
-
-    @property
-    def shape(self) -> tuple[Any, ...]:
-        return (self.run.length, *self.run.data[0].shape[1:])
-
-    @property
-    def size(self) -> int | Number:
-        return self.run.length * int(np.prod(self.shape[1:]))
-
-    def _type_(self) -> type:
-        return jax.Array
-
-    def _length_(self) -> int | Number:
-        return self.run.length
-
-    def _elements_(self) -> containers.Parts:
-        return containers.Parts([self.run])
-
-    def _operate_(self, op: Callable[..., Any], *operands: object) -> Stack:
-        return self._refuse_() if op is operator.matmul else elementwise(op, *operands)
-
-    def _result_(self, call: Leaving) -> object:
-        return call.tensor_list([self.run])
-
-    def _resolved_(self) -> object:
-        return self.run.window(self.run.length)[0] if type(self.run.length) is int else self
-
-    def astype(self, dtype: object) -> Stack:
-        return Stack.of(self.run.window(self.run.rows)[0].astype(dtype), self.run.length)
-
-    def _filled(self, rows: int) -> jax.Array:
-        """The data, padded with copies of a real row, on which no operation can go wrong."""
-        (data,) = self.run.window(rows)
-        mask = _real_rows(self.run, data)
-        return jnp.where(mask, data, jax.lax.stop_gradient(data[:1]))
-
-    def padded_with(self, filler: float) -> jax.Array:
-        (data,) = self.run.window(self.run.rows)
-        return jnp.where(_real_rows(self.run, data), data, filler)
-
-    def _item_(self, key: object) -> object:
-        first, *rest = key if type(key) is tuple else (key,)
-        if type(first) is slice:
-            picks = [
-                part for part in rest if not (part is None or part is ... or type(part) is slice)
-            ]
-            if len(picks) > 1 and not all(map(indexing.is_integer, picks)):
-                self._refuse_()  # NumPy may move their axis to the front.
-            data = stack(containers.Parts(rope.sliced([self.run], first)) or [self.run.part(0, 0)])
-            if type(data) is not Stack:
-                return data[(slice(None), *rest)]
-            return Stack.of(data.run.data[0][(slice(None), *rest)], data.run.length)
-        if first is None or first is Ellipsis or np.ndim(numbers.sample(first)):
-            self._refuse_()
-        index, size = indexing.as_index(first), self.run.length
-        faults.require(size > 0, IndexError, "index into an empty array")
-        position = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
-        return self.run.element(position)[None][(0, *rest)]
-
-    def reduce(self, name: str, axis: Any = None, **options: object) -> jax.Array | Stack:
-        data = self.run.window(self.run.rows)[0]
-        axes = range(data.ndim) if axis is None else np.atleast_1d(axis) % data.ndim
-        if 0 not in axes:
-            return Stack.of(getattr(jnp, name)(data, axis=axis, **options), self.run.length)
-        if options.keys() & {"where", "initial", "out"}:
-            self._refuse_()
-        mask = _real_rows(self.run, data)
-        if name in ("min", "max", "argmin", "argmax"):
-            faults.require(self.run.length > 0, ValueError, f"{name} of an empty list")
-            # Copies of the first row change no extreme, and come too late to be its place.
-            if name.startswith("arg"):
-                return getattr(jnp, name)(jnp.where(mask, data, data[:1]), axis=axis, **options)
-            options["initial"] = _beyond(data.dtype, above=name == "min")
-        return getattr(jnp, name)(
-            jnp.where(mask, data, jnp.zeros_like(data)), axis=axis, where=mask, **options
-        )
-
-    def _refuse_(self, *args: object, **options: object) -> NoReturn:
-        raise Refusal(causes.SEES_PADDING.of(array=named(self, "an array")))
-
-    _printable_ = __len__ = __iter__ = __array__ = __getitem__ = __repr__ = _refuse_
-    __hash__ = object.__hash__
-
-    def __getattr__(self, name: str) -> Any:
-        if name in REDUCTIONS:
-            return functools.partial(self.reduce, name)
-        if name.startswith("_") or not hasattr(jax.Array, name):
-            raise AttributeError(name)
-        self._refuse_()
-
-
-def _beyond(dtype: DTypeLike, above: bool) -> float:
-    """A value that no `min` or `max` prefers."""
-    if dtype == np.dtype(bool):
-        return above
-    if jnp.issubdtype(dtype, jnp.integer):
-        return jnp.iinfo(dtype).max if above else jnp.iinfo(dtype).min
-    return jnp.inf if above else -jnp.inf
-
-
-def elementwise(fn: Any, *args: object) -> Stack:
-    """`fn(*args)`, for a function that treats every row alike and by itself."""
-    first = next(arg for arg in args if type(arg) is Stack)
-    values: list[Any] = [arg._plain_() if stands_for(arg, *numbers.TYPES) else arg for arg in args]
-    for value in values:
-        if type(value) is Stack:
-            fits = value.ndim == first.ndim
-            faults.refuse_unless(value.run.length == first.run.length, causes.LENGTHS_DIFFER)
-        else:
-            fits = (isinstance(value, jax.Array) or numbers.kind_of(value) is not None) and np.ndim(
-                value
-            ) < first.ndim
-        if not fits:
-            first._refuse_()
-    rows = min(value.run.rows for value in values if type(value) is Stack)
-    return Stack.of(
-        fn(*(value._filled(rows) if type(value) is Stack else value for value in values)),
-        first.run.length,
-    )

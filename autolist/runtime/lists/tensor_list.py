@@ -23,7 +23,7 @@ from autolist.runtime.lists.as_tensor import as_tensor
 from autolist.runtime.lists.flattened import Declared
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.numbers import Number, span_of
-from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values import containers, padded, segment, unify
 from autolist.runtime.values.choice import is_among_numbers
 from autolist.runtime.values.containers import Parts, contents
 from autolist.runtime.values.forms import Form, Tensor
@@ -404,7 +404,7 @@ def _unpickle(
     version: int, declared: tuple[Any, ...] | None, elements: list[object] | jax.Array
 ) -> TensorList:
     if not isinstance(elements, list):
-        elements = [stacking.Stack.of(elements, len(elements)).run]
+        elements = [padded.rows_of(elements)]
     return TensorList._of(elements, _declared_in(version, declared))
 
 

@@ -259,7 +259,7 @@ class State:
         return self._learn(form, new)
 
     def _joined(self, known: Form, form: Form) -> Form:
-        joined = unify.join(known, form)
+        joined = unify.with_shapes_bounded(unify.join(known, form))
         is_one_list = isinstance(joined, Run) and not isinstance(self.slot, Items)
         if not is_one_list and joined.variety > form.variety and self.setting.may_peel:
             raise Peel

@@ -6,7 +6,7 @@ import contextlib
 import operator
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -145,7 +145,11 @@ def numpy_subscript(array: object, key: object) -> object:
     dtype, getitem = numbers.kind_of(array).dtype, context.gate().call(operator.getitem)
     numpy_views.note_base(array)
     with buffer.precision(dtype):
-        return like_numpy.of(cast(jax.Array, getitem(numbers.array_of(array, dtype), parts)))
+        window = getitem(numbers.array_of(array, dtype), parts)
+    if not isinstance(window, jax.Array):
+        raise Refusal(causes.CHANGING_SLICE)
+    with buffer.precision(dtype):
+        return like_numpy.of(window)
 
 
 def numpy_item(array: Any, key: tuple[Any, ...], read: Reader = read_row) -> object:

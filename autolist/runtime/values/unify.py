@@ -21,6 +21,7 @@ from autolist.runtime.values import containers, segment
 from autolist.runtime.values.addressed import Addressed, without_address
 from autolist.runtime.values.composites import Constant, Either, Node, Rows, Run
 from autolist.runtime.values.forms import Form, Leaf, Policy, Scalar, Tensor, safe_ints
+from autolist.runtime.values.padded import Bounded
 from autolist.runtime.values.segment import Segment
 
 #: The identities of the containers that a value is being described as a part of.
@@ -175,6 +176,9 @@ def element_form(parts: Sequence[Any], policy: Policy, around: Around = ()) -> F
             result = form if result is None else join(result, form)
         previous = part
     assert result is not None
+    # In a buffer their sizes would become data. Unrolled, the loop gives ordinary arrays.
+    if any(isinstance(form, Bounded) and form.is_counted for form in result.walk()):
+        raise Refusal(causes.RAGGED_LIST)
     return result
 
 
@@ -197,6 +201,20 @@ def join(a: Form, b: Form) -> Form:
     return options[0] if len(options) == 1 else Either(tuple(options))
 
 
+def with_shapes_bounded(form: Form) -> Form:
+    """For a loop's state: one padded array in place of any that has had too many shapes."""
+    if isinstance(form, Node):
+        return dataclasses.replace(form, children=tuple(map(with_shapes_bounded, form.children)))
+    if not isinstance(form, Either):
+        return form
+    options = list(map(with_shapes_bounded, form.options))
+    for option in (option for option in options if isinstance(option, Tensor)):
+        bounded = Bounded(option, frozenset(), is_counted=True)
+        if sum(bounded.holding(other) is not None for other in options) >= _MOST_SHAPES:
+            return functools.reduce(join, options, bounded)
+    return Either(tuple(options))
+
+
 def _unify(a: Form, b: Form) -> Form | None:
     if isinstance(a, Addressed) and isinstance(b, Addressed):
         array = a.array.holding(b.array)
@@ -208,6 +226,8 @@ def _unify(a: Form, b: Form) -> Form | None:
         return None
     if isinstance(a, Leaf) and isinstance(b, Leaf):
         return a.holding(b) if isinstance(a, Tensor) else b.stored.holding(a)
+    if isinstance(a, Bounded) or isinstance(b, Bounded):
+        return a.holding(b) if isinstance(a, Bounded) else _unify(b, a)
     if isinstance(a, Rows) and isinstance(b, Rows):
         fixed = a.fixed if a.fixed == b.fixed else None
         rows = max(form.rows + ((a.capped or b.capped) and not form.capped) for form in (a, b))
@@ -240,6 +260,9 @@ def summary(form: Form) -> str:
     form = without_address(form)
     if isinstance(form, Tensor):
         return f"{form.dtype}[{', '.join(map(str, form.shape))}]"
+    if isinstance(form, Bounded):
+        dims = (f"<={n}" if i in form.varying else str(n) for i, n in enumerate(form.data.shape))
+        return f"{form.data.dtype}[{', '.join(dims)}]"
     if isinstance(form, Scalar):
         return (
             form.kind.__name__ if isinstance(form.kind, type) else f"NumPy {summary(form.stored)}"

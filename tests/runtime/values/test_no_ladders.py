@@ -14,7 +14,7 @@ HOMES = {
     "Number": ("numeric/",),
     "Choice": ("values/choice", "values/forms", "branching/distribute", "lists/stacking"),
     "Text": ("values/text", "dispatch/text"),
-    "Stack": ("lists/stacking", "lists/masked"),
+    "PaddedArray": ("values/padded",),
     "Range": ("looping/sources",),
     "TensorList": ("lists/tensor_list",),
     "Growable": ("core/growable", "explicit/"),

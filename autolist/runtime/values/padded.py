@@ -1,0 +1,234 @@
+"""An array with a dimension that has a static bound and a traced size.
+
+Its padding may hold anything, NaN included. The operations are in the package `shapes`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeGuard
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from autolist import causes
+from autolist.runtime.core import provenance
+from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.symbolic import Describer, Leaving, Operand
+from autolist.runtime.heap import storage
+from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric.numbers import Number, span_of
+from autolist.runtime.numeric.spans import Span
+from autolist.runtime.values import containers
+from autolist.runtime.values.extents import Extent, along, moved, within_capacity
+from autolist.runtime.values.forms import Form, Leaf, Scalar, Tensor
+from autolist.runtime.values.segment import Segment
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class PaddedArray(Operand):
+    """Make one with `of`. `_operate_`, `_item_` and `__getattr__` are in `shapes/methods.py`."""
+
+    data: jax.Array
+    extents: tuple[Extent, ...]
+    _follows_writes_ = True
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.data.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.data.ndim
+
+    @property
+    def shape(self) -> tuple[int | Number, ...]:
+        return tuple(extent.size for extent in self.extents)
+
+    @property
+    def size(self) -> int | Number:
+        return math.prod(self.shape)
+
+    def _type_(self) -> type:
+        return jax.Array
+
+    def _length_(self) -> int | Number:
+        return self.shape[0]
+
+    def _has_plain_rows(self) -> bool:
+        return not any(extent.is_traced for extent in self.extents[1:])
+
+    def _elements_(self) -> object:
+        return containers.Parts([rows_of(self)]) if self._has_plain_rows() else self
+
+    def _result_(self, call: Leaving) -> object:
+        if not self._has_plain_rows() or numbers.is_static(self.shape[0]):
+            raise Refusal(causes.RAGGED_RESULT)
+        return call.tensor_list([rows_of(self)])
+
+    def _form_(self, describer: Describer) -> Form:
+        return Bounded.of(self)
+
+    def _parts_(self) -> Sequence[object]:
+        return [self.data]
+
+    def _with_parts_(self, parts: Sequence[Any]) -> Self:
+        return type(self)(parts[0], self.extents)
+
+    def _substituted_(self, visit: Callable[[Any], Any]) -> Self:
+        extents = (Extent(visit(x.size), visit(x.offset), visit(x.mask)) for x in self.extents)
+        return type(self)(visit(self.data), tuple(extents))
+
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
+        raise Refusal(causes.SEES_PADDING.of(array=named(self, "an array")))
+
+    _printable_ = __len__ = __iter__ = __array__ = __getitem__ = __repr__ = _refuse_
+    __index__ = __int__ = __float__ = __complex__ = _refuse_
+    __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+AnyArray: TypeAlias = "jax.Array | PaddedArray"
+
+
+def is_padded(value: object) -> TypeGuard[PaddedArray]:
+    return type(value) is PaddedArray
+
+
+def of(data: jax.Array, extents: Sequence[Extent]) -> AnyArray:
+    """The elements of `data` at `extents`: an ordinary array if every size is known."""
+    settled = []
+    for axis, extent in enumerate(extents):
+        rows = data.shape[axis]
+        if extent.is_traced:
+            extent = dataclasses.replace(extent, size=numbers.limited(extent.size, Span(0, rows)))
+        if not extent.is_traced or span_of(extent.size).lo == extent.bound:
+            whole = Extent(extent.bound)
+            data = provenance.view(moved(data, axis, extent, whole, whole.bound), data)
+            extent = whole
+        settled.append(extent)
+    return PaddedArray(data, tuple(settled)) if any(x.is_traced for x in settled) else data
+
+
+def first_rows(data: jax.Array, length: int | Number | jax.Array) -> AnyArray:
+    return of(data, [Extent(indexing.as_index(length)), *map(Extent, data.shape[1:])])
+
+
+def data_of(array: AnyArray) -> jax.Array:
+    """Its elements and padding, with every write so far if it is a view."""
+    return storage.latest(array.data if isinstance(array, PaddedArray) else array)
+
+
+def extents_of(array: AnyArray) -> tuple[Extent, ...]:
+    return array.extents if isinstance(array, PaddedArray) else tuple(map(Extent, array.shape))
+
+
+def laid_out(array: AnyArray, extents: Sequence[Extent], shape: Sequence[int]) -> jax.Array:
+    """Data of this `shape`, with the elements of `array` at `extents`."""
+    data = original = data_of(array)
+    for axis, (source, target) in enumerate(zip(extents_of(array), extents, strict=True)):
+        data = moved(data, axis, source, target, shape[axis])
+    return provenance.view(data, original)
+
+
+def at_front(array: AnyArray, shape: Sequence[int] | None = None) -> jax.Array:
+    """Its data with the padding last on every axis, by default as small as the bounds allow."""
+    extents = extents_of(array)
+    shape = [extent.bound for extent in extents] if shape is None else shape
+    return laid_out(array, [Extent(extent.size) for extent in extents], shape)
+
+
+def real_places(extents: Sequence[Extent], shape: Sequence[int]) -> jax.Array | None:
+    """Flags that broadcast to `shape`, or None if there is no padding."""
+    flags = [
+        along(extent.flags(shape[axis]), axis, len(shape))
+        for axis, extent in enumerate(extents)
+        if extent.is_traced
+    ]
+    return functools.reduce(jnp.logical_and, flags) if flags else None
+
+
+def rows_of(array: AnyArray) -> Segment:
+    """The rows as the elements of a list. Only their number may be traced."""
+    data = at_front(array)
+    form = dataclasses.replace(Tensor.of(data), shape=data.shape[1:])
+    return Segment(form, (data,), len(data), 0, extents_of(array)[0].size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Bounded(Form):
+    """The form of a padded array: its data, and then a size for each axis that varies."""
+
+    data: Tensor
+    varying: frozenset[int]
+    #: The axes that must stay shorter than the data, however the array grows. See `Growth`.
+    capped: frozenset[int] = frozenset()
+    #: Whether loop counters alone decide the sizes, which an unrolled loop would then know.
+    is_counted: bool = dataclasses.field(default=False, compare=False)
+
+    @staticmethod
+    def of(array: PaddedArray) -> Bounded:
+        data = dataclasses.replace(
+            Tensor.of(array.data), shape=tuple(x.bound for x in array.extents)
+        )
+        varying = frozenset(axis for axis, x in enumerate(array.extents) if x.is_traced)
+        return Bounded(data, varying, is_counted=all(map(numbers.is_static, array.shape)))
+
+    def resized(self, axis: int, rows: int, is_capped: bool) -> Bounded:
+        shape = (*self.data.shape[:axis], rows, *self.data.shape[axis + 1 :])
+        capped = self.capped | {axis} if is_capped else self.capped - {axis}
+        return dataclasses.replace(
+            self, data=dataclasses.replace(self.data, shape=shape), capped=capped
+        )
+
+    def _most(self, axis: int) -> int:
+        return self.data.shape[axis] - (axis in self.capped)
+
+    @functools.cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        sizes = (Scalar(int, Span(0, self._most(axis))) for axis in sorted(self.varying))
+        return (self.data, *sizes)
+
+    def holding(self, other: Form) -> Bounded | None:
+        """The form that can stand for values of both, if they are arrays of one rank and type."""
+        if isinstance(other, Tensor):
+            other = Bounded(other, frozenset(), is_counted=True)
+        if not isinstance(other, Bounded) or len(other.data.shape) != len(self.data.shape):
+            return None
+        shape, varying = [], self.varying | other.varying
+        for axis, pair in enumerate(zip(self.data.shape, other.data.shape, strict=True)):
+            fixed = [rows for rows, x in zip(pair, (self, other), strict=True) if axis in x.capped]
+            shape.append(pair[0] if pair[0] == pair[1] else max(fixed or pair))
+            varying |= {axis} if pair[0] != pair[1] else set()
+        ours, theirs = (dataclasses.replace(x.data, shape=tuple(shape)) for x in (self, other))
+        if (data := ours.holding(theirs)) is None:
+            return None
+        return Bounded(
+            data, varying, self.capped | other.capped, self.is_counted and other.is_counted
+        )
+
+    def accepts(self, value: object) -> bool:
+        if isinstance(value, PaddedArray):
+            return self.holding(Bounded.of(value)) == self
+        return isinstance(value, jax.Array) and self.holding(Tensor.of(value)) == self
+
+    def _pack(self, value: AnyArray) -> list[Any]:
+        sizes = [
+            within_capacity(value.shape[axis], self._most(axis)) for axis in sorted(self.varying)
+        ]
+        return [self.data.coerce(at_front(value, self.data.shape)), *sizes]
+
+    def build(self, leaves: Iterator[Any]) -> AnyArray:
+        data = self.data.build(leaves)
+        extents = list(extents_of(data))
+        for axis in sorted(self.varying):
+            size = Scalar(int).build(leaves)
+            extents[axis] = Extent(numbers.limited(size, Span(0, self._most(axis))))
+        return of(data, extents)
