@@ -18,9 +18,7 @@ from autolist.runtime.values import padded
 from autolist.runtime.values.search import everything_in
 
 #: These use singular vectors or eigenvectors, and give the same whichever signs those have.
-_IGNORING_SIGNS = (
-    jnp.linalg.lstsq, jnp.linalg.pinv, jnp.linalg.eigvalsh, jnp.linalg.matrix_rank, jnp.polyfit
-)  # fmt: skip
+_IGNORING_SIGNS = jnp.linalg.lstsq, jnp.linalg.pinv, jnp.linalg.eigvalsh
 
 
 def is_needed(*values: object) -> bool:

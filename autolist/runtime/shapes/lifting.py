@@ -29,9 +29,9 @@ from autolist.runtime.numeric.spans import Span
 from autolist.runtime.shapes import broadcasting, dimensions, interpreter, primitives, sizes
 from autolist.runtime.shapes.dimensions import Dim, is_open
 from autolist.runtime.shapes.interpreter import Frame, NoRule
-from autolist.runtime.shapes.signature import Equality, Outcome, Signature, symbols
+from autolist.runtime.shapes.signature import Equality, Attempt, Signature, symbols
 from autolist.runtime.shapes.sizes import Size
-from autolist.runtime.values import padded
+from autolist.runtime.values import padded, unify
 from autolist.runtime.values.extents import Extent, int32, moved, same_size
 
 __all__ = ["Callee", "Trust", "call", "primitives"]
@@ -114,7 +114,7 @@ def _with_equal_sizes(callee: Callee, signature: Signature, needed: Sequence[Equ
 
     def shapes(dims: Sequence[int]) -> object:
         outcome = signature.attempt(dims)
-        return isinstance(outcome, Outcome) and [x.shape for x in outcome.jaxpr.out_avals]
+        return isinstance(outcome, Attempt) and [x.shape for x in outcome.jaxpr.out_avals]
 
     def stretches(i: int) -> bool:
         can_be_one = 1 in span_of(signature.sizes[i])
@@ -137,7 +137,7 @@ def _with_equal_sizes(callee: Callee, signature: Signature, needed: Sequence[Equ
 
 
 def _special_cases(
-    signature: Signature, general: Outcome, ranges: Sequence[tuple[int, int]]
+    signature: Signature, general: Attempt, ranges: Sequence[tuple[int, int]]
 ) -> Iterator[tuple[int, int]]:
     """Raise where the call does for small sizes, and yield those that need a trace of their own.
 
@@ -178,7 +178,7 @@ def _raise_if(test: object, error: Exception, typical: Sequence[int]) -> None:
 
 
 def _agrees(
-    general: Outcome, special: Outcome, dims: Sequence[int], ranges: Sequence[tuple[int, int]]
+    general: Attempt, special: Attempt, dims: Sequence[int], ranges: Sequence[tuple[int, int]]
 ) -> bool:
     """Whether the trace with symbols also serves for these sizes."""
     values = {f"s{i}": n - least + 1 for i, (n, (least, _)) in enumerate(zip(dims, ranges))}
@@ -203,11 +203,14 @@ def _unless_it_is(
     def special() -> object:
         return call(callee._replace(fn=signature.fn), *signature.with_sizes(change))
 
-    return branch(signature.sizes[which] == size, special, otherwise, tolerant=True)
+    result = branch(signature.sizes[which] == size, special, otherwise, tolerant=True)
+    form = unify.describe(result, unify.as_private)
+    bounded = unify.with_shapes_bounded(form, shapes=2)
+    return result if bounded == form else bounded.build(iter(bounded.pack(result)))
 
 
 def _interpreted(
-    callee: Callee, signature: Signature, outcome: Outcome, ranges: tuple[tuple[int, int], ...]
+    callee: Callee, signature: Signature, outcome: Attempt, ranges: tuple[tuple[int, int], ...]
 ) -> object:
     dims, jaxpr = symbols(ranges), outcome.jaxpr
     # For each size, where the elements lie: where they are, if that is agreed and does no harm.

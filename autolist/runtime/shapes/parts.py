@@ -34,7 +34,7 @@ class Part(NamedTuple):
     write: Callable[[jax.Array, jax.Array], jax.Array]
 
 
-class Run(NamedTuple):
+class Indices(NamedTuple):
     """The `count` indices from `start` on."""
 
     start: Size
@@ -51,7 +51,7 @@ def _merged(extents: Sequence[Extent], new: jax.Array, old: jax.Array) -> jax.Ar
     return new if flags is None else lax.select(jnp.broadcast_to(flags, old.shape), new, old)
 
 
-def run_of(part: slice, size: Size) -> Run:
+def run_of(part: slice, size: Size) -> Indices:
     """`range(size)[part]`."""
     ends = [x if x is None else sizes.as_int(x) for x in (part.start, part.stop, part.step)]
     size = indexing.as_size(size)
@@ -62,7 +62,7 @@ def run_of(part: slice, size: Size) -> Run:
 
 def _fixed_width(
     start: Size | None, stop: Size | None, step: Size | None, size: Size
-) -> Run | None:
+) -> Indices | None:
     """`x[k:k + 4]` is an ordinary array, unless a loop's counter may take it past an end."""
     if not (step is None or numbers.same(step, 1)):
         return None
@@ -71,15 +71,15 @@ def _fixed_width(
     if type(width) is not int or not 0 <= width <= span_of(size).hi:
         return None
     if (stop < 0) is True and (start >= -size) is True:
-        return Run(start + size, width)
+        return Indices(start + size, width)
     inside = both(start >= 0, stop <= size)
     if inside is not True and (numbers.is_static(inside) or numbers.is_static(start)):
         return None
     faults.refuse_unless(inside, causes.SLICE_PAST_AN_END)
-    return Run(start, width)
+    return Indices(start, width)
 
 
-def _run(start: Size | None, stop: Size | None, step: Size | None, size: Size) -> Run:
+def _run(start: Size | None, stop: Size | None, step: Size | None, size: Size) -> Indices:
     step = 1 if step is None else step
     faults.require(step != 0, ValueError, "slice step cannot be zero")
     rises = step > 0
@@ -107,7 +107,7 @@ def _run(start: Size | None, stop: Size | None, step: Size | None, size: Size) -
     stride = numbers.limited(abs(step), Span(lo=1))
     count = reach if numbers.same(stride, 1) else (reach - 1) // stride + 1
     count = numbers.limited(count, Span(0, -(-most // span_of(stride).lo)))
-    return Run(numbers.limited(begin, Span(-1, span_of(size).hi)), count, step)
+    return Indices(numbers.limited(begin, Span(-1, span_of(size).hi)), count, step)
 
 
 def to_front(extents: Sequence[Extent], shape: Sequence[int], axis: int) -> Part:
@@ -122,7 +122,7 @@ def to_front(extents: Sequence[Extent], shape: Sequence[int], axis: int) -> Part
     )
 
 
-def block(extents: Sequence[Extent], shape: Sequence[int], runs: Mapping[int, Run]) -> Part:
+def block(extents: Sequence[Extent], shape: Sequence[int], runs: Mapping[int, Indices]) -> Part:
     """Runs of step 1, by axis. Reading or writing them costs their bounds, not the whole array."""
     extents, widths, starts = list(extents), list(shape), [np.int32(0)] * len(shape)
     for axis, (start, count, _) in runs.items():
@@ -146,7 +146,7 @@ def block(extents: Sequence[Extent], shape: Sequence[int], runs: Mapping[int, Ru
     return Part(extents, widths, read, write)
 
 
-def strided(extents: Sequence[Extent], shape: Sequence[int], axis: int, run: Run) -> Part:
+def strided(extents: Sequence[Extent], shape: Sequence[int], axis: int, run: Indices) -> Part:
     extent = Extent(run.count)
     # A step that is too large for 32 bits is never taken.
     step = maximum(minimum(run.step, shape[axis]), -shape[axis])

@@ -26,7 +26,7 @@ from autolist.runtime.values.padded import PaddedArray
 _MOST_GUESSES = 48
 
 
-class Outcome(NamedTuple):
+class Attempt(NamedTuple):
     """What a call does for some sizes."""
 
     jaxpr: ClosedJaxpr
@@ -78,7 +78,7 @@ class Signature:
 
         return [list(map(dim, array.extents)) for array in self.arrays]
 
-    def trace(self, dims: Sequence[Dim]) -> Outcome:
+    def trace(self, dims: Sequence[Dim]) -> Attempt:
         """The call, with these ints or symbols for `sizes`."""
         found: list[Any] = []
 
@@ -91,9 +91,9 @@ class Signature:
             jax.ShapeDtypeStruct(shape, array.dtype, weak_type=jax.typeof(array.data).weak_type)
             for array, shape in zip(self.arrays, self.shapes(dims), strict=True)
         )
-        return Outcome(jax.make_jaxpr(flat)(*types), *found)
+        return Attempt(jax.make_jaxpr(flat)(*types), *found)
 
-    def attempt(self, dims: Sequence[Dim]) -> Outcome | Exception:
+    def attempt(self, dims: Sequence[Dim]) -> Attempt | Exception:
         try:
             return self.trace(dims)
         except Exception as error:
@@ -101,7 +101,7 @@ class Signature:
             return error
 
     def works(self, dims: Sequence[Dim]) -> bool:
-        return isinstance(self.attempt(dims), Outcome)
+        return isinstance(self.attempt(dims), Attempt)
 
     def typical(self) -> list[int]:
         """Values for `sizes` that are unlike each other and any fixed one, and divide well."""

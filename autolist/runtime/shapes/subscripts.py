@@ -23,7 +23,7 @@ from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.shapes import broadcasting, lifting, parts, sizes
 from autolist.runtime.shapes.lifting import Callee
-from autolist.runtime.shapes.parts import Part, Run
+from autolist.runtime.shapes.parts import Part, Indices
 from autolist.runtime.shapes.sizes import Size
 from autolist.runtime.values import containers, padded
 from autolist.runtime.values.extents import Extent
@@ -31,7 +31,7 @@ from autolist.runtime.values.padded import AnyArray
 
 Key = tuple[Any, ...]
 #: Gives the run for an integer index into an axis of some size.
-Pick = Callable[[Size, Size], Run]
+Pick = Callable[[Size, Size], Indices]
 _ALL = slice(None)
 
 
@@ -138,7 +138,7 @@ def _select(array: AnyArray, key: object, pick: Pick | None) -> Selection:
         is_one_mask = any(x.is_traced for x in chain[0].extents[items[arrays[0]][0] :][: mask.ndim])
     is_whole = (not arrays or is_one_mask) and (pick is not None or picks == arrays)
 
-    runs: dict[int, Run] = {}
+    runs: dict[int, Indices] = {}
     for axis, part in items:
         is_picked = is_whole and indexing.is_integer(part)
         if is_picked or type(part) is slice and not _is_everything(part):
@@ -188,16 +188,16 @@ def _for_jax(items: Sequence[tuple[int, Any]], extents: Sequence[Extent]) -> Key
     return tuple(rest)
 
 
-def _clamped(index: Size, size: Size) -> Run:
+def _clamped(index: Size, size: Size) -> Indices:
     """JAX's rule for a read."""
     size = indexing.as_size(size)
     faults.require(size > 0, IndexError, "index into an empty array")
-    return Run(minimum(maximum(where(index < 0, index + size, index), 0), size - 1), 1)
+    return Indices(minimum(maximum(where(index < 0, index + size, index), 0), size - 1), 1)
 
 
-def _checked(index: Size, size: Size) -> Run:
+def _checked(index: Size, size: Size) -> Indices:
     """NumPy's rule for a write."""
-    return Run(indexing.checked_index(index, size, indexing.OUT_OF_BOUNDS), 1)
+    return Indices(indexing.checked_index(index, size, indexing.OUT_OF_BOUNDS), 1)
 
 
 def _with_key(name: str, fn: Callable[..., object], key: Key, *args: object) -> AnyArray:

@@ -201,16 +201,17 @@ def join(a: Form, b: Form) -> Form:
     return options[0] if len(options) == 1 else Either(tuple(options))
 
 
-def with_shapes_bounded(form: Form) -> Form:
-    """For a loop's state: one padded array in place of any that has had too many shapes."""
+def with_shapes_bounded(form: Form, shapes: int = _MOST_SHAPES) -> Form:
+    """`form`, with one padded array in place of any that has this many shapes."""
+    inner = functools.partial(with_shapes_bounded, shapes=shapes)
     if isinstance(form, Node):
-        return dataclasses.replace(form, children=tuple(map(with_shapes_bounded, form.children)))
+        return dataclasses.replace(form, children=tuple(map(inner, form.children)))
     if not isinstance(form, Either):
         return form
-    options = list(map(with_shapes_bounded, form.options))
+    options = list(map(inner, form.options))
     for option in (option for option in options if isinstance(option, Tensor)):
         bounded = Bounded(option, frozenset(), is_counted=True)
-        if sum(bounded.holding(other) is not None for other in options) >= _MOST_SHAPES:
+        if sum(bounded.holding(other) is not None for other in options) >= shapes:
             return functools.reduce(join, options, bounded)
     return Either(tuple(options))
 

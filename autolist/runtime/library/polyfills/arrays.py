@@ -172,6 +172,29 @@ def unique_values(x: ArrayLike, /) -> Array:
     return jnp.unique(x, equal_nan=False)
 
 
+# The classes of these results are private, so each starts from a result for a fixed size.
+
+
+@_instead_of(jnp.unique_counts, traced="x")
+def unique_counts(x: ArrayLike, /) -> tuple[Array, ...]:
+    values, counts = jnp.unique(x, return_counts=True, equal_nan=False)
+    return jnp.unique_counts(np.zeros(1), size=1)._replace(values=values, counts=counts)
+
+
+@_instead_of(jnp.unique_inverse, traced="x")
+def unique_inverse(x: ArrayLike, /) -> tuple[Array, ...]:
+    values, inverse = jnp.unique(x, return_inverse=True, equal_nan=False)
+    return jnp.unique_inverse(np.zeros(1), size=1)._replace(values=values, inverse_indices=inverse)
+
+
+@_instead_of(jnp.unique_all, traced="x")
+def unique_all(x: ArrayLike, /) -> tuple[Array, ...]:
+    values, indices, inverse, counts = jnp.unique(x, True, True, True, equal_nan=False)
+    return jnp.unique_all(np.zeros(1), size=1)._replace(
+        values=values, indices=indices, inverse_indices=inverse, counts=counts
+    )
+
+
 @_instead_of(jnp.union1d, traced="ar1 ar2")
 def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
     return jnp.unique(jnp.concatenate([jnp.ravel(ar1), jnp.ravel(ar2)]))
@@ -234,6 +257,14 @@ def digitize(x: ArrayLike, bins: Array, right: bool = False) -> Array:
     return jnp.where(rises, jnp.searchsorted(bins, x, side=side), from_the_end)
 
 
+@_instead_of(jnp.squeeze, padded="a")
+def squeeze(a: Array) -> Array:
+    for axis in reversed(range(a.ndim)):
+        if a.shape[axis] == 1:
+            a = _along(a, axis, 0)
+    return a
+
+
 def _inexact(*arrays: ArrayLike) -> list[Array]:
     dtype = jnp.result_type(*arrays, 1.0)
     return [jnp.asarray(array, dtype) for array in arrays]
@@ -260,6 +291,17 @@ def interp(
         if not (isinstance(fill, str) and fill == "extrapolate"):
             result = jnp.where(is_beyond, heights[end] if fill is None else fill, result)
     return result
+
+
+@_instead_of(jnp.polyfit, padded="x y")
+def polyfit(x: ArrayLike, y: ArrayLike, deg: int) -> Array:
+    points, heights = _inexact(x, y)
+    if len(points) == 0:
+        raise TypeError("expected non-empty vector for x")
+    powers = jnp.vander(points, deg + 1)
+    scale = jnp.sqrt((powers * powers).sum(axis=0))
+    rcond = len(points) * float(jnp.finfo(points.dtype).eps)
+    return (jnp.linalg.lstsq(powers / scale, heights, rcond)[0].T / scale).T
 
 
 def _convolved(a: Array, v: Array, mode: str, rounds_up: bool) -> Array:
