@@ -25,7 +25,7 @@ CAPACITY = 512
 MOST_LINES = 1000
 FAULTS = ("wrong", "crash")
 #: These depend on the data, so under `jit` they arrive inside an error of JAX's.
-RUN_TIME_REFUSAL = re.compile("CapacityExceeded|holds this array or a view of it")
+RUN_TIME_REFUSAL = re.compile("CapacityExceeded|holds this array or a view of it|past an end")
 #: Generated programs never raise these, so a refusal that quotes one hides a crash.
 HIDDEN_CRASH = re.compile(
     r"tracing raised (Name|Attribute|Key|Type|Recursion|UnexpectedTracer)Error"

@@ -337,6 +337,48 @@ clipped.defvjp(lambda x: (x, None), lambda _, g: (jnp.clip(g, -1, 1),))""",
     compound=[],
 )
 
+#: Masks and slices with traced ends. `v` changes its length, and `s` and `keep` are used twice.
+SHAPES = Topic(
+    helpers={},
+    start="t, a, v, m = x, xp.array(xs[:6]), xp.array(xs[6:11]), xp.array(xs[:12]).reshape(2, 6)",
+    result="(t, a, m, len(v), v @ (1 + xp.arange(len(v)) % 5))",
+    holes={
+        "K": ["int(ks[i % 12])", "i", "i % 7", "ks[2]", "-int(ks[1])", "i - 8", "2", "len(v)"],
+        "Z": [":$K", "$K:", ":$K", "$K:", "$K:$K", "$K::2", "$K:$K:-1", ":: 1 + int(ks[3])"],
+        "M": ["a > x", "a < 1", "a % 2 == 0", "m[0] != x", "xp.arange(6) < $K"],
+        "V": [
+            *["a[$Z]", "a[$M]", "v"] * 4,
+            *["m[1, $Z]", "m[0][$M]", "m[:, $M].ravel()", "m[m > x]", "m[:, $Z].sum(axis=0)"],
+            *["$V[$Z]", "$V[::-1]", "v[v != x]", "(2 * $V - x)", "xp.sort($V)", "xp.cumsum($V)"],
+            *["xp.concatenate([$V, $V])", "xp.append($V, xs[:1])", "xp.unique($V)"],
+            *["xp.diff($V)", "xp.tile($V, 2)", "a[xp.where($M)[0]]", "xp.roll($V, 1)"],
+            *["xp.maximum($V, 0)", "(x * xp.ones(min(abs(int($K)), 4)))"],
+        ],
+        "E": [
+            *["$V.sum()", "$V.sum()", "len($V)", "xp.max($V, initial=-9)", "($V > 0).all()"],
+            *["xp.append($V, xs[:1]).argmin()", "xp.append(xs[:1], $V)[-1]", "sum($V)"],
+            *["xp.count_nonzero($V)", "xp.outer($V, $V).sum()", "(m[:, $Z] ** 2).sum()"],
+        ],
+    },
+    simple=[
+        *["t = (3 * t + $E) % 101"] * 6,
+        *["v = $V[:8] % 7", "v = $V[:8] % 7", "v = v[v != x]", "v = xp.append(v, xs[2:3])"],
+        *["a[$Z] = x + $N", "a[$M] = $N", "a[$M] += 1", "m[:, $Z] -= 1", "m[1, $M] = x"],
+        *["m[:, $M] = $N", "m[m > x] = $E % 5", "a[$Z][$Z] = $N", "v[$Z] = $N", "v[v > x] = x"],
+        "keep = $M\na[keep] = (a[keep] + m[1, keep]) % 5",
+        "s = slice($K, $K)\na[s] = (a[s][::-1] + m[0, s]) % 5",
+        "k = $K\nt = (t + a[:k] @ m[1, :k] + a[k:] @ m[0, k:]) % 101",
+        "w = $V\na[: len(w)] = w[:6] % 9",
+        "w = a[$Z]\nw[$Z] = $N",
+        "w = a[$Z]\na[i % 6] = $N\nt += w.sum()",
+        "w = a[$M]\nw[:] = $N\nt += w.sum()",
+        "w = $V\nif len(w) > 1:\n    t = (t + w[1] - w[-1] + w.min()) % 101",
+        "for e in $V:\n    t = (2 * t + e) % 101",
+        "if ks[i % 12] + x > 7:\n    t += (a[:$K] - a[$M]).sum()",  # The lengths may not match.
+    ],
+    compound=[],
+)
+
 TOPICS = {
     "gradients": GRADIENTS,
     "exits": EXITS,
@@ -346,4 +388,5 @@ TOPICS = {
     "numbers": NUMBERS,
     "reads": READS,
     "scopes": SCOPES,
+    "shapes": SHAPES,
 }

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from autolist.runtime.core import context, reach
 from autolist.runtime.core.rules import Function, Library
@@ -64,7 +65,7 @@ def _with_sizes(original: Function, *args: object, **options: object) -> object:
 
     def call(rulers: dict[int, jax.Array], given: dict[str, object]) -> object:
         dims = (rulers[i].shape[0] if i in rulers else leaf for i, leaf in enumerate(leaves))
-        named = {**given, **tree.unflatten(dims)}
+        named = {**given, **jax.tree.unflatten(tree, dims)}
         first = [
             named.pop(name) for name in list(reach.signature_of(original).parameters)[: len(args)]
         ]
@@ -121,6 +122,7 @@ def _search(original: Function, *args: object, **options: object) -> object:
     if (sorter := given.pop("sorter", None)) is not None:
         table = subscripts.read(table, sorter)
     data, size = padded.at_front(table), table.shape[0]
+    last: ArrayLike
     if jnp.issubdtype(data.dtype, jnp.inexact):
         last = complex(np.nan, np.nan) if jnp.iscomplexobj(data) else np.nan
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, cast
 
 import jax
@@ -148,7 +147,7 @@ def _of_traced_length(
     def joined(rows: jax.Array, axis: int | None = 0, dtype: DTypeLike | None = None) -> jax.Array:
         rows = rows if dtype is None else rows.astype(dtype)
         if original is jnp.stack:
-            return jnp.moveaxis(rows, 0, operator.index(axis))
+            return jnp.moveaxis(rows, 0, cast(int, axis))
         if original is jnp.hstack:
             return rows if rows.ndim == 1 else jnp.concatenate(rows, int(rows.ndim > 2))
         if original is jnp.vstack:

@@ -29,7 +29,7 @@ from autolist.runtime.numeric.spans import Span
 from autolist.runtime.shapes import broadcasting, dimensions, interpreter, primitives, sizes
 from autolist.runtime.shapes.dimensions import Dim, is_open
 from autolist.runtime.shapes.interpreter import Frame, NoRule
-from autolist.runtime.shapes.signature import Equality, Attempt, Signature, symbols
+from autolist.runtime.shapes.signature import Attempt, Equality, Signature, symbols
 from autolist.runtime.shapes.sizes import Size
 from autolist.runtime.values import padded, unify
 from autolist.runtime.values.extents import Extent, int32, moved, same_size
@@ -68,7 +68,7 @@ def call(callee: Callee, /, *args: object, **kwargs: object) -> Any:
 
     def fn(*arrays: object) -> object:
         given = dict(zip(places, arrays, strict=True))
-        args, kwargs = tree.unflatten(given.get(i, leaf) for i, leaf in enumerate(leaves))
+        args, kwargs = jax.tree.unflatten(tree, [given.get(i, x) for i, x in enumerate(leaves)])
         return callee.fn(*args, **kwargs)
 
     if not places:
@@ -151,7 +151,7 @@ def _special_cases(
     count = len(spans)
     patterns: list[Sequence[int | None]]
     if count <= _MOST_COMBINED:
-        patterns = list(itertools.product(*([None, *values] for values in small)))[1:]
+        _, *patterns = itertools.product(*([None, *values] for values in small))
         for i in (i for i in range(count) if 1 in spans[i] and 1 not in small[i]):
             patterns.append([1 if i == j else None for j in range(count)])
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,8 @@ from autolist.runtime.values import padded
 from autolist.runtime.values.extents import Extent, along, int32, moved, taken
 from autolist.runtime.values.padded import AnyArray
 
+T = TypeVar("T")
+
 
 class Part(NamedTuple):
     """A step from the data of one array to the data of another."""
@@ -35,14 +37,14 @@ class Part(NamedTuple):
 
 
 class Indices(NamedTuple):
-    """The `count` indices from `start` on."""
+    """So many indices from `start` on."""
 
     start: Size
-    count: Size
+    length: Size
     step: Size = 1
 
 
-def _replaced(items: Sequence[object], start: int, stop: int, new: Sequence[object]) -> list:
+def _replaced(items: Sequence[T], start: int, stop: int, new: Sequence[T]) -> list[T]:
     return [*items[:start], *new, *items[stop:]]
 
 
@@ -53,11 +55,11 @@ def _merged(extents: Sequence[Extent], new: jax.Array, old: jax.Array) -> jax.Ar
 
 def run_of(part: slice, size: Size) -> Indices:
     """`range(size)[part]`."""
-    ends = [x if x is None else sizes.as_int(x) for x in (part.start, part.stop, part.step)]
-    size = indexing.as_size(size)
-    return _fixed_width(*ends, size) or sizes.shared(
-        "run", [*ends, size], lambda: _run(*ends, size)
+    start, stop, step = (
+        None if end is None else sizes.as_int(end) for end in (part.start, part.stop, part.step)
     )
+    given = start, stop, step, indexing.as_size(size)
+    return _fixed_width(*given) or sizes.shared("run", given, lambda: _run(*given))
 
 
 def _fixed_width(
@@ -124,7 +126,7 @@ def to_front(extents: Sequence[Extent], shape: Sequence[int], axis: int) -> Part
 
 def block(extents: Sequence[Extent], shape: Sequence[int], runs: Mapping[int, Indices]) -> Part:
     """Runs of step 1, by axis. Reading or writing them costs their bounds, not the whole array."""
-    extents, widths, starts = list(extents), list(shape), [np.int32(0)] * len(shape)
+    extents, widths, starts = list(extents), list(shape), [int32(0)] * len(shape)
     for axis, (start, count, _) in runs.items():
         start, rows = start + extents[axis].offset, indexing.as_size(shape[axis])
         widths[axis] = width = min(Extent(count).bound, span_of(rows).hi)
@@ -147,7 +149,7 @@ def block(extents: Sequence[Extent], shape: Sequence[int], runs: Mapping[int, In
 
 
 def strided(extents: Sequence[Extent], shape: Sequence[int], axis: int, run: Indices) -> Part:
-    extent = Extent(run.count)
+    extent = Extent(run.length)
     # A step that is too large for 32 bits is never taken.
     step = maximum(minimum(run.step, shape[axis]), -shape[axis])
     ranks = jnp.arange(extent.bound, dtype=np.int32)
@@ -200,7 +202,7 @@ def masked(extents: Sequence[Extent], shape: Sequence[int], axis: int, mask: Any
     new_shape = _replaced(shape, axis, stop, [math.prod(shape[axis:stop])])
 
     def write(data: jax.Array, new: jax.Array) -> jax.Array:
-        flags = along(extent.mask, axis, len(new_shape))
+        flags = along(extent.flags(new_shape[axis]), axis, len(new_shape))
         return lax.select(
             jnp.broadcast_to(flags, new_shape).reshape(shape), new.reshape(shape), data
         )

@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.shapes import broadcasting, lifting, parts, sizes
 from autolist.runtime.shapes.lifting import Callee
-from autolist.runtime.shapes.parts import Part, Indices
+from autolist.runtime.shapes.parts import Indices, Part
 from autolist.runtime.shapes.sizes import Size
 from autolist.runtime.values import containers, padded
 from autolist.runtime.values.extents import Extent
@@ -38,13 +38,14 @@ _ALL = slice(None)
 def as_array(value: object) -> AnyArray:
     """`jnp.asarray`, for a value that may be or hold a stand-in."""
     if isinstance(value, jax.Array) or padded.is_padded(value):
-        return storage.latest(value)
+        return cast(AnyArray, storage.latest(value))
     return context.gate().call(jnp.asarray)(value)
 
 
 def _is_mask(part: object) -> bool:
-    is_array = isinstance(part, jax.Array | np.ndarray) or padded.is_padded(part)
-    return is_array and part.dtype == bool and part.ndim > 0
+    if isinstance(part, jax.Array | np.ndarray) or padded.is_padded(part):
+        return part.dtype == bool and part.ndim > 0
+    return False
 
 
 def _is_traced(part: object) -> bool:
@@ -84,8 +85,10 @@ def _normalised(array: AnyArray, key: object) -> list[tuple[int, Any]]:
     given = tuple(map(plain, key if type(key) is tuple else (key,)))
     if sum(part is ... for part in given) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
-    found = indexing.axes_of(array, given if any(part is ... for part in given) else (*given, ...))
-    result = []
+    found = indexing.axes_of(
+        padded.data_of(array), given if any(part is ... for part in given) else (*given, ...)
+    )
+    result: list[tuple[int, Any]] = []
     for (axis, part), end in zip(
         found, [*(axis for axis, _ in found[1:]), array.ndim], strict=True
     ):
@@ -232,7 +235,7 @@ def get(array: AnyArray, key: object, options: Mapping[str, object]) -> AnyArray
 
 
 def _require_within(array: AnyArray, key: Key) -> None:
-    for axis, part in indexing.axes_of(array, key):
+    for axis, part in indexing.axes_of(padded.data_of(array), key):
         if type(part) is int or hasattr(part, "dtype") and jnp.issubdtype(part.dtype, jnp.integer):
             size = numbers.array_of(indexing.as_size(array.shape[axis]), np.int32)
             is_inside = Callee(

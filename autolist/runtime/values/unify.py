@@ -212,7 +212,7 @@ def with_shapes_bounded(form: Form, shapes: int = _MOST_SHAPES) -> Form:
     for option in (option for option in options if isinstance(option, Tensor)):
         bounded = Bounded(option, frozenset(), is_counted=True)
         if sum(bounded.holding(other) is not None for other in options) >= shapes:
-            return functools.reduce(join, options, bounded)
+            return functools.reduce(join, [bounded, *options])
     return Either(tuple(options))
 
 

@@ -100,8 +100,8 @@ _CALLS = {
     "f(m, x)[0], f(m.T, jnp.ones(3))[0]": "lstsq",
     "f(t[None], t[None], t[None])": "dot_product_attention",
     "f(x + 1)": "arccosh acosh",
-    "f(x), f(m, axis=0), f(m, axis=1)": """sum mean std max min argmax argmin prod cumsum cumprod sort
-        argsort median flip diff softmax logsumexp norm nanmean nanmax""",
+    "f(x), f(m, axis=0), f(m, axis=1)": """sum mean std max min argmax argmin prod cumsum cumprod
+        sort argsort median flip diff softmax logsumexp norm nanmean nanmax""",
     "f(x, weights=y)": "average histogram",
 }
 _OF_TWO = """allclose isclose append dot vdot inner outer kron matmul vecdot trapezoid meshgrid

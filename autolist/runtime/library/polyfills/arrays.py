@@ -288,8 +288,10 @@ def interp(
     share = (points - start) / jnp.where(is_narrow, 1, width)
     result = jnp.where(is_narrow, low, low + share * (heights[after] - low))
     for fill, end, is_beyond in (left, 0, points < knots[0]), (right, -1, points > knots[-1]):
-        if not (isinstance(fill, str) and fill == "extrapolate"):
+        if not isinstance(fill, str):
             result = jnp.where(is_beyond, heights[end] if fill is None else fill, result)
+        elif fill != "extrapolate":
+            raise ValueError("the only string that `left` and `right` may be is 'extrapolate'")
     return result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import cast
 
 import jax
 import numpy as np
@@ -56,9 +57,7 @@ def _with_own_derivative(op: Application) -> Arrays:
         return run(frame, eqn.params["call_jaxpr"], *args)
 
     @call.defjvp
-    def jvp(
-        primals: tuple[Frame, Arrays], tangents: tuple[Frame, Arrays]
-    ) -> tuple[Arrays, list[object]]:
+    def jvp(primals: tuple[Frame, Arrays], tangents: tuple[Frame, Arrays]) -> tuple[Arrays, Arrays]:
         jaxpr = jax.make_jaxpr(derivative)(types, [types[i] for i in moving])
         try:
             found = run(primals[0], jaxpr, *primals[1], *(tangents[1][i] for i in moving))
@@ -69,7 +68,7 @@ def _with_own_derivative(op: Application) -> Arrays:
         return results, [
             next(changes)
             if avals.is_inexact(jax.typeof(x))
-            else np.zeros(x.shape, jax.dtypes.float0)
+            else cast(jax.Array, np.zeros(x.shape, jax.dtypes.float0))
             for x in results
         ]
 
@@ -111,7 +110,7 @@ def _while(op: Application) -> Arrays:
     return lax.while_loop(lambda state: goes_on(state).any(), step, start)
 
 
-def _split(items: Arrays, *counts: int) -> list[list[jax.Array]]:
+def _split(items: Arrays, *counts: int) -> list[Arrays]:
     ends = [0, *itertools.accumulate(counts), len(items)]
     return [list(items[start:stop]) for start, stop in itertools.pairwise(ends)]
 

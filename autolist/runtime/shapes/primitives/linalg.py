@@ -22,7 +22,9 @@ def _square(op: Application, diagonal: jax.Array | float = 1.0) -> jax.Array:
     matrix, shape = op.args[0], op.shape()
     if shape[-1] != shape[-2] and any(map(is_open, shape[-2:])):
         raise NoRule(f"`{op.eqn.primitive.name}` only has a rule for square matrices")
-    padding = jnp.where(np.eye(*matrix.shape[-2:], dtype=bool), diagonal, 0).astype(matrix.dtype)
+    padding = jnp.where(np.eye(matrix.shape[-2], matrix.shape[-1], dtype=bool), diagonal, 0).astype(
+        matrix.dtype
+    )
     return jnp.where(op.frame.flags(shape), matrix, padding)
 
 

@@ -50,7 +50,8 @@ def reshaped(frame: Frame, data: jax.Array, old: Shape, new: Shape) -> jax.Array
     if _outline(old) == _outline(new):
         return data.reshape(bounds)
     if any(map(is_open, old[1:])):  # There is padding between the rows.
-        places, rest = [], jnp.arange(data.size, dtype=np.int32)
+        places: list[jax.Array] = []
+        rest = jnp.arange(data.size, dtype=np.int32)
         for dim in reversed(old):
             rest, place = jnp.divmod(rest, jnp.maximum(frame.size(dim), 1))
             places.insert(0, place)
