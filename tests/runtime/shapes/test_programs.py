@@ -1,0 +1,194 @@
+"""Whole programs with masks and traced slices, compared with NumPy."""
+
+import inspect
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import autolist
+from tests.corpus.harness import compare
+from tests.regressions.like_python import DATA, collector
+
+#: NumPy, while the oracle runs.
+xp = jnp
+PROGRAMS, program = collector()
+DIFFERENTIABLE, differentiable = collector()
+
+
+def data_for(fn, module=jnp):
+    types = {"xs": np.float32, "ks": np.int32}
+    return [module.array(DATA[name], types[name]) for name in inspect.signature(fn).parameters]
+
+
+def in_numpy(fn, *args):
+    with mock.patch.dict(globals(), xp=np):
+        return fn(*args)
+
+
+def compiled(fn, **options):
+    return jax.jit(autolist.convert(fn, strict=True, **options))
+
+
+@program
+@differentiable
+def forward_substitution(xs):
+    lower, solution = xp.outer(xs, xs) / 40, xp.zeros_like(xs)
+    for i in range(len(xs)):
+        solution[i] = xs[i] - lower[i, :i] @ solution[:i]
+    return solution
+
+
+@program
+def trailing_block_is_updated_in_place(xs):
+    a = xp.outer(xs, xs[::-1]) + 20 * xp.eye(12)
+    for k in range(12):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= xp.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return a
+
+
+@program
+@differentiable
+def segments_at_offsets_from_the_data(xs, ks):
+    total = 0.0
+    for k in ks:
+        total += xp.sqrt(xp.exp(xs[k : 2 * k + 1]).sum()) + xp.cumsum(xs[:k:-2])[-1]
+    return total
+
+
+@program
+def slice_is_a_view_and_a_mask_a_copy(xs, ks):
+    a, seen = xs.copy(), 0.0
+    for k in ks:
+        tail, chosen = a[k:], a[a > k]
+        tail[0] += 1
+        chosen[:] = 0
+        a[-1] += 1
+        seen += tail.sum()
+    return a, seen
+
+
+@program
+@differentiable
+def state_shrinks(xs):
+    while len(xs) > 2:
+        xs = xs[xs > xs.mean()] * 1.5
+    return xs.sum()
+
+
+@program
+@differentiable
+def state_grows(xs):
+    kept = xs[:1]
+    for x in xs:
+        if x > kept.mean():
+            kept = xp.append(kept, x * x)
+    return xp.median(kept) + kept[-1]
+
+
+@program
+def mask_in_a_tuple_and_on_a_masked_array(xs):
+    table = xp.outer(xs[:3], xs)
+    for x in xs:
+        table[1:, xs > x] += 1
+        positive = table[table > 0]
+        table[0, 0] = positive[positive < 4].sum() % 5
+    return table
+
+
+@jax.jit
+def _spread(values):
+    return values.std() if len(values) > 2 else jnp.float32(-1)
+
+
+@program
+def jitted_helper_sees_the_true_length(xs):
+    return xp.stack([_spread(xs[xs > x]) for x in xs])
+
+
+@program
+def result_has_a_traced_length(xs, ks):
+    return xp.tile(xp.delete(xs, ks[:2])[ks[2] :], 2)
+
+
+@pytest.mark.parametrize("fn", PROGRAMS)
+def test_one_compiled_program_gives_numpys_answer(fn):
+    got = jax.tree.map(
+        np.asarray,
+        compiled(fn)(*data_for(fn)),
+        is_leaf=lambda leaf: isinstance(leaf, autolist.TensorList),
+    )
+    compare(in_numpy(fn, *data_for(fn, np)), got, 1e-4)
+
+
+@pytest.mark.parametrize("fn", [slice_is_a_view_and_a_mask_a_copy, state_shrinks, state_grows])
+def test_a_direct_call_does_too(fn):
+    got = autolist.convert(fn, strict=True)(*data_for(fn))
+    compare(in_numpy(fn, *data_for(fn, np)), got, 1e-4)
+
+
+@pytest.mark.parametrize("fn", DIFFERENTIABLE)
+def test_the_gradient_is_numpys_slope(fn):
+    xs, *rest = data_for(fn, np)
+    xs = xs + np.linspace(0.01, 0.02, len(xs))  # No comparison is then a tie.
+
+    def loss(at):
+        return in_numpy(fn, at, *rest).sum()
+
+    want = [(loss(xs + step) - loss(xs - step)) / 2e-6 for step in 1e-6 * np.eye(len(xs))]
+    converted = autolist.convert(fn, strict=True, capacity=16)
+    got = jax.jit(jax.grad(lambda at: converted(at, *map(jnp.asarray, rest)).sum()))(xs)
+    np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
+
+
+def test_each_example_of_a_batch_has_its_own_length():
+    (xs,) = data_for(state_shrinks, np)
+    batch = np.stack([xs, -xs, xs**2])
+    got = jax.vmap(compiled(state_shrinks))(batch)
+    np.testing.assert_allclose(got, [in_numpy(state_shrinks, row) for row in batch], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("fn", "error"),
+    [
+        (lambda xs, n: (xs[:n] + xs[n:]).sum(), "ValueError .*length 7, and the other 5"),
+        (lambda xs, n: xs[:n] @ xs[:3], "ValueError .*length 5, and the other 3"),
+        (lambda xs, n: xs[xs > n].max(), "ValueError .*zero-size array"),
+        (lambda xs, n: xs[xs > n][0], "IndexError .*empty array"),
+        (lambda xs, n: xs[:n][xs > 0].sum(), "IndexError .*length 12, and the other 5"),
+        (lambda xs, n: xs[:n].reshape(-1, 2).sum(), "ValueError .*of 5 elements"),
+        (lambda xs, n: jnp.ones(2 - n).sum(), "ValueError .*negative dimensions"),
+        (lambda xs, n: jnp.arange(4 * n).sum(), "CapacityExceeded .*20 has outgrown capacity=16"),
+    ],
+)
+def test_errors_are_judged_by_the_true_size(fn, error):
+    with pytest.raises(Exception, match=error.replace(" .*", r" at .*test_programs.py:\d+: .*")):
+        compiled(fn, capacity=16)(np.float32(DATA["xs"]), 5).block_until_ready()
+
+
+def operations(fn, *args):
+    return str(jax.jit(autolist.convert(fn, strict=True, checks=False)).lower(*args).as_text())
+
+
+def test_a_mask_that_is_reduced_or_assigned_moves_no_element():
+    def masked(xs):
+        out, keep = xs.copy(), xs > 0
+        out[keep] = jnp.log(xs[keep]) - xs[keep].mean()
+        return out
+
+    text = operations(masked, np.float32(DATA["xs"]))
+    assert "select" in text
+    assert not any(name in text for name in ("gather", "scatter", "sort", "reduce_window"))
+
+
+def test_a_write_to_a_slice_costs_its_bound():
+    def short_write(a, k):
+        a[k : k + min(abs(int(k)), 4)] = 1.0
+        return a
+
+    text = operations(short_write, np.zeros(1000, np.float32), np.uint16(3))
+    whole = [line for line in text.splitlines() if "stablehlo." in line and "<1000x" in line]
+    assert whole and all("dynamic_" in line for line in whole), whole
