@@ -42,17 +42,6 @@ def test_huge_capacity(xs, fixed):
     return out[-1]
 
 
-@refused("would see the padding.*each element before appending")
-def test_padding(xs, fixed):
-    if not fixed:
-        return jnp.cumsum(jnp.stack(positives(xs)))
-    total, out = 0.0, []
-    for x in positives(xs):
-        total += x
-        out.append(total)
-    return jnp.stack(out)
-
-
 @refused("needs every element of a list \\(`kept`\\).*`max`")
 def test_every_element(xs, fixed):
     kept = positives(xs)

@@ -1,8 +1,11 @@
 """What an array of traced size cannot do, and the rewrites that the messages propose."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
+import autolist
 from tests.refusals.support import XS, refused
 
 
@@ -34,10 +37,15 @@ def test_list_of_growing_prefixes(xs, fixed):
     return sum(prefix.sum() for prefix in prefixes)
 
 
-@refused("cannot be returned from here")
-def test_result_with_a_traced_number_of_columns(xs, fixed):
-    columns = jnp.outer(xs[:1], xs)[:, xs > 0]
-    return columns[0] if fixed else columns
+def test_result_with_a_traced_number_of_columns():
+    def columns(xs, turned):
+        chosen = jnp.outer(xs, xs[::-1])[:, xs > 0]
+        return chosen.T if turned else chosen
+
+    compiled = jax.jit(autolist.convert(columns), static_argnums=1)
+    with pytest.raises(autolist.ConversionError, match=r"test_shapes.py:\d+: .*varies its first"):
+        compiled(XS, False)
+    np.testing.assert_array_equal(np.asarray(compiled(XS, True)).T, columns(XS, False))
 
 
 @refused("slice of a NumPy array")

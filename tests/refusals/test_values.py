@@ -53,25 +53,6 @@ def test_write_to_a_temporary(xs, fixed):
     return xs
 
 
-@refused("length of this slice.*use a mask")
-def test_growing_slice(xs, fixed):
-    total = 0.0
-    for i in range(12):
-        total += jnp.where(jnp.arange(12) < i, xs, 0).sum() if fixed else xs[:i].sum()
-    return total
-
-
-@refused("one shape and dtype.*a list|same structure, shape and dtype")
-def test_growing_array(xs, fixed):
-    out = [] if fixed else jnp.zeros(0)
-    for x in xs:
-        if fixed:
-            out.append(x)
-        else:
-            out = jnp.append(out, x)
-    return jnp.array(out)
-
-
 @refused("is a different.*same type and shape on every path")
 def test_string_by_data(xs, fixed):
     return ("yes" if xs[0] > 0 else "no") == "yes" if fixed else 1 in {"a" if xs[0] > 0 else 2, 1}
@@ -95,7 +76,7 @@ def test_number_as_a_key(xs, fixed):
 @refused("tracing raised.*Keep shapes")
 def test_number_as_a_shape(xs, fixed):
     count = (xs > 0).sum()
-    return (jnp.arange(12) < count).sum() if fixed else jnp.ones(count).sum()
+    return (jnp.arange(12) < count).sum() if fixed else jnp.indices([count]).size
 
 
 @refused("`gamma` cannot take.*`jax.numpy`")

@@ -102,9 +102,11 @@ def _run(start: Size | None, stop: Size | None, step: Size | None, size: Size) -
     begin, end = clamped(start, where(rises, first, last)), clamped(stop, where(rises, last, first))
     reach = maximum(where(rises, end - begin, begin - end), 0)
     most = span_of(size).hi
-    if rises is True and start is not None and stop is not None and span_of(start).lo >= 0:
-        if span_of(stop).lo >= 0:  # Clamping the ends can only bring them closer.
-            most = min(most, max(span_of(numbers.difference(stop, start)).hi, 0))
+    if rises is True and start is not None and stop is not None:
+        # A slice is no longer than its ends are apart, unless it is like `x[2:-1]`.
+        apart = span_of(numbers.difference(stop, start))
+        if apart.lo >= 0 or span_of(stop).lo >= 0 or span_of(start).hi < 0:
+            most = min(most, max(apart.hi, 0))
     reach = numbers.limited(reach, Span(0, most))
     stride = numbers.limited(abs(step), Span(lo=1))
     count = reach if numbers.same(stride, 1) else (reach - 1) // stride + 1

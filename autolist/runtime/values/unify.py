@@ -209,9 +209,10 @@ def with_shapes_bounded(form: Form, shapes: int = _MOST_SHAPES) -> Form:
     if not isinstance(form, Either):
         return form
     options = list(map(inner, form.options))
-    for option in (option for option in options if isinstance(option, Tensor)):
-        bounded = Bounded(option, frozenset(), is_counted=True)
-        if sum(bounded.holding(other) is not None for other in options) >= shapes:
+    arrays = list(map(without_address, options))
+    for array in (array for array in arrays if isinstance(array, Tensor)):
+        bounded = Bounded(array, frozenset(), is_counted=True)
+        if sum(bounded.holding(other) is not None for other in arrays) >= shapes:
             return functools.reduce(join, [bounded, *options])
     return Either(tuple(options))
 

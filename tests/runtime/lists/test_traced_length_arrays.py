@@ -53,6 +53,27 @@ def row_and_columns_of_a_stack(xs):
     return jnp.stack([x * jnp.eye(3) for x in xs if x > 0])[1, :, jnp.array([0, 1])]
 
 
+@staged
+def running_sums_of_a_stack(xs):
+    return jnp.cumsum(jnp.stack([x for x in xs if x > 0]))
+
+
+@staged
+def growing_slice(xs):
+    total = 0.0
+    for i in range(12):
+        total += xs[:i].sum()
+    return total
+
+
+@staged
+def growing_array(xs):
+    out = jnp.zeros(0)
+    for x in xs:
+        out = jnp.append(out, x)
+    return out
+
+
 @cases(STAGED)
 def test_is_staged_and_gives_pythons_answer(fn, jit):
     assert_like_python(fn, jit, strict=True)
@@ -70,19 +91,20 @@ def test_stack_from_a_loop_is_an_array_after_a_direct_call_of_it():
     assert_like_python(last_stack, jit=False, strict=True)
 
 
-def test_indices_that_would_move_the_traced_axis_are_refused():
+def test_indices_may_move_the_traced_axis():
     def moved(xs):
-        stack = jnp.stack([x * jnp.eye(3) for x in xs if x > 0])
-        return stack[:, jnp.array([0, 1]), None, jnp.array([1, 2])].sum(0)
+        stack = jnp.stack([x * jnp.tri(3).T for x in xs if x > 0])
+        return stack[:, jnp.array([0, 1]), None, jnp.array([1, 0])].sum(0)
 
-    assert_like_python(moved, jit=True, refused=True)
+    assert_like_python(moved, jit=True, strict=True)
 
 
 def test_lengths_that_differ_are_an_error():
     converted = jax.jit(autolist.convert(lambda xs: (xs[xs > 0] + xs[xs < 0]).sum()))
     assert converted(jnp.array([1.0, -2.0, 3.0, -4.0])) == -2
-    with pytest.raises(Exception, match="differ in length"):
-        converted(jnp.array([1.0, 2.0, 3.0, -4.0])).block_until_ready()
+    assert converted(jnp.array([1.0, 2.0, 3.0, -4.0])) == -6  # A length of 1 is broadcast.
+    with pytest.raises(Exception, match="ValueError.*length 2, and the other 3"):
+        converted(jnp.array([1.0, 2.0, 3.0, -4.0, -5.0])).block_until_ready()
 
 
 def bouncing(xs):
@@ -108,7 +130,7 @@ def test_values_must_match_the_mask():
         out[xs > 0] = xs[xs < 0]
         return out
 
-    with pytest.raises(Exception, match="ValueError.*do not match the mask"):
+    with pytest.raises(Exception, match="ValueError.*length 4, and the other 7"):
         jax.jit(mismatched)(XS).block_until_ready()
 
 

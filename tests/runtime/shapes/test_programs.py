@@ -170,7 +170,7 @@ def test_errors_are_judged_by_the_true_size(fn, error):
 
 
 def operations(fn, *args):
-    return str(jax.jit(autolist.convert(fn, strict=True, checks=False)).lower(*args).as_text())
+    return compiled(fn, checks=False).lower(*args).as_text()
 
 
 def test_a_mask_that_is_reduced_or_assigned_moves_no_element():
@@ -189,6 +189,6 @@ def test_a_write_to_a_slice_costs_its_bound():
         a[k : k + min(abs(int(k)), 4)] = 1.0
         return a
 
-    text = operations(short_write, np.zeros(1000, np.float32), np.uint16(3))
+    text = operations(short_write, np.zeros(1000, np.float32), np.int32(3))
     whole = [line for line in text.splitlines() if "stablehlo." in line and "<1000x" in line]
     assert whole and all("dynamic_" in line for line in whole), whole
