@@ -24,6 +24,7 @@ from autolist.runtime.heap import journal, storage
 from autolist.runtime.looping import screening, sources
 from autolist.runtime.numeric import arithmetic, doubles, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.shapes import formulas
 from autolist.runtime.values import containers
 from autolist.runtime.values.containers import contents
 
@@ -80,7 +81,7 @@ def _by_python(symbol: str, a: object, b: object) -> object:
         type(x) in special.SCALARS or stands_for(x, *numbers.TYPES) or isinstance(x, jax.Array)
         for x in (a, b)
     ):
-        return op.native(a, b)
+        return formulas.noted(op.native(a, b), symbol, a, b)
     escape.expose(a, b)
     return special.natively(lambda: op.native(a, b), (a, b), special.COMPARING)
 

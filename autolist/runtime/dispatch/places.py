@@ -14,7 +14,7 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, effects, nodes, provenance, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for, type_of
+from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
 from autolist.runtime.dispatch import (
     access,
     arrays,
@@ -263,7 +263,7 @@ def _assign_in_array(step: _Step, key: object, value: object) -> None:
 def _assign_in_padded(step: _Step, key: object, value: object) -> None:
     """An array of traced size is a view of its data, which is what its holders share."""
     new, parent = arrays.written(step.value, key, storage.latest(value)), step.parent
-    if parent is not None and step.is_item and issubclass(type_of(parent.value), jax.Array):
+    if parent is not None and step.is_item and padded.is_array(parent.value):
         if not arrays.is_basic(step.key):
             raise Refusal(causes.WRITES_A_COPY)
         step.replace(new)

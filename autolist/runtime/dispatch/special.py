@@ -26,6 +26,7 @@ from autolist.runtime.heap import births, storage
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import PYTHON_KINDS, Number
+from autolist.runtime.shapes import formulas
 from autolist.runtime.values import vetting
 from autolist.runtime.values.choice import options_of
 
@@ -238,7 +239,7 @@ def _binary(op: Operator) -> Binary:
         a, b = storage.latest(a), storage.latest(b)
         if issubclass(type(a), _CONTAINERS) or issubclass(type(b), _CONTAINERS):
             return _made(native(a, b), a, b)
-        return views.distinct(native(a, b), a, b)
+        return formulas.noted(views.distinct(native(a, b), a, b), op.symbol, a, b)
 
     return apply
 
@@ -254,7 +255,7 @@ def _unary(native: Unary, name: str) -> Unary:
         if issubclass(type(value), _CONTAINERS):  # A `Counter`.
             return _made(native(value), value)
         value = storage.latest(value)
-        return views.distinct(native(value), value)
+        return formulas.noted(views.distinct(native(value), value), name, value)
 
     return apply
 

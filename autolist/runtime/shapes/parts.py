@@ -17,7 +17,7 @@ from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import both, maximum, minimum, where
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.shapes import broadcasting, sizes
+from autolist.runtime.shapes import broadcasting, formulas, sizes
 from autolist.runtime.shapes.sizes import Size
 from autolist.runtime.values import padded
 from autolist.runtime.values.extents import Extent, along, int32, moved, taken
@@ -194,7 +194,7 @@ def selection(mask: AnyArray, extents: Sequence[Extent], shape: Sequence[int]) -
         return Extent(count, mask=flags.ravel())
 
     layout = [y for x in (*padded.extents_of(mask), *extents) for y in (x.size, x.offset, x.mask)]
-    return sizes.shared("mask", [padded.data_of(mask), *layout, *shape], compute)
+    return sizes.shared("mask", [formulas.of(padded.data_of(mask)), *layout, *shape], compute)
 
 
 def masked(extents: Sequence[Extent], shape: Sequence[int], axis: int, mask: AnyArray) -> Part:

@@ -121,7 +121,9 @@ class Signature:
         """The fewest equalities that mend a call which gives this error for `typical` sizes."""
         typical, count = self.typical(), len(self.sizes)
         named = map(int, re.findall(r"\b\d+\b", message_of(error)))
-        constants = [n for n in dict.fromkeys([*named, *constants]) if n > 1 and n not in typical]
+        # A 0 or a 1 in a message is more likely an axis than a size.
+        constants = [*(n for n in named if n > 1), *sorted(constants, key=lambda n: n < 2)]
+        constants = [n for n in dict.fromkeys(constants) if n not in typical]
         singles = [Equality(j, i, False) for i, j in itertools.combinations(range(count), 2)]
         singles += [Equality(i, n, True) for n in constants for i in range(count)]
 
@@ -135,7 +137,7 @@ class Signature:
         last = [alike, *([*alike, Equality(0, n, True)] for n in constants)]
         for some in itertools.chain(itertools.islice(guesses(), _MOST_GUESSES), last):
             # `jnp.split(x, 11)` takes 11 elements, but does not need exactly that many.
-            doubled = [x._replace(other=2 * x.other) if x.is_constant else x for x in some]
+            doubled = [x._replace(other=2 * x.other or 2) if x.is_constant else x for x in some]
             if self.works(self.assuming(some)):
                 return (
                     None if doubled != list(some) and self.works(self.assuming(doubled)) else some

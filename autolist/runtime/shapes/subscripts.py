@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -37,8 +37,8 @@ _ALL = slice(None)
 
 def as_array(value: object) -> AnyArray:
     """`jnp.asarray`, for a value that may be or hold a stand-in."""
-    if isinstance(value, jax.Array) or padded.is_padded(value):
-        return cast(AnyArray, storage.latest(value))
+    if padded.is_array(value):
+        return storage.latest(value)
     return context.gate().call(jnp.asarray)(value)
 
 

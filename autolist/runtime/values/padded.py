@@ -102,6 +102,10 @@ def is_padded(value: object) -> TypeGuard[PaddedArray]:
     return type(value) is PaddedArray
 
 
+def is_array(value: object) -> TypeGuard[AnyArray]:
+    return isinstance(value, jax.Array | PaddedArray)
+
+
 def of(data: jax.Array, extents: Sequence[Extent]) -> AnyArray:
     """The elements of `data` at `extents`: an ordinary array if every size is known."""
     settled = []

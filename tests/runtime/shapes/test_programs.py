@@ -99,6 +99,27 @@ def mask_in_a_tuple_and_on_a_masked_array(xs):
     return table
 
 
+@program
+def masks_that_only_look_alike(xs):
+    a = xs.copy()
+    before = a[a > 1]
+    a[0] = 9
+    return before.sum(), a[a > 1].sum(), a[a >= 1].sum(), a[a > 2].sum(), a[a < 1].sum()
+
+
+@program
+def slice_of_a_slice_is_assigned(xs, ks):
+    a = xs.copy()
+    a[ks[0] :][1:] = 1
+    a[ks[2] :: 2][ks[3] :] = 2
+    return a
+
+
+@program
+def fixed_operand_of_one_element_or_none(xs):
+    return xs[xs > 3] @ xs[:1] + xs[xs > 9] @ xs[:0] + (xs[xs > 3] - xs[:0]).sum()
+
+
 @jax.jit
 def _spread(values):
     return values.std() if len(values) > 2 else jnp.float32(-1)
@@ -177,6 +198,7 @@ def test_a_mask_that_is_reduced_or_assigned_moves_no_element():
     def masked(xs):
         out, keep = xs.copy(), xs > 0
         out[keep] = jnp.log(xs[keep]) - xs[keep].mean()
+        out[~keep & (xs < -1)] = 1 / xs[~keep & (xs < -1)]
         return out
 
     text = operations(masked, np.float32(DATA["xs"]))
