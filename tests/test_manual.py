@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/guide.md", "docs/staging.md", "docs/api.md", "docs/native.md"]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in "guide staging shapes api native".split())]
 
 
 @pytest.mark.filterwarnings("error::autolist.StagingWarning")

@@ -344,7 +344,10 @@ SHAPES = Topic(
     result="(t, a, m, len(v), v @ (1 + xp.arange(len(v)) % 5))",
     holes={
         "K": ["int(ks[i % 12])", "i", "i % 7", "ks[2]", "-int(ks[1])", "i - 8", "2", "len(v)"],
-        "Z": [":$K", "$K:", ":$K", "$K:", "$K:$K", "$K::2", "$K:$K:-1", ":: 1 + int(ks[3])"],
+        "Z": [
+            *[":$K", "$K:", ":$K", "$K:", "$K:$K", "$K::2", "$K:$K:-1", ":: 1 + int(ks[3])"],
+            *["max(0, i - 2) : i", "i % 7 : min(i % 7 + 3, abs(int($K)))"],
+        ],
         "M": ["a > x", "a < 1", "a % 2 == 0", "m[0] != x", "xp.arange(6) < $K"],
         "V": [
             *["a[$Z]", "a[$M]", "v"] * 4,
@@ -365,6 +368,7 @@ SHAPES = Topic(
         *["v = $V[:8] % 7", "v = $V[:8] % 7", "v = v[v != x]", "v = xp.append(v, xs[2:3])"],
         *["a[$Z] = x + $N", "a[$M] = $N", "a[$M] += 1", "m[:, $Z] -= 1", "m[1, $M] = x"],
         *["m[:, $M] = $N", "m[m > x] = $E % 5", "a[$Z][$Z] = $N", "v[$Z] = $N", "v[v > x] = x"],
+        *["a[a > x] = a[a > x] % 3", "v = a[$Z]", "w = a if $C else m[0]\nw[$Z] = $N"],
         "keep = $M\na[keep] = (a[keep] + m[1, keep]) % 5",
         "s = slice($K, $K)\na[s] = (a[s][::-1] + m[0, s]) % 5",
         "k = $K\nt = (t + a[:k] @ m[1, :k] + a[k:] @ m[0, k:]) % 101",

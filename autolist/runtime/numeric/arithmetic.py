@@ -262,14 +262,38 @@ def minimum(a: Any, b: Any) -> int | Number:
     if type(a) is type(b) is int:
         return min(a, b)
     limit = Span(min(span_of(a).lo, span_of(b).lo), min(span_of(a).hi, span_of(b).hi))
-    return numbers.limited(where(b < a, b, a), limit)
+    return numbers.limited(_chosen(b < a, a, b, is_larger=False), limit)
 
 
 def maximum(a: Any, b: Any) -> int | Number:
     if type(a) is type(b) is int:
         return max(a, b)
     limit = Span(max(span_of(a).lo, span_of(b).lo), max(span_of(a).hi, span_of(b).hi))
-    return numbers.limited(where(b > a, b, a), limit)
+    return numbers.limited(_chosen(b > a, a, b, is_larger=True), limit)
+
+
+def _chosen(takes_b: object, a: int | Number, b: int | Number, is_larger: bool) -> int | Number:
+    """The larger or the smaller of two ints, with a note of that for `greatest`."""
+    result = where(takes_b, b, a)
+    known = numbers.terms_of(a) | numbers.terms_of(b)
+    for atom, factor in numbers.terms_of(result).items():
+        if atom not in known and atom.kind is int and factor == 1:
+            rest = numbers.difference(result, Number.of(atom))
+            ends = [numbers.difference(a, rest), numbers.difference(b, rest)]
+            # Limits may hold only on this path, and the atom may be shared with another.
+            ends = [Number(int, x.terms, x.const) if type(x) is Number else x for x in ends]
+            atom.ends = ((), ends) if is_larger else (ends, ())
+    return result
+
+
+def greatest(value: int | Number, depth: int = 3) -> int:
+    """An upper bound that sees through `min` and `max`: it is 4 for `i - max(0, i - 4)`."""
+    most = span_of(value).hi
+    for atom, factor in numbers.terms_of(value).items() if depth else ():
+        for end in atom.ends[factor < 0]:
+            excess = numbers.scaled(numbers.difference(Number.of(atom), end), factor)
+            most = min(most, greatest(numbers.difference(value, excess), depth - 1))
+    return most
 
 
 def as_whole(value: Any, dtype: DTypeLike) -> jax.Array:

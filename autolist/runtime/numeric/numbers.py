@@ -62,7 +62,8 @@ class Atom:
     """One unknown. It is static if it has a `level`: the loop whose replay computes it."""
 
     __slots__ = (
-        "conjuncts", "implies", "kind", "least", "level", "opposite", "recipe", "span", "value"
+        "conjuncts", "ends", "implies", "kind", "least", "level", "opposite", "recipe", "span",
+        "value",
     )  # fmt: skip
 
     def __init__(
@@ -77,6 +78,8 @@ class Atom:
         self.span = BIT if kind is bool else span
         #: For a float: a lower bound on its magnitude, unless it is zero.
         self.least = 0.0
+        #: For an int that `min` or `max` chose: ints that are not below it, and not above it.
+        self.ends: tuple[Sequence[int | Number], Sequence[int | Number]] = ((), ())
         #: For a condition: ints that are not negative where it is false, and where it is true.
         self.implies: tuple[Sequence[Any], Sequence[Any]] = ((), ())
         self.conjuncts: tuple[Number, ...] = ()
@@ -107,7 +110,7 @@ class Number(Numeric):
     is built on this class.
     """
 
-    __slots__ = ("const", "kind", "limit", "terms")
+    __slots__ = ("__weakref__", "const", "kind", "limit", "terms")
 
     if TYPE_CHECKING:
 

@@ -14,7 +14,7 @@ from jax import lax
 from autolist import causes
 from autolist.runtime.core import faults, updates
 from autolist.runtime.numeric import indexing, numbers
-from autolist.runtime.numeric.arithmetic import both, maximum, minimum, where
+from autolist.runtime.numeric.arithmetic import both, greatest, maximum, minimum, where
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.shapes import broadcasting, formulas, sizes
@@ -104,9 +104,9 @@ def _run(start: Size | None, stop: Size | None, step: Size | None, size: Size) -
     most = span_of(size).hi
     if rises is True and start is not None and stop is not None:
         # A slice is no longer than its ends are apart, unless it is like `x[2:-1]`.
-        apart = span_of(numbers.difference(stop, start))
-        if apart.lo >= 0 or span_of(stop).lo >= 0 or span_of(start).hi < 0:
-            most = min(most, max(apart.hi, 0))
+        apart = numbers.difference(stop, start)
+        if span_of(apart).lo >= 0 or span_of(stop).lo >= 0 or span_of(start).hi < 0:
+            most = min(most, max(greatest(apart), 0))
     reach = numbers.limited(reach, Span(0, most))
     stride = numbers.limited(abs(step), Span(lo=1))
     count = reach if numbers.same(stride, 1) else (reach - 1) // stride + 1

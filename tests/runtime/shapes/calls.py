@@ -41,7 +41,7 @@ _CALLS = {
     "f(x, 2), f(m, (2, 2)), f(jnp.ones(2), len(x))": "tile",
     "f(x, 2), f(m, -1, 0)": "roll",
     "f(x, 2), f(m, (1, len(x))), f(x, 1, 'edge')": "pad",
-    "f(x, 1)": "partition argpartition expand_dims round around",
+    "f(x, 1)": "partition argpartition top_k expand_dims round around",
     "f(x, 5)": "resize",
     "f(x, 0.3)": "quantile nanquantile percentile nanpercentile",
     "f(x, 0.3, 0.7)": "clip",

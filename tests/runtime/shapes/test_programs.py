@@ -206,11 +206,23 @@ def test_a_mask_that_is_reduced_or_assigned_moves_no_element():
     assert not any(name in text for name in ("gather", "scatter", "sort", "reduce_window"))
 
 
-def test_a_write_to_a_slice_costs_its_bound():
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda k, n: slice(k, k + min(n, 4)),
+        lambda k, n: slice(max(0, n - 4), n),
+        lambda k, n: slice(n, min(n + 4, 1000)),
+    ],
+)
+def test_a_write_to_a_slice_costs_its_bound(part):
     def short_write(a, k):
-        a[k : k + min(abs(int(k)), 4)] = 1.0
+        a[part(int(k), abs(int(k)))] = 1.0
         return a
 
-    text = operations(short_write, np.zeros(1000, np.float32), np.int32(3))
+    zeros = np.zeros(1000, np.float32)
+    text = operations(short_write, zeros, 3)
     whole = [line for line in text.splitlines() if "stablehlo." in line and "<1000x" in line]
     assert whole and all("dynamic_" in line for line in whole), whole
+    run = compiled(short_write)
+    for k in -1001, -3, 0, 3, 500, 998, 1002:
+        np.testing.assert_array_equal(run(zeros, k), short_write(zeros.copy(), k))

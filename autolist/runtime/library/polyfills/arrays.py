@@ -53,6 +53,18 @@ def argwhere(a: ArrayLike) -> Array:
     return places[:, : jnp.ndim(a)]
 
 
+@_instead_of(jnp.tril_indices_from, padded="arr")
+def tril_indices_from(arr: Array, k: int = 0) -> tuple[Array, ...]:
+    rows, columns = arr.shape
+    return jnp.nonzero(jnp.arange(rows)[:, None] + k >= jnp.arange(columns))
+
+
+@_instead_of(jnp.triu_indices_from, padded="arr")
+def triu_indices_from(arr: Array, k: int = 0) -> tuple[Array, ...]:
+    rows, columns = arr.shape
+    return jnp.nonzero(jnp.arange(rows)[:, None] + k <= jnp.arange(columns))
+
+
 def _along(a: Array, axis: int, key: object) -> Array:
     if not -a.ndim <= axis < a.ndim:
         raise ValueError(f"axis {axis} is out of bounds for array of dimension {a.ndim}")

@@ -10,6 +10,7 @@ from typing import cast
 import jax
 import numpy as np
 from jax import lax
+from jax.extend.core import ClosedJaxpr
 
 from autolist import causes
 from autolist.errors import ConversionError
@@ -36,12 +37,23 @@ def _call(op: Application) -> Arrays:
 
 
 @rule("custom_jvp_call")
-def _with_own_derivative(op: Application) -> Arrays:
+def _custom_jvp(op: Application) -> Arrays:
+    if any(avals.is_inexact(atom.aval) for atom in op.eqn.invars[: op.params["num_consts"]]):
+        raise NoRule("it has a `custom_jvp` that closes over an array")
+    return _with_own_derivative(op, op.params["call_jaxpr"])
+
+
+@rule("call_hi_primitive")
+def _composite(op: Application) -> Arrays:
+    """Newer versions of JAX keep `searchsorted` and others whole, until they are lowered."""
+    expand = functools.partial(op.eqn.primitive.to_lojax, **op.params)
+    return _with_own_derivative(op, jax.make_jaxpr(expand)(*(x.aval for x in op.eqn.invars)))
+
+
+def _with_own_derivative(op: Application, body: ClosedJaxpr) -> Arrays:
     """The derivative is traced with the same symbols, and then run on padded arrays too."""
     eqn, types = op.eqn, [atom.aval for atom in op.eqn.invars]
     moving = [i for i, aval in enumerate(types) if avals.is_inexact(aval)]
-    if moving and moving[0] < eqn.params["num_consts"]:
-        raise NoRule("it has a `custom_jvp` that closes over an array")
 
     def derivative(args: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         def primal(*values: jax.Array) -> Arrays:
@@ -54,7 +66,7 @@ def _with_own_derivative(op: Application) -> Arrays:
     # The frame is an argument, as JAX may ask for the derivative after this trace has ended.
     @jax.custom_jvp
     def call(frame: Frame, args: Arrays) -> Arrays:
-        return run(frame, eqn.params["call_jaxpr"], *args)
+        return run(frame, body, *args)
 
     @call.defjvp
     def jvp(primals: tuple[Frame, Arrays], tangents: tuple[Frame, Arrays]) -> tuple[Arrays, Arrays]:
@@ -118,7 +130,10 @@ def _split(items: Arrays, *counts: int) -> list[Arrays]:
 @rule("scan")
 def _scan(op: Application) -> Arrays:
     frame, body, length = op.frame, op.params["jaxpr"], op.params["length"]
-    consts, start, rows = _split(op.args, op.params["num_consts"], op.params["num_carry"])
+    if "ft_in" in op.params:  # Newer versions of JAX give the groups as a tree.
+        consts, start, rows = _split(op.args, *map(len, op.params["ft_in"].unpack()[:2]))
+    else:
+        consts, start, rows = _split(op.args, op.params["num_consts"], op.params["num_carry"])
 
     def step(state: Arrays, row: Arrays) -> tuple[Arrays, Arrays]:
         results = run(frame, body, *consts, *state, *row)

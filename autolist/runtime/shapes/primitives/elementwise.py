@@ -32,7 +32,7 @@ def _varying(op: Application) -> Sequence[jax.Array]:
     """mul div rem pow integer_pow square sqrt rsqrt cbrt abs max min clamp nextafter exp exp2 expm1
     log log2 log1p logistic sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
     erf erfc erf_inv lgamma digamma polygamma igamma igammac igamma_grad_a zeta bessel_i0e
-    bessel_i1e regularized_incomplete_beta one_minus_square mulhi""",
+    bessel_i1e regularized_incomplete_beta one_minus_square mulhi polynomial""",
     in_any_order,
 )
 def _nonlinear(op: Application) -> Sequence[jax.Array]:
