@@ -25,7 +25,7 @@ from autolist.runtime.looping import screening, sources
 from autolist.runtime.numeric import arithmetic, doubles, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.shapes import formulas
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, padded
 from autolist.runtime.values.containers import contents
 
 
@@ -172,8 +172,8 @@ def _within(item: object, container: Any) -> bool | Number:
         return reductions.exists(
             tuple(container) if is_small_table else container, lambda other: _same_item(other, item)
         )
-    if isinstance(container, jax.core.Tracer):
-        return truth(jax.numpy.any(container == item))
+    if isinstance(container, jax.core.Tracer) or padded.is_padded(container):
+        return truth((container == item).any())
     if (contains := special.user_method(container, "__contains__")) is not None:
         return truth(contains(item))
     escape.expose(container)

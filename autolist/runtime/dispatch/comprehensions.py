@@ -76,6 +76,7 @@ def unpack(value: object, pattern: tuple[Any, ...]) -> Iterable[object]:
         return value
     if options_of(value)[0] is not value:  # Each option gives a tuple, and those are merged.
         return distribute.apply(_checked, value, pattern)
+    value = list_(value) if padded.is_padded(value) else value
     if containers.has_runs(inner := contents(value)) and ... not in pattern:
         faults.require(
             containers.length(inner) == len(pattern),

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autolist.ir.program import Tracing
-from autolist.runtime.core import avals, provenance
+from autolist.runtime.core import avals, context, provenance
 from autolist.runtime.core.refusal import user_location
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.heap import addresses, storage
@@ -199,6 +199,9 @@ class Carried:
         if addresses.are_followed():
             return provenance.share(array, self.plan.memory | provenance.memory(like))
         shared = [provenance.SHARED] * self.plan.shared
+        # In `for row in a:` a write to `row` must find `a`, even if the body may rebind that.
+        for reader in context.session().readers if shared else ():
+            shared += provenance.memory(like) & provenance.memory(reader.array)
         provenance.share(array, [*provenance.memory(array), *shared])
         return array
 

@@ -100,7 +100,7 @@ class Growth:
 
 def _mapped(form: Form, fn: Callable[[_Room, Path], _Room | None], path: Path = ()) -> Form:
     """`form` with the room that `fn` gives, if any, for each varying length in it."""
-    if isinstance(form, Bounded):
+    if type(form) is Bounded:
         for axis in sorted(form.varying):
             if room := fn(_Room(form.data.shape[axis], axis in form.capped), (*path, axis)):
                 form = form.resized(axis, *room)

@@ -26,7 +26,7 @@ from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import Reader, read_row
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.values import containers, segment
+from autolist.runtime.values import containers, padded, segment
 from autolist.runtime.values.jumps import Jump
 
 
@@ -162,6 +162,29 @@ class ArrayRows(Source):
             if type(index) is int
             else indexing.numpy_item(self.array, (index,), read)
         )
+
+
+class PaddedRows(Source):
+    """The real rows of an array of traced size. Each is read where it lies, so writes are seen."""
+
+    is_traced = True
+
+    def __init__(self, array: padded.PaddedArray) -> None:
+        data, (self.extent, *self.others) = padded.data_of(array), array.extents
+        self.parts = [ArrayRows(data)]
+        self.places = None if self.extent.mask is None else self.extent.places(len(data))
+
+    @property
+    def count(self) -> int | Number:
+        return self.extent.size
+
+    def item(self, index: int | Number, read: Reader) -> object:
+        if self.places is not None:
+            index = numbers.from_array(read(self.places, index), int, Span(0, len(self.places) - 1))
+        row = self.parts[0].item(
+            index + self.extent.offset, read if self.extent.is_prefix else read_row
+        )
+        return padded.of(row, self.others)
 
 
 class Listed(Source):
@@ -402,6 +425,8 @@ def of(iterable: Any) -> Source | None:
         return Listed(iterable)
     if isinstance(iterable, jax.Array) or kind is np.ndarray and iterable.dtype.kind in "biufc":
         return ArrayRows(iterable) if iterable.ndim else None
+    if padded.is_padded(iterable):
+        return PaddedRows(iterable)
     if kind is itertools.repeat and operator.length_hint(iterable, -1) < 0:
         return Repeated(next(iterable))
     if isinstance(iterable, StagedValue):

@@ -191,7 +191,7 @@ def selection(mask: AnyArray, extents: Sequence[Extent], shape: Sequence[int]) -
             flags &= real
         most = math.prod(span_of(indexing.as_size(extent.size)).hi for extent in extents)
         count = numbers.from_array(flags.sum(dtype=np.int32), int, Span(0, most))
-        return Extent(count, mask=flags.ravel())
+        return Extent(count, mask=flags.ravel().copy())  # The user may assign into theirs.
 
     layout = [y for x in (*padded.extents_of(mask), *extents) for y in (x.size, x.offset, x.mask)]
     return sizes.shared("mask", [formulas.of(padded.data_of(mask)), *layout, *shape], compute)

@@ -57,6 +57,14 @@ class Extent:
         before_end = buffer.mask(rows, int32(self.offset + self.size))
         return before_end if self.is_prefix else before_end & ~buffer.mask(rows, int32(self.offset))
 
+    def places(self, rows: int) -> jax.Array:
+        """The position of each element among `rows`, and then any position for the padding."""
+        every = jnp.arange(rows, dtype=np.int32)
+        if self.mask is None:
+            return every + int32(self.offset)
+        ranks = jnp.cumsum(self.mask, dtype=np.int32) - 1
+        return buffer.scatter(jnp.zeros_like(every), ranks, every, self.mask)
+
 
 def same_size(a: int | Number, b: int | Number) -> bool:
     if indexing.is_symbolic(a) or indexing.is_symbolic(b):
@@ -100,9 +108,7 @@ def moved(data: jax.Array, axis: int, source: Extent, target: Extent, rows: int)
         ranks = jnp.cumsum(target.mask, dtype=np.int32) - 1
     if source.mask is None:
         return taken(data, axis, ranks + int32(source.offset))
-    every = jnp.arange(len(source.mask), dtype=np.int32)
-    fronts = jnp.cumsum(source.mask, dtype=np.int32) - 1
-    places = buffer.scatter(jnp.zeros_like(every), fronts, every, source.mask)
+    places = source.places(len(source.mask))
     return taken(
         data, axis, fitted(places, 0, rows) if target.is_prefix else taken(places, 0, ranks)
     )

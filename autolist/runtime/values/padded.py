@@ -23,10 +23,11 @@ from autolist.runtime.heap import storage
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.values import containers
 from autolist.runtime.values.extents import Extent, along, moved, within_capacity
 from autolist.runtime.values.forms import Form, Leaf, Scalar, Tensor
 from autolist.runtime.values.segment import Segment
+
+_FLAG = np.dtype(bool)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -59,14 +60,11 @@ class PaddedArray(Operand):
     def _length_(self) -> int | Number:
         return self.shape[0]
 
-    def _has_plain_rows(self) -> bool:
-        return not any(extent.is_traced for extent in self.extents[1:])
-
-    def _elements_(self) -> object:
-        return containers.Parts([rows_of(self)]) if self._has_plain_rows() else self
+    def _elements_(self) -> Self:
+        return self
 
     def _result_(self, call: Leaving) -> object:
-        if not self._has_plain_rows() or numbers.is_static(self.shape[0]):
+        if any(x.is_traced for x in self.extents[1:]) or numbers.is_static(self.shape[0]):
             raise Refusal(causes.RAGGED_RESULT)
         return call.tensor_list([rows_of(self)])
 
@@ -179,11 +177,18 @@ class Bounded(Form):
 
     @staticmethod
     def of(array: PaddedArray) -> Bounded:
-        data = dataclasses.replace(
-            Tensor.of(array.data), shape=tuple(x.bound for x in array.extents)
-        )
-        varying = frozenset(axis for axis, x in enumerate(array.extents) if x.is_traced)
-        return Bounded(data, varying, is_counted=all(map(numbers.is_static, array.shape)))
+        data, extents = Tensor.of(array.data), array.extents
+        varying = frozenset(axis for axis, x in enumerate(extents) if x.is_traced)
+        is_counted = all(map(numbers.is_static, array.shape))
+        bounds = tuple(x.bound for x in extents)
+        if bounds == data.shape and all(x.is_prefix for x in extents):
+            return Bounded(data, varying, is_counted=is_counted)
+        masked = frozenset(axis for axis, x in enumerate(extents) if x.mask is not None)
+        return Unmoved(data, varying, is_counted=is_counted, bounds=bounds, masked=masked)
+
+    def compacted(self) -> Bounded:
+        """The form of the same arrays, with their elements moved to the front."""
+        return self
 
     def resized(self, axis: int, rows: int, is_capped: bool) -> Bounded:
         shape = (*self.data.shape[:axis], rows, *self.data.shape[axis + 1 :])
@@ -206,6 +211,7 @@ class Bounded(Form):
             other = Bounded(other, frozenset(), is_counted=True)
         if not isinstance(other, Bounded) or len(other.data.shape) != len(self.data.shape):
             return None
+        other = other.compacted()
         shape, varying = [], self.varying | other.varying
         for axis, pair in enumerate(zip(self.data.shape, other.data.shape, strict=True)):
             fixed = [rows for rows, x in zip(pair, (self, other), strict=True) if axis in x.capped]
@@ -227,7 +233,11 @@ class Bounded(Form):
         sizes = [
             within_capacity(value.shape[axis], self._most(axis)) for axis in sorted(self.varying)
         ]
-        return [self.data.coerce(at_front(value, self.data.shape)), *sizes]
+        # Not `data_of`: a loop packs its initial state once the body's versions are the latest.
+        data = original = value.data if isinstance(value, PaddedArray) else value
+        for axis, extent in enumerate(extents_of(value)):
+            data = moved(data, axis, extent, Extent(extent.size), self.data.shape[axis])
+        return [self.data.coerce(provenance.view(data, original)), *sizes]
 
     def build(self, leaves: Iterator[Any]) -> AnyArray:
         data = self.data.build(leaves)
@@ -235,4 +245,57 @@ class Bounded(Form):
         for axis in sorted(self.varying):
             size = Scalar(int).build(leaves)
             extents[axis] = Extent(numbers.limited(size, Span(0, self._most(axis))))
+        return of(data, extents)
+
+
+@dataclasses.dataclass(frozen=True)
+class Unmoved(Bounded):
+    """The form of a slice or a selection as it lies, with an offset or a mask after each size.
+
+    Its data is carried as it is, so `tail = a[k:]` is still a view of `a` in a loop or a branch.
+    """
+
+    bounds: tuple[int, ...] = ()
+    masked: frozenset[int] = frozenset()
+
+    def compacted(self) -> Bounded:
+        data = dataclasses.replace(self.data, shape=self.bounds)
+        return Bounded(data, self.varying, is_counted=self.is_counted)
+
+    @functools.cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        leaves: list[Leaf] = [self.data]
+        for axis in sorted(self.varying):
+            rows = self.data.shape[axis]
+            where = Tensor((rows,), _FLAG) if axis in self.masked else Scalar(int, Span(0, rows))
+            leaves += Scalar(int, Span(0, self.bounds[axis])), where
+        return tuple(leaves)
+
+    def holding(self, other: Form) -> Bounded | None:
+        if not (
+            isinstance(other, Unmoved)
+            and (self.varying, self.masked) == (other.varying, other.masked)
+            and (data := self.data.holding(other.data))
+        ):
+            return self.compacted().holding(other)
+        return dataclasses.replace(
+            self,
+            data=data,
+            is_counted=self.is_counted and other.is_counted,
+            bounds=tuple(map(max, self.bounds, other.bounds)),
+        )
+
+    def _pack(self, value: AnyArray) -> list[Any]:
+        assert isinstance(value, PaddedArray)
+        leaves: list[object] = [self.data.coerce(value.data)]
+        for extent in (value.extents[axis] for axis in sorted(self.varying)):
+            leaves += extent.size, extent.offset if extent.mask is None else extent.mask
+        return leaves
+
+    def build(self, leaves: Iterator[Any]) -> AnyArray:
+        data, *parts = (leaf.build(leaves) for leaf in self.leaves)
+        extents = list(extents_of(data))
+        for axis, size, where in zip(sorted(self.varying), parts[::2], parts[1::2], strict=True):
+            size = numbers.limited(size, Span(0, self.bounds[axis]))
+            extents[axis] = Extent(size, mask=where) if axis in self.masked else Extent(size, where)
         return of(data, extents)

@@ -263,7 +263,8 @@ def summary(form: Form) -> str:
     if isinstance(form, Tensor):
         return f"{form.dtype}[{', '.join(map(str, form.shape))}]"
     if isinstance(form, Bounded):
-        dims = (f"<={n}" if i in form.varying else str(n) for i, n in enumerate(form.data.shape))
+        shape = form.compacted().data.shape
+        dims = (f"<={n}" if i in form.varying else str(n) for i, n in enumerate(shape))
         return f"{form.data.dtype}[{', '.join(dims)}]"
     if isinstance(form, Scalar):
         return (

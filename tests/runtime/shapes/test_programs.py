@@ -120,6 +120,73 @@ def fixed_operand_of_one_element_or_none(xs):
     return xs[xs > 3] @ xs[:1] + xs[xs > 9] @ xs[:0] + (xs[xs > 3] - xs[:0]).sum()
 
 
+@program
+def loop_over_a_slice_sees_later_writes(xs, ks):
+    a, chosen = xs.copy(), xs[xs > 0]
+    for i, x in enumerate(a[ks[0] : ks[2] + 4]):
+        a[i + 3] = x + 1
+    for i, x in enumerate(chosen):
+        chosen[-1 - i] += x
+    return a, chosen, 7.0 in chosen, -2.0 in chosen
+
+
+@program
+def rows_of_a_slice_are_views(xs, ks):
+    table = xp.outer(xs, xs[:4])
+    for row in table[ks[0] :]:
+        row[0] = 1
+    for row in table[: ks[2], ks[3] :]:
+        row[0] += row.sum()
+    return table
+
+
+@program
+def rows_of_a_selection_are_views_of_it(xs):
+    chosen = xp.outer(xs, xs[:3])[xs > 0]
+    for row in chosen:
+        row[0] = 1
+    return chosen
+
+
+@program
+def slice_stays_a_view_through_a_loop(xs, ks):
+    a = xs.copy()
+    held = {"tail": a[ks[2] :]}
+    for i, x in enumerate(xs):
+        a[i] += 1
+        if x > 0:
+            held["tail"][0] += held["tail"].sum()
+    return a, held["tail"]
+
+
+@program
+def selection_does_not_follow_its_mask(xs):
+    keep, total = xs > 0, 0.0
+    chosen = xs[keep]
+    for i in range(12):
+        keep[i] = False
+        total += chosen.sum()
+        chosen = xs[keep]
+    return total
+
+
+@program
+def rows_of_an_array_that_the_loop_may_rebind(xs):
+    table = xp.outer(xs, xs[:3])
+    for row in table:
+        row[0] = 1
+        if row[1] > 5:
+            table = table * 2
+    return table
+
+
+@program
+def selection_is_unpacked(xs):
+    low, high = xs[xs > 2.7]
+    first, *rest = xs[xs < 0]
+    return high - low, first - sum(rest)
+
+
 @jax.jit
 def _spread(values):
     return values.std() if len(values) > 2 else jnp.float32(-1)
