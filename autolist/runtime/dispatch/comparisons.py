@@ -173,7 +173,7 @@ def _within(item: object, container: Any) -> bool | Number:
             tuple(container) if is_small_table else container, lambda other: _same_item(other, item)
         )
     if isinstance(container, jax.core.Tracer) or padded.is_padded(container):
-        return truth((container == item).any())
+        return truth(context.gate().call(jax.numpy.any)(container == item))
     if (contains := special.user_method(container, "__contains__")) is not None:
         return truth(contains(item))
     escape.expose(container)
