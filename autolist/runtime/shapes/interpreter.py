@@ -32,6 +32,8 @@ from autolist.runtime.values.extents import along, fitted, taken
 Shape = Sequence[Dim]
 #: No padded array gets more elements than this, unless an operand has as many.
 MOST_ELEMENTS = 2**28
+#: JAX leaves these out where the sizes give them nothing to do.
+_ELIDED = {"jit", "broadcast_in_dim", "reshape", "squeeze", "slice", "convert_element_type"}
 
 
 class NoRule(Exception):
@@ -69,13 +71,16 @@ class Frame:
 
     def flags(self, shape: Shape) -> jax.Array:
         """Which places of the data for this shape are real."""
+        return jnp.broadcast_to(self._thin_flags(shape), self.bounds(shape))
+
+    def _thin_flags(self, shape: Shape) -> jax.Array | bool:
+        """The same before they are broadcast, which lets them take the sharding of the data."""
         flags = [
             along(self._flags(dim), axis, len(shape))
             for axis, dim in enumerate(shape)
             if is_open(dim)
         ]
-        real = functools.reduce(jnp.logical_and, flags) if flags else True
-        return jnp.broadcast_to(real, self.bounds(shape))
+        return functools.reduce(jnp.logical_and, flags) if flags else True
 
     def _flags(self, dim: Dim) -> jax.Array:
         known = self.scattered.get(str(dim))
@@ -86,7 +91,7 @@ class Frame:
         if not any(map(is_open, shape)):
             return data
         data = jnp.broadcast_to(data, self.bounds(shape))
-        return lax.select(self.flags(shape), data, lax.full_like(data, filler))
+        return jnp.where(self._thin_flags(shape), data, lax.full_like(data, filler))
 
     def shifted(self, data: jax.Array, axis: int, start: Dim, length: Dim) -> jax.Array:
         """The positions from `start` on, as data for a dimension of this `length`."""
@@ -164,6 +169,14 @@ def _has_symbols(eqn: JaxprEqn) -> bool:
         return any(map(is_in, value)) if isinstance(value, tuple | list) else is_open(value)
 
     return any(is_in([dims_of(x), *x.params.values()]) for x in _equations([eqn]))
+
+
+def computes_alike(general: Jaxpr, special: Jaxpr) -> bool:
+    """Whether a trace for fixed sizes does to its arrays all that one with symbols does."""
+    needed = {
+        eqn.primitive.name for eqn in _equations(general.eqns) if any(map(is_open, dims_of(eqn)))
+    }
+    return needed - _ELIDED <= {eqn.primitive.name for eqn in _equations(special.eqns)}
 
 
 def needs_order(jaxpr: Jaxpr, dim: Dim) -> bool:

@@ -189,7 +189,9 @@ def _agrees(
     if general.tree != special.tree or expected != [(x.shape, x.dtype) for x in theirs]:
         return False
     is_empty = not any(x.size for x in theirs) and not any(map(is_open, general.leaves))
-    return min(values.values()) >= 1 or is_empty
+    # `jnp.cov` has a result of its own for an empty array, of the usual shape.
+    is_alike = 0 not in dims or interpreter.computes_alike(general.jaxpr.jaxpr, special.jaxpr.jaxpr)
+    return is_empty or min(values.values()) >= 1 and is_alike
 
 
 def _unless_it_is(
@@ -198,15 +200,29 @@ def _unless_it_is(
     def change(data: jax.Array, axis: int, extent: Extent) -> tuple[jax.Array, Extent]:
         if signature.which(extent) != which:
             return data, extent
-        return moved(data, axis, extent, Extent(size), size), Extent(size)
+        data = moved(data, axis, extent, Extent(size), size)
+        # An empty array has no gradient, and JAX's rule for that of `det` fails on one.
+        return data if size else jax.lax.stop_gradient(data), Extent(size)
 
     def special() -> object:
         return call(callee._replace(fn=signature.fn), *signature.with_sizes(change))
 
-    result = branch(signature.sizes[which] == size, special, otherwise, tolerant=True)
+    trees = []
+
+    def leaves_of(side: Callable[[], object]) -> tuple[object, ...]:
+        """A branch would take a list that JAX made, as `split` does, for one from outside it."""
+        leaves, tree = jax.tree.flatten(side())
+        trees.append(tree)
+        return tuple(leaves)
+
+    sides = (functools.partial(leaves_of, side) for side in (special, otherwise))
+    result = branch(signature.sizes[which] == size, *sides, tolerant=True)
+    if len(set(trees)) > 1:
+        raise callee.refusal("the number of its results depends on that length")
     form = unify.describe(result, unify.as_private)
-    bounded = unify.with_shapes_bounded(form, shapes=2)
-    return result if bounded == form else bounded.build(iter(bounded.pack(result)))
+    if (bounded := unify.with_shapes_bounded(form, shapes=2)) != form:
+        result = bounded.build(iter(bounded.pack(result)))
+    return jax.tree.unflatten(trees[0], result)
 
 
 def _interpreted(

@@ -20,7 +20,7 @@ from autolist.runtime.numeric.spans import Span
 from autolist.runtime.shapes import broadcasting, formulas, sizes
 from autolist.runtime.shapes.sizes import Size
 from autolist.runtime.values import padded
-from autolist.runtime.values.extents import Extent, along, int32, moved, taken
+from autolist.runtime.values.extents import Extent, int32, moved, taken
 from autolist.runtime.values.padded import AnyArray
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def _replaced(items: Sequence[T], start: int, stop: int, new: Sequence[T]) -> li
 
 def _merged(extents: Sequence[Extent], new: jax.Array, old: jax.Array) -> jax.Array:
     flags = padded.real_places(extents, old.shape)
-    return new if flags is None else lax.select(jnp.broadcast_to(flags, old.shape), new, old)
+    return new if flags is None else jnp.where(flags, new, old)
 
 
 def run_of(part: slice, size: Size) -> Indices:
@@ -204,10 +204,9 @@ def masked(extents: Sequence[Extent], shape: Sequence[int], axis: int, mask: Any
     new_shape = _replaced(shape, axis, stop, [math.prod(shape[axis:stop])])
 
     def write(data: jax.Array, new: jax.Array) -> jax.Array:
-        flags = along(extent.flags(new_shape[axis]), axis, len(new_shape))
-        return lax.select(
-            jnp.broadcast_to(flags, new_shape).reshape(shape), new.reshape(shape), data
-        )
+        thin = _replaced([1] * len(shape), axis, stop, shape[axis:stop])
+        flags = extent.flags(new_shape[axis]).reshape(thin)
+        return jnp.where(flags, new.reshape(shape), data)
 
     return Part(new_extents, new_shape, lambda data: data.reshape(new_shape), write)
 

@@ -100,7 +100,7 @@ def on_true_size(fn, args):
 
 def assert_sees_no_padding(fn, call, layout, seed=0, sizes=SIZES):
     random, flat = np.random.default_rng(seed), program(fn, call, layout)
-    converted = autolist.convert(flat, capacity=64)
+    plain, converted = flat, autolist.convert(flat, capacity=64)
     try:
         on_true_size(with_gradient(flat), arguments(np.random.default_rng(0), 4, layout))
         flat, converted = with_gradient(flat), with_gradient(converted)
@@ -116,9 +116,10 @@ def assert_sees_no_padding(fn, call, layout, seed=0, sizes=SIZES):
             try:
                 jax.block_until_ready(compiled(*args))
             except Exception as ours:
-                assert re.search(r"Error at <cell \d+>:\d+", str(ours))
+                assert re.search(r"Error at <cell \d+>:\d+", str(ours)), ours
                 continue
-            raise AssertionError(f"no error for size {size}") from error
+            on_true_size(plain, args)  # Only JAX's own derivative may have failed.
+            continue
         got = compiled(*args)
         assert jax.tree.structure(got) == jax.tree.structure(want)
         for ours, theirs in zip(*map(jax.tree.leaves, (got, want)), strict=True):

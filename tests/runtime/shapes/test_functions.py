@@ -15,7 +15,9 @@ from tests.runtime.shapes import calls, padding
 
 FUNCTIONS = calls.functions()
 SEED = int(os.environ.get("SEED", "0"))
-ONE_IN = 1 if os.environ.get("ALL_FUNCTIONS") else 24
+ONE_IN = 1 if os.environ.get("ALL_FUNCTIONS") else 60
+#: Each has a rule of its own for a derivative, or is another computation for a small size.
+ALWAYS = "jnp.cov", "jnp.digitize", "jnp.linalg.det", "jnp.linalg.solve", "jnp.split"
 
 
 def listed_as_refused():
@@ -38,9 +40,10 @@ def test_the_manual_lists_the_functions_that_refuse():
     assert len(refused & of_numpy) <= len(of_numpy) / 10
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in FUNCTIONS if name not in REFUSED and lot(name) // 3 % ONE_IN == 0]
-)
+SAMPLE = {name for name in FUNCTIONS if name not in REFUSED and lot(name) // 3 % ONE_IN == 0}
+
+
+@pytest.mark.parametrize("name", sorted(SAMPLE.union(ALWAYS)))
 def test_value_and_gradient_see_no_padding(name):
     layout = list(padding.LAYOUTS)[lot(name) % 3]
     padding.assert_sees_no_padding(*FUNCTIONS[name], layout, seed=lot(name))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import jax
@@ -46,8 +46,21 @@ def _custom_jvp(op: Application) -> Arrays:
 @rule("call_hi_primitive")
 def _composite(op: Application) -> Arrays:
     """Newer versions of JAX keep `searchsorted` and others whole, until they are lowered."""
+    if "Ldexp" in (type(value).__name__ for value in op.params.values()):
+        # Its derivative uses it again, and what it expands to cannot be transposed.
+        return [jax.numpy.ldexp(op.filled(0), op.filled(1))]
     expand = functools.partial(op.eqn.primitive.to_lojax, **op.params)
-    return _with_own_derivative(op, jax.make_jaxpr(expand)(*(x.aval for x in op.eqn.invars)))
+    body = _traced(expand, *(atom.aval for atom in op.eqn.invars))
+    if not any(map(avals.is_inexact, body.out_avals)):
+        return run(op.frame, body, *lax.stop_gradient(op.args))
+    return _with_own_derivative(op, body)
+
+
+def _traced(fn: Callable[..., object], *types: object) -> ClosedJaxpr:
+    try:
+        return jax.make_jaxpr(fn)(*types)
+    except jax.errors.InconclusiveDimensionOperation:
+        raise NoRule("it compares that length with another while it is traced") from None
 
 
 def _with_own_derivative(op: Application, body: ClosedJaxpr) -> Arrays:
@@ -70,8 +83,8 @@ def _with_own_derivative(op: Application, body: ClosedJaxpr) -> Arrays:
 
     @call.defjvp
     def jvp(primals: tuple[Frame, Arrays], tangents: tuple[Frame, Arrays]) -> tuple[Arrays, Arrays]:
-        jaxpr = jax.make_jaxpr(derivative)(types, [types[i] for i in moving])
         try:
+            jaxpr = _traced(derivative, types, [types[i] for i in moving])
             found = run(primals[0], jaxpr, *primals[1], *(tangents[1][i] for i in moving))
         except NoRule as error:
             cause = causes.NEEDS_A_SHAPE.of(function="this derivative", why=error)
@@ -161,9 +174,11 @@ def _solve(op: Application) -> Arrays:
     def applied(part: int, vector: Arrays) -> Arrays:
         return run(op.frame, jaxprs[part], *consts[part], *vector)
 
+    # The gradient is another solve, which leaves anything in the padding.
+    first = len(op.args) - len(target)
     return lax.custom_linear_solve(
         functools.partial(applied, 0),
-        target,
+        [op.filled(i) for i in range(first, len(op.args))],
         lambda _, vector: applied(2, vector),
         None if jaxprs[3] is None else lambda _, vector: applied(3, vector),
     )
