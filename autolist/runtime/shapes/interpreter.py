@@ -173,9 +173,12 @@ def _has_symbols(eqn: JaxprEqn) -> bool:
 
 def computes_alike(general: Jaxpr, special: Jaxpr) -> bool:
     """Whether a trace for fixed sizes does to its arrays all that one with symbols does."""
-    needed = {
-        eqn.primitive.name for eqn in _equations(general.eqns) if any(map(is_open, dims_of(eqn)))
-    }
+    eqns = [eqn for eqn in _equations(general.eqns) if any(map(is_open, dims_of(eqn)))]
+    for eqn in (eqn for eqn in eqns if eqn.primitive.name == "custom_jvp_call"):
+        # Unless it is elementwise its derivative may have special cases, as that of `det` has.
+        if len({avals.of(atom).shape for atom in (eqn.invars[0], *eqn.outvars)}) > 1:
+            return False
+    needed = {eqn.primitive.name for eqn in eqns}
     return needed - _ELIDED <= {eqn.primitive.name for eqn in _equations(special.eqns)}
 
 

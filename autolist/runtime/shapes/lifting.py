@@ -151,7 +151,8 @@ def _special_cases(
     count = len(spans)
     patterns: list[Sequence[int | None]]
     if count <= _MOST_COMBINED:
-        _, *patterns = itertools.product(*([None, *values] for values in small))
+        patterns = [*itertools.product(*([None, *values] for values in small))]
+        del patterns[0]  # That with no small size.
         for i in (i for i in range(count) if 1 in spans[i] and 1 not in small[i]):
             patterns.append([1 if i == j else None for j in range(count)])
     else:
@@ -190,7 +191,7 @@ def _agrees(
         return False
     is_empty = not any(x.size for x in theirs) and not any(map(is_open, general.leaves))
     # `jnp.cov` has a result of its own for an empty array, of the usual shape.
-    is_alike = 0 not in dims or interpreter.computes_alike(general.jaxpr.jaxpr, special.jaxpr.jaxpr)
+    is_alike = interpreter.computes_alike(general.jaxpr.jaxpr, special.jaxpr.jaxpr)
     return is_empty or min(values.values()) >= 1 and is_alike
 
 

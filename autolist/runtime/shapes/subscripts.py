@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,7 @@ _ALL = slice(None)
 def as_array(value: object) -> AnyArray:
     """`jnp.asarray`, for a value that may be or hold a stand-in."""
     if padded.is_array(value):
-        return storage.latest(value)
+        return cast(AnyArray, storage.latest(value))
     return context.gate().call(jnp.asarray)(value)
 
 
