@@ -96,6 +96,7 @@ _CALLS = {
     "f(1.0, 2.0, len(x)), f(x, y, 3)": "linspace logspace geomspace",
     "f(s)": "cholesky det slogdet inv cond eigh eig eigvals eigvalsh qr svd diag_indices_from",
     "f(s), f(jnp.vstack([m, jnp.eye(3)]))": "pinv",
+    "f(x).sum(), f(x[:, None], 1)": "squeeze",
     "f(s, ind=1)": "tensorinv",
     "f(s, 3)": "matrix_power",
     "f(s, x)": "solve tensorsolve",
