@@ -38,8 +38,8 @@ _ALL = slice(None)
 def as_array(value: object) -> AnyArray:
     """`jnp.asarray`, for a value that may be or hold a stand-in."""
     if padded.is_array(value):
-        return cast(AnyArray, storage.latest(value))
-    return context.gate().call(jnp.asarray)(value)
+        return storage.latest(value)
+    return cast(AnyArray, context.gate().call(jnp.asarray)(value))
 
 
 def _is_mask(part: object) -> bool:
