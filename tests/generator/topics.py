@@ -352,10 +352,10 @@ SHAPES = Topic(
         "V": [
             *["a[$Z]", "a[$M]", "v"] * 4,
             *["m[1, $Z]", "m[0][$M]", "m[:, $M].ravel()", "m[m > x]", "m[:, $Z].sum(axis=0)"],
-            *["$V[$Z]", "$V[::-1]", "v[v != x]", "(2 * $V - x)", "xp.sort($V)", "xp.cumsum($V)"],
+            *["$V[$Z]", "$V[::-1]", "v[v != x]", "(2 * $V - 1)", "xp.sort($V)", "xp.cumsum($V)"],
             *["xp.concatenate([$V, $V])", "xp.append($V, xs[:1])", "xp.unique($V)"],
             *["xp.diff($V)", "xp.tile($V, 2)", "a[xp.where($M)[0]]", "xp.roll($V, 1)"],
-            *["xp.maximum($V, 0)", "(x * xp.ones(min(abs(int($K)), 4)))"],
+            *["xp.maximum($V, 0)", "(3 * xp.ones(min(abs(int($K)), 4)))"],
         ],
         "E": [
             *["$V.sum()", "$V.sum()", "len($V)", "xp.max($V, initial=-9)", "($V > 0).all()"],
