@@ -20,6 +20,7 @@ __all__ = [
     "do_not_convert",
     "dynamic_list_append",
     "explain",
+    "jit",
     "list_ops",
     "pure",
     "to_code",
@@ -28,10 +29,12 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from autolist.api import convert, do_not_convert, pure, to_code
     from autolist.inspection import explain
+    from autolist.jitting.function import jit
     from autolist.runtime.dispatch.places import dynamic_list_append
 else:
     _ELSEWHERE = {
         "explain": "inspection",
+        "jit": "jitting.function",
         "dynamic_list_append": "runtime.dispatch.places",
     }
 

@@ -66,7 +66,7 @@ class ConvertedFunction(callbacks.Converted):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> ConvertedFunction:
         fn = copy.deepcopy(self._fn, memo)
-        return self if fn is self._fn else ConvertedFunction(fn, self._options or Options())
+        return self if fn is self._fn else type(self)(fn, self._options or Options())
 
     def __reduce__(self) -> str | tuple[object, ...]:
         path, fn = pickling.path_to(self), self._fn
@@ -114,7 +114,7 @@ def _is_meant(fn: FunctionType) -> bool:
     return not is_librarys and not trust.is_marked(fn, trust.UNCONVERTED)
 
 
-def _checked_capacity(capacity: SupportsIndex | None, where: Location | None) -> int | None:
+def checked_capacity(capacity: SupportsIndex | None, where: Location | None) -> int | None:
     if capacity is None:
         return None
     try:
@@ -176,7 +176,7 @@ def convert(
     """
     caller = sys._getframe(1)
     where = Location(caller.f_code.co_filename, caller.f_lineno)
-    options = Options(_checked_capacity(capacity, where), strict, checks, checkpoint, optimize)
+    options = Options(checked_capacity(capacity, where), strict, checks, checkpoint, optimize)
     return functools.partial(_converted, options=options) if fn is None else _converted(fn, options)
 
 
@@ -185,8 +185,14 @@ def _converted(fn: object, options: Options) -> Any:
         return type(fn)(_converted(fn.__func__, options))
     if not callable(fn):
         raise TypeError(f"convert takes a function, got {type(fn).__name__}")
-    if isinstance(fn, ConvertedFunction) and fn._options is not None:
+    if type(fn) is ConvertedFunction and fn._options is not None:
         return ConvertedFunction(fn._fn, options.within(fn._options))
+    claim_package(fn)
+    return ConvertedFunction(fn, options)
+
+
+def claim_package(fn: object) -> None:
+    """The package of a function that the user decorates is theirs, wherever it is installed."""
     if (
         type(fn) is FunctionType
         and _is_meant(fn)
@@ -194,7 +200,6 @@ def _converted(fn: object, options: Options) -> Any:
         and trust.package_of(fn) not in RULES.having[Trait.NEVER_CONVERTED]
     ):
         trust.user_packages.add(trust.package_of(fn))
-    return ConvertedFunction(fn, options)
 
 
 def original(fn: object) -> FunctionType:

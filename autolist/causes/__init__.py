@@ -12,6 +12,7 @@ from autolist.causes.cause import Topic as Topic
 from autolist.causes.containers import *
 from autolist.causes.effects import *
 from autolist.causes.identity import *
+from autolist.causes.jitting import *
 from autolist.causes.loops import *
 from autolist.causes.numbers import *
 from autolist.causes.run_time import *

@@ -19,6 +19,7 @@ class Topic(enum.Enum):
     TYPES = "Types and identity"
     EFFECTS = "Effects"
     EXCEPTIONS = "Exceptions"
+    JIT = "`autolist.jit`"
     SETUP = "Source and settings"
     RUN_TIME = "While the program runs"
 

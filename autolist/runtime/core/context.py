@@ -152,6 +152,8 @@ class Session:
         self.blocks: dict[int, int] = {}
         #: Whether a loop should leave it to the call to start again, with addresses.
         self.may_restart = False
+        #: By identity, the traced scalars that NumPy would have as arrays of no dimensions.
+        self.boxed: dict[int, object] = {}
         #: How many item assignments to arrays have run.
         self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.

@@ -39,6 +39,13 @@ class Interrupted(Abandon):
         self.error = error
 
 
+class NeedsValues(Abandon):
+    """`jit` has passed these numbers as data, and a shape needs them to be constants."""
+
+    def __init__(self, given: frozenset[int]) -> None:
+        self.given = given
+
+
 class Refusal(Abandon):
     """This code cannot be staged. If no loop around it can run in Python, the user is told."""
 

@@ -5,11 +5,12 @@ The lower layers know no library by name. They ask the `Registry` of the call in
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import enum
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from autolist.runtime.core.context import here
 
@@ -120,6 +121,31 @@ class Trait(enum.Enum):
     PLAIN_ATTRIBUTES = enum.auto()
 
 
+class ArrayRules(Protocol):
+    """What Python's own syntax does to a traced array, where that is not what JAX does."""
+
+    def holds_for(self, value: object) -> bool:
+        """Whether `value` is a traced array."""
+
+    def operate(self, op: Function, *operands: object) -> object:
+        """`op(*operands)`, or `NotImplemented` to leave it to the other operand."""
+
+    def augment(self, target: object, op: Function, operand: object, in_place: bool) -> object:
+        """`target += operand` and its like. Without `in_place`, the caller stores the result."""
+
+    def subscript(self, array: object, key: object) -> object:
+        """The key to use in place of `key`."""
+
+    def content(self, array: object, value: object) -> object:
+        """What to store in `array` in place of `value`."""
+
+    def attribute(self, array: object, name: str) -> object:
+        """`array.name`."""
+
+    def printable(self, array: object) -> object:
+        """What is formatted in its place."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Library:
     """The rules in one file of `runtime/library`."""
@@ -150,6 +176,10 @@ class Registry:
     """The rules of all libraries, indexed. `trust.rule_of` finds the one for a callable."""
 
     def __init__(self, *libraries: Library) -> None:
+        #: None where traced arrays are JAX's, as under `convert`.
+        self.arrays: ArrayRules | None = None
+        #: The registry for code of ours that is written for JAX's arrays.
+        self.for_jax = self
         self.libraries = {name: each for each in libraries for name in each.packages}
         self.overloads = {key: fn for each in libraries for key, fn in each.overloads.items()}
         assert len(self.libraries) == sum(len(each.packages) for each in libraries)
@@ -168,6 +198,12 @@ class Registry:
         self._by_name: dict[str, list[tuple[str, Rule]]] = {}
         for library in libraries:
             self._list(library.listed)
+
+    def but(self, overloads: Mapping[int, Function]) -> Registry:
+        """A copy in which these take the place of the same functions' own."""
+        other = copy.copy(self)
+        other.overloads = self.overloads | dict(overloads)
+        return other
 
     def _list(self, listed: Iterable[tuple[str, str, Rule]]) -> None:
         for module, names, rule in listed:
@@ -188,6 +224,14 @@ class Registry:
 
 
 _EMPTY = Registry()
+
+
+def for_array(value: object) -> ArrayRules | None:
+    """The rules for `value`, if it is a traced array that does not follow JAX."""
+    session = here.session
+    if session is None or (arrays := session.gate.rules.arrays) is None:
+        return None
+    return arrays if arrays.holds_for(value) else None
 
 
 def current() -> Registry:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, faults, trust
+from autolist.runtime.core import context, faults, rules, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
 from autolist.runtime.dispatch import arrays, calls, escape, special
@@ -45,6 +45,8 @@ def item(value: Any, key: Any, *more: object) -> object:
 @distribute.on(0, 1)
 def _item(value: Any, key: Any) -> object:
     kind = type(value)
+    if own := rules.for_array(value):
+        key = own.subscript(value, key)
     if isinstance(value, StagedValue):
         return value._item_(key)
     if isinstance(value, list | tuple | str | deque | range):

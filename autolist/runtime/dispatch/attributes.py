@@ -34,6 +34,8 @@ def attr(value: object, name: str) -> object:
         if any(callable(getattr(type(option), name, None)) for option in value._options):
             return Method(value, name)
         return distribute.over(value, lambda option: attr(option, name))
+    if session.gate.rules.arrays and (own := rules.for_array(value)):
+        return own.attribute(value, name)
     if issubclass(kind, Symbolic) and isinstance(value, Symbolic):
         if name == "__class__":
             return value._type_()

@@ -13,7 +13,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, trust
+from autolist.runtime.core import context, rules, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import StagedValue, stands_for, type_of
@@ -58,6 +58,8 @@ def _inplace(target: object, symbol: str, operand: object) -> object:
         before_numpy_change(target)
     if here.session is None:
         return _IN_PLACE[symbol](target, operand)
+    if arrays := rules.for_array(target):
+        return augmented_array(arrays, target, symbol, operand, in_place=True)
     method = getattr(kind, IN_PLACE_METHODS[symbol], None)
     if method is None or isinstance(target, jax.Array):
         return special.BINARY[symbol](target, operand)
@@ -72,6 +74,14 @@ def _inplace(target: object, symbol: str, operand: object) -> object:
     if isinstance(target, list | deque | dict | set):
         return journal.change(target, _IN_PLACE[symbol], target, operand)
     return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)
+
+
+def augmented_array(
+    arrays: rules.ArrayRules, target: object, symbol: str, operand: object, in_place: bool
+) -> object:
+    op = special.ARITHMETIC[symbol].native
+    result = distribute.apply(lambda x: arrays.augment(target, op, x, in_place), operand)
+    return special.BINARY[symbol](target, operand) if result is NotImplemented else result
 
 
 @distribute.on(2)

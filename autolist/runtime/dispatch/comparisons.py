@@ -6,7 +6,7 @@ import functools
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 
@@ -75,6 +75,8 @@ def _same_item(a: object, b: object) -> bool | Number:
 def _by_python(symbol: str, a: object, b: object) -> object:
     """A comparison that staging has no rule of its own for."""
     op = special.COMPARISONS[symbol]
+    if (result := special.by_array_rules(op.native, a, b)) is not NotImplemented:
+        return result
     if special.has_methods_for(op, a, b):
         return special.by_methods(op, a, b)
     if any(
@@ -173,7 +175,7 @@ def _within(item: object, container: Any) -> bool | Number:
             tuple(container) if is_small_table else container, lambda other: _same_item(other, item)
         )
     if isinstance(container, jax.core.Tracer) or padded.is_padded(container):
-        return truth(context.gate().call(jax.numpy.any)(container == item))
+        return truth(context.gate().call(jax.numpy.any)(_by_python("==", container, item)))
     if (contains := special.user_method(container, "__contains__")) is not None:
         return truth(contains(item))
     escape.expose(container)

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import context, effects, interrupts, nodes, streams, trust
+from autolist.runtime.core import context, effects, interrupts, nodes, rules, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.core.rules import Arguments, Callbacks, Effects, Keywords, Rule
@@ -229,7 +229,7 @@ def unknown(fn: Function, what: str | None = None) -> Function:
     def call(*args: object, **kwargs: object) -> object:
         if escape.is_calm():
             return fn(*args, **kwargs)
-        if context.is_staging():
+        if context.is_staging() or rules.current().arrays:
             raise vetting.may_have_effects(what or _quoted(fn), fn)
         births.lose_track()
         _hand_over(fn, args, kwargs)
@@ -255,7 +255,7 @@ def making(cls: type, make: Callable[[], T], given: Sequence[object]) -> T:
                 births.new(getattr(instance, field.name, None))
         return instance
     _hand_over(*callees)
-    if context.is_staging():
+    if context.is_staging() or rules.current().arrays:
         survey = vetting.Survey(*callees)
         instance = survey.run(f"making a {cls.__name__}", make)
         held = nodes.children(instance) or [getattr(instance, x.name, None) for x in fields]

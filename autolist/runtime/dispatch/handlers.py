@@ -10,7 +10,7 @@ from typing import Any
 from autolist import causes
 from autolist.ir.program import Tracing
 from autolist.runtime.branching import conditions
-from autolist.runtime.core import context, interrupts, streams, trust
+from autolist.runtime.core import context, interrupts, rules, streams, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.messages import message_of
@@ -171,6 +171,7 @@ def subject(value: object) -> object:
         return value
     if not context.is_staging():
         escape.expose(value)
-    if any(isinstance(part, Symbolic) for part in escape.everything_in(value)):
+    parts = escape.everything_in(value)
+    if any(isinstance(part, Symbolic) or rules.for_array(part) for part in parts):
         raise Refusal(causes.CLASS_PATTERN)
     return value

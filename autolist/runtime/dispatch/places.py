@@ -11,7 +11,7 @@ import jax
 
 from autolist import causes
 from autolist.runtime.branching import distribute
-from autolist.runtime.core import context, effects, nodes, provenance, trust
+from autolist.runtime.core import context, effects, nodes, provenance, rules, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, Symbolic, stands_for
@@ -26,7 +26,12 @@ from autolist.runtime.dispatch import (
     foreign,
     special,
 )
-from autolist.runtime.dispatch.augmented import IN_PLACE_METHODS, before_numpy_change, inplace
+from autolist.runtime.dispatch.augmented import (
+    IN_PLACE_METHODS,
+    augmented_array,
+    before_numpy_change,
+    inplace,
+)
 from autolist.runtime.heap import addresses, births, journal, storage
 from autolist.runtime.lists import rope, rows
 from autolist.runtime.numeric import indexing, numbers
@@ -123,7 +128,14 @@ def _place(step: _Step) -> Place:
 
 
 def _augmented(symbol: str) -> Callable[[Place, Any], Any]:
-    return lambda place, operand: inplace(_step(place).value, symbol, operand)
+    def apply(place: Place, operand: object) -> object:
+        step = _step(place)
+        if step.is_item and step.parent is not None and rules.for_array(step.parent.value):
+            if own := rules.for_array(step.value):  # `a[i] += x` stores the result in any case.
+                return augmented_array(own, step.value, symbol, operand, in_place=False)
+        return inplace(step.value, symbol, operand)
+
+    return apply
 
 
 for _symbol, _name in IN_PLACE_METHODS.items():
@@ -153,6 +165,11 @@ def _set_item(step: _Step, key: object, value: object) -> None:
 @distribute.on(0, 1)
 def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
     kind, step = type(target), step.holding(target)
+    if value is not _DELETE and type(value) is Choice and rules.for_array(target):
+        distribute.over(value, lambda option: _set_item_of(target, key, option, step))
+        return
+    if value is not _DELETE and (own := rules.for_array(target)):
+        key, value = own.subscript(target, key), own.content(target, value)
     if kind is dict and value is not _DELETE and (keys := _possible_keys(target, key)):
         _set_item(step, Choice(key - keys.start, keys), value)
     elif kind in (list, dict) and _written_through(step, _set_item, key, value):

@@ -17,7 +17,7 @@ from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
-from autolist.runtime.core import buffer, context
+from autolist.runtime.core import buffer, context, rules
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, special
 from autolist.runtime.dispatch.comprehensions import Each, could_stage, for_each, iterate
@@ -52,6 +52,8 @@ def sum_(*args: Any, **options: Any) -> object:
         return sum(*args, **options)
     iterable, start = contents(args[0]), args[1] if args[1:] else options.get("start", 0)
     has_runs = containers.has_runs(iterable)
+    if rules.current().arrays and not isinstance(start, str | bytes | bytearray):
+        return _in_order(iterable, start)  # Python's own `+` would promote as JAX does.
     is_numeric = isinstance(start, jax.Array) or numbers.kind_of(start) is not None
     if has_runs and is_numeric and all(map(_sums_at_once, iterable)):
         for part in containers.settled(iterable):
@@ -68,6 +70,10 @@ def sum_(*args: Any, **options: Any) -> object:
         total = sum(iterate(iterable), start)
         is_joined = type(total) is type(start) is list and total is not start
         return births.new(total) if is_joined else total
+    return _in_order(iterable, start)
+
+
+def _in_order(iterable: object, start: Any) -> object:
     if sys.version_info < (3, 12):
         return fold(iterable, start, _add)
     total, lost, _ = fold(

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar, cast
 import jax
 
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import context, effects, nodes, trust
+from autolist.runtime.core import context, effects, nodes, rules, trust
 from autolist.runtime.core.context import here
 from autolist.runtime.core.symbolic import stands_for, type_of
 from autolist.runtime.dispatch import calls, escape, views
@@ -216,6 +216,12 @@ def _made(result: object, *operands: object) -> object:
     return births.new(result) if is_new else result
 
 
+def by_array_rules(op: Callable[..., object], *operands: object) -> object:
+    """`op(*operands)` if one is an array with rules of its own, and else `NotImplemented`."""
+    arrays = rules.for_array(operands[0]) or rules.for_array(operands[-1])
+    return NotImplemented if arrays is None else arrays.operate(op, *operands)
+
+
 def _binary(op: Operator) -> Binary:
     native = op.native
 
@@ -229,6 +235,8 @@ def _binary(op: Operator) -> Binary:
 
     @distribute.on(0, 1)
     def on_objects(a: object, b: object) -> object:
+        if (result := by_array_rules(native, a, b)) is not NotImplemented:
+            return result
         if has_methods_for(op, a, b):
             return by_methods(op, a, b)
         if op.symbol == "*" and isinstance(a, list | tuple | str):
@@ -250,6 +258,8 @@ def _unary(native: Unary, name: str) -> Unary:
 
     @distribute.on(0)
     def on_object(value: object) -> object:
+        if (result := by_array_rules(native, value)) is not NotImplemented:
+            return result
         if (method := user_method(value, name)) is not None:
             return method()
         if issubclass(type(value), _CONTAINERS):  # A `Counter`.

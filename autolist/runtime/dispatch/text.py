@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 
 from autolist import causes
 from autolist.ir.program import require_unfolded
-from autolist.runtime.core import buffer, context, exporting, faults, nodes, streams
+from autolist.runtime.core import buffer, context, exporting, faults, nodes, rules, streams
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
@@ -46,6 +46,8 @@ def _concrete(value: object) -> object:
 
 
 def _snapshot(value: object) -> object:
+    if own := rules.for_array(value):
+        return own.printable(value)
     if isinstance(value, Symbolic):
         return value._printable_()
     copy = value if nodes.is_immutable(value) else nodes.copy_of(value)

@@ -34,6 +34,14 @@ def apply(op: Callable[..., Any], *args: object) -> Any:
     """`op(*args)` for a pure function of numbers."""
     if Number not in map(type, args):
         return op(*args)
+    result = _applied(op, args)
+    if given := numbers.given_in(*args):
+        for atom in set(numbers.terms_of(result)).difference(*map(numbers.terms_of, args)):
+            atom.given |= given
+    return result
+
+
+def _applied(op: Callable[..., object], args: Sequence[object]) -> object:
     kinds = [kind_of(arg) for arg in args]
     if op is operator.pos and kinds == [float]:
         return args[0]

@@ -62,8 +62,8 @@ class Atom:
     """One unknown. It is static if it has a `level`: the loop whose replay computes it."""
 
     __slots__ = (
-        "conjuncts", "ends", "implies", "kind", "least", "level", "opposite", "recipe", "span",
-        "value",
+        "conjuncts", "ends", "given", "implies", "kind", "least", "level", "opposite", "recipe",
+        "span", "value",
     )  # fmt: skip
 
     def __init__(
@@ -85,6 +85,8 @@ class Atom:
         self.conjuncts: tuple[Number, ...] = ()
         #: The condition that this one negates.
         self.opposite: Number | None = None
+        #: The positions of the numbers that `jit` was given, and that this one is computed from.
+        self.given: frozenset[int] = frozenset()
 
     def array(self, dtype: DTypeLike) -> jax.Array:
         if self.level is not None and self.level.closed:
@@ -420,6 +422,10 @@ def scaled(value: int | Number, factor: int) -> int | Number:
 def terms_of(value: object) -> dict[Atom, int]:
     """The unknowns in a number, each with its factor."""
     return value.terms if type(value) is Number else {}
+
+
+def given_in(*values: object) -> frozenset[int]:
+    return frozenset().union(*(atom.given for value in values for atom in terms_of(value)))
 
 
 def same(a: Any, b: Any) -> bool:

@@ -303,6 +303,8 @@ class Survey:
         """`call()`, or a refusal if it has effects."""
         if self.suspect is not None:
             raise may_have_effects(f"{what} ({self.suspect})")
+        if rules.current().arrays and self._code:
+            raise Refusal(causes.RUNS_UNCONVERTED.of(what=what))
         self.require_uninspected()
         return _changing_none(self._slots(), what, call)
 

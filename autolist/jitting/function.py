@@ -1,0 +1,215 @@
+"""The decorator, and the choice at each call between a cached program, a new one and Python."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Hashable
+from typing import TypeVar, cast, overload
+
+import numpy as np
+
+from autolist import api, causes
+from autolist.errors import ConversionError, Location, StagingWarning
+from autolist.jitting import conflicts, specialising, tracing, transformed
+from autolist.jitting.echo import Echo
+from autolist.jitting.inputs import Inputs
+from autolist.jitting.program import Attempt, Program, Stopped
+from autolist.jitting.specialising import Failure
+from autolist.jitting.tracing import Invocation
+from autolist.runtime.core import context, faults, graph, nodes, rules
+from autolist.runtime.core.context import Options
+from autolist.runtime.core.recent import Recent
+from autolist.runtime.dispatch import foreign
+from autolist.runtime.lists.tensor_list import TensorList
+
+F = TypeVar("F", bound=Callable[..., object])
+
+_MOST_PROGRAMS = 64
+#: After so many compilations of one function, the user is told what keeps changing.
+_MANY_COMPILATIONS = 8
+_QUIET = frozenset(["ignore", "warn"])
+
+
+class JittedFunction(api.ConvertedFunction):
+    """What `jit` returns."""
+
+    def __init__(self, fn: Callable[..., object], options: Options) -> None:
+        super().__init__(fn, options)
+        self._settings = options
+        #: By the structure of the inputs: what the last trace had to assume.
+        self._attempts = Recent(_MOST_PROGRAMS)
+        #: By that structure and the values of the numbers that are constants.
+        self._programs = Recent(_MOST_PROGRAMS)
+        self._lock, self._compilations, self._warned = threading.RLock(), 0, set[str]()
+        self._last: tuple[tuple[Hashable, ...], dict[int, str]] = (), {}
+
+    def __repr__(self) -> str:
+        return f"<jitted {self._fn!r}>"
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        reduced = super().__reduce__()
+        return reduced if isinstance(reduced, str) else (_unpickled, reduced)
+
+    def _resolve(self) -> Callable[..., object]:
+        """For converted code. Its arrays are only NumPy's if it is under `jit` itself."""
+        return super()._resolve() if rules.current().arrays else foreign.unknown(self.__call__)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        call = Invocation(self._fn, args, kwargs)
+        inputs, is_direct = Inputs(*call), context.is_direct()
+        if inputs.uses_jax or is_direct and not all(map(_is_numpys, inputs.arrays)):
+            result = api.ConvertedFunction(self._fn, self._settings)(*args, **kwargs)
+            return graph.Rewrite(_as_list)(result) if is_direct else result
+        if not is_direct:
+            return transformed.run(call, inputs, self._settings)
+        if not _QUIET.issuperset(np.geterr().values()):
+            inputs.problem = causes.RAISES_ON_FLOAT_ERRORS
+        if inputs.problem is not None:
+            return self._in_python(call, Failure(inputs.problem.message(call.where)))
+        return self._compiled(call, inputs)
+
+    def _compiled(self, call: Invocation, inputs: Inputs) -> object:
+        attempt, echo = self._attempts.get(inputs.key), None
+        program = attempt and self._programs.get(_key(inputs, attempt))
+        program = program or self._compile(call, inputs, attempt)
+        while type(program) is Program:
+            if cause := conflicts.find(call, inputs, program.written, program.changed):
+                return self._in_python(call, Failure(cause.message(call.where)))
+            echo = echo or (Echo() if program.prints else None)
+            try:
+                return program.run(inputs, echo if program.prints else None)
+            except Stopped as stopped:
+                kind, message, where = stopped.fault
+            failure = Failure(
+                f"{where or call.where}: {message}", issubclass(kind, ConversionError)
+            )
+            if kind is faults.CapacityExceeded and self._settings.capacity is not None:
+                raise ConversionError(failure.message)
+            larger = kind is faults.CapacityExceeded and specialising.with_more_room(program)
+            program = self._compile(call, inputs, larger, is_news=False) if larger else failure
+        with echo.as_stdout() if echo else contextlib.nullcontext():
+            return self._in_python(call, program)
+
+    def _compile(
+        self, call: Invocation, inputs: Inputs, attempt: Attempt | None, is_news: bool = True
+    ) -> Program | Failure:
+        with self._lock:
+            attempt = attempt or specialising.first_attempt(self._settings)
+            attempt, program = specialising.traced(call, inputs, attempt)
+            self._attempts.put(inputs.key, attempt)
+            self._programs.put(_key(inputs, attempt), program)
+            if is_news:
+                self._note_compilation(call, inputs, attempt)
+        return program
+
+    def _note_compilation(self, call: Invocation, inputs: Inputs, attempt: Attempt) -> None:
+        values = {i: repr(inputs.numbers[i]) for i in sorted(attempt.constant)}
+        (old_key, old_values), self._last = self._last, (inputs.key, values)
+        self._compilations += 1
+        if self._compilations != _MANY_COMPILATIONS:
+            return
+        if old_key == inputs.key:
+            place = next((i for i in values if values[i] != old_values.get(i)), 0)
+            what = f"the value of {call.name_of(inputs, place, 'numbers')}, which a shape may need"
+        else:
+            differ = (i for i, pair in enumerate(zip(old_key, inputs.key)) if pair[0] != pair[1])
+            place = next(differ, len(old_key))
+            what = f"the type, shape or contents of {call.name_of(inputs, place, 'key')}"
+        self._warn(call, f"this function keeps being compiled again, for changes in {what}")
+
+    def _in_python(self, call: Invocation, failure: Failure) -> object:
+        """If Python raises too, its exception is the answer, and there is nothing to warn of."""
+        if self._settings.strict and failure.is_certain:
+            raise ConversionError(failure.message)
+        with tracing.apart():
+            result = call.fn(*call.args, **call.kwargs)
+        if self._settings.strict:
+            raise ConversionError(failure.message)
+        self._warn(call, f"this function runs in Python. {failure.message}")
+        return result
+
+    def _warn(self, call: Invocation, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn_explicit(message, StagingWarning, *call.where or ("<unknown>", 0))
+
+
+def _key(inputs: Inputs, attempt: Attempt) -> Hashable:
+    return inputs.key, attempt.constant, *[repr(inputs.numbers[i]) for i in attempt.constant]
+
+
+def _is_numpys(array: object) -> bool:
+    return isinstance(array, np.ndarray | np.generic)
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, TensorList):
+        return list(value)
+    return nodes.inside(value, nodes.Layout.build) if type(value) in (tuple, list, dict) else value
+
+
+# Pickles name this function, so it must stay where it is.
+def _unpickled(make: Callable[..., object], args: tuple[object, ...]) -> object:
+    fn = make(*args)
+    if type(fn) is not api.ConvertedFunction:
+        return fn
+    return JittedFunction(fn._fn, fn._options or Options())
+
+
+@overload
+def jit(
+    fn: F,
+    *,
+    capacity: int | None = None,
+    strict: bool = False,
+    checks: bool = True,
+    checkpoint: bool = False,
+    optimize: bool = True,
+) -> F: ...
+@overload
+def jit(
+    fn: None = None,
+    *,
+    capacity: int | None = None,
+    strict: bool = False,
+    checks: bool = True,
+    checkpoint: bool = False,
+    optimize: bool = True,
+) -> Callable[[F], F]: ...
+def jit(
+    fn: object = None,
+    *,
+    capacity: int | None = None,
+    strict: bool = False,
+    checks: bool = True,
+    checkpoint: bool = False,
+    optimize: bool = True,
+) -> object:
+    """Compile a whole function that is written in NumPy. Use it with or without arguments.
+
+    It returns what the function would, and makes the same changes to its arguments. What cannot be
+    compiled runs in Python, with a warning. The options are those of `convert`, but for these:
+
+    Args:
+        capacity: Lists grow by themselves in a direct call. With this they are bounded instead.
+        strict: Raise `ConversionError` instead of running in Python.
+    """
+    caller = sys._getframe(1)
+    where = Location(caller.f_code.co_filename, caller.f_lineno)
+    options = Options(api.checked_capacity(capacity, where), strict, checks, checkpoint, optimize)
+    return functools.partial(_jitted, options=options) if fn is None else _jitted(fn, options)
+
+
+def _jitted(fn: object, options: Options) -> object:
+    if isinstance(fn, classmethod | staticmethod):
+        return type(fn)(cast(Callable[..., object], _jitted(fn.__func__, options)))
+    if not callable(fn):
+        raise TypeError(f"jit takes a function, got {type(fn).__name__}")
+    if isinstance(fn, api.ConvertedFunction) and fn._options is not None:
+        fn, options = fn._fn, options.within(fn._options)
+    api.claim_package(fn)
+    return JittedFunction(fn, options)

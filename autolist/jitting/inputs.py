@@ -1,0 +1,427 @@
+"""Everything that a call can read: a key for its structure, and the arrays and numbers in it.
+
+Arguments, and the globals and closures of plain functions, are *data*: a trace gets copies of them,
+with stand-ins inside. What is reached through a class or a module cannot be swapped for a copy, so
+it is *constant*, and all of its contents are in the key.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import NamedTuple, NoReturn, Protocol, cast
+
+import jax
+import numpy as np
+
+from autolist import causes
+from autolist.api import RULES
+from autolist.runtime.core import nodes, reach, trust
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.rules import Trait
+from autolist.runtime.core.symbolic import UNDEFINED, Symbolic
+from autolist.runtime.dispatch.callbacks import Converted
+from autolist.runtime.heap.slots import Variable
+from autolist.runtime.library.ndarrays.operands import DTYPES
+
+Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]] | np.generic | jax.Array
+#: A long list of ints, or of floats, is one input.
+Numeral = int | float | list[int] | list[float]
+
+_MOST_VALUES = 2000
+_LONG = 8
+_INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
+_BY_VALUE = frozenset([bool, str, bytes, range, type(None), type(...)])
+_BY_TEXT = frozenset([int, float, complex, slice])  # For `==`, 0.0 is -0.0 and NaN is not NaN.
+_FRAMEWORKS = RULES.having[Trait.USES_JAX] | RULES.having[Trait.TAKES_ARRAYS]
+_STATELESS = RULES.having[Trait.STATELESS]
+
+
+class StandIns(Protocol):
+    """What the copies hold in place of the inputs, each by its position."""
+
+    def array(self, position: int) -> object: ...
+    def number(self, position: int) -> object: ...
+
+
+class Unreadable(Symbolic):
+    """Stands for an object whose state cannot be listed. It may only be passed along."""
+
+    __slots__ = ("_kind",)
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+
+    def _type_(self) -> type:
+        return self._kind
+
+    def _refuse_(self, *args: object, **options: object) -> NoReturn:
+        raise Refusal(causes.UNREADABLE.of(what=f"a {self._kind.__name__}"))
+
+    def __getattr__(self, name: str) -> object:
+        if name == "__dict__" or name.startswith("__jax") or name == "aval":
+            raise AttributeError(name)
+        self._refuse_()
+
+    __call__ = __eq__ = __ne__ = __bool__ = __iter__ = __len__ = __array__ = _refuse_
+    __getitem__ = __contains__ = __str__ = __format__ = __hash__ = _printable_ = _refuse_
+
+
+class Start(NamedTuple):
+    """Where the inputs from one argument or global begin."""
+
+    name: str
+    key: int
+    arrays: int
+    numbers: int
+
+
+class _Code(NamedTuple):
+    globals: tuple[str, ...]
+    #: Whatever could name a member of a class or a module.
+    names: tuple[str, ...]
+    problem: str | None
+
+
+@functools.lru_cache(maxsize=1024)
+def _facts_of(code: CodeType) -> _Code:
+    names = (*reach.names_in(code), *sorted(reach.strings_in(code)))
+    peeks = {"globals", "id", "hash", "__import__"}.intersection(reach.global_names(code))
+    problem = f"uses `{min(peeks)}`" if peeks else None
+    if reach.has_instruction(code, "IMPORT_NAME"):
+        problem = "imports as it runs"
+    return _Code(reach.global_names(code), names, problem)
+
+
+class Inputs:
+    """Two calls with an equal `key` differ only in the values of `arrays` and `numbers`."""
+
+    def __init__(
+        self,
+        fn: object,
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
+        stand_ins: StandIns | None = None,
+    ) -> None:
+        self.parts: list[Hashable] = []
+        self.arrays: list[Array] = []
+        self.numbers: list[Numeral] = []
+        #: The data that has an identity, in the order in which it was met, and its copies.
+        self.objects: list[object] = []
+        self.copies: list[object] = []
+        #: By identity. A global is there by the identity of its namespace and its name.
+        self.constants: dict[object, object] = {}
+        self.constant_arrays: list[Array] = []
+        self.starts: list[Start] = []
+        self.uses_jax = False
+        self.problem: causes.Cause | None = None
+        self._stand_ins, self._count = stand_ins, 0
+        self._seen: dict[object, tuple[int, object]] = {}
+        self._names: dict[str, None] = {}
+        self._namespaces: list[ModuleType | type] = []
+        try:
+            self.args = [self._named(i, value) for i, value in enumerate(args)]
+            self.kwargs = {name: self._named(name, value) for name, value in kwargs.items()}
+            self.fn = self._data(fn)
+            self._members()
+        except (RecursionError, _TooMany):
+            self._cannot(f"can reach more than {_MOST_VALUES:,} values, or deeply nested ones")
+        self.key = tuple(self.parts)
+
+    def _cannot(self, what: str) -> None:
+        self.problem = self.problem or causes.REACHES_TOO_FAR.of(what=what)
+
+    def _named(self, name: int | str, value: object) -> object:
+        self.starts.append(Start(str(name), len(self.parts), len(self.arrays), len(self.numbers)))
+        self.parts.append(name)
+        return self._data(value)
+
+    def _data(self, value: object) -> object:
+        """Lists `value`. Gives its copy if there are stand-ins."""
+        self._count += 1
+        if self._count > _MOST_VALUES:
+            raise _TooMany
+        kind = type(value)
+        if kind is float or kind is int and value in _INT64:
+            self.parts.append(float if kind is float else value in _INT32)
+            return self._number(cast(Numeral, value))
+        if kind in _BY_VALUE or kind in _BY_TEXT:
+            return self._constant(value)
+        if (seen := self._seen.get(id(value))) is not None:
+            self.parts.append(seen[0])
+            return seen[1]
+        if kind is np.ndarray or isinstance(value, np.generic | jax.Array):
+            return self._array(cast(Array, value))
+        if kind is FunctionType and _is_plain(cast(FunctionType, value)):
+            return self._function(cast(FunctionType, value))
+        if isinstance(value, ModuleType | type | enum.Enum | np.dtype | frozenset):
+            return self._constant(value)
+        self.parts.append(kind)
+        return self._compound(value)
+
+    def _number(self, value: Numeral) -> object:
+        self.numbers.append(value)
+        return self._stand_ins and self._stand_ins.number(len(self.numbers) - 1)
+
+    def _array(self, value: Array) -> object:
+        is_numpys = type(value) is np.ndarray
+        if value.dtype not in DTYPES and not isinstance(value, jax.Array):
+            return self._constant(value) if not is_numpys else self._unreadable(value)
+        if is_numpys and not value.ndim:
+            return self._constant(value)
+        is_contiguous = not isinstance(value, np.ndarray) or value.flags.c_contiguous
+        self.parts.append((value.shape, value.dtype, is_contiguous))
+        self.arrays.append(value)
+        copy = self._stand_ins and self._stand_ins.array(len(self.arrays) - 1)
+        if value.ndim:
+            self._seen[id(value)] = len(self.parts), copy
+        return copy
+
+    def _remember(self, value: object, copy: object, key: object = None) -> None:
+        self._seen[key or id(value)] = len(self.parts), copy
+        self.objects.append(value)
+        self.copies.append(copy)
+
+    def _unreadable(self, value: object) -> object:
+        self.parts.append(type(value))
+        self._remember(value, copy := Unreadable(type(value)))
+        return copy
+
+    def _compound(self, value: object) -> object:
+        if type(value) is tuple:
+            self.parts.append(len(value))
+            return tuple([self._data(item) for item in value])
+        if type(value) is list or type(value) is deque:
+            return self._sequence(value)
+        if type(value) is dict and all(map(_is_simple_key, value)):
+            self._remember(value, table := {})
+            return self._entries(value, table)
+        if type(value) is set and all(map(_is_simple_key, value)):
+            self._constant(value)  # A copy might come in another order.
+            return value
+        if type(value) is MethodType and _is_users(value.__func__):
+            return self._made(MethodType, value.__func__, value.__self__)
+        if type(value) is functools.partial:
+            parts = value.func, value.args, value.keywords
+            return self._made(lambda fn, args, named: functools.partial(fn, *args, **named), *parts)
+        if isinstance(value, Converted):
+            return self._made(lambda fn: Converted(fn, value._options, value._gate), value._fn)
+        kind = type(value)
+        is_users = kind is types.SimpleNamespace or not trust.is_library_class(kind)
+        if is_users and isinstance(value, tuple) and hasattr(kind, "_fields"):
+            self._constant(kind)
+            return tuple.__new__(kind, [self._data(item) for item in value])
+        if is_users and (kind is types.SimpleNamespace or nodes.is_plain_class(kind)):
+            self._constant(kind)
+            self._remember(value, copy := nodes.Layout("object", kind, ()).build([]))
+            self._entries(vars(value), vars(copy))
+            return copy
+        self.uses_jax |= trust.package_of(value) in _FRAMEWORKS
+        if callable(value) and _has_no_state(value):
+            return self._constant(value)
+        return self._unreadable(value)
+
+    def _made(self, make: Callable[..., object], *parts: object) -> object:
+        copies = [self._data(part) for part in parts]
+        return self._stand_ins and make(*copies)
+
+    def _sequence(self, value: list[object] | deque[object]) -> object:
+        copy = [] if isinstance(value, list) else deque[object](maxlen=value.maxlen)
+        self._remember(value, copy)
+        kinds = set(map(type, value)) if len(value) > _LONG else None
+        self.parts.append((len(value), getattr(value, "maxlen", None)))
+        ints = cast(list[int], value)
+        is_whole = kinds == {int} and min(ints) in _INT64 and max(ints) in _INT64
+        if type(value) is list and (is_whole or kinds == {float}):
+            self.parts.append(list[int] if is_whole else list[float])
+            copy.extend(cast(list[object], self._number(ints) or ()))
+        else:
+            copy.extend([self._data(item) for item in value])
+        return copy
+
+    def _entries(self, table: Mapping[str, object], copy: dict[str, object]) -> object:
+        self.parts.append(repr(list(table)))
+        copy.update({key: self._data(item) for key, item in table.items()})
+        return copy
+
+    def _function(self, fn: FunctionType) -> object:
+        code, scope = self._code(fn), fn.__globals__
+        if (seen := self._seen.get((id(scope), "globals"))) is None:
+            self._remember(scope, dict(scope) if self._stand_ins else {}, (id(scope), "globals"))
+            seen = self._seen[id(scope), "globals"]
+        own = cast(dict[str, object], seen[1])
+        cells = [(cell, id(cell) in self._seen) for cell in fn.__closure__ or ()]
+        for cell, is_known in cells:
+            self._remember(cell, CellType()) if not is_known else None
+        closure = tuple(cast(CellType, self._seen[id(cell)][1]) for cell, _ in cells)
+        copy = FunctionType(fn.__code__, own, fn.__name__, None, closure) if self._stand_ins else fn
+        self.parts += [seen[0], *[self._seen[id(cell)][0] for cell, _ in cells]]
+        self._remember(fn, copy)
+        for (cell, is_known), name, new in zip(cells, fn.__code__.co_freevars, closure):
+            if not is_known and (held := Variable(cell).read()) is not UNDEFINED:
+                new.cell_contents = self._named(name, held)
+        for name in code.globals:
+            if name in scope and (id(scope), name, "") not in self._seen:
+                self._seen[id(scope), name, ""] = 0, None
+                own[name] = self._named(name, scope[name])
+        defaults = self._data(fn.__defaults__), self._data(fn.__kwdefaults__)
+        if self._stand_ins:
+            copy.__defaults__ = cast(tuple[object, ...], defaults[0])
+            copy.__kwdefaults__ = cast(dict[str, object], defaults[1])
+            copy.__qualname__ = fn.__qualname__
+        return copy
+
+    def _code(self, fn: FunctionType) -> _Code:
+        code = _facts_of(fn.__code__)
+        self.parts.append(fn.__code__)
+        self._names |= dict.fromkeys(code.names)
+        if code.problem is not None:
+            self._cannot(code.problem)
+        return code
+
+    def _constant(self, value: object) -> object:
+        kind = type(value)
+        if kind in _BY_VALUE or isinstance(value, np.dtype):
+            self.parts.append((kind, value))
+        elif kind in _BY_TEXT or isinstance(value, np.generic):
+            self.parts.append((kind, hex(value) if type(value) is int else repr(value)))
+        else:
+            self.parts.append(id(value) if kind is not tuple else len(cast(tuple[()], value)))
+            if id(value) not in self.constants:
+                self.constants[id(value)] = value
+                self._inside(value)
+        return value
+
+    def _inside(self, value: object) -> None:
+        """List the contents of a constant. A program keeps it alive, so its identity is its own."""
+        self._count += 1
+        if self._count > _MOST_VALUES:
+            raise _TooMany
+        if isinstance(value, ModuleType | type):
+            self.uses_jax |= trust.package_of(value) in _FRAMEWORKS
+            bases = value.__mro__ if isinstance(value, type) else ()
+            users = [base for base in bases if not _is_library_class(base)]
+            self._namespaces += [value] if isinstance(value, ModuleType) else users
+        elif type(value) is FunctionType and _is_users(value):
+            self._of_function(value)
+        elif type(value) is np.ndarray and not value.dtype.hasobject:
+            self.parts.append((value.shape, value.dtype, value.tobytes()))
+            self.constant_arrays.append(value)
+        elif (parts := _parts_of(value)) is not None:
+            self.parts.append(len(parts))
+            for part in parts:
+                self._constant(part)
+        elif isinstance(value, jax.Array) or trust.package_of(value) in _FRAMEWORKS:
+            self.uses_jax = True
+        elif not isinstance(value, _INERT) and not (callable(value) and _has_no_state(value)):
+            self._cannot(f"reaches a {type(value).__name__} through a class or a module")
+
+    def _of_function(self, fn: FunctionType) -> None:
+        scope = fn.__globals__
+        for name in self._code(fn).globals:
+            self.constants[id(scope), name] = scope
+            self._constant(scope.get(name))
+        for cell in fn.__closure__ or ():
+            self.constants[id(cell)] = cell
+            self._constant(None if (held := Variable(cell).read()) is UNDEFINED else held)
+        self._constant(fn.__defaults__)
+        self._constant(fn.__kwdefaults__)
+
+    def _members(self) -> None:
+        """Only the members that some code names are in reach, and more code may turn up."""
+        done: set[tuple[int, str]] = set()
+        while fresh := [
+            (owner, name)
+            for owner in self._namespaces
+            for name in self._named_in(owner)
+            if (id(owner), name) not in done
+        ]:
+            for owner, name in fresh:
+                done.add((id(owner), name))
+                member, scope = vars(owner)[name], vars(owner)
+                is_library = type(owner) is ModuleType and _is_library_module(owner)
+                if is_library and _is_fixed(owner, member):
+                    self.parts.append(id(member))
+                    self.constants[id(member)] = member
+                else:
+                    self.constants[id(scope), name] = owner
+                    self._constant(member)
+
+    def _named_in(self, owner: ModuleType | type) -> Iterable[str]:
+        members = vars(owner)
+        if isinstance(owner, ModuleType) and _is_library_module(owner):
+            return [name for name in self._names if name in members]
+        is_open = "getattr" in self._names
+        return [
+            name
+            for name, member in members.items()
+            if (_is_users(member) if name[:2] == "__" else is_open or name in self._names)
+        ]
+
+
+class _TooMany(Exception):
+    pass
+
+
+_INERT = types.MemberDescriptorType, types.GetSetDescriptorType, type(Start.name)
+_is_library_class = functools.lru_cache(maxsize=1024)(trust.is_library_class)
+_is_library_module = functools.lru_cache(maxsize=1024)(trust.is_library_module)
+
+
+def _is_users(value: object) -> bool:
+    value = value._fn if isinstance(value, Converted) else value
+    is_written = type(value) is FunctionType and not value.__code__.co_filename.startswith("<str")
+    return is_written and trust.is_user_code(cast(FunctionType, value))
+
+
+def _is_plain(fn: FunctionType) -> bool:
+    """A copy would lose a mark, such as that of `pure`, and any other attribute."""
+    return _is_users(fn) and vars(fn).keys() <= {"__wrapped__"}
+
+
+def _is_fixed(module: ModuleType, member: object) -> bool:
+    if type(member) is ModuleType or type(member) in _BY_TEXT or _is_users(member):
+        return False
+    return callable(member) or module.__name__.partition(".")[0] in _STATELESS
+
+
+def _has_no_state(fn: object) -> bool:
+    """Whether a callable is a function, and no method or wrapper that holds the user's objects."""
+    if type(fn) is FunctionType:
+        return _is_users(fn) or not fn.__closure__ or fn.__code__.co_filename.startswith("<str")
+    if isinstance(fn, types.BuiltinFunctionType | MethodType):
+        return fn.__self__ is None or isinstance(fn.__self__, ModuleType | np.ufunc)
+    return trust.package_of(fn) == "numpy" and not isinstance(fn, np.vectorize | np.poly1d)
+
+
+def _is_simple_key(key: object) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_simple_key, key))
+    return type(key) in (str, int, bool, float, bytes, type(None))
+
+
+def _parts_of(value: object) -> list[object] | None:
+    if isinstance(value, enum.Enum):
+        return [type(value), value.value]
+    if type(value) in (tuple, list, deque, set, frozenset):
+        return list(cast(Iterable[object], value))
+    if type(value) is dict:
+        return [*value, *value.values()]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if isinstance(value, property):
+        return [value.fget, value.fset, value.fdel]
+    if isinstance(value, functools.cached_property):
+        return [value.func]
+    if isinstance(value, Converted):
+        return [value._fn]
+    kind = type(value)
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return [kind, *value]
+    if kind is types.SimpleNamespace or not _is_library_class(kind) and nodes.is_plain_class(kind):
+        return [kind, *vars(value), *vars(value).values()]
+    return None

@@ -1,0 +1,138 @@
+"""A function compiled for one structure of inputs, and one value of each constant number."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
+
+import jax
+import numpy as np
+
+from autolist import causes
+from autolist.jitting import tracing
+from autolist.jitting.echo import Echo
+from autolist.jitting.inputs import Inputs
+from autolist.jitting.outputs import Builder, Call, Column, Packer
+from autolist.jitting.tracing import Copies, Invocation
+from autolist.runtime.core.context import Options, Region, Session
+from autolist.runtime.core.faults import Fault
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.dispatch import text
+from autolist.runtime.heap import journal
+from autolist.runtime.heap.slots import Items, Slot
+from autolist.runtime.looping import report
+
+
+class Attempt(NamedTuple):
+    """What a trace is to assume."""
+
+    options: Options
+    #: The positions of the numbers that are compiled in.
+    constant: frozenset[int] = frozenset()
+    follows_addresses: bool = False
+
+
+class Change(NamedTuple):
+    #: The position of the object, and the kind and name of the slot in it.
+    owner: int
+    kind: type[Slot]
+    name: str
+    value: Builder
+
+
+class Stopped(Exception):
+    """The program has met a run-time error, and has changed nothing."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class Program:
+    def __init__(self, call: Invocation, inputs: Inputs, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self._constants = inputs.constants  # The key has their identities.
+        self._traced = [i for i in range(len(inputs.numbers)) if i not in attempt.constant]
+        self._lock, self._echo, self.prints = threading.Lock(), Echo(), False
+        trace = functools.partial(self._trace, call, inputs)
+        with tracing.numpy_settings():
+            traced = jax.jit(lambda *values: trace(values)).trace(*self._arguments(inputs))
+            self._compiled = traced.lower().compile()
+
+    @property
+    def bytes(self) -> int:
+        sizes = self._compiled.memory_analysis()
+        return 0 if sizes is None else int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
+
+    def _arguments(self, inputs: Inputs) -> list[object]:
+        return [*inputs.arrays, *[np.asarray(inputs.numbers[i]) for i in self._traced]]
+
+    def _trace(
+        self, call: Invocation, real: Inputs, values: Sequence[jax.Array]
+    ) -> list[jax.Array]:
+        gate = tracing.NUMPY_GATE
+        session = Session(gate._replace(rules=gate.rules.but({id(print): self._print})))
+        session.where, session.follows_addresses = call.where, self.attempt.follows_addresses
+        session.may_restart = not session.follows_addresses
+        options = dataclasses.replace(self.attempt.options, strict=True)
+        arrays, rest = values[: len(real.arrays)], values[len(real.arrays) :]
+        # As a staged block stands for any number of runs, it refuses every effect.
+        with tracing.apart(session, options), Region(journal.Journal(), staged=True) as region:
+            try:
+                copies = Copies(call, real, arrays, dict(zip(self._traced, rest)))
+                outputs = self._outputs(copies, copies.run(), region)
+            finally:
+                cast(journal.Journal, region.journal).undo()
+            report.warn(session.decisions)
+        self._faults = list(session.faults)
+        return [*outputs, *region.fault[:1]]
+
+    def _outputs(self, copies: Copies, result: object, region: Region) -> list[jax.Array]:
+        record = cast(journal.Journal, region.journal)
+        changed = [(owner, slot, slot.read()) for owner, slot in copies.changes(record)]
+        given = copies.arrays()
+        packer = Packer(copies.inputs, given, [result, [value for *_, value in changed]])
+        self._result = packer.pack(result)
+        self._changes = [
+            Change(
+                owner,
+                type(slot),
+                slot.name,
+                packer.items(value) if type(slot) is Items else packer.pack(value),
+            )
+            for owner, slot, value in changed
+        ]
+        self.written = {i: packer.output(given[i]) for i in copies.written()}
+        self.changed = [(change.owner, change.name) for change in self._changes]
+        self._can_stop = bool(region.fault)
+        return packer.arrays
+
+    def _print(self, *values: object, file: object = None, **options: object) -> None:
+        if file is not None:
+            raise Refusal(causes.NO_NUMPY_RULE.of(what="`print` with `file=`"))
+        self.prints = True
+        cast(Callable[..., None], text.print_)(*values, file=self._echo, **options)
+
+    def run(self, inputs: Inputs, echo: Echo | None) -> object:
+        """`echo` is for a program that `prints`."""
+        if echo is None:
+            outputs = self._execute(inputs)
+        else:
+            with self._lock, self._echo.continuing(echo):
+                outputs = self._execute(inputs)
+                jax.effects_barrier()
+        if self._can_stop and outputs[-1]:
+            raise Stopped(self._faults[int(outputs[-1]) - 1])
+        call = Call(inputs, outputs, {})
+        result, values = self._result(call), [change.value(call) for change in self._changes]
+        for position, place in self.written.items():
+            np.copyto(cast(Column, inputs.arrays[position]), outputs[place])
+        for change, value in zip(self._changes, values):
+            change.kind(inputs.objects[change.owner], change.name).write(value)
+        return result
+
+    def _execute(self, inputs: Inputs) -> list[Column]:
+        with jax.enable_x64(True):
+            return list(map(np.asarray, self._compiled(*self._arguments(inputs))))

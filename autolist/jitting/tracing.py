@@ -1,0 +1,141 @@
+"""Running a function once on stand-ins, with NumPy's meaning."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+
+from autolist import causes
+from autolist.api import GATE, RULES
+from autolist.errors import Location
+from autolist.jitting.inputs import Inputs
+from autolist.runtime.core import context
+from autolist.runtime.core.context import Options, Session, here
+from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.dispatch import calls
+from autolist.runtime.heap import storage
+from autolist.runtime.heap.journal import Journal, Slot
+from autolist.runtime.library.ndarrays.registry import following_numpy
+from autolist.runtime.library.registry import LIBRARIES
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.spans import INT32, INT64
+from autolist.runtime.values import containers
+from autolist.runtime.values.forms import Scalar
+from autolist.runtime.values.segment import Segment
+
+NUMPY_GATE = GATE._replace(rules=following_numpy(LIBRARIES, RULES))
+
+
+class Invocation(NamedTuple):
+    fn: Callable[..., object]
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
+
+    @property
+    def where(self) -> Location | None:
+        fn = getattr(self.fn, "__func__", None) or getattr(self.fn, "func", self.fn)
+        code = getattr(fn, "__code__", None)
+        return None if code is None else Location(code.co_filename, code.co_firstlineno)
+
+    def name_of(self, inputs: Inputs, place: int, field: str) -> str:
+        """The argument or global from which this place in a field of `inputs` comes."""
+        earlier = [start.name for start in inputs.starts if getattr(start, field) <= place]
+        name = earlier[-1] if earlier else "0"
+        if not name.isdigit():
+            return f"`{name}`"
+        with contextlib.suppress(TypeError, ValueError, IndexError):
+            return f"`{list(inspect.signature(self.fn).parameters)[int(name)]}`"
+        return f"argument {int(name) + 1}"
+
+
+@contextlib.contextmanager
+def apart(session: Session | None = None, options: Options | None = None) -> Iterator[None]:
+    """Leave the converted call in progress, if there is one, and come back to it."""
+    before = here.session, here.region, here.options, here.naturals
+    here.session, here.region, here.options, here.naturals = session, None, options or Options(), ()
+    try:
+        yield
+    finally:
+        here.session, here.region, here.options, here.naturals = before
+
+
+@contextlib.contextmanager
+def numpy_settings() -> Iterator[None]:
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+    ):
+        yield
+
+
+class Copies:
+    """The function and its arguments, with tracers for the arrays and for some of the numbers."""
+
+    def __init__(
+        self,
+        call: Invocation,
+        real: Inputs,
+        arrays: Sequence[jax.Array],
+        traced: dict[int, jax.Array],
+    ) -> None:
+        self._real, self._traced = real, traced
+        # A tracer of its own for each, as JAX may give one for two equal arguments.
+        self._first = [lax.convert_element_type(lax.copy_p.bind(x), x.dtype) for x in arrays]
+        #: It holds each array for the caller, so that every write is shown to it.
+        self._holder = types.SimpleNamespace(**{f"a{i}": x for i, x in enumerate(self._first)})
+        self.inputs = Inputs(*call, stand_ins=self)
+        if self.inputs.key != real.key:
+            raise Refusal(causes.DISTURBED.of(container="an argument or a global"))
+        has_gaps = (isinstance(x, np.ndarray) and not x.flags.c_contiguous for x in real.arrays)
+        context.session().has_transposed |= any(has_gaps)
+
+    def array(self, position: int) -> jax.Array:
+        return self._first[position]
+
+    def number(self, position: int) -> object:
+        value, array = self._real.numbers[position], self._traced.get(position)
+        if array is None:
+            return list(value) if isinstance(value, list) else value
+        if isinstance(value, list):
+            form, size = Scalar(type(value[0]), INT64, is_literal=False), len(value)
+            return [containers.announced(Segment(form, (array,), size, 0, size))]
+        span = INT32 if type(value) is int and value in INT32 else INT64
+        number = numbers.from_array(array, type(value), span)
+        number.atom.given = frozenset([position])
+        return number
+
+    def run(self) -> object:
+        inputs = self.inputs
+        held = self._holder, *inputs.copies
+        context.region().arguments = inputs.fn, (*inputs.args, *held), inputs.kwargs.values()
+        return calls.call(inputs.fn)(*inputs.args, **inputs.kwargs)
+
+    def arrays(self) -> list[jax.Array]:
+        """The input arrays as the function has left them."""
+        return [storage.latest(array) for array in vars(self._holder).values()]
+
+    def written(self) -> list[int]:
+        return [i for i, (old, new) in enumerate(zip(self._first, self.arrays())) if old is not new]
+
+    def changes(self, journal: Journal) -> list[tuple[int, Slot]]:
+        """The places that the function has changed, each with the position of its owner."""
+        places = {id(copy): i for i, copy in enumerate(self.inputs.copies)}
+        found = []
+        for slot, old in list(journal.entries.values()):
+            owner = id(slot.owner)
+            if slot.owner is self._holder or slot.unchanged(old, slot.read()):
+                continue
+            if owner in places:
+                found.append((places[owner], slot))
+            elif owner not in journal.born:
+                raise Refusal(causes.CHANGES_A_CONSTANT.of(what=slot.label))
+        return found
