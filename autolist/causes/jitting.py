@@ -37,7 +37,7 @@ CHANGES_A_CONSTANT = Cause(
 )
 UNFIT_RESULT = Cause(
     Topic.JIT,
-    "returns or stores a function or an iterator, or an array and a reshaped view of it",
+    "returns or stores a function, an iterator, or a view of an argument whose size the data decides",
     "compiled code cannot hand back {what}",
     "Return the data, or a `.copy()`, and make that in the caller",
 )

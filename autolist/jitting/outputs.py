@@ -122,12 +122,20 @@ class Packer:
         if own in self._given and not steps:
             position = self._given[own]
             return lambda call: call.inputs.arrays[position]
-        if root is None or not steps or own not in self._given and self._views[own] <= 1:
+        if (
+            root is None
+            or not steps
+            or not array.size
+            or own not in self._given
+            and self._views[own] <= 1
+        ):
             place = self.output(array)
             return lambda call: call.outputs[place].copy()
+        whole = self._array(root)
         if any(step.key is None for step in steps):
-            raise _unfit("a transposed or reshaped view of an array that its caller has too")
-        whole, keys = self._array(root), [self.pack(step.key) for step in steps]
+            strided = _as_strides(root, steps)
+            return lambda call: strided(cast(Column, whole(call)))
+        keys = [self.pack(step.key) for step in steps]
         return lambda call: functools.reduce(
             lambda base, key: base[cast(slice, key(call))], keys, cast(Column, whole(call))
         )
@@ -259,6 +267,24 @@ class Packer:
             return [rows(call, [next(rest) for _ in range(n)], count) for rows, n in builders]
 
         return build
+
+
+def _as_strides(root: jax.Array, steps: Sequence[storage.Step]) -> Callable[[Column], Column]:
+    """The same view of the elements' numbers shows where it starts, and how far each axis goes."""
+    if any(step.made for step in steps):
+        raise _unfit("a transposed or reshaped view that starts where the data says")
+    with jax.core.eval_context():
+        numbered = jax.numpy.asarray(np.arange(root.size).reshape(root.shape))
+        places = np.asarray(functools.reduce(lambda x, step: step.read(x), steps, numbered))
+    corner = places[(slice(2),) * places.ndim]
+    nexts = [np.moveaxis(corner, axis, 0)[-1].flat[0] for axis in range(places.ndim)]
+    first, *ends = np.transpose(np.unravel_index([places.flat[0], *nexts], root.shape))
+    shape, moves = places.shape, np.subtract(ends, first)
+    is_writable = all(step.write is not None or step.key is not None for step in steps)
+    start = tuple(slice(index, None) for index in first)
+    return lambda base: np.lib.stride_tricks.as_strided(
+        base[start], shape, moves @ base.strides, writeable=is_writable
+    )
 
 
 def _ring(data: Column, start: int, length: int) -> Column:

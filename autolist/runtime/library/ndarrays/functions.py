@@ -19,6 +19,7 @@ from autolist.runtime.library.ndarrays import making, operands, ufuncs
 from autolist.runtime.library.ndarrays.operands import (
     DType,
     as_array,
+    as_flags,
     boxed,
     checked_dtype,
     common_dtype,
@@ -202,7 +203,7 @@ def _where(name: str, condition: object, /, *options: object) -> object:
     if not options:
         return _nonzero("nonzero", condition)
     dtype = common_dtype(*options)
-    return boxed(on_jax(jnp.where, as_array(condition), *(as_array(x, dtype) for x in options)))
+    return boxed(on_jax(jnp.where, as_flags(condition), *(as_array(x, dtype) for x in options)))
 
 
 @rule("clip")
@@ -303,7 +304,7 @@ def _trace(name: str, a: object, offset: object = 0) -> AnyArray:
 
 @rule("max min amax amin ptp any all nanmax nanmin")
 def _extreme(name: str, a: object, axis: object = None, *, keepdims: bool = False) -> AnyArray:
-    array = as_array(a) if name in ("any", "all") else _real(name, as_array(a))
+    array = as_flags(a) if name in ("any", "all") else _real(name, as_array(a))
     return operands.unboxed(_twin(name, array, axis=axis, keepdims=keepdims))
 
 
@@ -366,12 +367,12 @@ def _is_sorted(vector: AnyArray) -> AnyArray:
 
 @rule("nonzero")
 def _nonzero(name: str, a: object) -> tuple[AnyArray, ...]:
-    return _indices(_twin(name, as_array(a)))
+    return _indices(_twin(name, as_flags(a)))
 
 
 @rule("flatnonzero argwhere")
 def _places(name: str, a: object) -> AnyArray:
-    return as_array(_twin(name, as_array(a)), _INDEX)
+    return as_array(_twin(name, as_flags(a)), _INDEX)
 
 
 @rule("unique")

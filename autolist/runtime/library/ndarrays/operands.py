@@ -175,6 +175,10 @@ def as_array(value: object, dtype: DType | None = None) -> AnyArray:
     return _cast(stack, dtype)
 
 
+def as_flags(value: object) -> AnyArray:
+    return as_array(value, np.dtype(bool))
+
+
 def constant(value: np.ndarray[tuple[int, ...], DType]) -> jax.Array:
     """A traced array with memory of its own."""
     checked_dtype(value.dtype)
@@ -194,7 +198,12 @@ def _number_as(number: Number, dtype: DType) -> AnyArray:
 def _cast(array: AnyArray, dtype: DType) -> AnyArray:
     if array.dtype == dtype and not padded.data_of(array).weak_type:
         return array
-    if array.dtype.kind == "c" and dtype.kind not in "cb":
+    if dtype.kind == "b":
+        return on_jax(jnp.not_equal, array, 0)
+    if array.dtype.kind == "b" and dtype.kind in "fc":
+        # XLA would turn a product with a converted mask into a choice, and so lose `0 * inf`.
+        return on_jax(jnp.where, array, np.ones((), dtype), np.zeros((), dtype))
+    if array.dtype.kind == "c" and dtype.kind != "c":
         array = on_jax(jnp.real, array)
     if array.dtype.kind == "f" and dtype.kind in "iu":
         limits, wide = np.iinfo(cast(type, dtype.type)), on_jax(jnp.astype, array, np.float64)

@@ -36,11 +36,11 @@ def apply(ufunc: np.ufunc, *args: object) -> AnyArray:
         operands.require_constant(args[1])
     *dtypes, result = ufunc.resolve_dtypes((*map(operands.promotion_type, args), None))
     if ufunc.__name__.startswith("logical"):
-        dtypes = list(map(operands.dtype_of, args))
+        dtypes = [result] * len(args)
     elif len(set(dtypes)) > 1 or ufunc is np.reciprocal and result.kind in "iu":
         raise no_rule(f"`np.{ufunc.__name__}` of {' and '.join(map(str, dtypes))}")
     arrays = [as_array(arg, operands.checked_dtype(dtype)) for arg, dtype in zip(args, dtypes)]
-    if ufunc is np.power:
+    if ufunc is np.power or ufunc is np.float_power:
         value = _power(arrays[0], arrays[1], args[1])
     elif ufunc in _DIVISIONS and not _is_ordinary(args[1]):
         value = _divided(ufunc, *arrays)
@@ -70,6 +70,9 @@ def _power(base: AnyArray, exponent: AnyArray, given: object) -> AnyArray:
             return on_jax(jnp.power, base, int(given))
         if given == 0.5 and base.ndim:
             return on_jax(jnp.sqrt, base)
+    if base.dtype.kind == "c":
+        is_safe = operands.as_flags(base)
+        operands.leave_to_numpy_unless(is_safe, "a complex power of zero", "Mask the zeros")
     if not is_whole:
         return on_jax(jnp.power, base, exponent)
     if not isinstance(base, jax.Array) or not isinstance(exponent, jax.Array):
