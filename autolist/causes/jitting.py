@@ -37,7 +37,7 @@ CHANGES_A_CONSTANT = Cause(
 )
 UNFIT_RESULT = Cause(
     Topic.JIT,
-    "returns or stores a function, an iterator, or a view of an argument whose size the data decides",
+    "returns or stores a function, an iterator, or a view of an argument of traced size",
     "compiled code cannot hand back {what}",
     "Return the data, or a `.copy()`, and make that in the caller",
 )

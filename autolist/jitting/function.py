@@ -45,7 +45,7 @@ class JittedFunction(api.ConvertedFunction):
         #: By that structure and the values of the numbers that are constants.
         self._programs = Recent(_MOST_PROGRAMS)
         self._lock, self._compilations, self._warned = threading.RLock(), 0, set[str]()
-        self._last: tuple[tuple[Hashable, ...], dict[int, str]] = (), {}
+        self._last: tuple[tuple[object, ...], dict[int, str]] = (), {}
 
     def __repr__(self) -> str:
         return f"<jitted {self._fn!r}>"
@@ -139,7 +139,7 @@ class JittedFunction(api.ConvertedFunction):
 
 
 def _key(inputs: Inputs, attempt: Attempt) -> Hashable:
-    return inputs.key, attempt.constant, *[repr(inputs.numbers[i]) for i in attempt.constant]
+    return inputs.key, attempt.constant, tuple([repr(inputs.numbers[i]) for i in attempt.constant])
 
 
 def _is_numpys(array: object) -> bool:
@@ -210,6 +210,7 @@ def _jitted(fn: object, options: Options) -> object:
     if not callable(fn):
         raise TypeError(f"jit takes a function, got {type(fn).__name__}")
     if isinstance(fn, api.ConvertedFunction) and fn._options is not None:
-        fn, options = fn._fn, options.within(fn._options)
+        options = options.within(fn._options)
+        fn = fn._fn
     api.claim_package(fn)
     return JittedFunction(fn, options)

@@ -11,7 +11,7 @@ import enum
 import functools
 import types
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import NamedTuple, NoReturn, Protocol, cast
 
@@ -107,7 +107,7 @@ class Inputs:
         kwargs: dict[str, object],
         stand_ins: StandIns | None = None,
     ) -> None:
-        self.parts: list[Hashable] = []
+        self.parts: list[object] = []
         self.arrays: list[Array] = []
         self.numbers: list[Numeral] = []
         #: The data that has an identity, in the order in which it was met, and its copies.
@@ -145,7 +145,7 @@ class Inputs:
         self._count += 1
         if self._count > _MOST_VALUES:
             raise _TooMany
-        kind = type(value)
+        kind: type = type(value)
         if kind is float or kind is int and value in _INT64:
             self.parts.append(float if kind is float else value in _INT32)
             return self._number(cast(Numeral, value))
@@ -198,7 +198,8 @@ class Inputs:
         if type(value) is list or type(value) is deque:
             return self._sequence(value)
         if type(value) is dict and all(map(_is_simple_key, value)):
-            self._remember(value, table := {})
+            table: dict[str, object] = {}
+            self._remember(value, table)
             return self._entries(value, table)
         if type(value) is set and all(map(_is_simple_key, value)):
             self._constant(value)  # A copy might come in another order.
@@ -210,11 +211,11 @@ class Inputs:
             return self._made(lambda fn, args, named: functools.partial(fn, *args, **named), *parts)
         if isinstance(value, Converted):
             return self._made(lambda fn: Converted(fn, value._options, value._gate), value._fn)
-        kind = type(value)
+        kind: type = type(value)
         is_users = kind is types.SimpleNamespace or not trust.is_library_class(kind)
         if is_users and isinstance(value, tuple) and hasattr(kind, "_fields"):
             self._constant(kind)
-            return tuple.__new__(kind, [self._data(item) for item in value])
+            return nodes.Layout("record", kind).build([self._data(item) for item in value])
         if is_users and (kind is types.SimpleNamespace or nodes.is_plain_class(kind)):
             self._constant(kind)
             self._remember(value, copy := nodes.Layout("object", kind, ()).build([]))
@@ -284,7 +285,7 @@ class Inputs:
         return code
 
     def _constant(self, value: object) -> object:
-        kind = type(value)
+        kind: type = type(value)
         if kind in _BY_VALUE or isinstance(value, np.dtype):
             self.parts.append((kind, value))
         elif kind in _BY_TEXT or isinstance(value, np.generic):
@@ -343,8 +344,7 @@ class Inputs:
             for owner, name in fresh:
                 done.add((id(owner), name))
                 member, scope = vars(owner)[name], vars(owner)
-                is_library = type(owner) is ModuleType and _is_library_module(owner)
-                if is_library and _is_fixed(owner, member):
+                if isinstance(owner, ModuleType) and _is_fixed(owner, member):
                     self.parts.append(id(member))
                     self.constants[id(member)] = member
                 else:
@@ -384,7 +384,10 @@ def _is_plain(fn: FunctionType) -> bool:
 
 
 def _is_fixed(module: ModuleType, member: object) -> bool:
-    if type(member) is ModuleType or type(member) in _BY_TEXT or _is_users(member):
+    """Whether the identity of a library's member says all there is to say of it."""
+    if type(member) is ModuleType or type(member) in _BY_TEXT or not _is_library_module(module):
+        return False
+    if _is_users(member):
         return False
     return callable(member) or module.__name__.partition(".")[0] in _STATELESS
 
@@ -419,7 +422,7 @@ def _parts_of(value: object) -> list[object] | None:
         return [value.func]
     if isinstance(value, Converted):
         return [value._fn]
-    kind = type(value)
+    kind: type = type(value)
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return [kind, *value]
     if kind is types.SimpleNamespace or not _is_library_class(kind) and nodes.is_plain_class(kind):

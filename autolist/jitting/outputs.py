@@ -150,7 +150,7 @@ class Packer:
         if type(value) is set and all(isinstance(item, _IMMUTABLE) for item in value):
             return lambda call: set(value)
         found = None if isinstance(value, StagedValue) else nodes.split(value)
-        if found is None or found[0].family == "pytree" and not nodes.is_plain_class(type(value)):
+        if found is None or found[0].family == "pytree" and not nodes.is_plain_class(found[0].kind):
             raise _unfit(f"a {type(value).__name__}")
         layout, children = found
         if layout.family == "dict" and any(id(key) in self._places for key in layout.detail[0]):

@@ -20,7 +20,7 @@ from autolist.runtime.core import context
 from autolist.runtime.core.context import Options, Session, here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import calls
-from autolist.runtime.heap import storage
+from autolist.runtime.heap import births, storage
 from autolist.runtime.heap.journal import Journal, Slot
 from autolist.runtime.library.ndarrays.registry import following_numpy
 from autolist.runtime.library.registry import LIBRARIES
@@ -136,6 +136,6 @@ class Copies:
                 continue
             if owner in places:
                 found.append((places[owner], slot))
-            elif owner not in journal.born:
+            elif owner not in journal.born and not births.is_private(slot.owner):
                 raise Refusal(causes.CHANGES_A_CONSTANT.of(what=slot.label))
         return found

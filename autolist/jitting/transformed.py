@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from autolist.errors import StagingWarning
-from autolist.jitting import conflicts, tracing
+from autolist.jitting import conflicts, precision, tracing
 from autolist.jitting.inputs import Inputs
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core import context
@@ -32,11 +32,14 @@ def run(call: Invocation, inputs: Inputs, options: Options) -> object:
 
         session = Session(tracing.NUMPY_GATE)
         session.where = call.where
-        with tracing.apart():
-            return boundary.run(lambda: whole, options, (), {}, session)
+        with tracing.apart(None, options):
+            result = boundary.run(lambda: whole, options, (), {}, session)
+            return result if is_wide else precision.narrowed(result)
 
+    is_wide = jax.dtypes.canonicalize_dtype(float) == np.float64
+    program = jax.jit(traced)
     with tracing.numpy_settings():
-        return jax.jit(traced)(*inputs.arrays)
+        return program(*inputs.arrays) if is_wide else precision.in_64_bits(program, inputs.arrays)
 
 
 def _check_changes(call: Invocation, inputs: Inputs, copies: Copies, result: object) -> None:

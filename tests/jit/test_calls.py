@@ -242,10 +242,10 @@ def test_gradient(fn, is_wide):
 
 @PROGRAMS
 def test_vmap(fn):
-    rates = np.float32([0.05, 0.2, 0.3])
+    rates, jitted = np.float32([0.05, 0.2, 0.3]), autolist.jit(fn, strict=True)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        got = jax.vmap(autolist.jit(fn, strict=True), (None, 0))(XS, rates)
+        got = jax.vmap(jax.jit(jitted), (None, 0))(XS, rates)
     assert got.dtype == np.float32
     np.testing.assert_allclose(got, [fn(XS, rate) for rate in rates], rtol=1e-4)
 

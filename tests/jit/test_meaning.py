@@ -208,7 +208,7 @@ def test_ravel_copies_where_numpy_does(view):
 
 def views(m):
     own = m + 1
-    return m, m[m[0].argmax() - 3], m.T[1:], m.reshape(2, 12)[:, ::-5], own, own, own[1]
+    return m, m[m[0].argmax() - 3], m.reshape(2, 12)[:, ::-5], m.T[1:], own, own, own[1]
 
 
 def test_results_share_memory_as_in_numpy():

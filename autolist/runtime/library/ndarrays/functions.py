@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import cast
@@ -13,7 +12,6 @@ import numpy as np
 
 from autolist.runtime.branching import conditions
 from autolist.runtime.core import faults
-from autolist.runtime.core.rules import Function
 from autolist.runtime.heap import births
 from autolist.runtime.library.ndarrays import making, operands, ufuncs
 from autolist.runtime.library.ndarrays.operands import (
@@ -40,9 +38,7 @@ def _twin(name: str, *arrays: object, **options: object) -> AnyArray:
     require_constant(options)
     if operands.is_traced(options):
         raise no_rule(f"`np.{name}` with an option that depends on the data")
-    return on_jax(
-        cast(Function, functools.reduce(getattr, name.split("."), jnp)), *arrays, **options
-    )
+    return on_jax(operator.attrgetter(name)(jnp), *arrays, **options)
 
 
 def _together(*values: object) -> list[AnyArray]:
@@ -216,8 +212,8 @@ def _clip(
     min: object = None,
     max: object = None,
 ) -> AnyArray:
-    limits = [(np.maximum, x) for x in (a_min, min)] + [(np.minimum, x) for x in (a_max, max)]
-    limits = [(ufunc, limit) for ufunc, limit in limits if limit is not None]
+    sides: list[np.ufunc] = [np.maximum, np.minimum] * 2
+    limits = [pair for pair in zip(sides, (a_min, a_max, min, max)) if pair[1] is not None]
     array = as_array(a)
     array = on_jax(jnp.copy, as_array(array, common_dtype(array, *(x for _, x in limits))))
     for ufunc, limit in limits:

@@ -89,8 +89,9 @@ class NumpyArrays:
         if name in ("shape", "ndim", "size", "dtype"):
             return getattr(array, name)
         if name in ("T", "real", "imag"):
-            is_plain = isinstance(array, jax.Array)
-            return views.of_attribute(array, name) if is_plain else getattr(array, name)
+            if isinstance(array, jax.Array):
+                return views.of_attribute(array, name)
+            return getattr(array, name)
         if name == "itemsize":
             return array.dtype.itemsize
         if name in _FUNCTIONS:

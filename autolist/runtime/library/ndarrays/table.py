@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -32,7 +33,7 @@ def rule(names: str, on_host: bool = True) -> Callable[[F], F]:
 
     def register(fn: F) -> F:
         for name in names.split():
-            original = functools.reduce(getattr, name.split("."), np)
+            original = operator.attrgetter(name)(np)
             NAMES.append(name)
             OVERLOADS[id(original)] = overload(original, name, functools.partial(fn, name), on_host)
         return fn

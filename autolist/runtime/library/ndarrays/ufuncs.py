@@ -79,7 +79,8 @@ def _power(base: AnyArray, exponent: AnyArray, given: object) -> AnyArray:
         raise no_rule("a power of ints in an array of traced size")
     faults.require((exponent >= 0).all(), ValueError, "an integer to a negative power")
     bits = int(min(numbers.span_of(given).magnitude, 2**63)).bit_length()
-    return integers.power(*jnp.broadcast_arrays(base, exponent), bits)
+    base, exponent = jnp.broadcast_arrays(base, exponent)
+    return integers.power(base, exponent, bits)
 
 
 def call(ufunc: np.ufunc, *args: object, out: object = None, **options: object) -> object:
@@ -114,11 +115,11 @@ def stored(target: object, value: object) -> object:
     return target if padded.is_padded(target) else storage.latest(target)
 
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[np.ufunc, object] = {
     np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min,
     np.logical_and: np.all, np.logical_or: np.any,
 }  # fmt: skip
-_SCANS = {np.add: np.cumsum, np.multiply: np.cumprod}
+_SCANS: dict[np.ufunc, object] = {np.add: np.cumsum, np.multiply: np.cumprod}
 
 
 def method(ufunc: np.ufunc, name: str, *args: object, **options: object) -> object:
@@ -126,7 +127,8 @@ def method(ufunc: np.ufunc, name: str, *args: object, **options: object) -> obje
         a, b = map(as_array, args)
         return apply(ufunc, on_jax(jnp.expand_dims, a, tuple(range(a.ndim, a.ndim + b.ndim))), b)
     if name == "at" and ufunc is np.add and len(args) == 3 and not options:
-        return _add_at(*args)
+        _add_at(*args)
+        return None
     same = {"reduce": _REDUCTIONS, "accumulate": _SCANS}.get(name, {}).get(ufunc)
     is_running = name == "accumulate" and ufunc in (np.maximum, np.minimum)
     if not 1 <= len(args) <= 2 or options.keys() - {"axis"} or not (same or is_running):
