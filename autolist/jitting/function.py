@@ -34,16 +34,33 @@ _MANY_COMPILATIONS = 8
 _QUIET = frozenset(["ignore", "warn"])
 
 
+class _Family:
+    """The programs for one structure of the inputs, by the values of their constant numbers."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        #: What the last trace had to assume, and so where the next one starts.
+        self.attempt = attempt
+        self._programs = Recent(_MOST_PROGRAMS)
+
+    def _key(self, inputs: Inputs, attempt: Attempt) -> Hashable:
+        return attempt.constant, repr([inputs.numbers[i] for i in sorted(attempt.constant)])
+
+    def find(self, inputs: Inputs) -> Program | Failure | None:
+        return cast(Program | None, self._programs.get(self._key(inputs, self.attempt)))
+
+    def add(self, inputs: Inputs, attempt: Attempt, program: Program | Failure) -> None:
+        self._programs.put(self._key(inputs, attempt), program)
+        self.attempt = attempt
+
+
 class JittedFunction(api.ConvertedFunction):
     """What `jit` returns."""
 
     def __init__(self, fn: Callable[..., object], options: Options) -> None:
         super().__init__(fn, options)
         self._settings = options
-        #: By the structure of the inputs: what the last trace had to assume.
-        self._attempts = Recent(_MOST_PROGRAMS)
-        #: By that structure and the values of the numbers that are constants.
-        self._programs = Recent(_MOST_PROGRAMS)
+        #: A `_Family` for each structure of the inputs.
+        self._families = Recent(_MOST_PROGRAMS)
         self._lock, self._compilations, self._warned = threading.RLock(), 0, set[str]()
         self._last: tuple[tuple[object, ...], dict[int, str]] = (), {}
 
@@ -73,10 +90,12 @@ class JittedFunction(api.ConvertedFunction):
         return self._compiled(call, inputs)
 
     def _compiled(self, call: Invocation, inputs: Inputs) -> object:
-        attempt, echo = self._attempts.get(inputs.key), None
-        program = attempt and self._programs.get(_key(inputs, attempt))
-        program = program or self._compile(call, inputs, attempt)
-        while type(program) is Program:
+        if (family := self._families.get(inputs.key)) is None:
+            self._families.put(
+                inputs.key, family := _Family(specialising.first_attempt(self._settings))
+            )
+        program, echo = family.find(inputs) or self._compile(call, inputs, family), None
+        while isinstance(program, Program):
             if cause := conflicts.find(call, inputs, program.written, program.changed):
                 return self._in_python(call, Failure(cause.message(call.where)))
             echo = echo or (Echo() if program.prints else None)
@@ -90,19 +109,19 @@ class JittedFunction(api.ConvertedFunction):
             if kind is faults.CapacityExceeded and self._settings.capacity is not None:
                 raise ConversionError(failure.message)
             larger = kind is faults.CapacityExceeded and specialising.with_more_room(program)
-            program = self._compile(call, inputs, larger, is_news=False) if larger else failure
+            program = self._compile(call, inputs, family, larger) if larger else failure
         with echo.as_stdout() if echo else contextlib.nullcontext():
             return self._in_python(call, program)
 
     def _compile(
-        self, call: Invocation, inputs: Inputs, attempt: Attempt | None, is_news: bool = True
+        self, call: Invocation, inputs: Inputs, family: _Family, larger: Attempt | None = None
     ) -> Program | Failure:
         with self._lock:
-            attempt = attempt or specialising.first_attempt(self._settings)
-            attempt, program = specialising.traced(call, inputs, attempt)
-            self._attempts.put(inputs.key, attempt)
-            self._programs.put(_key(inputs, attempt), program)
-            if is_news:
+            if larger is None and (known := family.find(inputs)):  # Another thread came first.
+                return known
+            attempt, program = specialising.traced(call, inputs, larger or family.attempt)
+            family.add(inputs, attempt, program)
+            if larger is None:
                 self._note_compilation(call, inputs, attempt)
         return program
 
@@ -136,10 +155,6 @@ class JittedFunction(api.ConvertedFunction):
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn_explicit(message, StagingWarning, *call.where or ("<unknown>", 0))
-
-
-def _key(inputs: Inputs, attempt: Attempt) -> Hashable:
-    return inputs.key, attempt.constant, tuple([repr(inputs.numbers[i]) for i in attempt.constant])
 
 
 def _is_numpys(array: object) -> bool:

@@ -278,7 +278,8 @@ class Inputs:
 
     def _code(self, fn: FunctionType) -> _Code:
         code = _facts_of(fn.__code__)
-        self.parts.append(fn.__code__)
+        self.parts.append(id(fn.__code__))
+        self.constants[id(fn.__code__)] = fn.__code__
         self._names |= dict.fromkeys(code.names)
         if code.problem is not None:
             self._cannot(code.problem)

@@ -7,7 +7,7 @@ and would then cut its doubles down. So the call gets rules of its own, which sw
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import TypeVar, cast
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from autolist.jitting.tracing import numpy_settings
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import numbers
 
+T = TypeVar("T")
 Flat = Callable[..., Sequence[jax.Array]]
 _NARROW = {np.dtype(wide): np.dtype(narrow) for wide, narrow in ("df", "DF", "qi", "QI")}
 
@@ -49,11 +50,11 @@ def in_64_bits(program: Callable[..., object], arrays: Sequence[Array]) -> objec
     return wrapped(traced)
 
 
-def _wide(fn: Callable[..., object], argument: object) -> tuple[object, ...]:
+def _wide(fn: Callable[..., T], argument: object) -> T:
     with numpy_settings():
         jaxpr, shapes = jax.make_jaxpr(fn, return_shape=True)(argument)
         results = _batched_wide(jaxpr_as_fun(jaxpr))(*jax.tree.leaves(argument))
-    return cast(tuple[object, ...], jax.tree.unflatten(jax.tree.structure(shapes), results))
+    return cast(T, jax.tree.unflatten(jax.tree.structure(shapes), results))
 
 
 def _batched_wide(fn: Flat) -> Flat:

@@ -67,7 +67,8 @@ class Program:
         return 0 if sizes is None else int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
 
     def _arguments(self, inputs: Inputs) -> list[object]:
-        return [*inputs.arrays, *[np.asarray(inputs.numbers[i]) for i in self._traced]]
+        given = map(inputs.numbers.__getitem__, self._traced)
+        return [*inputs.arrays, *[np.array(x) if type(x) is list else x for x in given]]
 
     def _trace(
         self, call: Invocation, real: Inputs, values: Sequence[jax.Array]
