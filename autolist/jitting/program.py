@@ -23,7 +23,6 @@ from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import text
 from autolist.runtime.heap import journal
 from autolist.runtime.heap.slots import Items, Slot
-from autolist.runtime.looping import report
 
 
 class Attempt(NamedTuple):
@@ -86,7 +85,6 @@ class Program:
                 outputs = self._outputs(copies, copies.run(), region)
             finally:
                 cast(journal.Journal, region.journal).undo()
-            report.warn(session.decisions)
         self._faults = list(session.faults)
         return [*outputs, *region.fault[:1]]
 

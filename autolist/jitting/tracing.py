@@ -23,14 +23,13 @@ from autolist.runtime.dispatch import calls
 from autolist.runtime.heap import births, storage
 from autolist.runtime.heap.journal import Journal, Slot
 from autolist.runtime.library.ndarrays.registry import following_numpy
-from autolist.runtime.library.registry import LIBRARIES
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.spans import INT32, INT64
 from autolist.runtime.values import containers
 from autolist.runtime.values.forms import Scalar
 from autolist.runtime.values.segment import Segment
 
-NUMPY_GATE = GATE._replace(rules=following_numpy(LIBRARIES, RULES))
+NUMPY_GATE = GATE._replace(rules=following_numpy(RULES))
 
 
 class Invocation(NamedTuple):

@@ -98,7 +98,7 @@ class Trial:
     """The modes, which share Python's outcomes. Each raises a `Verdict` unless it holds."""
 
     def __init__(self, source, seed, samples):
-        self.fn = define(source, jnp=jnp, np=np, xp=jnp)
+        self.source, self.fn = source, define(source, jnp=jnp, np=np, xp=jnp)
         size = LONG if seed % 10 else SHORT
         self.seeds = [(3 * seed % 300 + k, size) for k in range(samples)]
         self.python = functools.cache(self._python)
@@ -127,6 +127,17 @@ class Trial:
         compiled = jax.jit(self.traceable(**options))
         for seed in self.seeds:
             judge(self.python(seed)[0], outcome(compiled, data(seed)), traced=True)
+
+    def numpy(self):
+        """The same source on NumPy, under `autolist.jit`. The arguments must end up equal too."""
+        fn = define(self.source, jnp=np, np=np, xp=np)
+        jitted = autolist.jit(fn)
+        for seed in self.seeds:
+            ours, theirs = ((*map(np.array, data(seed)), [1.0]) for _ in range(2))
+            with line_limit(fn.__code__.co_filename):
+                want = outcome(fn, theirs)
+            judge(want, outcome(jitted, ours), traced=False)
+            compare(theirs, ours, 1e-6, "arguments afterwards")
 
     def unoptimized(self):
         self.jit(optimize=False)
@@ -226,18 +237,7 @@ def _by_position(part):
     )
 
 
-MODES = (
-    "direct",
-    "jit",
-    "rolled",
-    "grad",
-    "vmap",
-    "unoptimized",
-    "gpu",
-    "checkpoint",
-    "lax",
-    "guarded",
-)
+MODES = tuple("direct jit rolled grad vmap unoptimized gpu checkpoint lax guarded numpy".split())
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 
 

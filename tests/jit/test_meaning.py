@@ -296,6 +296,12 @@ def by_a_generator(xs):
     return list(elements(xs.astype(np.int32) + 1))
 
 
+def changing_shape(xs):
+    for _ in range(500):
+        xs = xs[None] if xs.ndim < 20 else xs.ravel()
+    return xs
+
+
 def huge_ints(xs):
     total = 1
     for x in xs:
@@ -320,6 +326,7 @@ def catches(xs):
         (no_rule, "`eigvals` of traced values has no compiled form"),
         (by_a_generator, "`elements`"),
         (huge_ints, "64"),
+        (changing_shape, "keeps changing its type or shape"),
         (catches, "broadcast"),
     ],
 )

@@ -54,7 +54,7 @@ FUNCTIONS = """np.zeros(n); np.ones((n, 2), a.dtype); np.empty(n).shape; np.ndar
     np.nan_to_num(a); np.angle(a); np.sinc(a); np.isclose(a, w); np.allclose(a, a)
     np.array_equal(v, w); np.diff(a, axis=0); np.interp(v, [0, 1, 4], w); np.sum(a)
     np.sum(a, 1, keepdims=True); np.prod(a, 0); np.nansum(a); np.cumsum(a); np.cumprod(v)
-    np.trace(a); np.max(a); np.min(a, 0); np.amax(v); np.amin(v); np.ptp(a); np.any(a, 1)
+    np.trace(a); np.max(a); np.min(a, 0); np.amax(v, initial=1); np.amin(v); np.ptp(a); np.any(a, 1)
     np.all(a); np.nanmax(a); np.nanmin(a); np.argmax(a); np.argmin(a, 1); np.count_nonzero(a, 0)
     np.mean(a, 0); np.nanmean(a); np.median(a); np.std(a, ddof=1); np.var(a, 1); np.cov(a)
     np.sort(a, 0); np.argsort(a, kind="stable"); np.argsort(np.arange(3) * -n)

@@ -180,6 +180,7 @@ class Registry:
         self.arrays: ArrayRules | None = None
         #: The registry for code of ours that is written for JAX's arrays.
         self.for_jax = self
+        self.members = libraries
         self.libraries = {name: each for each in libraries for name in each.packages}
         self.overloads = {key: fn for each in libraries for key, fn in each.overloads.items()}
         assert len(self.libraries) == sum(len(each.packages) for each in libraries)

@@ -333,6 +333,8 @@ def _set_attribute_of(target: object, name: str, value: object, step: _Step) -> 
 
 
 def set_attribute(target: object, name: str, value: object = _DELETE) -> None:
+    if rules.for_array(target):
+        raise Refusal(causes.NO_NUMPY_RULE.of(what=f"setting `{name}` on an array"))
     kind = type(target)
     arguments = (name,) if value is _DELETE else (name, value)
     builtin: Callable[..., None] = delattr if value is _DELETE else setattr

@@ -16,7 +16,7 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
-from autolist.runtime.core import context
+from autolist.runtime.core import context, rules
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import (
     Abandon,
@@ -179,6 +179,13 @@ def _follows_changes(source: sources.Lazy | None) -> bool:
     if type(source) is sources.Zip:
         return not source.strict and all(map(_follows_changes, source.parts))
     return type(source) is sources.Cursor and type(source.source) in (sources.Listed, sources.Range)
+
+
+def _may_unroll(count: int | Number | None) -> bool:
+    """Under `autolist.jit` the other way is Python, which is quicker than a long unrolling."""
+    if rules.current().arrays:
+        return type(count) is int and count <= _MOST_UNROLLED
+    return type(count) is not Number
 
 
 def _is_jit_disabled() -> bool:
@@ -357,7 +364,7 @@ class _Run:
             ):
                 self.next_try = self.index + 1
             elif not isinstance(refusal, NeedsAddresses) or session.follows_addresses:
-                self._give_up(refusal, must or type(count) is Number)
+                self._give_up(refusal, must or not _may_unroll(count))
             elif context.level() is not None or session.may_restart and not session.irreversible:
                 raise  # Addresses must be followed from as early on as can be.
             else:

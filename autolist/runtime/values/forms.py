@@ -17,7 +17,7 @@ import numpy as np
 from jax.core import ShapedArray
 from jax.typing import ArrayLike, DTypeLike
 
-from autolist.runtime.core import avals, buffer, provenance, updates
+from autolist.runtime.core import avals, buffer, provenance, rules, updates
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.heap import addresses, storage
 from autolist.runtime.numeric import arithmetic, numbers
@@ -225,6 +225,8 @@ class Tensor(Leaf):
             is_coarse = other.kind is int or self.dtype.itemsize < 4
             if is_coarse and not other.is_literal and _rank(self.dtype) > 0:
                 return None
+            if self.dtype.itemsize < 8 and not other.is_literal and rules.current().arrays:
+                return None  # Unlike JAX, NumPy has the 64 bits that keep a Python number whole.
             if other.kind is int and safe_ints(self.dtype) != ANY:
                 return None  # Arithmetic on it would wrap around.
             dtype = jax.dtypes.canonicalize_dtype(other.kind)

@@ -298,7 +298,15 @@ def _trace(name: str, a: object, offset: object = 0) -> AnyArray:
     return _sum("sum", _diagonal("diagonal", a, offset), -1)
 
 
-@rule("max min amax amin ptp any all nanmax nanmin")
+@rule("max min amax amin")
+def _bounded(
+    name: str, a: object, axis: object = None, *, keepdims: bool = False, initial: object = None
+) -> AnyArray:
+    array = _real(name, as_array(a))
+    return operands.unboxed(_twin(name, array, axis=axis, keepdims=keepdims, initial=initial))
+
+
+@rule("ptp any all nanmax nanmin")
 def _extreme(name: str, a: object, axis: object = None, *, keepdims: bool = False) -> AnyArray:
     array = as_flags(a) if name in ("any", "all") else _real(name, as_array(a))
     return operands.unboxed(_twin(name, array, axis=axis, keepdims=keepdims))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,8 +16,8 @@ from autolist.runtime.library import numpy
 from autolist.runtime.library.ndarrays import operands, syntax, table, ufuncs
 
 
-def following_numpy(libraries: Iterable[Library], for_jax: Registry) -> Registry:
-    is_numpys = numpy.LIBRARY, numpy.SCIPY
+def following_numpy(for_jax: Registry) -> Registry:
+    libraries, is_numpys = for_jax.members, (numpy.LIBRARY, numpy.SCIPY)
     registry = Registry(*(_on_host(x) if any(x is y for y in is_numpys) else x for x in libraries))
     registry.arrays, registry.for_jax = syntax.NumpyArrays(), for_jax
     registry.overloads |= _UFUNCS | table.OVERLOADS | syntax.overloads
