@@ -55,7 +55,7 @@ bench-gradients: .venv-bench/ready ## time gradients at ten times the length, an
 bench-scaling: .venv/ready ## show how costs grow with trip count, source length and nesting
 	.venv/bin/python benchmarks/scaling.py
 
-bench-overheads: .venv-test/ready ## time a progress bar, and the import
+bench-overheads: .venv-test/ready ## time a progress bar, the import, and a call of autolist.jit
 	.venv-test/bin/python benchmarks/overheads.py
 
 bench-lists: .venv/ready ## time the explicit lists

@@ -1,12 +1,15 @@
-"""What a progress bar adds to a loop of about a second, and `import autolist` to `import jax`."""
+"""What a progress bar adds to a loop, `import autolist` to `import jax`, and `jit` to a call."""
 
 import io
 import subprocess
 import sys
 import time
+import timeit
+import warnings
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from tqdm import trange
 
 import autolist
@@ -38,7 +41,35 @@ def seconds(fn, steps, with_bar):
     return time.perf_counter() - start
 
 
+def relax(u, sweeps):
+    for _ in range(sweeps):
+        u[1:-1] = 0.5 * (u[:-2] + u[2:])
+    return np.abs(np.diff(u)).max()
+
+
+def with_no_rule(u, sweeps):
+    return np.linalg.eigvals(np.diag(u)).max() + relax(u, sweeps)
+
+
+def calls_of_jit():
+    """A cached call beside that of `jax.jit`, and a call that runs in Python beside Python's."""
+    u, bare = np.linspace(0, 1, 16), jax.jit(lambda u, n: (u * n, u.sum()))
+    compiled, in_python = autolist.jit(relax, strict=True), autolist.jit(with_no_rule)
+    calls = (
+        lambda: compiled(u, 2),
+        lambda: list(map(np.asarray, bare(u, 2))),
+        lambda: in_python(u, 20),
+        lambda: with_no_rule(u, 20),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        rounds = [[timeit.timeit(call, number=1000) for call in calls] for _ in range(ROUNDS)]
+    ours, theirs, fallen, python = (1000 * min(column) for column in zip(*rounds))
+    print(f"a cached call of autolist.jit: {ours:.0f} µs; of jax.jit: {theirs:.0f} µs")
+    print(f"a call that runs in Python: {fallen:.0f} µs; undecorated: {python:.0f} µs")
+
+
 def main():
+    calls_of_jit()
     steps = int(10**7 / min(seconds(iterate, 10**7, False) for _ in range(3)))
     runs = {"called directly": iterate, "under jit": jax.jit(iterate, static_argnums=(1, 2))}
     for name, fn in runs.items():

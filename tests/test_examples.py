@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.optimize import minimize
 
 import autolist
 
@@ -72,3 +73,12 @@ def test_gpt2_decodes_as_python_does_with_random_weights():
     np.testing.assert_array_equal(converted(weights, prompt, 12), tokens)
     end = tokens.tolist().index(tokens[10], 3) + 1
     np.testing.assert_array_equal(converted(weights, prompt, 12, tokens[10]), tokens[:end])
+
+
+def test_lynx_fits_as_well_as_scipy_does_with_no_gradient():
+    lynx = load("lynx")
+    with jax.enable_x64():
+        ours = lynx["fit"]()
+    theirs = minimize(lynx["misfit"].__wrapped__, ours.x + 0.05, options={"maxiter": 15})
+    assert ours.success and ours.fun <= theirs.fun + 1e-6
+    assert np.exp(ours.x[:4]) == pytest.approx([0.54, 0.027, 0.80, 0.024], rel=0.05)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", *(f"docs/{name}.md" for name in "guide staging shapes api native".split())]
+PAGES = ["README.md", *(f"docs/{x}.md" for x in "guide staging shapes numpy api native".split())]
 
 
 @pytest.mark.filterwarnings("error::autolist.StagingWarning")

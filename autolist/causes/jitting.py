@@ -12,7 +12,7 @@ NO_NUMPY_RULE = Cause(
 )
 UNREADABLE = Cause(
     Topic.JIT,
-    "uses an object whose state cannot be listed, as a file or a random generator",
+    "uses an object whose state cannot be listed, as a file",
     "this uses {what}, whose state compiled code cannot follow",
     _OR_SPLIT,
 )
@@ -59,4 +59,10 @@ LEFT_TO_NUMPY = Cause(
     "singular matrix, or a float that no int can hold",
     "this meets {what}, for which only NumPy itself knows the answer",
     "{remedy}",
+)
+DRAWS_WHILE_TRACED = Cause(
+    Topic.JIT,
+    "draws from a random generator of its caller's, under `jax.jit`, `grad` or `vmap`",
+    "under a JAX transformation this function cannot move its caller's random generator on",
+    "Make the generator inside the function, from a seed, or pass the random numbers in",
 )

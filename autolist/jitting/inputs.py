@@ -26,6 +26,7 @@ from autolist.runtime.core.rules import Trait
 from autolist.runtime.core.symbolic import UNDEFINED, Symbolic
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.heap.slots import Variable
+from autolist.runtime.library.ndarrays import streams
 from autolist.runtime.library.ndarrays.operands import DTYPES
 
 Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]] | np.generic | jax.Array
@@ -46,6 +47,7 @@ class StandIns(Protocol):
 
     def array(self, position: int) -> object: ...
     def number(self, position: int) -> object: ...
+    def generator(self, kind: type, position: int) -> object: ...
 
 
 class Unreadable(Symbolic):
@@ -113,6 +115,8 @@ class Inputs:
         #: The data that has an identity, in the order in which it was met, and its copies.
         self.objects: list[object] = []
         self.copies: list[object] = []
+        #: The random generators, each with its stand-in. Its state is two of the arrays.
+        self.generators: list[tuple[streams.Generator, object]] = []
         #: By identity. A global is there by the identity of its namespace and its name.
         self.constants: dict[object, object] = {}
         self.constant_arrays: list[Array] = []
@@ -191,6 +195,17 @@ class Inputs:
         self._remember(value, copy := Unreadable(type(value)))
         return copy
 
+    def _generator(self, value: streams.Generator) -> object:
+        if id(value) not in self._seen:
+            if any(streams.share_state(value, other) for other, _ in self.generators):
+                self._cannot("reaches two random generators that share their state")
+            self.arrays += streams.saved(value)
+            copy = self._stand_ins and self._stand_ins.generator(type(value), len(self.arrays) - 2)
+            self.generators.append((value, copy))
+            self._remember(value, copy)
+        self.parts.append((type(value), self._seen[id(value)][0]))
+        return self._seen[id(value)][1]
+
     def _compound(self, value: object) -> object:
         if type(value) is tuple:
             self.parts.append(len(value))
@@ -204,6 +219,10 @@ class Inputs:
         if type(value) is set and all(map(_is_simple_key, value)):
             self._constant(value)  # A copy might come in another order.
             return value
+        if streams.is_generator(value):
+            return self._generator(cast(streams.Generator, value))
+        if _draws(value):
+            return self._constant(value)
         if type(value) is MethodType and _is_users(value.__func__):
             return self._made(MethodType, value.__func__, value.__self__)
         if type(value) is functools.partial:
@@ -310,6 +329,8 @@ class Inputs:
             self._namespaces += [value] if isinstance(value, ModuleType) else users
         elif type(value) is FunctionType and _is_users(value):
             self._of_function(value)
+        elif _draws(value):  # As `np.random.rand` does, which is a method of a hidden generator.
+            self._generator(cast(streams.Generator, cast(MethodType, value).__self__))
         elif type(value) is np.ndarray and not value.dtype.hasobject:
             self.parts.append((value.shape, value.dtype, value.tobytes()))
             self.constant_arrays.append(value)
@@ -388,9 +409,14 @@ def _is_fixed(module: ModuleType, member: object) -> bool:
     """Whether the identity of a library's member says all there is to say of it."""
     if type(member) is ModuleType or type(member) in _BY_TEXT or not _is_library_module(module):
         return False
-    if _is_users(member):
+    if _is_users(member) or _draws(member):
         return False
     return callable(member) or module.__name__.partition(".")[0] in _STATELESS
+
+
+def _draws(value: object) -> bool:
+    is_method = type(value) is MethodType or type(value) is types.BuiltinMethodType
+    return is_method and streams.is_generator(cast(MethodType, value).__self__)
 
 
 def _has_no_state(fn: object) -> bool:

@@ -23,6 +23,7 @@ from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import text
 from autolist.runtime.heap import journal
 from autolist.runtime.heap.slots import Items, Slot
+from autolist.runtime.library.ndarrays import streams
 
 
 class Attempt(NamedTuple):
@@ -105,6 +106,11 @@ class Program:
         ]
         self.written = {i: packer.output(given[i]) for i in copies.written()}
         self.changed = [(change.owner, change.name) for change in self._changes]
+        self._drawn = {
+            i: list(map(packer.output, stream.saved()))
+            for i, stream in enumerate(copies.streams)
+            if copies.has_drawn(record, stream)
+        }
         self._can_stop = bool(region.fault)
         return packer.arrays
 
@@ -128,6 +134,8 @@ class Program:
         result, values = self._result(call), [change.value(call) for change in self._changes]
         for position, place in self.written.items():
             np.copyto(cast(Column, inputs.arrays[position]), outputs[place])
+        for position, places in self._drawn.items():
+            streams.restore(inputs.generators[position][0], *[outputs[i] for i in places])
         for change, value in zip(self._changes, values):
             change.kind(inputs.objects[change.owner], change.name).write(value)
         return result

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -19,10 +20,12 @@ from autolist.jitting.inputs import Inputs
 from autolist.runtime.core import context
 from autolist.runtime.core.context import Options, Session, here
 from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.rules import Function
 from autolist.runtime.dispatch import calls
 from autolist.runtime.heap import births, storage
 from autolist.runtime.heap.journal import Journal, Slot
 from autolist.runtime.library.ndarrays.registry import following_numpy
+from autolist.runtime.library.ndarrays.streams import RandomStream
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.spans import INT32, INT64
 from autolist.runtime.values import containers
@@ -30,6 +33,8 @@ from autolist.runtime.values.forms import Scalar
 from autolist.runtime.values.segment import Segment
 
 NUMPY_GATE = GATE._replace(rules=following_numpy(RULES))
+NUMPYS_GENERATOR = cast(types.MethodType, np.random.rand).__self__
+_METHODS = types.MethodType, types.BuiltinMethodType
 
 
 class Invocation(NamedTuple):
@@ -76,6 +81,10 @@ def numpy_settings() -> Iterator[None]:
         yield
 
 
+def _call_method(owner: object, name: str, /, *args: object, **options: object) -> object:
+    return getattr(owner, name)(*args, **options)
+
+
 class Copies:
     """The function and its arguments, with tracers for the arrays and for some of the numbers."""
 
@@ -112,15 +121,41 @@ class Copies:
         number.atom.given = frozenset([position])
         return number
 
+    def generator(self, kind: type, position: int) -> RandomStream:
+        return RandomStream(kind, *self._first[position : position + 2])
+
     def run(self) -> object:
-        inputs = self.inputs
-        held = self._holder, *inputs.copies
+        inputs, session = self.inputs, context.session()
+        held = self._holder, *inputs.copies, *(stream._state for stream in self.streams)
+        session.gate = session.gate._replace(rules=session.gate.rules.but(self._global_draws()))
         context.region().arguments = inputs.fn, (*inputs.args, *held), inputs.kwargs.values()
         return calls.call(inputs.fn)(*inputs.args, **inputs.kwargs)
+
+    @property
+    def streams(self) -> list[RandomStream]:
+        return [cast(RandomStream, stream) for _, stream in self.inputs.generators]
+
+    def _global_draws(self) -> dict[int, Function]:
+        """What runs in place of `np.random.rand`, and of any other method that was bound before."""
+        streams = {id(real): stream for real, stream in self.inputs.generators}
+        methods = [x for x in self.inputs.constants.values() if type(x) in _METHODS]
+        found = {
+            id(method): functools.partial(
+                _call_method, streams[id(method.__self__)], method.__name__
+            )
+            for method in cast(list[types.MethodType], methods)
+            if id(method.__self__) in streams
+        }
+        if (hidden := streams.get(id(NUMPYS_GENERATOR))) is not None:
+            found[id(np.random.seed)] = functools.partial(_call_method, hidden, "seed")
+        return found
 
     def arrays(self) -> list[jax.Array]:
         """The input arrays as the function has left them."""
         return [storage.latest(array) for array in vars(self._holder).values()]
+
+    def has_drawn(self, journal: Journal, stream: RandomStream) -> bool:
+        return any(slot.owner is stream._state for slot, _ in journal.entries.values())
 
     def written(self) -> list[int]:
         return [i for i, (old, new) in enumerate(zip(self._first, self.arrays())) if old is not new]
@@ -128,10 +163,10 @@ class Copies:
     def changes(self, journal: Journal) -> list[tuple[int, Slot]]:
         """The places that the function has changed, each with the position of its owner."""
         places = {id(copy): i for i, copy in enumerate(self.inputs.copies)}
-        found = []
+        own, found = {id(self._holder), *(id(stream._state) for stream in self.streams)}, []
         for slot, old in list(journal.entries.values()):
             owner = id(slot.owner)
-            if slot.owner is self._holder or slot.unchanged(old, slot.read()):
+            if owner in own or slot.unchanged(old, slot.read()):
                 continue
             if owner in places:
                 found.append((places[owner], slot))

@@ -8,6 +8,7 @@ from typing import cast
 import jax
 import numpy as np
 
+from autolist import causes
 from autolist.errors import StagingWarning
 from autolist.jitting import conflicts, precision, tracing
 from autolist.jitting.inputs import Inputs
@@ -44,7 +45,10 @@ def run(call: Invocation, inputs: Inputs, options: Options) -> object:
 
 def _check_changes(call: Invocation, inputs: Inputs, copies: Copies, result: object) -> None:
     """A tracer must not be left in the caller's objects, so they stay as they are."""
-    changes = copies.changes(cast(Journal, context.region().journal))
+    record = cast(Journal, context.region().journal)
+    if any(copies.has_drawn(record, stream) for stream in copies.streams):
+        raise Refusal(causes.DRAWS_WHILE_TRACED, call.where)
+    changes = copies.changes(record)
     written = copies.written()
     if cause := conflicts.find(call, inputs, written, [(i, slot.name) for i, slot in changes]):
         raise Refusal(cause, call.where)

@@ -65,7 +65,8 @@ def test_programs_on_one_topic_match_python(name):
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode not in ("rolled", "guarded")])
 def test_each_mode_notices_a_wrong_answer(mode, monkeypatch):
     assert check(POSITIVES, 0, [mode]).kind == "staged"
-    monkeypatch.setattr(autolist, "convert", lambda fn, **_: lambda xs, *_: ([xs[0]],))
+    for name in "convert", "jit":
+        monkeypatch.setattr(autolist, name, lambda fn, **_: lambda xs, *_: ([xs[0]],))
     assert check(POSITIVES, 0, [mode]).kind == "wrong"
 
 

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import copy
+import io
 import pickle
 import warnings
 
@@ -100,7 +101,7 @@ class Model:
     SHIFT = [1.0]
 
     def __init__(self):
-        self.weights, self.log = np.ones(3), open  # An object that is only passed along.
+        self.weights, self.log = np.ones(3), io.StringIO()  # An object that is only passed along.
         self.rng = np.random.default_rng(0)
 
     def helper(self, x):
@@ -112,7 +113,7 @@ class Model:
 
     @autolist.jit
     def noisy(self, x):
-        return x + self.rng.random()
+        return x + self.rng.gamma(2.0)
 
 
 def test_what_a_class_holds_or_reaches_is_seen_by_the_next_call(monkeypatch):
@@ -130,9 +131,9 @@ def test_what_a_class_holds_or_reaches_is_seen_by_the_next_call(monkeypatch):
     assert model.predict(2.0)[0] == 10
 
 
-def test_a_random_generator_draws_what_python_would_with_one_warning():
-    model, expected = Model(), np.random.default_rng(0).random(3)
-    with pytest.warns(autolist.StagingWarning, match=r"test_calls.py:\d+: .*Generator") as caught:
+def test_what_runs_in_python_warns_once():
+    model, expected = Model(), np.random.default_rng(0).gamma(2.0, size=3)
+    with pytest.warns(autolist.StagingWarning, match=r"test_calls.py:\d+: .*`gamma`") as caught:
         assert [model.noisy(0.0) for _ in range(3)] == list(expected)
     assert len(caught) == 1
 

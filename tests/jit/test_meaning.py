@@ -275,7 +275,7 @@ def test_a_long_list_of_numbers_is_data():
 
 def draws(xs):
     rng = np.random.default_rng(0)
-    return sum(rng.random() * x for x in xs)
+    return sum(rng.gamma(2.0) * x for x in xs)
 
 
 def unstable_ties(xs):
@@ -321,7 +321,7 @@ def catches(xs):
 @pytest.mark.parametrize(
     "fn, because",
     [
-        (draws, "default_rng"),
+        (draws, "`gamma`"),
         (unstable_ties, "ties in `argsort`"),
         (no_rule, "`eigvals` of traced values has no compiled form"),
         (by_a_generator, "`elements`"),

@@ -7,6 +7,7 @@ import os
 import re
 import runpy
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,3 +114,8 @@ def test_rule(expression, tmp_path):
 def test_every_rule_is_tried():
     tried = {name for x in EXPRESSIONS for name in re.findall(r"np\.([\w.]+)", x)}
     assert len(table.NAMES) > 100 and set(table.NAMES) - tried == set()
+
+
+def test_the_manual_names_every_function():
+    page = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text()
+    assert {name.rpartition(".")[2] for name in table.NAMES} <= set(re.findall(r"\w+", page))

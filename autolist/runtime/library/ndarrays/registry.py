@@ -13,14 +13,14 @@ from autolist.runtime.core import trust
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.rules import Function, Library, Registry, Rule, Trait
 from autolist.runtime.library import numpy
-from autolist.runtime.library.ndarrays import operands, syntax, table, ufuncs
+from autolist.runtime.library.ndarrays import operands, streams, syntax, table, ufuncs
 
 
 def following_numpy(for_jax: Registry) -> Registry:
     libraries, is_numpys = for_jax.members, (numpy.LIBRARY, numpy.SCIPY)
     registry = Registry(*(_on_host(x) if any(x is y for y in is_numpys) else x for x in libraries))
     registry.arrays, registry.for_jax = syntax.NumpyArrays(), for_jax
-    registry.overloads |= _UFUNCS | table.OVERLOADS | syntax.overloads
+    registry.overloads |= _UFUNCS | table.OVERLOADS | syntax.overloads | streams.OVERLOADS
     registry.overloads[id(np.errstate)] = _errstate
     registry.method_overloads.insert(0, _method)
     return registry
