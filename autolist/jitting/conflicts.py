@@ -7,12 +7,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from autolist import causes
-from autolist.jitting.inputs import Inputs
+from autolist.jitting.inputs import CallInputs
 from autolist.jitting.tracing import Invocation
 
 
 def find(
-    call: Invocation, inputs: Inputs, written: Iterable[int], changed: Iterable[tuple[int, str]]
+    call: Invocation, inputs: CallInputs, written: Iterable[int], changed: Iterable[tuple[int, str]]
 ) -> causes.Cause | None:
     """`written` has the positions of arrays, and `changed` those of objects, each with a name."""
     for position in written:
@@ -28,7 +28,7 @@ def find(
 
 
 def _problem(
-    array: np.ndarray[tuple[int, ...], np.dtype[np.generic]], inputs: Inputs
+    array: np.ndarray[tuple[int, ...], np.dtype[np.generic]], inputs: CallInputs
 ) -> str | None:
     if not array.flags.writeable:
         return "is read-only"

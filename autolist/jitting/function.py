@@ -16,8 +16,8 @@ from autolist import api, causes
 from autolist.errors import ConversionError, Location, StagingWarning
 from autolist.jitting import conflicts, specialising, tracing, transformed
 from autolist.jitting.echo import Echo
-from autolist.jitting.inputs import Inputs
-from autolist.jitting.program import Attempt, Program, Stopped
+from autolist.jitting.inputs import CallInputs
+from autolist.jitting.program import Assumptions, Executable, Stopped
 from autolist.jitting.specialising import Failure
 from autolist.jitting.tracing import Invocation
 from autolist.runtime.core import context, faults, graph, nodes, rules
@@ -37,18 +37,18 @@ _QUIET = frozenset(["ignore", "warn"])
 class _Family:
     """The programs for one structure of the inputs, by the values of their constant numbers."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Assumptions) -> None:
         #: What the last trace had to assume, and so where the next one starts.
         self.attempt = attempt
         self._programs = Recent(_MOST_PROGRAMS)
 
-    def _key(self, inputs: Inputs, attempt: Attempt) -> Hashable:
+    def _key(self, inputs: CallInputs, attempt: Assumptions) -> Hashable:
         return attempt.constant, repr([inputs.numbers[i] for i in sorted(attempt.constant)])
 
-    def find(self, inputs: Inputs) -> Program | Failure | None:
-        return cast(Program | None, self._programs.get(self._key(inputs, self.attempt)))
+    def find(self, inputs: CallInputs) -> Executable | Failure | None:
+        return cast(Executable | None, self._programs.get(self._key(inputs, self.attempt)))
 
-    def add(self, inputs: Inputs, attempt: Attempt, program: Program | Failure) -> None:
+    def add(self, inputs: CallInputs, attempt: Assumptions, program: Executable | Failure) -> None:
         self._programs.put(self._key(inputs, attempt), program)
         self.attempt = attempt
 
@@ -77,7 +77,7 @@ class JittedFunction(api.ConvertedFunction):
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         call = Invocation(self._fn, args, kwargs)
-        inputs, is_direct = Inputs(*call), context.is_direct()
+        inputs, is_direct = CallInputs(*call), context.is_direct()
         if inputs.uses_jax or is_direct and not all(map(_is_numpys, inputs.arrays)):
             result = api.ConvertedFunction(self._fn, self._settings)(*args, **kwargs)
             return graph.Rewrite(_as_list)(result) if is_direct else result
@@ -89,13 +89,13 @@ class JittedFunction(api.ConvertedFunction):
             return self._in_python(call, Failure(inputs.problem.message(call.where)))
         return self._compiled(call, inputs)
 
-    def _compiled(self, call: Invocation, inputs: Inputs) -> object:
+    def _compiled(self, call: Invocation, inputs: CallInputs) -> object:
         if (family := self._families.get(inputs.key)) is None:
             self._families.put(
                 inputs.key, family := _Family(specialising.first_attempt(self._settings))
             )
         program, echo = family.find(inputs) or self._compile(call, inputs, family), None
-        while isinstance(program, Program):
+        while isinstance(program, Executable):
             if cause := conflicts.find(call, inputs, program.written, program.changed):
                 return self._in_python(call, Failure(cause.message(call.where)))
             echo = echo or (Echo() if program.prints else None)
@@ -114,8 +114,12 @@ class JittedFunction(api.ConvertedFunction):
             return self._in_python(call, program)
 
     def _compile(
-        self, call: Invocation, inputs: Inputs, family: _Family, larger: Attempt | None = None
-    ) -> Program | Failure:
+        self,
+        call: Invocation,
+        inputs: CallInputs,
+        family: _Family,
+        larger: Assumptions | None = None,
+    ) -> Executable | Failure:
         with self._lock:
             if larger is None and (known := family.find(inputs)):  # Another thread came first.
                 return known
@@ -125,7 +129,7 @@ class JittedFunction(api.ConvertedFunction):
                 self._note_compilation(call, inputs, attempt)
         return program
 
-    def _note_compilation(self, call: Invocation, inputs: Inputs, attempt: Attempt) -> None:
+    def _note_compilation(self, call: Invocation, inputs: CallInputs, attempt: Assumptions) -> None:
         values = {i: repr(inputs.numbers[i]) for i in sorted(attempt.constant)}
         (old_key, old_values), self._last = self._last, (inputs.key, values)
         self._compilations += 1

@@ -99,7 +99,7 @@ def _facts_of(code: CodeType) -> _Code:
     return _Code(reach.global_names(code), names, problem)
 
 
-class Inputs:
+class CallInputs:
     """Two calls with an equal `key` differ only in the values of `arrays` and `numbers`."""
 
     def __init__(

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.jitting.inputs import Inputs
+from autolist.jitting.inputs import CallInputs
 from autolist.runtime.core import graph, nodes
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker, StagedValue, Symbolic
@@ -40,7 +40,7 @@ _IMMUTABLE = (
 class Call(NamedTuple):
     """One run of a program."""
 
-    inputs: Inputs
+    inputs: CallInputs
     outputs: Sequence[Column]
     #: What has been built so far, so that two references to one object get one object.
     built: dict[int, object]
@@ -56,7 +56,7 @@ def _unfit(what: str) -> Refusal:
 
 
 class Packer:
-    def __init__(self, inputs: Inputs, given: Sequence[jax.Array], values: object) -> None:
+    def __init__(self, inputs: CallInputs, given: Sequence[jax.Array], values: object) -> None:
         """`given` has the input arrays as they end up, and `values` all that will be packed."""
         self.arrays: list[jax.Array] = []
         self._constants, self._constant_arrays = inputs.constants, inputs.constant_arrays

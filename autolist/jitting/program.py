@@ -14,7 +14,7 @@ import numpy as np
 from autolist import causes
 from autolist.jitting import tracing
 from autolist.jitting.echo import Echo
-from autolist.jitting.inputs import Inputs
+from autolist.jitting.inputs import CallInputs
 from autolist.jitting.outputs import Builder, Call, Column, Packer
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core.context import Options, Region, Session
@@ -26,7 +26,7 @@ from autolist.runtime.heap.slots import Items, Slot
 from autolist.runtime.library.ndarrays import streams
 
 
-class Attempt(NamedTuple):
+class Assumptions(NamedTuple):
     """What a trace is to assume."""
 
     options: Options
@@ -50,8 +50,8 @@ class Stopped(Exception):
         self.fault = fault
 
 
-class Program:
-    def __init__(self, call: Invocation, inputs: Inputs, attempt: Attempt) -> None:
+class Executable:
+    def __init__(self, call: Invocation, inputs: CallInputs, attempt: Assumptions) -> None:
         self.attempt = attempt
         self._constants = inputs.constants  # The key has their identities.
         self._traced = [i for i in range(len(inputs.numbers)) if i not in attempt.constant]
@@ -66,12 +66,12 @@ class Program:
         sizes = self._compiled.memory_analysis()
         return 0 if sizes is None else int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
 
-    def _arguments(self, inputs: Inputs) -> list[object]:
+    def _arguments(self, inputs: CallInputs) -> list[object]:
         given = map(inputs.numbers.__getitem__, self._traced)
         return [*inputs.arrays, *[np.array(x) if type(x) is list else x for x in given]]
 
     def _trace(
-        self, call: Invocation, real: Inputs, values: Sequence[jax.Array]
+        self, call: Invocation, real: CallInputs, values: Sequence[jax.Array]
     ) -> list[jax.Array]:
         gate = tracing.NUMPY_GATE
         session = Session(gate._replace(rules=gate.rules.but({id(print): self._print})))
@@ -120,7 +120,7 @@ class Program:
         self.prints = True
         cast(Callable[..., None], text.print_)(*values, file=self._echo, **options)
 
-    def run(self, inputs: Inputs, echo: Echo | None) -> object:
+    def run(self, inputs: CallInputs, echo: Echo | None) -> object:
         """`echo` is for a program that `prints`."""
         if echo is None:
             outputs = self._execute(inputs)
@@ -140,6 +140,6 @@ class Program:
             change.kind(inputs.objects[change.owner], change.name).write(value)
         return result
 
-    def _execute(self, inputs: Inputs) -> list[Column]:
+    def _execute(self, inputs: CallInputs) -> list[Column]:
         with jax.enable_x64(True):
             return list(map(np.asarray, self._compiled(*self._arguments(inputs))))

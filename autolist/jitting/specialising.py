@@ -6,8 +6,8 @@ import dataclasses
 from typing import NamedTuple
 
 from autolist.errors import ConversionError
-from autolist.jitting.inputs import Inputs
-from autolist.jitting.program import Attempt, Program
+from autolist.jitting.inputs import CallInputs
+from autolist.jitting.program import Assumptions, Executable
 from autolist.jitting.tracing import Invocation
 from autolist.runtime.core import interrupts
 from autolist.runtime.core.context import Options
@@ -31,23 +31,25 @@ class Failure(NamedTuple):
     kept: object = None
 
 
-def first_attempt(options: Options) -> Attempt:
+def first_attempt(options: Options) -> Assumptions:
     """Unchecked code cannot tell that a list is full, so it starts with no room at all."""
     is_settled = options.capacity is not None or not options.checks
-    return Attempt(options if is_settled else _with_room(options))
+    return Assumptions(options if is_settled else _with_room(options))
 
 
 def _with_room(options: Options) -> Options:
     return dataclasses.replace(options, capacity=_FIRST_CAPACITY, checks=True)
 
 
-def traced(call: Invocation, inputs: Inputs, attempt: Attempt) -> tuple[Attempt, Program | Failure]:
+def traced(
+    call: Invocation, inputs: CallInputs, attempt: Assumptions
+) -> tuple[Assumptions, Executable | Failure]:
     """Numbers are data until a shape needs them. After any other refusal all ints become
     constants, and then all floats, as plain `jax.jit` would have had them."""
     needed = attempt.constant
     while True:
         try:
-            return attempt, Program(call, inputs, attempt)
+            return attempt, Executable(call, inputs, attempt)
         except NeedsValues as need:
             assert not need.given <= attempt.constant
             needed |= need.given
@@ -74,7 +76,7 @@ def traced(call: Invocation, inputs: Inputs, attempt: Attempt) -> tuple[Attempt,
             return attempt._replace(constant=needed, follows_addresses=False), failure
 
 
-def with_more_room(program: Program) -> Attempt | None:
+def with_more_room(program: Executable) -> Assumptions | None:
     """None once that would pass the limit on memory."""
     options, size = program.attempt.options, max(program.bytes, 1)
     factor = min(max(_SMALL // size, 2), _FASTEST_GROWTH)

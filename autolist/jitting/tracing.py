@@ -16,7 +16,7 @@ from jax import lax
 from autolist import causes
 from autolist.api import GATE, RULES
 from autolist.errors import Location
-from autolist.jitting.inputs import Inputs
+from autolist.jitting.inputs import CallInputs
 from autolist.runtime.core import context
 from autolist.runtime.core.context import Options, Session, here
 from autolist.runtime.core.refusal import Refusal
@@ -48,7 +48,7 @@ class Invocation(NamedTuple):
         code = getattr(fn, "__code__", None)
         return None if code is None else Location(code.co_filename, code.co_firstlineno)
 
-    def name_of(self, inputs: Inputs, place: int, field: str) -> str:
+    def name_of(self, inputs: CallInputs, place: int, field: str) -> str:
         """The argument or global from which this place in a field of `inputs` comes."""
         earlier = [start.name for start in inputs.starts if getattr(start, field) <= place]
         name = earlier[-1] if earlier else "0"
@@ -91,7 +91,7 @@ class Copies:
     def __init__(
         self,
         call: Invocation,
-        real: Inputs,
+        real: CallInputs,
         arrays: Sequence[jax.Array],
         traced: dict[int, jax.Array],
     ) -> None:
@@ -100,7 +100,7 @@ class Copies:
         self._first = [lax.convert_element_type(lax.copy_p.bind(x), x.dtype) for x in arrays]
         #: It holds each array for the caller, so that every write is shown to it.
         self._holder = types.SimpleNamespace(**{f"a{i}": x for i, x in enumerate(self._first)})
-        self.inputs = Inputs(*call, stand_ins=self)
+        self.inputs = CallInputs(*call, stand_ins=self)
         if self.inputs.key != real.key:
             raise Refusal(causes.DISTURBED.of(container="an argument or a global"))
         has_gaps = (isinstance(x, np.ndarray) and not x.flags.c_contiguous for x in real.arrays)
@@ -139,7 +139,7 @@ class Copies:
         """What runs in place of `np.random.rand`, and of any other method that was bound before."""
         streams = {id(real): stream for real, stream in self.inputs.generators}
         methods = [x for x in self.inputs.constants.values() if type(x) in _METHODS]
-        found = {
+        found: dict[int, Function] = {
             id(method): functools.partial(
                 _call_method, streams[id(method.__self__)], method.__name__
             )

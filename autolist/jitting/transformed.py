@@ -11,7 +11,7 @@ import numpy as np
 from autolist import causes
 from autolist.errors import StagingWarning
 from autolist.jitting import conflicts, precision, tracing
-from autolist.jitting.inputs import Inputs
+from autolist.jitting.inputs import CallInputs
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core import context
 from autolist.runtime.core.context import Options, Session
@@ -20,7 +20,7 @@ from autolist.runtime.dispatch import boundary
 from autolist.runtime.heap.journal import Journal
 
 
-def run(call: Invocation, inputs: Inputs, options: Options) -> object:
+def run(call: Invocation, inputs: CallInputs, options: Options) -> object:
     if inputs.problem is not None:
         raise Refusal(inputs.problem, call.where).error()
 
@@ -43,7 +43,7 @@ def run(call: Invocation, inputs: Inputs, options: Options) -> object:
         return program(*inputs.arrays) if is_wide else precision.in_64_bits(program, inputs.arrays)
 
 
-def _check_changes(call: Invocation, inputs: Inputs, copies: Copies, result: object) -> None:
+def _check_changes(call: Invocation, inputs: CallInputs, copies: Copies, result: object) -> None:
     """A tracer must not be left in the caller's objects, so they stay as they are."""
     record = cast(Journal, context.region().journal)
     if any(copies.has_drawn(record, stream) for stream in copies.streams):

@@ -85,6 +85,13 @@ def best_so_far(xs, _):
     return best, where, {"label": f"{where} of {len(xs)}"}
 
 
+def int_or_float(xs, steps):
+    out = np.zeros(20, np.float32)
+    for i in range(steps):
+        out[i] = i * 1000 if xs[i] > 0 else xs[i]
+    return out
+
+
 def python_numbers(xs, steps):
     count, t = 0, 0.0
     while t < steps / 4:
@@ -127,6 +134,7 @@ def singular(xs, _):
     [
         relax, in_place_through_names, swapping, appending, appending_one_array, narrow_dtypes,
         masks, best_so_far, python_numbers, sized_by_a_number, out_of_range, raising, unsafe_cast,
+        int_or_float,
     ],
 )  # fmt: skip
 def test_program(fn):

@@ -165,9 +165,6 @@ def _set_item(step: _Step, key: object, value: object) -> None:
 @distribute.on(0, 1)
 def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
     kind, step = type(target), step.holding(target)
-    if value is not _DELETE and type(value) is Choice and rules.for_array(target):
-        distribute.over(value, lambda option: _set_item_of(target, key, option, step))
-        return
     if value is not _DELETE and (own := rules.for_array(target)):
         key, value = own.subscript(target, key), own.content(target, value)
     if kind is dict and value is not _DELETE and (keys := _possible_keys(target, key)):

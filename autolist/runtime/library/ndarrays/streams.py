@@ -70,7 +70,8 @@ def restore(generator: Generator, words: Vector, spare: Vector) -> None:
     elif isinstance(generator, random.Random):
         generator.setstate((generator.VERSION, tuple(words.tolist()), value if has_spare else None))
     else:
-        generator.set_state(("MT19937", words[:-1], int(words[-1]), int(has_spare), value))
+        key = words[:-1].astype(np.uint32)
+        generator.set_state(("MT19937", key, int(words[-1]), int(has_spare), value))
 
 
 class RandomStream(Symbolic):
@@ -159,12 +160,13 @@ def _drawn(
     """As many as `size` says, or else as the parameters in `like` have together."""
     shapes = [as_array(parameter).shape for parameter in like]
     shape = np.broadcast_shapes(*shapes) if size is None else making.as_shape(size)
+    shape = cast(tuple[int, ...], shape)
     if not all(type(n) is int for n in shape) or np.broadcast_shapes(shape, *shapes) != shape:
         raise no_rule("a number of draws that depends on the data")
     call = context.gate().call
     if size is None and not shape:
         return cast(AnyArray, call(draw)(stream._state, *args))
-    count, dtype = math.prod(cast(tuple[int], shape)), np.int64 if args else np.float64
+    count, dtype = math.prod(shape), np.int64 if args else np.float64
     values = call(draws.many)(count, dtype, draw, stream._state, *args)
     return operands.boxed(on_jax(jnp.copy, on_jax(jnp.reshape, values, shape)))
 

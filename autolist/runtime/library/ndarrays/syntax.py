@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from autolist.runtime.branching import distribute
 from autolist.runtime.core.rules import Function
 from autolist.runtime.dispatch import special, views
 from autolist.runtime.heap import storage
@@ -68,6 +69,7 @@ class NumpyArrays:
         return checked if type(key) is tuple else checked[0]
 
     @refusing
+    @distribute.on(2)
     def content(self, array: object, value: object) -> object:
         dtype = operands.dtype_of(array)
         is_scalar = is_array(value) and type_of(value) is not np.ndarray

@@ -169,7 +169,7 @@ def by_top_bits(state: State, count: Word) -> np.int64:
 
 
 def many(count: int, dtype: type, draw: Callable[..., object], *args: object) -> object:
-    values = np.zeros(count, dtype)
+    values: np.ndarray = np.zeros(count, dtype)
     for i in range(count):
         values[i] = draw(*args)
     return values
