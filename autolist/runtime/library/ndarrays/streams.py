@@ -159,8 +159,8 @@ def _drawn(
 ) -> AnyArray:
     """As many as `size` says, or else as the parameters in `like` have together."""
     shapes = [as_array(parameter).shape for parameter in like]
-    shape = np.broadcast_shapes(*shapes) if size is None else making.as_shape(size)
-    shape = cast(tuple[int, ...], shape)
+    asked = np.broadcast_shapes(*shapes) if size is None else making.as_shape(size)
+    shape = cast(tuple[int, ...], asked)
     if not all(type(n) is int for n in shape) or np.broadcast_shapes(shape, *shapes) != shape:
         raise no_rule("a number of draws that depends on the data")
     call = context.gate().call
