@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import enum
 import functools
+import re
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import NamedTuple, NoReturn, Protocol, cast
+from typing import NamedTuple, NoReturn, Protocol, TypeGuard, cast
 
 import jax
 import numpy as np
@@ -36,8 +37,14 @@ Numeral = int | float | list[int] | list[float]
 _MOST_VALUES = 2000
 _LONG = 8
 _INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
-_BY_VALUE = frozenset([bool, str, bytes, range, type(None), type(...)])
-_BY_TEXT = frozenset([int, float, complex, slice])  # For `==`, 0.0 is -0.0 and NaN is not NaN.
+_BY_VALUE = frozenset([bool, str, bytes, type(None), type(...)])
+_BY_TEXT = frozenset(
+    [int, float, complex, slice, range]
+)  # For `==`, 0.0 is -0.0 and NaN is not NaN.
+#: With one of these, code may read a member whose name it computes.
+_REFLECTIVE = frozenset(
+    "getattr hasattr vars dir attrgetter methodcaller __dict__ __getattribute__".split()
+)
 _FRAMEWORKS = RULES.having[Trait.USES_JAX] | RULES.having[Trait.TAKES_ARRAYS]
 _STATELESS = RULES.having[Trait.STATELESS]
 
@@ -69,8 +76,13 @@ class Unreadable(Symbolic):
             raise AttributeError(name)
         self._refuse_()
 
-    __call__ = __eq__ = __ne__ = __bool__ = __iter__ = __len__ = __array__ = _refuse_
+    __eq__ = __ne__ = __bool__ = __iter__ = __len__ = __array__ = _refuse_
     __getitem__ = __contains__ = __str__ = __format__ = __hash__ = _printable_ = _refuse_
+
+
+class UnreadableCallable(Unreadable):
+    __slots__ = ()
+    __call__ = Unreadable._refuse_
 
 
 class Start(NamedTuple):
@@ -91,12 +103,14 @@ class _Code(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _facts_of(code: CodeType) -> _Code:
-    names = (*reach.names_in(code), *sorted(reach.strings_in(code)))
+    words = re.findall(r"\w+", " ".join(sorted(reach.strings_in(code))))  # As in "{0.name}".
+    names = (*reach.names_in(code), *words)
     peeks = {"globals", "id", "hash", "__import__"}.intersection(reach.global_names(code))
     problem = f"uses `{min(peeks)}`" if peeks else None
     if reach.has_instruction(code, "IMPORT_NAME"):
         problem = "imports as it runs"
-    return _Code(reach.global_names(code), names, problem)
+    stored = reach.names_used_by(code, "STORE_GLOBAL", "DELETE_GLOBAL")
+    return _Code(tuple(dict.fromkeys([*reach.global_names(code), *stored])), names, problem)
 
 
 class CallInputs:
@@ -108,7 +122,18 @@ class CallInputs:
         args: tuple[object, ...],
         kwargs: dict[str, object],
         stand_ins: StandIns | None = None,
+        fixed: Iterable[int] = (),
     ) -> None:
+        #: The identities of the objects that are constants, however they are reached.
+        self.fixed, self._stand_ins = set(fixed), stand_ins
+        self._list(fn, args, kwargs)
+        # A copy would not be the same object as the constant, as in `if other is self`.
+        while both := (self._seen.keys() & self.constants.keys()) - self._cells - self.fixed:
+            self.fixed |= cast(set[int], both)
+            self._list(fn, args, kwargs)
+        self.key = tuple(self.parts)
+
+    def _list(self, fn: object, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
         self.parts: list[object] = []
         self.arrays: list[Array] = []
         self.numbers: list[Numeral] = []
@@ -123,7 +148,9 @@ class CallInputs:
         self.starts: list[Start] = []
         self.uses_jax = False
         self.problem: causes.Cause | None = None
-        self._stand_ins, self._count = stand_ins, 0
+        self._count, self._cells = 0, set[int]()
+        #: Where in the key each constant first is.
+        self._places: dict[int, int] = {}
         self._seen: dict[object, tuple[int, object]] = {}
         self._names: dict[str, None] = {}
         self._namespaces: list[ModuleType | type] = []
@@ -134,7 +161,6 @@ class CallInputs:
             self._members()
         except (RecursionError, _TooMany):
             self._cannot(f"can reach more than {_MOST_VALUES:,} values, or deeply nested ones")
-        self.key = tuple(self.parts)
 
     def _cannot(self, what: str) -> None:
         self.problem = self.problem or causes.REACHES_TOO_FAR.of(what=what)
@@ -153,7 +179,7 @@ class CallInputs:
         if kind is float or kind is int and value in _INT64:
             self.parts.append(float if kind is float else value in _INT32)
             return self._number(cast(Numeral, value))
-        if kind in _BY_VALUE or kind in _BY_TEXT:
+        if kind in _BY_VALUE or kind in _BY_TEXT or id(value) in self.fixed:
             return self._constant(value)
         if (seen := self._seen.get(id(value))) is not None:
             self.parts.append(seen[0])
@@ -176,7 +202,7 @@ class CallInputs:
         if value.dtype not in DTYPES and not isinstance(value, jax.Array):
             return self._constant(value) if not is_numpys else self._unreadable(value)
         if is_numpys and not value.ndim:
-            return self._constant(value)
+            return self._unreadable(value)
         is_contiguous = not isinstance(value, np.ndarray) or value.flags.c_contiguous
         self.parts.append((value.shape, value.dtype, is_contiguous))
         self.arrays.append(value)
@@ -192,7 +218,9 @@ class CallInputs:
 
     def _unreadable(self, value: object) -> object:
         self.parts.append(type(value))
-        self._remember(value, copy := Unreadable(type(value)))
+        self._remember(
+            value, copy := (UnreadableCallable if callable(value) else Unreadable)(type(value))
+        )
         return copy
 
     def _generator(self, value: streams.Generator) -> object:
@@ -209,7 +237,10 @@ class CallInputs:
     def _compound(self, value: object) -> object:
         if type(value) is tuple:
             self.parts.append(len(value))
-            return tuple([self._data(item) for item in value])
+            place, items = len(self.parts), tuple([self._data(item) for item in value])
+            if value:
+                self._seen[id(value)] = place, items
+            return items
         if type(value) is list or type(value) is deque:
             return self._sequence(value)
         if type(value) is dict and all(map(_is_simple_key, value)):
@@ -232,7 +263,7 @@ class CallInputs:
             return self._made(lambda fn: Converted(fn, value._options, value._gate), value._fn)
         kind: type = type(value)
         is_users = kind is types.SimpleNamespace or not trust.is_library_class(kind)
-        if is_users and isinstance(value, tuple) and hasattr(kind, "_fields"):
+        if is_users and _is_record(value):
             self._constant(kind)
             return nodes.Layout("record", kind).build([self._data(item) for item in value])
         if is_users and (kind is types.SimpleNamespace or nodes.is_plain_class(kind)):
@@ -276,7 +307,9 @@ class CallInputs:
         own = cast(dict[str, object], seen[1])
         cells = [(cell, id(cell) in self._seen) for cell in fn.__closure__ or ()]
         for cell, is_known in cells:
-            self._remember(cell, CellType()) if not is_known else None
+            if not is_known:
+                self._cells.add(id(cell))
+                self._remember(cell, CellType())
         closure = tuple(cast(CellType, self._seen[id(cell)][1]) for cell, _ in cells)
         copy = FunctionType(fn.__code__, own, fn.__name__, None, closure) if self._stand_ins else fn
         self.parts += [seen[0], *[self._seen[id(cell)][0] for cell, _ in cells]]
@@ -285,7 +318,9 @@ class CallInputs:
             if not is_known and (held := Variable(cell).read()) is not UNDEFINED:
                 new.cell_contents = self._named(name, held)
         for name in code.globals:
-            if name in scope and (id(scope), name, "") not in self._seen:
+            if name not in scope:
+                self.parts.append(None)
+            elif (id(scope), name, "") not in self._seen:
                 self._seen[id(scope), name, ""] = 0, None
                 own[name] = self._named(name, scope[name])
         defaults = self._data(fn.__defaults__), self._data(fn.__kwdefaults__)
@@ -297,7 +332,7 @@ class CallInputs:
 
     def _code(self, fn: FunctionType) -> _Code:
         code = _facts_of(fn.__code__)
-        self.parts.append(id(fn.__code__))
+        self.parts.append((id(fn.__code__), fn.__name__))
         self.constants[id(fn.__code__)] = fn.__code__
         self._names |= dict.fromkeys(code.names)
         if code.problem is not None:
@@ -311,8 +346,9 @@ class CallInputs:
         elif kind in _BY_TEXT or isinstance(value, np.generic):
             self.parts.append((kind, hex(value) if type(value) is int else repr(value)))
         else:
-            self.parts.append(id(value) if kind is not tuple else len(cast(tuple[()], value)))
-            if id(value) not in self.constants:
+            place = self._places.setdefault(id(value), len(self.parts))
+            self.parts.append(place if kind is tuple else id(value))
+            if place == len(self.parts) - 1:
                 self.constants[id(value)] = value
                 self._inside(value)
         return value
@@ -324,14 +360,14 @@ class CallInputs:
             raise _TooMany
         if isinstance(value, ModuleType | type):
             self.uses_jax |= trust.package_of(value) in _FRAMEWORKS
-            bases = value.__mro__ if isinstance(value, type) else ()
+            bases = (*value.__mro__, *type(value).__mro__) if isinstance(value, type) else ()
             users = [base for base in bases if not _is_library_class(base)]
             self._namespaces += [value] if isinstance(value, ModuleType) else users
         elif type(value) is FunctionType and _is_users(value):
             self._of_function(value)
         elif _draws(value):  # As `np.random.rand` does, which is a method of a hidden generator.
             self._generator(cast(streams.Generator, cast(MethodType, value).__self__))
-        elif type(value) is np.ndarray and not value.dtype.hasobject:
+        elif type(value) is np.ndarray and value.ndim and not value.dtype.hasobject:
             self.parts.append((value.shape, value.dtype, value.tobytes()))
             self.constant_arrays.append(value)
         elif (parts := _parts_of(value)) is not None:
@@ -347,12 +383,17 @@ class CallInputs:
         scope = fn.__globals__
         for name in self._code(fn).globals:
             self.constants[id(scope), name] = scope
+            self.parts.append(name in scope)
             self._constant(scope.get(name))
         for cell in fn.__closure__ or ():
             self.constants[id(cell)] = cell
             self._constant(None if (held := Variable(cell).read()) is UNDEFINED else held)
         self._constant(fn.__defaults__)
         self._constant(fn.__kwdefaults__)
+        for name, attribute in vars(fn).items():
+            if not name.startswith("__autolist"):
+                self.parts.append(name)
+                self._constant(attribute)
 
     def _members(self) -> None:
         """Only the members that some code names are in reach, and more code may turn up."""
@@ -365,6 +406,7 @@ class CallInputs:
         ]:
             for owner, name in fresh:
                 done.add((id(owner), name))
+                self.parts.append(name)
                 member, scope = vars(owner)[name], vars(owner)
                 if isinstance(owner, ModuleType) and _is_fixed(owner, member):
                     self.parts.append(id(member))
@@ -374,14 +416,15 @@ class CallInputs:
                     self._constant(member)
 
     def _named_in(self, owner: ModuleType | type) -> Iterable[str]:
-        members = vars(owner)
+        members, is_open = vars(owner), not _REFLECTIVE.isdisjoint(self._names)
         if isinstance(owner, ModuleType) and _is_library_module(owner):
+            if is_open and owner.__name__.partition(".")[0] not in _STATELESS:
+                self._cannot(f"may read any member of `{owner.__name__}`")
             return [name for name in self._names if name in members]
-        is_open = "getattr" in self._names
         return [
             name
             for name, member in members.items()
-            if (_is_users(member) if name[:2] == "__" else is_open or name in self._names)
+            if name in self._names or (_is_users(member) if name[:2] == "__" else is_open)
         ]
 
 
@@ -402,7 +445,7 @@ def _is_users(value: object) -> bool:
 
 def _is_plain(fn: FunctionType) -> bool:
     """A copy would lose a mark, such as that of `pure`, and any other attribute."""
-    return _is_users(fn) and vars(fn).keys() <= {"__wrapped__"}
+    return _is_users(fn) and vars(fn).keys() <= {"__wrapped__", "__autolist_callback__"}
 
 
 def _is_fixed(module: ModuleType, member: object) -> bool:
@@ -428,6 +471,11 @@ def _has_no_state(fn: object) -> bool:
     return trust.package_of(fn) == "numpy" and not isinstance(fn, np.vectorize | np.poly1d)
 
 
+def _is_record(value: object) -> TypeGuard[tuple[object, ...]]:
+    is_named = isinstance(value, tuple) and hasattr(type(value), "_fields")
+    return is_named and not getattr(value, "__dict__", None)
+
+
 def _is_simple_key(key: object) -> bool:
     if type(key) is tuple:
         return all(map(_is_simple_key, key))
@@ -436,7 +484,8 @@ def _is_simple_key(key: object) -> bool:
 
 def _parts_of(value: object) -> list[object] | None:
     if isinstance(value, enum.Enum):
-        return [type(value), value.value]
+        own = [x for name, x in vars(value).items() if not name.startswith("_")]
+        return [type(value), value.value, *own]
     if type(value) in (tuple, list, deque, set, frozenset):
         return list(cast(Iterable[object], value))
     if type(value) is dict:
@@ -450,7 +499,7 @@ def _parts_of(value: object) -> list[object] | None:
     if isinstance(value, Converted):
         return [value._fn]
     kind: type = type(value)
-    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+    if _is_record(value):
         return [kind, *value]
     if kind is types.SimpleNamespace or not _is_library_class(kind) and nodes.is_plain_class(kind):
         return [kind, *vars(value), *vars(value).values()]

@@ -14,7 +14,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.jitting.inputs import CallInputs
-from autolist.runtime.core import graph, nodes
+from autolist.runtime.core import graph, nodes, provenance
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker, StagedValue, Symbolic
 from autolist.runtime.heap import storage
@@ -62,6 +62,7 @@ class Packer:
         self._constants, self._constant_arrays = inputs.constants, inputs.constant_arrays
         self._places = {id(copy): i for i, copy in enumerate(inputs.copies)}
         self._given = {storage.link(x).storage: i for i, x in enumerate(given) if x.ndim}
+        self._memory = frozenset().union(*map(provenance.memory, given))
         self._builders: dict[object, tuple[object, Builder]] = {}
         found = graph.reachable([values], _parts)
         links = [storage.link(x) for x in found if isinstance(x, jax.Array) and x.ndim]
@@ -70,6 +71,14 @@ class Packer:
     def output(self, array: jax.Array) -> int:
         self.arrays.append(array)
         return len(self.arrays) - 1
+
+    def may_hold_an_input(self, value: object) -> bool:
+        def parts(part: object) -> Sequence[object]:
+            return part._parts_() if isinstance(part, Symbolic) else _parts(part)
+
+        arrays = (x for x in graph.reachable([value], parts) if isinstance(x, jax.Array) and x.ndim)
+        copies = (x for x in arrays if storage.link(x).storage not in self._given)
+        return any(provenance.memory(x) & self._memory for x in copies)
 
     def pack(self, value: object) -> Builder:
         if id(value) in self._places:
@@ -267,6 +276,28 @@ class Packer:
             return [rows(call, [next(rest) for _ in range(n)], count) for rows, n in builders]
 
         return build
+
+
+def with_old_arrays(old: object, new: object, inputs: CallInputs) -> object:
+    """The new contents of a place, with the caller's arrays wherever those are still the same.
+
+    if x > 0:
+        self.u = self.u * 2    # Otherwise `self.u` stays the array that the caller gave.
+    """
+    given = set(map(id, inputs.arrays))
+
+    def kept(old: object, new: object) -> object:
+        if id(old) not in given or id(new) in given or type(new) is not np.ndarray:
+            return new
+        old = cast(Column, old)
+        is_same = old.dtype == new.dtype and np.array_equal(old, new, equal_nan=True)
+        return old if is_same else new
+
+    if type(old) is list and type(new) is list and id(old) not in map(id, inputs.objects):
+        return [*map(kept, old, new), *new[len(old) :]]
+    if type(old) is dict and type(new) is dict and id(old) not in map(id, inputs.objects):
+        return {key: kept(old.get(key), item) for key, item in new.items()}
+    return kept(old, new)
 
 
 def _as_strides(root: jax.Array, steps: Sequence[storage.Step]) -> Callable[[Column], Column]:

@@ -15,7 +15,7 @@ from autolist import causes
 from autolist.jitting import tracing
 from autolist.jitting.echo import Echo
 from autolist.jitting.inputs import CallInputs
-from autolist.jitting.outputs import Builder, Call, Column, Packer
+from autolist.jitting.outputs import Builder, Call, Column, Packer, with_old_arrays
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core.context import Options, Region, Session
 from autolist.runtime.core.faults import Fault
@@ -41,6 +41,8 @@ class Change(NamedTuple):
     kind: type[Slot]
     name: str
     value: Builder
+    #: Whether it may still hold an input array, of which the program only has a copy.
+    may_keep: bool
 
 
 class Stopped(Exception):
@@ -80,7 +82,10 @@ class Executable:
         options = dataclasses.replace(self.attempt.options, strict=True)
         arrays, rest = values[: len(real.arrays)], values[len(real.arrays) :]
         # As a staged block stands for any number of runs, it refuses every effect.
-        with tracing.apart(session, options), Region(journal.Journal(), staged=True) as region:
+        with (
+            tracing.apart(session, options),
+            Region(journal.Journal(), staged=True, is_call=True) as region,
+        ):
             try:
                 copies = Copies(call, real, arrays, dict(zip(self._traced, rest)))
                 outputs = self._outputs(copies, copies.run(), region)
@@ -95,15 +100,12 @@ class Executable:
         given = copies.arrays()
         packer = Packer(copies.inputs, given, [result, [value for *_, value in changed]])
         self._result = packer.pack(result)
-        self._changes = [
-            Change(
-                owner,
-                type(slot),
-                slot.name,
-                packer.items(value) if type(slot) is Items else packer.pack(value),
+        self._changes = []
+        for owner, slot, value in changed:
+            build = packer.items(value) if type(slot) is Items else packer.pack(value)
+            self._changes.append(
+                Change(owner, type(slot), slot.name, build, packer.may_hold_an_input(value))
             )
-            for owner, slot, value in changed
-        ]
         self.written = {i: packer.output(given[i]) for i in copies.written()}
         self.changed = [(change.owner, change.name) for change in self._changes]
         self._drawn = {
@@ -137,7 +139,8 @@ class Executable:
         for position, places in self._drawn.items():
             streams.restore(inputs.generators[position][0], *[outputs[i] for i in places])
         for change, value in zip(self._changes, values):
-            change.kind(inputs.objects[change.owner], change.name).write(value)
+            slot = change.kind(inputs.objects[change.owner], change.name)
+            slot.write(with_old_arrays(slot.read(), value, inputs) if change.may_keep else value)
         return result
 
     def _execute(self, inputs: CallInputs) -> list[Column]:

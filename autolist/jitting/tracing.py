@@ -100,7 +100,7 @@ class Copies:
         self._first = [lax.convert_element_type(lax.copy_p.bind(x), x.dtype) for x in arrays]
         #: It holds each array for the caller, so that every write is shown to it.
         self._holder = types.SimpleNamespace(**{f"a{i}": x for i, x in enumerate(self._first)})
-        self.inputs = CallInputs(*call, stand_ins=self)
+        self.inputs = CallInputs(*call, stand_ins=self, fixed=real.fixed)
         if self.inputs.key != real.key:
             raise Refusal(causes.DISTURBED.of(container="an argument or a global"))
         has_gaps = (isinstance(x, np.ndarray) and not x.flags.c_contiguous for x in real.arrays)

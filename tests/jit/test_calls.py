@@ -261,3 +261,67 @@ def test_a_change_that_a_transformation_cannot_pass_on_warns():
     with pytest.warns(autolist.StagingWarning, match="do not reach its caller"):
         assert jax.grad(autolist.jit(fill))(1.0, scratch) == 20
     assert not scratch.any()
+
+
+FOUND = False
+
+
+def search(xs):
+    global FOUND
+    for x in xs:
+        if x > 10:
+            FOUND = True
+
+
+def test_a_global_that_is_only_assigned_keeps_its_value(monkeypatch):
+    monkeypatch.setitem(globals(), "FOUND", False)
+    jitted = autolist.jit(search, strict=True)
+    for xs in XS, XS + 20, XS:
+        jitted(xs)
+    assert FOUND is True
+
+
+class Member:
+    ALL = []
+
+    def __init__(self, x):
+        self.x = x
+
+    def others(self):
+        return sum(other.x for other in Member.ALL if other is not self)
+
+
+def test_an_argument_that_a_class_holds_too_is_one_object(monkeypatch):
+    monkeypatch.setattr(Member, "ALL", [Member(1.0), Member(10.0)])
+    assert list(map(autolist.jit(Member.others, strict=True), Member.ALL)) == [10, 1]
+
+
+class Options:
+    FAST, SLOW = (1, 2), (3, 4)
+    mode, size = FAST, 1
+
+
+def helper():
+    return helper.factor
+
+
+def reading(x, name):
+    is_fast = Options.FAST[0] + Options.SLOW[0] and Options.mode[0]
+    return x * helper() + is_fast, hasattr(Options, name), "{0.size}".format(Options)  # noqa: UP032
+
+
+@pytest.mark.parametrize(
+    "owner, name, value",
+    [
+        (helper, "factor", 3),
+        (Options, "mode", Options.SLOW),
+        (Options, "new", 0),
+        (Options, "size", 2),
+    ],
+)
+def test_a_changed_attribute_is_seen_however_it_is_read(owner, name, value, monkeypatch):
+    monkeypatch.setattr(helper, "factor", 2, raising=False)
+    jitted = autolist.jit(reading, strict=True)
+    before = jitted(1.0, "new")
+    monkeypatch.setattr(owner, name, value, raising=False)
+    assert jitted(1.0, "new") == reading(1.0, "new") != before

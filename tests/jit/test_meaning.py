@@ -364,3 +364,78 @@ def test_each_line_is_printed_once(steps, capsys):
     check(chatty, XS, steps)
     lines = capsys.readouterr().out.splitlines()
     assert lines and lines[: len(lines) // 2] == lines[len(lines) // 2 :]
+
+
+def binned(xs):
+    counts = np.zeros(5, int)
+    for x in xs:
+        counts[int(x / 49)] += 1
+    return (
+        counts,
+        (xs / 49).astype(int),
+        (xs / xs.max() == 1).sum(),
+        np.mean(xs[:1].repeat(49)) == 49,
+    )
+
+
+def test_a_quotient_is_not_a_product_with_the_reciprocal():
+    check(binned, np.array([49.0, 98.0, 147.0, 196.0] * 3))
+
+
+class Particle:
+    def __init__(self, x):
+        self.x = x
+
+
+def drift(particles, rows, steps):
+    for _ in range(steps):
+        for i in range(len(particles)):
+            particles[i].x += 1
+    rows[steps % 2][0] = 9.0
+
+
+def test_objects_in_a_list_are_changed_and_not_replaced():
+    particles, rows = [Particle(float(i)) for i in range(20)], [[0.0], [1.0]]
+    kept = [*particles, *rows]
+    autolist.jit(drift, strict=True)(particles, rows, 3)
+    assert all(a is b for a, b in zip([*particles, *rows], kept))
+    assert ([p.x for p in particles], rows) == (list(range(3, 23)), [[0.0], [9.0]])
+
+
+def extend(path, holder, steps):
+    for _ in range(steps):
+        path.append(path[-1] * 2)
+    if steps > 50:
+        holder.x = holder.x * 2
+
+
+def test_an_array_that_stays_in_its_place_is_still_the_callers():
+    path, holder = [first := np.ones(2)], Particle(second := np.ones(2))
+    autolist.jit(extend, strict=True)(path, holder, 10)
+    assert path[0] is first and holder.x is second and path[-1][0] == 1024
+
+
+class Table:
+    VALUES = np.arange(20.0)
+
+    def bump(self, xs):
+        chosen = self.VALUES if xs[1] > 0 else xs * 2
+        chosen += 1
+
+
+def test_a_write_that_may_reach_a_constant_runs_in_python(monkeypatch):
+    monkeypatch.setattr(Table, "VALUES", np.zeros(20))
+    with pytest.warns(autolist.StagingWarning):
+        autolist.jit(Table().bump)(XS)
+    assert Table.VALUES.sum() == 20
+
+
+def no_dimensions(xs):
+    x = np.array(xs[0]) if xs[1] > 0 else np.array(xs[1])
+    other = x
+    x += 1
+    return other
+
+
+def test_an_array_of_no_dimensions_is_not_taken_for_a_scalar():
+    falls_back(no_dimensions, XS, because="no dimensions")

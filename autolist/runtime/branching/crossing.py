@@ -18,7 +18,7 @@ from autolist.runtime.heap import addresses, storage
 from autolist.runtime.heap.journal import Journal
 from autolist.runtime.heap.storage import Address, Storage, Version
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import forms
+from autolist.runtime.values import forms, unify
 
 T = TypeVar("T")
 
@@ -42,6 +42,7 @@ class Crossing:
 
     def export(self, array: jax.Array) -> jax.Array:
         """Note that `array` is needed outside."""
+        unify.require_unboxed(array)
         link = storage.known_link(array)
         if link is not None and (version := self.keep(link.storage)) is not None:
             # Outside, it is taken anew from the version that the two sides merge to.

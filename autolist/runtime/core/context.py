@@ -297,6 +297,11 @@ def is_staging() -> bool:
     return here.region is not None and here.region.staged
 
 
+def is_in_a_block() -> bool:
+    """Whether a loop or a branch is being staged, and not only a whole call, as under `jit`."""
+    return any(region.staged and not region.is_call for region in regions())
+
+
 def is_direct() -> bool:
     """Whether JAX operations run at once, under no transformation."""
     return bool(get_opaque_trace_state() == _UNTRACED)

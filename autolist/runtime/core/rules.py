@@ -136,7 +136,7 @@ class ArrayRules(Protocol):
     def subscript(self, array: object, key: object) -> object:
         """The key to use in place of `key`."""
 
-    def content(self, array: object, value: object) -> object:
+    def content(self, array: object, key: object, value: object) -> object:
         """What to store in `array` in place of `value`."""
 
     def attribute(self, array: object, name: str) -> object:

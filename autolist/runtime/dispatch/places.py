@@ -166,7 +166,7 @@ def _set_item(step: _Step, key: object, value: object) -> None:
 def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
     kind, step = type(target), step.holding(target)
     if value is not _DELETE and (own := rules.for_array(target)):
-        key, value = own.subscript(target, key), own.content(target, value)
+        key, value = own.subscript(target, key), own.content(target, key, value)
     if kind is dict and value is not _DELETE and (keys := _possible_keys(target, key)):
         _set_item(step, Choice(key - keys.start, keys), value)
     elif kind in (list, dict) and _written_through(step, _set_item, key, value):

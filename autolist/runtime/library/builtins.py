@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from autolist import causes
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import provenance
+from autolist.runtime.core import provenance, rules
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.rules import Function, Library, Trait
 from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, type_of
@@ -107,6 +107,8 @@ def _quantifier(original: Function, iterable: object, /) -> bool | Number:
 
 def python_number(array: jax.Array) -> Number:
     """`array.item()`."""
+    if array.ndim and rules.current().arrays:  # Versions of NumPy differ on this.
+        raise Refusal(causes.NO_NUMPY_RULE.of(what="a Python number made of an array"))
     if array.size != 1 or jnp.iscomplexobj(array):
         raise TypeError("only a real array with one element can become a Python number")
     kind = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax
 import numpy as np
 
+from autolist.runtime.core import rules
 from autolist.runtime.core.rules import Arguments, Effects, Function, Keywords, Library, Rule, Trait
 from autolist.runtime.dispatch import foreign
 from autolist.runtime.numeric import arithmetic, numbers
@@ -20,7 +21,8 @@ _REAL = """atan2 cbrt ceil comb copysign degrees dist erf erfc exp2 expm1 fabs f
 def _on_numbers(fn: Function, args: Arguments, kwargs: Keywords) -> object:
     args = [
         numbers.from_array(arg.reshape(()), int if np.can_cast(arg.dtype, int) else float)
-        if isinstance(arg, jax.core.Tracer) and arg.size == 1
+        if isinstance(arg, jax.core.Tracer)
+        and (not arg.ndim if rules.for_array(arg) else arg.size == 1)
         else arg
         for arg in args
     ]

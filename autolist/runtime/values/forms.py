@@ -232,6 +232,8 @@ class Tensor(Leaf):
             dtype = jax.dtypes.canonicalize_dtype(other.kind)
             other, promoted = Tensor((), dtype, weak=other.kind is not bool), True
         elif isinstance(other, Scalar):
+            if other.kind.shape and rules.current().arrays:
+                return None  # It may be a constant, which a write must not pass by.
             other = Tensor(other.kind.shape, jax.dtypes.canonicalize_dtype(other.kind.dtype))
         other = other.stored
         if self.shape != other.shape:

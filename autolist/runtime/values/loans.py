@@ -30,7 +30,7 @@ def borrow(table: list[object]) -> bool:
     if any(census.seen(x) or any(id(x) in made for made in born) for x in parts):
         return False
     # A loop is traced again, with copies for the rows. A branch would go on with the real one.
-    is_final = context.is_staging() and context.level() is None
+    is_final = context.is_in_a_block() and context.level() is None
     if is_final and any(map(Census().may_be_operand, [table, *parts])):
         return False
     session.loans[id(table)] = table, list(table)
@@ -51,7 +51,7 @@ def is_borrowed(table: object) -> bool:
 def repaid_afterwards() -> Iterator[None]:
     """Around code that may borrow rows. They are written back once nothing is being staged."""
     session = context.session()
-    if context.is_staging() or session.may_borrow:
+    if context.is_in_a_block() or session.may_borrow:
         yield
         return
     session.may_borrow = True

@@ -13,6 +13,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.runtime.core import nodes
+from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker, Symbolic
 from autolist.runtime.heap import addresses, journal
@@ -126,8 +127,16 @@ class _Describer(NamedTuple):
         return Rows(_outlasting(element, *self), rows, capped, fixed)
 
 
+def require_unboxed(array: jax.Array) -> None:
+    """As state, an array of no dimensions could no longer be told from one of NumPy's scalars."""
+    if here.session is not None and id(array) in here.session.boxed:
+        what = "an array of no dimensions that a loop, a branch or a list passes on"
+        raise Refusal(causes.NO_NUMPY_RULE.of(what=what))
+
+
 def describe(value: object, policy: Policy, around: Around = ()) -> Form:
     if isinstance(value, jax.Array):
+        require_unboxed(value)
         has_address = policy is not as_private and addresses.is_known(value)
         return Addressed(Tensor.of(value)) if has_address else Tensor.of(value)
     if (kind := numbers.kind_of(value)) is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import cast
@@ -225,6 +226,12 @@ def _clip(
 def rounded(name: str, a: object, decimals: object = 0) -> AnyArray:
     if (array := as_array(a)).dtype == bool:
         raise no_rule("`np.round` of bools")
+    require_constant(decimals)
+    if array.dtype.kind == "f" and type(decimals) is int and 0 < decimals < 16:
+        scale = as_array(10.0**decimals, array.dtype)
+        return ufuncs.quotient(
+            ufuncs.apply(np.rint, ufuncs.apply(np.multiply, array, scale)), scale
+        )
     return operands.unboxed(_twin("round", array, decimals=decimals))
 
 
@@ -255,14 +262,17 @@ def _array_equal(name: str, a1: object, a2: object) -> object:
 
 @rule("diff")
 def _diff(name: str, a: object, n: object = 1, axis: object = -1) -> AnyArray:
-    return _twin(name, as_array(a), n=n, axis=axis)
+    require_constant(n)
+    return as_array(a) if type(n) is int and n == 0 else _twin(name, as_array(a), n=n, axis=axis)
 
 
 @rule("interp")
 def _interp(name: str, x: object, xp: object, fp: object) -> AnyArray:
     points, knots, values = (as_array(_real(name, as_array(v)), _DOUBLE) for v in (x, xp, fp))
-    rises = ufuncs.apply(np.greater, on_jax(jnp.diff, knots), 0)
+    rises = ufuncs.apply(np.greater, on_jax(jnp.diff, knots), 1e-30)
     operands.leave_to_numpy_unless(rises, "points that do not increase", "Sort `xp`")
+    finite = on_jax(jnp.isfinite, on_jax(jnp.add, knots, values))
+    operands.leave_to_numpy_unless(finite, "a point that is not finite", "Drop it")
     result = _twin(name, points, knots, values)
     return on_jax(jnp.where, on_jax(jnp.isnan, points), points, result)
 
@@ -320,6 +330,11 @@ def _position(name: str, a: object, axis: object = None, *, keepdims: bool = Fal
 @rule("mean nanmean median")
 def _mean(name: str, a: object, axis: object = None, *, keepdims: bool = False) -> AnyArray:
     (array,) = _inexact(a)
+    if name == "mean" and array.dtype in (np.float32, _DOUBLE):
+        total = _sum("sum", array, axis, keepdims=keepdims)
+        axes = range(array.ndim) if axis is None else np.atleast_1d(cast(int, axis))
+        count = math.prod(array.shape[i] for i in axes)
+        return ufuncs.quotient(total, as_array(count, array.dtype))
     result = _twin(name, array, axis=axis, keepdims=keepdims)
     return operands.unboxed(as_array(result, array.dtype))
 
@@ -328,7 +343,11 @@ def _mean(name: str, a: object, axis: object = None, *, keepdims: bool = False) 
 def _spread(
     name: str, a: object, axis: object = None, *, ddof: object = 0, keepdims: bool = False
 ) -> AnyArray:
-    return _twin(name, *_inexact(a), axis=axis, ddof=ddof, keepdims=keepdims)
+    result = _twin(name, *_inexact(a), axis=axis, ddof=ddof, keepdims=keepdims)
+    if ddof not in (0, 1):
+        is_number = ufuncs.apply(np.equal, result, result)
+        operands.leave_to_numpy_unless(is_number, "too few values, or a NaN", "Lower `ddof`")
+    return result
 
 
 @rule("cov")
@@ -427,7 +446,8 @@ def _histogram(
 @rule("dot inner outer vdot kron cross")
 def _product(name: str, a: object, b: object) -> AnyArray:
     x, y = _together(a, b)
-    return as_array(_twin(name, x, y), x.dtype)
+    result = as_array(_twin(name, x, y), x.dtype)
+    return boxed(result) if name == "cross" else result
 
 
 @rule("tensordot")

@@ -100,7 +100,8 @@ def linspace(
     is_rounded = dtype is not None and checked_dtype(dtype).kind not in "fc"
     if first.ndim or last.ndim or not isinstance(num, int) or num < 0 or is_rounded:
         raise no_rule("`np.linspace` with these arguments")
-    step = ufuncs.apply(np.subtract, last, first) / max(num - bool(endpoint), 1)
+    width = ufuncs.apply(np.subtract, last, first)
+    step = ufuncs.apply(np.divide, width, max(num - bool(endpoint), 1))
     points = jnp.arange(num, dtype=inexact) * step + first
     points = points.at[-1].set(last) if endpoint and num > 1 else points
     return as_array(points, inexact if dtype is None else checked_dtype(dtype))

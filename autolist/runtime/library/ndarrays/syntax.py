@@ -23,7 +23,7 @@ from autolist.runtime.values.padded import AnyArray
 
 #: The methods that are NumPy's functions of the same name, with the array first.
 _FUNCTIONS = frozenset(
-    """all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min
+    """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min
     nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()
 )
 _UFUNCS = like_numpy.UFUNCS | {operator.abs: np.absolute}
@@ -50,6 +50,8 @@ class NumpyArrays:
             return NotImplemented
         if not any(has_axes) and any(isinstance(x, list | tuple) for x in given):
             raise no_rule("an operation on a NumPy scalar and a list")
+        if op is operator.pow and has_axes[0] and type(given[1]) is int and given[1] == 2:
+            return ufuncs.apply(np.square, given[0])  # NumPy's own short cut, with its own dtype.
         return ufuncs.apply(_UFUNCS[op], *given)
 
     @refusing
@@ -62,6 +64,9 @@ class NumpyArrays:
     def subscript(self, array: object, key: object) -> object:
         array = cast(AnyArray, array)
         parts = tuple(map(_as_part, key if type(key) is tuple else (key,)))
+        is_whole = sum(map(indexing.is_integer, parts)) == array.ndim and not _has(parts, None)
+        if not array.ndim and not _has(parts, None) or is_whole and _has(parts, ...):
+            raise no_rule("an index that makes or reads an array of no dimensions")
         checked = tuple(
             _checked(part, array.shape[axis] if axis < array.ndim else 0)
             for axis, part in indexing.axes_of(cast(jax.Array, array), parts)
@@ -69,8 +74,12 @@ class NumpyArrays:
         return checked if type(key) is tuple else checked[0]
 
     @refusing
-    @distribute.on(2)
-    def content(self, array: object, value: object) -> object:
+    @distribute.on(3)
+    def content(self, array: object, key: object, value: object) -> object:
+        parts = key if type(key) is tuple else (key,)
+        is_one = sum(map(indexing.is_integer, parts)) == len(parts) == cast(AnyArray, array).ndim
+        if is_one and (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):
+            raise no_rule("storing a sequence in one element")
         dtype = operands.dtype_of(array)
         is_scalar = is_array(value) and type_of(value) is not np.ndarray
         if is_scalar and dtype.kind in "iu" and not np.can_cast(operands.dtype_of(value), dtype):
@@ -118,6 +127,10 @@ class _Method:
         return self.fn(storage.latest(self.array), *args, **options)
 
 
+def _has(parts: tuple[object, ...], marker: object) -> bool:
+    return any(part is marker for part in parts)
+
+
 def _as_part(part: object) -> object:
     if type(part) is slice:
         ends = [special.as_index(end) for end in (part.start, part.stop)]
@@ -154,6 +167,11 @@ def _astype(array: AnyArray, dtype: object, *, copy: bool = True) -> AnyArray:
     return operands.boxed(result) if operands.is_boxed(array) else result
 
 
+def _conjugate(array: AnyArray) -> AnyArray:
+    """Unlike the function, the method gives a real array back as it is."""
+    return ufuncs.apply(np.conjugate, array) if array.dtype.kind == "c" else array
+
+
 def _in_place(array: AnyArray, value: object) -> None:
     ufuncs.stored(array, value)
 
@@ -166,6 +184,8 @@ def _fill(array: AnyArray, value: object) -> None:
 
 _METHODS: dict[str, Callable[..., object]] = {
     "astype": _astype,
+    "conj": _conjugate,
+    "conjugate": _conjugate,
     "copy": lambda array: _astype(array, array.dtype),
     "fill": _fill,
     "flatten": lambda array: on_jax(jnp.copy, on_jax(jnp.ravel, array)),

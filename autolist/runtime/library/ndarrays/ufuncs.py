@@ -42,8 +42,12 @@ def apply(ufunc: np.ufunc, *args: object) -> AnyArray:
     arrays = [as_array(arg, operands.checked_dtype(dtype)) for arg, dtype in zip(args, dtypes)]
     if ufunc is np.power or ufunc is np.float_power:
         value = _power(arrays[0], arrays[1], args[1])
-    elif ufunc in _DIVISIONS and not _is_ordinary(args[1]):
+    elif ufunc is np.divide:
+        value = quotient(*arrays)
+    elif ufunc in _DIVISIONS and (result.kind == "f" or not _is_ordinary(args[1])):
         value = _divided(ufunc, *arrays)
+    elif ufunc is np.conjugate and result.kind != "c":
+        value = on_jax(jnp.copy, *arrays)
     else:
         value = on_jax(getattr(jnp, ufunc.__name__), *arrays)
     return operands.unboxed(as_array(value, result))
@@ -58,9 +62,25 @@ def _divided(ufunc: np.ufunc, a: AnyArray, b: AnyArray) -> AnyArray:
     twin, is_zero = getattr(jnp, ufunc.__name__), apply(np.equal, b, 0)
     if a.dtype.kind != "f":
         return on_jax(jnp.where, is_zero, 0, on_jax(twin, a, on_jax(jnp.where, is_zero, 1, b)))
-    if ufunc is not np.floor_divide:
+    if ufunc is np.fmod:
         return on_jax(twin, a, b)
-    return on_jax(jnp.where, is_zero, on_jax(jnp.divide, a, b), on_jax(twin, a, b))
+    if ufunc is np.remainder:
+        return on_jax(jnp.copysign, on_jax(twin, a, b), b)
+    exact = quotient(a, b)
+    return on_jax(jnp.where, is_zero, exact, on_jax(jnp.copysign, on_jax(twin, a, b), exact))
+
+
+def quotient(a: AnyArray, b: AnyArray) -> AnyArray:
+    """XLA would multiply by the reciprocal of a scalar, and `49 / 49` would be less than 1.
+
+    So the divisor is made to depend on each element, in a way that changes no result.
+    """
+    if a.dtype.kind == "c":
+        is_safe = operands.as_flags(b)
+        operands.leave_to_numpy_unless(is_safe, "a complex number over zero", "Mask the zeros")
+        return on_jax(jnp.divide, a, b)
+    divisor = on_jax(jnp.where, on_jax(jnp.isnan, a), np.ones((), a.dtype), b)
+    return on_jax(jnp.divide, a, divisor)
 
 
 def _power(base: AnyArray, exponent: AnyArray, given: object) -> AnyArray:
@@ -74,6 +94,8 @@ def _power(base: AnyArray, exponent: AnyArray, given: object) -> AnyArray:
         is_safe = operands.as_flags(base)
         operands.leave_to_numpy_unless(is_safe, "a complex power of zero", "Mask the zeros")
     if not is_whole:
+        if operands.is_array(given) and given.dtype.kind == "i" and base.dtype.kind == "f":
+            exponent = as_array(given)  # With a float, the derivative of `x ** 0` is NaN at 0.
         return on_jax(jnp.power, base, exponent)
     if not isinstance(base, jax.Array) or not isinstance(exponent, jax.Array):
         raise no_rule("a power of ints in an array of traced size")
