@@ -307,7 +307,7 @@ def helper():
 
 def reading(x, name):
     is_fast = Options.FAST[0] + Options.SLOW[0] and Options.mode[0]
-    return x * helper() + is_fast, hasattr(Options, name), "{0.size}".format(Options)  # noqa: UP032
+    return x * helper() + is_fast, hasattr(Options, name), "{.size}".format(Options)  # noqa: UP032
 
 
 @pytest.mark.parametrize(
