@@ -6,7 +6,7 @@ import functools
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import jax
 

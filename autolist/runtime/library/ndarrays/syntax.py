@@ -78,7 +78,7 @@ class NumpyArrays:
     def content(self, array: object, key: object, value: object) -> object:
         parts = key if type(key) is tuple else (key,)
         is_one = sum(map(indexing.is_integer, parts)) == len(parts) == cast(AnyArray, array).ndim
-        if is_one and (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):
+        if is_one and (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0):
             raise no_rule("storing a sequence in one element")
         dtype = operands.dtype_of(array)
         is_scalar = is_array(value) and type_of(value) is not np.ndarray
