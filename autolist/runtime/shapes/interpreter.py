@@ -42,7 +42,7 @@ class NoRule(Exception):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Frame:
+class SizeFrame:
     """What the symbols of a jaxpr stand for."""
 
     values: dict[str, jax.Array]
@@ -108,7 +108,7 @@ class Frame:
 class Application(NamedTuple):
     """One equation, with the data for its operands."""
 
-    frame: Frame
+    frame: SizeFrame
     eqn: JaxprEqn
     args: Sequence[jax.Array]
 
@@ -197,7 +197,7 @@ def needs_order(jaxpr: Jaxpr, dim: Dim) -> bool:
     return False
 
 
-def run(frame: Frame, jaxpr: ClosedJaxpr | Jaxpr, *args: jax.Array) -> list[jax.Array]:
+def run(frame: SizeFrame, jaxpr: ClosedJaxpr | Jaxpr, *args: jax.Array) -> list[jax.Array]:
     jaxpr, consts = getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
     known = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*consts, *args), strict=True))
 

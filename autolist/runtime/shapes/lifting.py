@@ -28,7 +28,7 @@ from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.shapes import broadcasting, dimensions, interpreter, primitives, sizes
 from autolist.runtime.shapes.dimensions import Dim, is_open
-from autolist.runtime.shapes.interpreter import Frame, NoRule
+from autolist.runtime.shapes.interpreter import NoRule, SizeFrame
 from autolist.runtime.shapes.signature import Attempt, Equality, Signature, symbols
 from autolist.runtime.shapes.sizes import Size
 from autolist.runtime.values import padded, unify
@@ -246,7 +246,7 @@ def _interpreted(
     values = {f"s{i}": size - ranges[i][0] + 1 for i, size in enumerate(signature.sizes)}
     spans = tuple((f"s{i}", Span(1, most - least + 1)) for i, (least, most) in enumerate(ranges))
     arrays = {name: jax.numpy.asarray(int32(value)) for name, value in values.items()}
-    frame = Frame(arrays, scattered, spans, callee.ignores_signs)
+    frame = SizeFrame(arrays, scattered, spans, callee.ignores_signs)
 
     def size_of(dim: Dim) -> Size:
         def compute() -> Size:

@@ -20,8 +20,8 @@ from autolist.runtime.core.refusal import user_location
 from autolist.runtime.shapes.dimensions import is_open
 from autolist.runtime.shapes.interpreter import (
     Application,
-    Frame,
     NoRule,
+    SizeFrame,
     in_any_order,
     rule,
     run,
@@ -78,11 +78,13 @@ def _with_own_derivative(op: Application, body: ClosedJaxpr) -> Arrays:
 
     # The frame is an argument, as JAX may ask for the derivative after this trace has ended.
     @jax.custom_jvp
-    def call(frame: Frame, args: Arrays) -> Arrays:
+    def call(frame: SizeFrame, args: Arrays) -> Arrays:
         return run(frame, body, *args)
 
     @call.defjvp
-    def jvp(primals: tuple[Frame, Arrays], tangents: tuple[Frame, Arrays]) -> tuple[Arrays, Arrays]:
+    def jvp(
+        primals: tuple[SizeFrame, Arrays], tangents: tuple[SizeFrame, Arrays]
+    ) -> tuple[Arrays, Arrays]:
         try:
             jaxpr = _traced(derivative, types, [types[i] for i in moving])
             found = run(primals[0], jaxpr, *primals[1], *(tangents[1][i] for i in moving))

@@ -16,9 +16,9 @@ from autolist.runtime.core import avals
 from autolist.runtime.shapes.dimensions import Dim, is_open
 from autolist.runtime.shapes.interpreter import (
     Application,
-    Frame,
     NoRule,
     Shape,
+    SizeFrame,
     dims_of,
     in_any_order,
     rule,
@@ -45,7 +45,7 @@ def _reordered(eqn: JaxprEqn) -> Shape:
     return () if _outline(old) == _outline(new) and not eqn.params["dimensions"] else dims_of(eqn)
 
 
-def reshaped(frame: Frame, data: jax.Array, old: Shape, new: Shape) -> jax.Array:
+def reshaped(frame: SizeFrame, data: jax.Array, old: Shape, new: Shape) -> jax.Array:
     bounds = frame.bounds(new)
     if _outline(old) == _outline(new):
         return data.reshape(bounds)
