@@ -331,7 +331,8 @@ clipped.defvjp(lambda x: (x, None), lambda _, g: (jnp.clip(g, -1, 1),))""",
         *["v = ($V + x) % 4", "out.append(x * t)", "t = max(t, $T + x)"],
         # Outside a staged loop, nothing keeps an unused NaN out of a gradient.
         "for x in xs[:9]:\n    ratio = $T / x\n    if x in (1, 2, 4):\n        t += ratio",
-        "for x in xs[:9]:\n    wave = (w / x) @ v * v\n    if abs(x) == 2:\n        v = wave % 4",
+        # Fed back into `v`, this would soon need more digits than a float has.
+        "for x in xs[:9]:\n    wave = (w / x) @ v * v\n    if abs(x) == 2:\n        t += wave[0]",
         "for x in xs[:9]:\n    root = jnp.sqrt($T) * t\n    if x > 9:\n        t = root",
     ],
     compound=[],
