@@ -424,7 +424,7 @@ class CallInputs:
         return [
             name
             for name, member in members.items()
-            if name in self._names or (_is_users(member) if name[:2] == "__" else is_open)
+            if name in self._names or (_is_special(name, member) if name[:2] == "__" else is_open)
         ]
 
 
@@ -441,6 +441,11 @@ def _is_users(value: object) -> bool:
     value = value._fn if isinstance(value, Converted) else value
     is_written = type(value) is FunctionType and not value.__code__.co_filename.startswith("<str")
     return is_written and trust.is_user_code(cast(FunctionType, value))
+
+
+def _is_special(name: str, member: object) -> bool:
+    """A method that Python calls unasked. From 3.14 on a class's annotations are a function too."""
+    return _is_users(member) and not name.startswith("__annotate")
 
 
 def _is_plain(fn: FunctionType) -> bool:
