@@ -1,9 +1,13 @@
-"""Programs that once made XLA end the process, so each runs in a process of its own."""
+"""Programs that XLA can fail to compile. One that would end the process runs in its own."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import pytest
 
 import autolist
 
@@ -30,3 +34,16 @@ def test_remainder_by_a_length_that_starts_at_zero(tmp_path):
     env = {**os.environ, "PYTHONPATH": str(Path(autolist.__file__).parents[1])}
     done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("start, clamp", [(3.0, abs), (3, jax.nn.relu)])
+def test_a_short_loop_that_clamps_its_state_in_a_branch(start, clamp):
+    def f(xs):
+        w = start
+        for x in xs:
+            w = w + 2
+            if x > 0:
+                w = clamp(w)
+        return w
+
+    assert jax.jit(autolist.convert(f))(jnp.sin(jnp.arange(16.0))) == 35

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from autolist.runtime.core import avals
 
 _SHORT = 16
 _MOST_UNROLLED_EQUATIONS = 2000
+_MOST_CHAINED_CLAMPS = 8
 
 
 def suits_whole(loop: Loop) -> bool:
@@ -27,6 +29,7 @@ def suits_whole(loop: Loop) -> bool:
         loop.length <= _SHORT
         and suits_in_part(loop, loop.length)
         and not (is_stacked_chain or _moves_within(loop, ["dynamic_slice"]))
+        and _conditional_clamps(loop) * loop.length <= _MOST_CHAINED_CLAMPS
         and ordering.ordered(loop) is None
     )
 
@@ -36,6 +39,16 @@ def suits_in_part(loop: Loop, factor: int) -> bool:
     is_innermost = not (loop.has_inner_loop or "scan" in names or "while" in names)
     is_small = len(names) * factor <= _MOST_UNROLLED_EQUATIONS
     return is_innermost and is_small and not _moves_within(loop, ["gather", "scatter"])
+
+
+def _conditional_clamps(loop: Loop) -> int:
+    """At most how many steps like `x = where(c, max(x, 0), x)` the state goes through.
+
+    JAX 0.10 fails to compile ten of them in a row, with "Unknown MLIR failure".
+    """
+    fed = every_equation(loop.body.fed_by(set(loop.inputs.carry)))
+    names = Counter(eqn.primitive.name for eqn in fed)
+    return min(names["select_n"], names["max"] + names["abs"] + names["clamp"])
 
 
 def _moves_within(loop: Loop, operations: Sequence[str]) -> bool:
