@@ -1,5 +1,6 @@
 """What grows with the data: compilations, memory, and the bounds of lists."""
 
+import itertools
 import math
 import sys
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import pytest
 
 from autolist import convert
+from autolist.runtime.heap import references
 from tests.faults.support import assert_close, assert_same, cases, run_script, staged
 from tests.transforms.conftest import quick_compiles  # noqa: F401
 
@@ -192,3 +194,22 @@ def doubling(xs):
 )
 def test_an_inferred_bound_is_large_enough(fn, capacity):
     assert_same(jax.jit(staged(fn, checks=False, capacity=capacity))(XS), fn(XS))
+
+
+def test_handing_a_value_over_does_not_walk_the_library_or_the_same_long_list(monkeypatch):
+    double = convert(lambda x: 2 * x)
+
+    @convert
+    def total(numbers):
+        result = 0
+        for _, group in itertools.groupby(numbers):
+            for x in map(double, group):
+                result += x
+        return result
+
+    numbers, walked = list(range(100)), []
+    held_by = references.held_by
+    monkeypatch.setattr(references, "held_by", lambda x: walked.append(x) or held_by(x))
+    assert total(numbers) == 9900
+    assert sum(x is numbers for x in walked) == 1
+    assert len(walked) < 50 * len(numbers)

@@ -92,6 +92,8 @@ class Session:
         self.plain_lists: dict[int, Any] = {}
         #: The identities of the objects that only converted code can hold: see `births`.
         self.private: set[int] = set()
+        #: The long container that escaped last, so that handing it over again costs nothing.
+        self.escaped: object = None
         #: Those of the segments that a new list was made with, and that may so be in two.
         self.spread: set[int] = set()
         #: The variables that other code can read, each as a function that gives a holder of it.

@@ -120,10 +120,15 @@ def expose(key: object, read: Callable[[], object]) -> None:
 
 def _escape(session: Session, roots: list[object]) -> None:
     private, others = session.private, 0
-    reached = graph.reachable(
-        roots, lambda value: references.leading_to(private, value, references.held_by(value))
-    )
-    for value in reached:
+
+    def onward(value: object) -> list[object]:
+        if value is session.escaped:
+            return []
+        if not references.is_small(value):
+            session.escaped = value
+        return references.leading_to(private, value, references.held_by(value))
+
+    for value in graph.reachable(roots, onward):
         if session.segments and type(value) in (list, deque) and here.region is not None:
             assert isinstance(value, list | deque)
             if _stand_ins(value):

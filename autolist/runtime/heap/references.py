@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 
 from autolist.runtime.core import nodes, reach
-from autolist.runtime.core.context import Region, Session
+from autolist.runtime.core.context import Gate, Region, Session
 
 SCALARS = frozenset([int, float, bool, str, type(None)])
 _SMALL = 32
@@ -37,7 +37,7 @@ def held_by(value: object) -> list[object]:
     kind: type = type(value)
     if type(value) is FunctionType:
         parts = [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
-    elif nodes.is_atomic(value) or isinstance(value, Region | Session):
+    elif nodes.is_atomic(value) or isinstance(value, Gate | Region | Session):
         return []
     elif nodes.is_plain_class(kind) or kind is SimpleNamespace:
         parts = list(object.__getattribute__(value, "__dict__").values())
@@ -87,9 +87,9 @@ def leading_to(private: Container[int], parent: object, parts: Iterable[object])
     return [
         part
         for part in parts
-        if id(part) in private or not is_recorded(part) or is_near and _is_small(part)
+        if id(part) in private or not is_recorded(part) or is_near and is_small(part)
     ]
 
 
-def _is_small(value: object) -> bool:
+def is_small(value: object) -> bool:
     return type(value) not in _CONTAINERS or operator.length_hint(value) <= _SMALL
