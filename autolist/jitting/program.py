@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.jitting import tracing
+from autolist.jitting import alignment, tracing
 from autolist.jitting.echo import Echo
 from autolist.jitting.inputs import CallInputs
 from autolist.jitting.outputs import Builder, Call, Column, Packer, with_old_arrays
@@ -144,5 +144,6 @@ class Executable:
         return result
 
     def _execute(self, inputs: CallInputs) -> list[Column]:
+        arguments = map(alignment.readable_in_place, self._arguments(inputs))
         with jax.enable_x64(True):
-            return list(map(np.asarray, self._compiled(*self._arguments(inputs))))
+            return list(map(np.asarray, self._compiled(*arguments)))

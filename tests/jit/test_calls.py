@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import autolist
-from autolist.jitting import specialising
+from autolist.jitting import alignment, specialising
 from tests.jit.support import check
 from tests.jit.test_meaning import XS, relax, sized_by_a_number
 
@@ -325,3 +325,18 @@ def test_a_changed_attribute_is_seen_however_it_is_read(owner, name, value, monk
     before = jitted(1.0, "new")
     monkeypatch.setattr(owner, name, value, raising=False)
     assert jitted(1.0, "new") == reading(1.0, "new") != before
+
+
+@pytest.mark.parametrize("layout", [lambda a: a, lambda a: a[1:], lambda a: a.T, lambda a: a[::2]])
+def test_a_large_argument_is_read_and_changed_wherever_it_lies(layout):
+    def scale(a):
+        before = a.copy()
+        a *= 2
+        return before
+
+    ours, theirs = (np.arange(1201.0 * 1001).reshape(1201, 1001) for _ in range(2))
+    before = autolist.jit(scale, strict=True)(layout(ours))
+    np.testing.assert_array_equal(before, scale(layout(theirs)))
+    np.testing.assert_array_equal(ours, theirs)
+    handed = alignment.readable_in_place(layout(ours))
+    assert handed.ctypes.data % 64 == 0 and handed.flags.c_contiguous
