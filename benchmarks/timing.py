@@ -13,9 +13,6 @@ from workloads import ema, floats
 
 import autolist
 
-#: On a busy machine, the time of all this process's threads is steadier than that on the wall.
-CLOCK = time.process_time if os.environ.get("CPU_TIME") else time.perf_counter
-
 
 class Timing(NamedTuple):
     first: float
@@ -24,9 +21,9 @@ class Timing(NamedTuple):
 
 
 def timed(call):
-    start = CLOCK()
+    start = time.perf_counter()
     result = jax.block_until_ready(call())
-    return CLOCK() - start, result
+    return time.perf_counter() - start, result
 
 
 def race(calls, seconds=1.0, rounds=7):
