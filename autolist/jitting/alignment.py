@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-#: XLA reads an array where it is only if it starts at a multiple of this. NumPy's rarely do.
+#: XLA copies an argument unless its address is a multiple of this. NumPy only aligns to 16 bytes.
 _ALIGNMENT = 64
 #: From this size on NumPy asks for huge pages, so its copy is several times faster than XLA's.
 _LARGE = 4 * 2**20

@@ -213,3 +213,19 @@ def test_handing_a_value_over_does_not_walk_the_library_or_the_same_long_list(mo
     assert total(numbers) == 9900
     assert sum(x is numbers for x in walked) == 1
     assert len(walked) < 50 * len(numbers)
+
+
+def test_two_long_lists_that_are_handed_over_in_turn_are_each_walked_once(monkeypatch):
+    @convert
+    def total(lefts, rights):
+        result = 0
+        for _, group in itertools.groupby(zip(lefts, rights)):
+            for x in map(math.fsum, group):
+                result += x
+        return result
+
+    lefts, rights, walked = list(range(100)), [50] * 100, []
+    held_by = references.held_by
+    monkeypatch.setattr(references, "held_by", lambda x: walked.append(x) or held_by(x))
+    assert total(lefts, rights) == 9950
+    assert [sum(x is numbers for x in walked) for numbers in (lefts, rights)] == [1, 1]

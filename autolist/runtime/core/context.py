@@ -92,10 +92,11 @@ class Session:
         self.plain_lists: dict[int, Any] = {}
         #: The identities of the objects that only converted code can hold: see `births`.
         self.private: set[int] = set()
-        #: The long container that escaped last, so that handing it over again costs nothing.
-        self.escaped: object = None
         #: Those of the segments that a new list was made with, and that may so be in two.
         self.spread: set[int] = set()
+        #: By identity, long containers that have escaped. They can hold nothing private any more,
+        #: so a loop that passes one to a library need not scan it each time.
+        self.escaped = Recent(4)
         #: The variables that other code can read, each as a function that gives a holder of it.
         self.exposed: dict[object, Callable[[], object]] = {}
         #: What the `for` loops in progress run over, and their bodies.

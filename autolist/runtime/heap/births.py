@@ -122,10 +122,10 @@ def _escape(session: Session, roots: list[object]) -> None:
     private, others = session.private, 0
 
     def onward(value: object) -> list[object]:
-        if value is session.escaped:
-            return []
         if not references.is_small(value):
-            session.escaped = value
+            if session.escaped.get(id(value)) is value:
+                return []
+            session.escaped.put(id(value), value)
         return references.leading_to(private, value, references.held_by(value))
 
     for value in graph.reachable(roots, onward):

@@ -38,6 +38,8 @@ def held_by(value: object) -> list[object]:
     if type(value) is FunctionType:
         parts = [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
     elif nodes.is_atomic(value) or isinstance(value, Gate | Region | Session):
+        # Those three are autolist's own. Every converted function has a gate, which leads to all
+        # the library rules.
         return []
     elif nodes.is_plain_class(kind) or kind is SimpleNamespace:
         parts = list(object.__getattribute__(value, "__dict__").values())
