@@ -215,6 +215,7 @@ def test_handing_a_value_over_does_not_walk_the_library_or_the_same_long_list(mo
     assert len(walked) < 50 * len(numbers)
 
 
+@pytest.mark.filterwarnings("error::autolist.StagingWarning")
 def test_two_long_lists_that_are_handed_over_in_turn_are_each_walked_once(monkeypatch):
     @convert
     def total(lefts, rights):

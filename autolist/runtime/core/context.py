@@ -244,6 +244,11 @@ class Region:
         self.iterators, self.origins, self.arguments = {}, {}, None
 
 
+#: A walk of the user's objects stops at these. They lead to all the library rules and to JAX's
+#: state, which would make every walk long, and plain Python seem to use JAX.
+INTERNALS = (Gate, Region, Session)
+
+
 class _Here(threading.local):
     session: Session | None = None
     region: Region | None = None

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 
 from autolist.runtime.core import nodes, reach
-from autolist.runtime.core.context import Gate, Region, Session
+from autolist.runtime.core.context import INTERNALS
 
 SCALARS = frozenset([int, float, bool, str, type(None)])
 _SMALL = 32
@@ -37,9 +37,7 @@ def held_by(value: object) -> list[object]:
     kind: type = type(value)
     if type(value) is FunctionType:
         parts = [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
-    elif nodes.is_atomic(value) or isinstance(value, Gate | Region | Session):
-        # Those three are autolist's own. Every converted function has a gate, which leads to all
-        # the library rules.
+    elif nodes.is_atomic(value) or isinstance(value, INTERNALS):
         return []
     elif nodes.is_plain_class(kind) or kind is SimpleNamespace:
         parts = list(object.__getattribute__(value, "__dict__").values())

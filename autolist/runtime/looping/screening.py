@@ -61,7 +61,7 @@ def _neighbours(value: Any) -> list[Any]:
         return list(itertools.islice(value.values() if kind is dict else value, 16))
     if kind is MethodType:
         return [value.__self__, value.__func__]
-    if issubclass(kind, type | ModuleType | set | frozenset | list | dict | context.Gate):
+    if issubclass(kind, (type, ModuleType, set, frozenset, list, dict, *context.INTERNALS)):
         return []
     return gc.get_referents(value)[:16]
 
