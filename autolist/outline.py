@@ -14,7 +14,7 @@ import numpy as np
 from autolist.errors import Location
 from autolist.explanation import Row
 from autolist.runtime.looping import report
-from autolist.runtime.looping.loops import SHORT
+from autolist.runtime.looping.nesting import SHORT
 
 Decisions = dict[Any, report.Decision]
 Looping = ast.For | ast.While | ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp

@@ -28,6 +28,13 @@ WRITES_A_TEMPORARY = Cause(
     "this changes an array or list that no variable holds, so the change would be lost",
     "Assign it to a variable first",
 )
+SETS_A_SHAPE = Cause(
+    Topic.ARRAYS,
+    "sets the `shape` of an array that has a second name, or whose elements are not consecutive",
+    "this sets the shape of an array that may have another name, or whose elements may not be "
+    "consecutive",
+    "Write `a = a.reshape(...)`",
+)
 WRITES_NUMPY = Cause(
     Topic.ARRAYS,
     "assigns into a NumPy array in a staged loop or branch",

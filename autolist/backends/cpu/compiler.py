@@ -77,7 +77,8 @@ def compiled(routine: Routine) -> Module:
             given_memory[memory] = places[memory]
         elif memory.content is not None:
             local.append(memory)
-        elif memory.bytes <= min(_LARGEST_ON_STACK, _STACK - stack):
+        # LLVM may drop any path on which it sees stack memory read before it is written.
+        elif memory.bytes <= min(_LARGEST_ON_STACK, _STACK - stack) and not memory.has_gaps:
             local.append(memory)
             stack += memory.bytes
         else:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import math
 
+from autolist.backends import padding
 from autolist.backends.cpu.instructions import Instruction, Routine, TooLarge
 from autolist.runtime.core import avals
 
@@ -28,33 +29,45 @@ def require_gain(routine: Routine) -> None:
     if any(_large_product(step) for step in routine.instructions):
         raise TooLarge("XLA's libraries are quicker at its large products")
     work = collections.Counter[str]()
-    _count(routine, 1, work)
+    counted = {step.result.size for step in routine.every_instruction() if step.name == "iota"}
+    _count(routine, 1, work, counted)
     if work["products"] > _BREAK_EVEN["products"] * work["operations"]:
         raise TooLarge("XLA's libraries are quicker at its large products")
     if work["arrays"] > _BREAK_EVEN["arrays"] * work["operations"]:
         raise TooLarge("XLA's threads are quicker at its large arrays")
 
 
-def _count(routine: Routine, times: int, work: collections.Counter[str]) -> None:
+def _count(routine: Routine, times: int, work: collections.Counter[str], counted: set[int]) -> None:
+    # XLA would work on all the padding of `x[i:j]`, which a kernel skips.
+    is_padded = any(padding.bound_tested(x.name, x.inputs) in counted for x in routine.instructions)
     for step in routine.instructions:
         trips = _TRIPS if step.name == "while" else step.params.get("length", 1)
         for body in step.bodies:
-            _count(body, times * trips, work)
+            _count(body, times * trips, work, counted)
         work["operations"] += times
-        work["products"] += times * _large_product(step)
-        if (size := _touched(step)) >= _LARGE_ARRAY:
+        if not (is_padded and step.name == "dot_general" and _has_vector(step)):
+            work["products"] += times * _large_product(step)
+        if (size := _touched(step)) >= _LARGE_ARRAY and not is_padded:
             work["arrays"] += times * size
+
+
+def _multiplications(step: Instruction) -> int:
+    (contracted, _), _ = step.params["dimension_numbers"]
+    return step.result.size * math.prod(step.operand(0).shape[k] for k in contracted)
+
+
+def _has_vector(step: Instruction) -> bool:
+    return _multiplications(step) == max(map(avals.size, step.inputs))
 
 
 def _large_product(step: Instruction) -> int:
     """Its multiplications, if it is a large product, and otherwise 0."""
     if step.name != "dot_general":
         return 0
-    (contracted, _), (batched, _) = step.params["dimension_numbers"]
-    depth, batch = (math.prod(step.operand(0).shape[k] for k in ks) for ks in (contracted, batched))
-    each = step.result.size * depth // batch
-    has_vector = each * batch == max(map(avals.size, step.inputs))
-    return each * batch * (each > (_LARGE_WITH_VECTOR if has_vector else _LARGE_PRODUCT))
+    _, (batched, _) = step.params["dimension_numbers"]
+    each = _multiplications(step) // math.prod(step.operand(0).shape[k] for k in batched)
+    is_large = each > (_LARGE_WITH_VECTOR if _has_vector(step) else _LARGE_PRODUCT)
+    return _multiplications(step) * is_large
 
 
 def _touched(step: Instruction) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
+from autolist.backends import padding
 from autolist.backends.lax.emit import Runner, Stretch
 from autolist.backends.target import Target
 from autolist.ir import history, motion
@@ -43,10 +44,12 @@ def gains(loop: Loop, eqn: JaxprEqn, target: Target) -> bool:
         return False
     if target.launches_kernels:
         return True
+    # A product only gains if the iterations have an operand in common.
+    has_shared = any(avals.size(x) > 1 and x not in loop.varying for x in variables(eqn.invars))
     for inner in every_equation([eqn]):
         if inner.primitive.name == "random_bits":
             return True
-        if inner.primitive.name == "dot_general":
+        if inner.primitive.name == "dot_general" and has_shared:
             (contracted, _), _ = inner.params["dimension_numbers"]
             depth = avals.estimated_size([avals.of(inner.invars[0]).shape[k] for k in contracted])
             small, large = sorted(map(avals.size, inner.invars))
@@ -188,4 +191,9 @@ def is_stateless(loop: Loop, target: Target) -> bool:
         max((avals.bytes_of(var) for eqn in loop.eqns for var in eqn.outvars), default=0)
         <= target.largest_row
     )
+    # A kernel skips the padding of `x[i:j]`, which a `vmap` would work on.
+    if target.is_native and any(
+        padding.bound_tested(x.primitive.name, x.invars) for x in loop.eqns
+    ):
+        return False
     return not loop.inputs.carry and is_small and all(can_batch(loop, eqn) for eqn in loop.eqns)

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TextIO
 
 import jax
@@ -119,6 +119,8 @@ class Session:
         self.setbacks: Counter[Any] = Counter()
         #: The trip counts of the enclosing short loops that are being unrolled, multiplied.
         self.unrolled = 1
+        #: The bodies of the loops that hold more short loops than can be unrolled.
+        self.crowded: set[CodeType] = set()
         #: For a second attempt at the call, with every loop unrolled: why the first failed.
         self.unroll_because: Any = None
         #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.

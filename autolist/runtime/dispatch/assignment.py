@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import jax
 
 from autolist import causes
 from autolist.errors import StagingWarning
 from autolist.runtime.core import context, provenance
-from autolist.runtime.core.refusal import NeedsAddresses, user_location
-from autolist.runtime.dispatch import arrays, overlaps
+from autolist.runtime.core.refusal import NeedsAddresses, Refusal, user_location
+from autolist.runtime.dispatch import arrays, attributes, overlaps
 from autolist.runtime.heap import addresses, storage
 from autolist.runtime.heap.storage import Step
 from autolist.runtime.numeric import indexing
@@ -85,6 +86,22 @@ def _written(root: jax.Array, steps: Sequence[Step], key: object, value: object)
     for step, base in zip(reversed(steps), reversed(bases), strict=True):
         new = arrays.written(base, step.key, new) if step.write is None else step.write(base, new)
     return new
+
+
+def reshaped(array: jax.Array, shape: object, variable: Sequence[Reference]) -> jax.Array:
+    """What a variable holds after `array.shape = shape`: a view, which no other name may need."""
+
+    def path(value: object) -> list[Step]:
+        # A step that is no index may give the same object in NumPy, as `atleast_1d` does.
+        link = storage.known_link(value)
+        return [step for step in (link.steps if link else ()) if step.key is not None]
+
+    names = [x for x in holders_of(array, variable) if path(x.value) == path(array)]
+    view = context.gate().call(attributes.attr(array, "reshape"))(shape)
+    is_view = (link := storage.known_link(view)) and link.storage is storage.link(array).storage
+    if names[1:] or not is_view or addresses.are_followed():
+        raise Refusal(causes.SETS_A_SHAPE)
+    return cast(jax.Array, view)
 
 
 def warn_if_lost(arguments: Iterable[object]) -> None:

@@ -18,7 +18,7 @@ from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.dispatch import escape
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import rope
-from autolist.runtime.looping import loops, screening, sources
+from autolist.runtime.looping import loops, nesting, screening, sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.values import containers, padded, sharing, unseen_views
 from autolist.runtime.values.choice import options_of
@@ -242,7 +242,7 @@ def could_stage(iterable: object, fn: Callable[..., object] | None = None) -> bo
         source is None
         or not source.is_uniform
         or source.count is None
-        or source.count <= loops.SHORT
+        or source.count <= nesting.SHORT
     ):
         return False
     return source.is_traced or (fn is not None and screening.may_touch_jax(Spec(None, fn)))
@@ -253,7 +253,7 @@ def _is_worth_keeping_whole(array: object) -> bool:
     return (
         isinstance(array, jax.Array)
         and array.ndim > 0
-        and len(array) > 2 * loops.SHORT
+        and len(array) > 2 * nesting.SHORT
         and not context.is_direct()
         and context.session().unroll_because is None
     )
@@ -289,7 +289,7 @@ def list_(iterable: Any) -> list[Any]:
 
 def unrolled(built: S) -> S:
     """Call with what a comprehension or a generator has built, in a loop of Python's own."""
-    if here.session is not None and len(built) > loops.SHORT:
+    if here.session is not None and len(built) > nesting.SHORT:
         if any(isinstance(part, jax.Array) for part in escape.everything_in(_last_of(built))):
             loops.report_unrolled("is a generator, or a comprehension that builds no list")
     return births.new(built)

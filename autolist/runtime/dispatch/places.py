@@ -325,7 +325,10 @@ def _set_attribute(step: _Step, name: str, value: object) -> None:
 
 @distribute.on(0)
 def _set_attribute_of(target: object, name: str, value: object, step: _Step) -> None:
-    if not _written_through(step.holding(target), _set_attribute, name, value):
+    step = step.holding(target)
+    if name == "shape" and isinstance(target, jax.Array) and step.parent is None and step.key:
+        step.replace(assignment.reshaped(storage.latest(target), value, step.references()))
+    elif not _written_through(step, _set_attribute, name, value):
         set_attribute(target, name, value)
 
 

@@ -17,7 +17,7 @@ from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.heap import births
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.lists import stacking
-from autolist.runtime.looping import loops, screening, sources
+from autolist.runtime.looping import nesting, screening, sources
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.values import containers
 from autolist.runtime.values.containers import contents
@@ -156,7 +156,7 @@ def _tuples(original: Function, *args: object, **options: object) -> object:
             source = sources.Product(parts * repeat)
     elif len(parts) == len(args) == 1 and not options:
         source = sources.Pairs(parts[0])
-    if source is None or source.count <= loops.SHORT:
+    if source is None or source.count <= nesting.SHORT:
         return _eager(original, *args, **options)
     return sources.Cursor(source)
 

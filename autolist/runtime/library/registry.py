@@ -17,6 +17,7 @@ from autolist.runtime.library import (
     stacks,
     standard,
     tqdm,
+    ufuncs,
 )
 from autolist.runtime.library.polyfills import arrays, bisect, folds, heapq
 
@@ -34,6 +35,7 @@ LIBRARIES = (
     numpy.LIBRARY,
     numpy.SCIPY,
     jax.LIBRARY,
+    ufuncs.LIBRARY,
     shapes.LIBRARY,
     arrays.LIBRARY,
     stacks.LIBRARY,

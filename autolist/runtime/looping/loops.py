@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Callable, Sized
 from typing import Any
 
@@ -28,9 +29,10 @@ from autolist.runtime.core.refusal import (
 )
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.heap import journal
-from autolist.runtime.looping import report, screening, sources, staged_loop
+from autolist.runtime.looping import nesting, report, screening, sources, staged_loop
 from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import Raises
+from autolist.runtime.looping.nesting import SHORT
 from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request, Spec
 from autolist.runtime.looping.state import Peel
 from autolist.runtime.numeric import numbers
@@ -40,9 +42,6 @@ from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import CONTINUE, Jump
 
-SHORT = 8
-#: Short loops unroll only until their nested trip counts multiply to this.
-_MOST_UNROLLED = 64
 _MOST_PEELS = 6
 _NEVER = float("inf")
 
@@ -60,11 +59,7 @@ def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None)
 
 
 def _for(iterable: Any, body: Callable[[Any], Any], has_else: bool) -> Jump | None:
-    if (
-        type(iterable) is range
-        and len(iterable[: SHORT + 1]) <= SHORT
-        and context.session().unrolled * len(iterable) <= _MOST_UNROLLED
-    ):
+    if type(iterable) is range and nesting.should_unroll(len(iterable[: SHORT + 1]), body):
         return _unroll(iterable, body)
     source = sources.of(iterable)
     if source is None or (
@@ -184,7 +179,7 @@ def _follows_changes(source: sources.Lazy | None) -> bool:
 def _may_unroll(count: int | Number | None) -> bool:
     """Under `autolist.jit` the other way is Python, which is quicker than a long unrolling."""
     if rules.current().arrays:
-        return type(count) is int and count <= _MOST_UNROLLED
+        return type(count) is int and count <= nesting.MOST_UNROLLED
     return type(count) is not Number
 
 
@@ -210,6 +205,8 @@ class _Run:
     #: Staging must end before this index, because Python is to raise there.
     stop: int | None = None
     refusal: Refusal | None = None
+    #: Whether it is short enough that even `strict` lets it unroll.
+    is_optional: bool = False
     has_opened_lists: bool = False
     has_let_aliases_settle: bool = False
 
@@ -219,7 +216,8 @@ class _Run:
         if source is not None:
             source.check_use()
             count = source.count
-            if type(count) is int and count <= SHORT and outer * count <= _MOST_UNROLLED:
+            self.is_optional = type(count) is int and nesting.fits(count)
+            if type(count) is int and nesting.should_unroll(count, spec.body):
                 self.next_try, session.unrolled = _NEVER, outer * max(count, 1)
             elif not source.is_uniform:
                 self.next_try = _NEVER
@@ -398,8 +396,11 @@ class _Run:
 
     def _stage(self, count: Any, go: Any) -> Ending:
         request = Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
+        # Inner loops start afresh: one that found nothing to do for this `i` may for a traced one.
+        session = context.session()
+        setbacks, session.setbacks = session.setbacks, Counter()
         try:
-            with loans.repaid_afterwards(), context.session().forgetting_on_failure():
+            with loans.repaid_afterwards(), session.forgetting_on_failure():
                 ending = journal.undisturbed(functools.partial(staged_loop.stage, request))
         except FinalError:
             raise
@@ -407,7 +408,12 @@ class _Run:
             raise interrupted.error from None
         except Exception as error:
             raise because_of(error) from error
+        finally:
+            session.setbacks = setbacks
         report.staged(self.spec.where, ending.description, self.peels)
+        del setbacks[self.spec.where]
+        if type(count) is int and count + self.index <= SHORT:
+            nesting.note_overflow()
         return ending
 
     def _give_up(self, refusal: Refusal, must: bool) -> None:
@@ -415,7 +421,7 @@ class _Run:
             raise refusal.__cause__
         if must or (refusal.effect and context.is_staging()):
             raise refusal
-        if here.options.strict and not context.is_staging():
+        if here.options.strict and not (context.is_staging() or self.is_optional):
             raise refusal
         context.session().setbacks[self.spec.where] += 1
         # Its frames would keep the abandoned trace alive.

@@ -20,8 +20,10 @@ from autolist.backends.cpu.arrays.values import (
     Index,
     InMemory,
     InRegisters,
+    Merged,
     Patched,
     Shape,
+    is_view,
     shifted,
     type_of,
     versions,
@@ -29,6 +31,9 @@ from autolist.backends.cpu.arrays.values import (
 )
 from autolist.backends.cpu.scalar.builder import Builder
 from autolist.backends.cpu.scalar.code import Allocation, Value
+
+#: A deeper formula is never cheap. Its parts may be shared, so its size can double each step.
+CHEAP_DEPTH = 10
 
 Fold = Callable[[Index, list[Value]], Sequence[Value]]
 
@@ -78,7 +83,7 @@ class Frame:
         aval: ShapedArray,
         element: Callable[[Index], Value],
         operands: Sequence[Elementwise],
-        is_view: bool = False,
+        is_cheap: bool = False,
         is_aligned: bool = False,
     ) -> Elementwise:
         """The array with these elements. `is_aligned` if each needs only its own index of the
@@ -90,11 +95,25 @@ class Frame:
                 for x in operands
             )
         )
-        formulas = [x for x in operands if isinstance(x, Formula)]
-        is_view = is_view and all(x.is_view for x in formulas)
-        depth = 1 + max((x.depth for x in formulas), default=0)
-        array = Formula(aval.shape, type_of(aval), element, reads, shuffled, is_view, depth)
+        is_cheap = is_cheap and all(map(is_view, operands))
+        depth = 1 + max((x.depth for x in operands if isinstance(x, Formula)), default=0)
+        array = Formula(aval.shape, type_of(aval), element, reads, shuffled, is_cheap, depth)
         return array if array.size > SMALL else self.copied(array)
+
+    def merged(self, flags: Elementwise, yes: Elementwise, no: Elementwise) -> Merged:
+        """`where(flags, yes, no)` for large arrays and positional flags, which may be one flag."""
+        b, parts = self.b, (flags, yes, no)
+
+        def element(at: Index) -> Value:
+            return b.select(flags.at(b, at[: len(flags.shape)]), yes.at(b, at), no.at(b, at))
+
+        depth = 1 + max((x.depth for x in parts if isinstance(x, Formula)), default=0)
+        is_cheap = is_view(yes) and is_view(no) and not (yes.reads and no.reads)
+        shuffled = yes.reads_elsewhere | no.reads_elsewhere
+        is_cheap &= depth <= CHEAP_DEPTH
+        return Merged(
+            yes.shape, yes.type, element, yes.reads | no.reads, shuffled, is_cheap, depth, *parts
+        )
 
     def write(self, target: InMemory, array: Elementwise) -> None:
         if isinstance(array, Patched):
@@ -126,15 +145,18 @@ class Frame:
 
     def evaluated(self, array: Elementwise) -> Elementwise:
         """The array in a form that is quick to read many times."""
-        return self.stored(array) if isinstance(array, Formula) and not array.is_view else array
+        if isinstance(array, Merged) and not array.is_view and not array.no.reads:
+            # The padding of `x[:n]` stays a formula, so that later loops can tell where it starts.
+            array = self.merged(array.flags, self.evaluated(array.yes), array.no)
+        return array if is_view(array) else self.stored(array)
 
     def claim(self, operands: list[Elementwise], k: int) -> InMemory:
         """Operand `k` in memory that the caller may overwrite. It may replace other operands."""
         operands[k] = target = self.in_place(operands, k) or self.stored(operands[k])
         return target
 
-    def in_place(self, operands: list[Elementwise], k: int) -> InMemory | None:
-        """Like `claim`, but None if that would take a copy of the operand."""
+    def in_place(self, operands: list[Elementwise], k: int, spare: int = 0) -> InMemory | None:
+        """Like `claim`, but None if that would copy as many elements as it has, and `spare`."""
         array = operands[k]
         home = versions(array)[0]
         if whole_of(home) not in self.writable:
@@ -143,7 +165,7 @@ class Frame:
         others = [*self.live.values(), *operands[:k], *operands[k + 1 :]]
         readers = dict.fromkeys(other for other in others if home.memory in other.reads)
         # A row that was read earlier is cheaper to copy than the array that it is in.
-        if sum(reader.size for reader in readers) >= array.size:
+        if sum(reader.size for reader in readers) >= array.size + spare:
             return None
         copies = {reader: self.copied(reader) for reader in readers}
         self.live = {var: copies.get(x, x) for var, x in self.live.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ from autolist.backends.cpu.arrays.values import (
     Index,
     InMemory,
     InRegisters,
+    Merged,
     Patched,
     Shape,
     kind_of,
@@ -25,7 +27,7 @@ from autolist.backends.cpu.arrays.values import (
     versions,
 )
 from autolist.backends.cpu.instructions import Instruction
-from autolist.backends.cpu.scalar.builder import Builder
+from autolist.backends.cpu.scalar.builder import Builder, param
 from autolist.backends.cpu.scalar.code import Value
 
 _MODES = lax.GatherScatterMode
@@ -59,12 +61,16 @@ def _read(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elem
     is_consecutive = aval.shape[axis + 1 :] == array.shape[axis + 1 :]
     if isinstance(array, InMemory) and is_consecutive and aval.size > SMALL:
         return [InMemory(aval.shape, array.type, array.memory, array.place(b, starts))]
-    return [f.computed(aval, lambda at: array.at(b, shifted(b, at, starts)), [array], is_view=True)]
+    return [
+        f.computed(aval, lambda at: array.at(b, shifted(b, at, starts)), [array], is_cheap=True)
+    ]
 
 
 def _write(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:
     array, shape = operands[0], operands[1].shape
     starts = _starts(f, step, operands, shape)
+    if (target := _overlaid(f, array, starts, operands[1])) is not None:
+        return [target]
     if shape == array.shape:
         return [operands[1]]
     if isinstance(array, InRegisters) and all(start.op == "const" for start in starts):
@@ -79,6 +85,28 @@ def _write(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Ele
     target = target or f.stored(array)
     f.write_block(target, starts, operands[1])
     return [target]
+
+
+def _overlaid(f: Frame, array: Elementwise, starts: Index, block: Elementwise) -> InMemory | None:
+    """`a[s] = where(flags, new, a[s])` in place, as a write that only happens at the flags."""
+    b = f.b
+    if not (isinstance(block, Merged) and isinstance(array, InMemory)):
+        return None
+    with b.block():  # Only to look at the code, which is then dropped.
+        at = [param("i64", (0, n - 1)) if n > 1 else b.index(0) for n in block.shape]
+        old, ours = block.no.at(b, at), array.at(b, shifted(b, at, starts))
+    parts = [array, block.yes]
+    if old.source is not ours.source or old.args != ours.args:
+        return None
+    if (target := f.in_place(parts, 0, spare=block.size)) is None:
+        return None
+
+    def write(at: Index) -> None:
+        flag, place = block.flags.at(b, at[: len(block.flags.shape)]), shifted(b, at, starts)
+        b.store(target.memory, target.place(b, place), parts[1].at(b, at), flag)
+
+    f.each(block.shape, write)
+    return target
 
 
 class _Window:
@@ -113,7 +141,10 @@ class _Window:
 
 
 def _gather(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:
-    b, array, indices = f.b, f.addressable(f.evaluated(operands[0])), f.evaluated(operands[1])
+    b, (array, indices) = f.b, operands
+    # A formula is only worth writing out if its elements are read more than once.
+    array = f.addressable(f.evaluated(array) if array.size < step.result.size else array)
+    indices = f.evaluated(indices) if math.prod(step.params["slice_sizes"]) > 1 else indices
     indices = f.addressable(indices) if step.result.size > SMALL else indices
     window = _Window(b, step, indices, step.params["slice_sizes"])
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import Var
 
 from autolist.backends.cpu.arrays import arithmetic, special
-from autolist.backends.cpu.arrays.frame import Frame
+from autolist.backends.cpu.arrays.frame import CHEAP_DEPTH, Frame
 from autolist.backends.cpu.arrays.values import (
     SMALL,
     Elementwise,
@@ -19,6 +19,7 @@ from autolist.backends.cpu.arrays.values import (
     InMemory,
     InRegisters,
     Patched,
+    is_positional,
     kind_of,
     shifted,
     type_of,
@@ -29,6 +30,8 @@ from autolist.backends.cpu.scalar.code import Value
 
 #: Writes an instruction's code, and gives its results. It may change the list of operands.
 Emitter = Callable[[Frame, Instruction, list[Elementwise]], Sequence[Elementwise]]
+#: What positions and the flags for a range of them are computed by.
+_COUNTING = frozenset("add sub lt le gt ge eq ne and or not convert_element_type".split())
 
 
 def _prepared(f: Frame, step: Instruction, array: Elementwise) -> Elementwise:
@@ -47,6 +50,10 @@ def _pointwise(f: Frame, step: Instruction, operands: list[Elementwise]) -> list
     if step.name == "select_n" and (chosen := _chosen(f, operands)) is not None:
         return [chosen]
     distinct = {x: _prepared(f, step, x) for x in dict.fromkeys(operands)}
+    if step.name == "select_n" and step.result.size > SMALL and len(operands) == 3:
+        flags, no, yes = (distinct[x] for x in operands)
+        if flags.type == "i1" and is_positional(flags):
+            return [f.merged(flags, yes, no)]
 
     def element(index: Index) -> Value:
         values = {
@@ -55,7 +62,11 @@ def _pointwise(f: Frame, step: Instruction, operands: list[Elementwise]) -> list
         }
         return operation(b, step, *(values[x] for x in operands))
 
-    return [f.computed(step.result, element, list(distinct.values()), is_aligned=True)]
+    is_cheap = step.name in _COUNTING and all(
+        is_positional(x) and not (isinstance(x, Formula) and x.depth >= CHEAP_DEPTH)
+        for x in operands
+    )
+    return [f.computed(step.result, element, list(distinct.values()), is_cheap, is_aligned=True)]
 
 
 def _chosen(f: Frame, operands: list[Elementwise]) -> Elementwise | None:
@@ -95,7 +106,7 @@ def _view(
     f: Frame, step: Instruction, array: Elementwise, source: Callable[[Index], Index]
 ) -> list[Elementwise]:
     array = _prepared(f, step, array)
-    return [f.computed(step.result, lambda at: array.at(f.b, source(at)), [array], is_view=True)]
+    return [f.computed(step.result, lambda at: array.at(f.b, source(at)), [array], is_cheap=True)]
 
 
 def _broadcast(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:
@@ -158,7 +169,7 @@ def _iota(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elem
     def element(index: Index) -> Value:
         return arithmetic.converted(f.b, index[axis], "i", kind_of(aval), type_of(aval))
 
-    return [f.computed(aval, element, [], is_view=True)]
+    return [f.computed(aval, element, [], is_cheap=True)]
 
 
 def _concatenate(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:

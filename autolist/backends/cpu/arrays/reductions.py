@@ -145,9 +145,10 @@ def _position_of_extreme(
         def better(along: Index, state: list[Value]) -> list[Value]:
             value, (best, place) = array.at(b, _merged(at, along, axes)), state
             if kind == "f":
-                wins = b.op(
-                    "and", b.compare(f"u{relation}", value, best), b.compare("ord", best, best)
+                is_first_nan = b.op(
+                    "and", b.compare("uno", value, value), b.compare("ord", best, best)
                 )
+                wins = b.op("or", b.compare(f"o{relation}", value, best), is_first_nan)
             else:
                 wins = arithmetic.compared(b, relation, kind, value, best)
             return [b.select(wins, value, best), b.select(wins, along[0], place)]

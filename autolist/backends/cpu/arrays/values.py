@@ -138,7 +138,7 @@ class Formula(Elementwise):
     element: Callable[[Index], Value]
     sources: frozenset[Allocation]
     shuffled: frozenset[Allocation]
-    #: Whether it only picks elements, so that computing one twice costs nothing more.
+    #: Whether it only picks elements or counts them, so that computing one twice costs little.
     is_view: bool
     #: How many formulas it is nested in.
     depth: int
@@ -153,6 +153,15 @@ class Formula(Elementwise):
 
     def at(self, b: Builder, index: Index) -> Value:
         return self.element(index)
+
+
+@dataclasses.dataclass(eq=False)
+class Merged(Formula):
+    """`where(flags, yes, no)`, with flags that only depend on the position, as for `x[:n]`."""
+
+    flags: Elementwise
+    yes: Elementwise
+    no: Elementwise
 
 
 @dataclasses.dataclass(eq=False)
@@ -188,6 +197,16 @@ class Patched(Elementwise):
 def versions(array: Elementwise) -> list[Elementwise]:
     """The array before any write that is put off, and after each of them."""
     return [*versions(array.base), array] if isinstance(array, Patched) else [array]
+
+
+def is_view(array: Elementwise) -> bool:
+    return not isinstance(array, Formula) or array.is_view
+
+
+def is_positional(array: Elementwise) -> bool:
+    """Whether it is cheap to compute from scalars and from the index alone."""
+    is_many = isinstance(array, InRegisters) and not array.is_uniform
+    return is_view(array) and not array.reads and not is_many
 
 
 def shifted(b: Builder, index: Index, starts: Index) -> Index:

@@ -103,6 +103,8 @@ class Builder:
             return x
         if op == "add" and y.op == "const" and x.op == "add" and x.args[1].op == "const":
             return self.op("add", x.args[0], x.args[1].number + y.number)
+        if op == "add" and x.op == "sub" and x.args[1] is y:
+            return x.args[0]
         if op == "call" and detail in ("llvm.smin", "llvm.smax"):
             if x.hi <= y.lo or y.hi <= x.lo:
                 return x if (x.hi <= y.lo) == (detail == "llvm.smin") else y

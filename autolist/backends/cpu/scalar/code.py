@@ -20,6 +20,8 @@ class Allocation:
     content: bytes | None = None
     #: Whether it lives within one iteration of a loop, and carries nothing to the next.
     is_temporary: bool = False
+    #: Whether some of it may be read, to no effect, that was never written.
+    has_gaps: bool = False
 
     @property
     def bytes(self) -> int:
@@ -150,6 +152,15 @@ def used_by(code: Code) -> list[Allocation]:
 
 def stored_to(code: Code) -> set[Allocation]:
     return {part.target for part in walk(code) if isinstance(part, Store)}
+
+
+def made_in(code: Code) -> set[Value]:
+    made: set[Value] = set()
+    for part in walk(code):
+        made.update(part.params if isinstance(part, While) else ())
+        made.update(part.results if isinstance(part, Fork) else ())
+        made.update([part] if isinstance(part, Value) else ())
+    return made
 
 
 def bare(value: Value) -> Value:

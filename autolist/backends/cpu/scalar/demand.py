@@ -28,6 +28,13 @@ def settled_selects(code: Code) -> dict[Value, Value]:
     return settled
 
 
+def conditions(code: Code) -> dict[Value, Facts]:
+    """For each value, what holds wherever it matters."""
+    needed_if: dict[Value, Facts] = {}
+    _visit(code, needed_if, {})
+    return needed_if
+
+
 def _visit(code: Code, needed_if: dict[Value, Facts], settled: dict[Value, Value]) -> None:
     """Goes backwards, so that `needed_if` has what holds at all the uses of a value."""
 

@@ -6,7 +6,15 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from autolist.backends.cpu.scalar import branches, demand, guesses, induction, pruning, vector_math
+from autolist.backends.cpu.scalar import (
+    branches,
+    demand,
+    guesses,
+    induction,
+    pruning,
+    trimming,
+    vector_math,
+)
 from autolist.backends.cpu.scalar.builder import Builder, param
 from autolist.backends.cpu.scalar.code import (
     BITS,
@@ -32,7 +40,9 @@ def simplified(code: Code, outputs: Sequence[Allocation]) -> Code:
     """Without the checks, clamps and selects that are provably needless."""
     branches.skip_idle_stores(code)
     pruning.prune(code, outputs)
-    return _Copier(demand.settled_selects(code)).run(code, outputs)
+    code = _Copier(demand.settled_selects(code)).run(code, outputs)
+    settled = trimming.trim(code, outputs)
+    return _Copier(settled).run(code, outputs) if settled else code
 
 
 def tuned(code: Code, outputs: Sequence[Allocation]) -> Code:

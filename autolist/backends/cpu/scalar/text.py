@@ -18,6 +18,7 @@ from autolist.backends.cpu.scalar.code import (
     Value,
     While,
     bare,
+    made_in,
     operands,
     used_by,
     walk,
@@ -235,9 +236,6 @@ class _Writer:
 
 def _from_outside(loop: While) -> list[Value]:
     """The values that the loop uses and does not make."""
-    parts, made = list(walk([loop])), set[object]()
-    for part in parts:
-        made.update(part.params if isinstance(part, While) else [part])
-        made.update(part.results if isinstance(part, Fork) else [])
+    parts, made = list(walk([loop])), made_in([loop])
     used = dict.fromkeys(bare(value) for part in parts for value in operands(part))
     return [value for value in used if value not in made and value.op != "const"]

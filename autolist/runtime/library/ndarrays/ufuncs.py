@@ -9,13 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from autolist.runtime.core import faults
-from autolist.runtime.dispatch import assignment, places
 from autolist.runtime.heap import storage
+from autolist.runtime.library import ufuncs
 from autolist.runtime.library.ndarrays import operands
 from autolist.runtime.library.ndarrays.operands import DType, as_array, no_rule, on_jax
 from autolist.runtime.numeric import integers, numbers
-from autolist.runtime.values import padded
-from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.padded import AnyArray
 
 _NAMES = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or
@@ -120,8 +118,7 @@ def fitted(result: AnyArray, target: object) -> AnyArray:
     """`result` as a ufunc would put it in `target`."""
     if not operands.is_array(target) or not target.ndim:
         raise no_rule("changing this in place")
-    if not np.can_cast(result.dtype, target.dtype, "same_kind") or result.ndim > target.ndim:
-        raise TypeError(f"cannot put {result.dtype} in an array of {target.dtype}")
+    ufuncs.require_fit(result, target)
     return as_array(result, cast(DType, target.dtype))
 
 
@@ -129,12 +126,7 @@ def stored(target: object, value: object) -> object:
     """`target[...] = value`. Gives the array that its holders now have."""
     if not operands.is_array(target) or not target.ndim:
         raise no_rule("changing this in place")
-    data = padded.data_of(target)
-    if not assignment.holders_of(data, [Reference(data, "a result", is_live=False)]):
-        # Nothing else can see it, so a new array will do.
-        return on_jax(jnp.full_like, target, as_array(value, cast(DType, target.dtype)))
-    places.on(target)[...] = value
-    return target if padded.is_padded(target) else storage.latest(target)
+    return ufuncs.stored(target, value)
 
 
 _REDUCTIONS: dict[np.ufunc, object] = {

@@ -14,7 +14,7 @@ from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.dispatch import calls
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.library.overloading import Overloads
-from autolist.runtime.looping import loops, sources
+from autolist.runtime.looping import nesting, sources
 
 overloads = Overloads()
 Binary = Callable[[object, object], object]
@@ -28,7 +28,7 @@ def _is_long(iterable: object) -> bool:
     source = sources.of(iterable)
     if source is None or not source.is_uniform:
         return False
-    return type(source.count) is not int or source.count > loops.SHORT
+    return type(source.count) is not int or source.count > nesting.SHORT
 
 
 def _reduce_in_python(*args: object, **options: object) -> object:
