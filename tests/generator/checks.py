@@ -76,6 +76,12 @@ def raise_if_refused(error):
         raise Verdict("refused", describe(error))
 
 
+def is_mismatch_in_both(numpys, ours):
+    """Outside staged code, unlike shapes give the error of JAX, which is of another type."""
+    is_jaxs = type(ours) is TypeError and re.search("incompatible shapes|the same shape", str(ours))
+    return is_jaxs and type(numpys) is ValueError and re.search("shapes|mismatch", str(numpys))
+
+
 def judge(want, got, traced):
     (want_value, want_error, want_text), (value, error, text) = want, got
     raise_if_refused(error)
@@ -85,7 +91,7 @@ def judge(want, got, traced):
         compare(want_value, value, 1e-6)
     elif error is None:
         raise Verdict("wrong", f"no error, where Python raises {describe(want_error)}")
-    elif type(error) is not type(want_error):
+    elif type(error) is not type(want_error) and not is_mismatch_in_both(want_error, error):
         if not traced or type(want_error).__name__ not in str(error):
             raise Verdict("crash", f"expected {describe(want_error)}, got {describe(error)}")
     # XLA may drop the sign of a zero, and a compiled program that fails may lose its output.

@@ -11,7 +11,7 @@ import numpy as np
 
 from autolist.backends.cpu import compiler, handler, machine
 from autolist.backends.cpu.scalar import text
-from autolist.backends.cpu.scalar.code import BITS, While, used_by
+from autolist.backends.cpu.scalar.code import BITS, PARTS, While, used_by
 
 _GUARD = 64 * mmap.PAGESIZE
 #: A hostile trip count makes a loop endless, which is no fault.
@@ -20,6 +20,8 @@ _libc = ctypes.CDLL(None)
 
 
 def _hostile(random, type, size):
+    if type in PARTS:
+        return _hostile(random, PARTS[type], 2 * size)
     if type == "i1":
         return random.integers(0, 2, size).astype(np.uint8)
     if type in ("float", "double"):

@@ -25,7 +25,7 @@ def assert_like_xla(fn, *args, rtol=0.0, atol=0.0):
     want = jax.jit(fn)(*args)
     for name, got in zip(sorted(want), as_kernel(fn, *args), strict=True):
         assert got.dtype == want[name].dtype, name
-        if rtol and got.dtype.kind == "f":
+        if rtol and got.dtype.kind in "fc":
             np.testing.assert_allclose(got, want[name], rtol, atol, err_msg=name, strict=True)
         else:
             np.testing.assert_array_equal(got, want[name], name, strict=True)

@@ -83,8 +83,11 @@ def test_explain_says_why_xla_runs_a_loop():
     assert backends(powers, floats(128, 128)) == [
         "XLA, as XLA's libraries are quicker at its large products"
     ]
+    assert backends(smooth, XS.astype(np.float16)) == [
+        "XLA, as there is no native code for float16"
+    ]
     assert backends(smooth, XS.astype(np.complex64)) == [
-        "XLA, as there is no native code for complex64"
+        "XLA, as there is no native code for `sin` of complex numbers"
     ]
 
 

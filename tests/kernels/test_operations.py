@@ -81,6 +81,42 @@ def test_exact_floats(dtype):
     assert_like_xla(operations, *pairs(FLOATS, dtype))
 
 
+@pytest.mark.parametrize(("dtype", "rtol"), [("complex64", 2e-6), ("complex128", 1e-14)])
+def test_complex_numbers(dtype, rtol):
+    def operations(x, y):
+        binary = applied("add sub mul div eq ne", x, y)
+        more = {"cube": x**3, "inverse": x**-2, "made": lax.complex(x.real, y.imag)}
+        casts = {name: x.astype(name) for name in ("bool", "complex64", "complex128")}
+        return binary | applied("neg abs conj real imag exp", x) | more | casts
+
+    parts = [0.0, 1, -2.5, 1e-9, 88.9, np.inf, np.nan]
+    x, y = pairs([complex(a, b) for a in parts for b in parts], dtype)
+    want = jax.jit(operations)(x, y)
+    is_usual = np.isfinite(x) & np.isfinite(y)
+    for name, got in zip(sorted(want), as_kernel(operations, x, y), strict=True):
+        # Which part of a result that is not finite is NaN, no standard says.
+        compared = is_usual & np.isfinite(want[name])
+        np.testing.assert_allclose(got[compared], want[name][compared], rtol, err_msg=name)
+        np.testing.assert_array_equal(np.isfinite(got), np.isfinite(want[name]), name, strict=True)
+
+
+@SIZES
+def test_arrays_of_complex_numbers(n):
+    def operations(a, v, at):
+        spun = lax.scan(lambda z, x: (jnp.where(abs(z) < 2, z * z + x, x), z), v[0], v)
+        return {
+            "sums": a.sum(0) + a.sum(1) + jnp.cumsum(v) + v[:3].prod(),
+            "products": a @ a + a @ v + v.real @ a,
+            "moved": jnp.pad(v[at], 1, constant_values=1j) + jnp.concatenate([v[::-1], v[:2]]),
+            "written": v.at[at].add(2j).at[at[0]].set(3),
+            "filled": v.at[at + 2].get(mode="fill", fill_value=1 - 1j),
+            "looped": spun[1],
+        }
+
+    a, v = (RANDOM.normal(size=(*shape, 2)) @ np.array([1, 1j]) for shape in ((n, n), (n,)))
+    assert_like_xla(operations, a, v, RANDOM.integers(0, n, n), rtol=1e-12)
+
+
 @pytest.mark.parametrize(("dtype", "rtol"), [("float32", 2e-6), ("float64", 1e-14)])
 @pytest.mark.parametrize("in_turn", [False, True], ids=["vectorised", "in turn"])
 def test_functions_of_floats(dtype, rtol, in_turn):

@@ -13,7 +13,7 @@ from jax.extend import core
 from jax.extend.core import JaxprEqn, Literal, Var
 
 from autolist.backends.cpu import expansions
-from autolist.backends.cpu.arrays import control, values
+from autolist.backends.cpu.arrays import arithmetic, complex_numbers, control, values
 from autolist.backends.cpu.instructions import Instruction, Routine, Unsuitable
 from autolist.ir.program import Operand, Program, expanded
 from autolist.runtime.core import avals
@@ -149,6 +149,8 @@ def _definition(eqn: JaxprEqn) -> expansions.Definition | None:
     name, params = eqn.primitive.name, eqn.params
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
         return expansions.while_any
+    if name == "conj" and avals.of(eqn.invars[0]).dtype.kind != "c":
+        return lambda _, x: [lax.complex(x, lax.full_like(x, 0))]
     if name == "reshape" and params["dimensions"] is not None:
         return lambda _, x: [lax.transpose(x, params["dimensions"]).reshape(params["new_sizes"])]
     return expansions.DEFINITIONS.get(name)
@@ -183,6 +185,9 @@ def _require_code(step: Instruction) -> None:
         _require_type(atom)
     if step.name not in control.EMITTERS or _is_unusual(step):
         raise Unsuitable(f"there is no native code for `{step.name}`")
+    is_covered = step.name in complex_numbers.GENERAL or step.name in complex_numbers.OPERATIONS
+    if not is_covered and arithmetic.is_complex(step):
+        raise Unsuitable(f"there is no native code for `{step.name}` of complex numbers")
 
 
 def _is_unusual(step: Instruction) -> bool:
@@ -199,7 +204,7 @@ def _is_unusual(step: Instruction) -> bool:
         return not isinstance(params["precision"], tuple | None)
     if name in ("pow", "integer_pow"):
         is_whole = name == "integer_pow" and params["y"] >= 0
-        return values.kind_of(step.result) != "f" and not is_whole
+        return values.kind_of(step.result) not in "fc" and not is_whole
     return params.get("accuracy") is not None or any(
         values.is_key(avals.of(x)) for x in step.inputs if name == "sort"
     )

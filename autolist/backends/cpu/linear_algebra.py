@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from autolist.backends.cpu.instructions import TooLarge
+from autolist.backends.cpu.instructions import TooLarge, Unsuitable
 
 _LARGEST = 16
 
@@ -18,6 +18,8 @@ _LARGEST = 16
 def _each_matrix(fn: Callable[..., list[Array]], *arrays: Array, rank: int = 2) -> list[Array]:
     if max(arrays[0].shape[-rank:]) > _LARGEST:
         raise TooLarge("LAPACK is quicker for a matrix of this size")
+    if jnp.iscomplexobj(arrays[0]):
+        raise Unsuitable("there is no native code for factoring a complex matrix")
     if arrays[0].ndim == rank:
         return fn(*arrays)
     return lax.map(lambda parts: _each_matrix(fn, *parts, rank=rank), arrays)

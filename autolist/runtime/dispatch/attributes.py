@@ -39,7 +39,8 @@ def attr(value: object, name: str) -> object:
     if issubclass(kind, Symbolic) and isinstance(value, Symbolic):
         if name == "__class__":
             return value._type_()
-        if not hasattr(value._type_(), name):
+        # The class `jax.Array` lacks some of what every array has.
+        if value._type_() is not jax.Array and not hasattr(value._type_(), name):
             raise AttributeError(f"{value._type_().__name__!r} object has no attribute {name!r}")
     if issubclass(kind, type):
         return _of_class(cast(type, value), name)

@@ -14,7 +14,7 @@ from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.looping.sources import Range
-from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric import indexing, memo, numbers
 from autolist.runtime.shapes import lifting, parts, reshaping, sizes, subscripts
 from autolist.runtime.shapes.lifting import Callee, Trust
 from autolist.runtime.shapes.sizes import Size
@@ -82,7 +82,7 @@ def _arange(original: Function, *args: object, **options: object) -> object:
     if not (is_whole and any(map(indexing.is_symbolic, ends))):
         return foreign.wrapped(original)(*args, **options)
     start, stop, step = (*([0] if len(ends) == 1 else []), *map(sizes.as_int, ends), 1)[:3]
-    count = sizes.shared("range", [start, stop, step], lambda: Range(start, stop, step).count)
+    count = memo.shared("range", [start, stop, step], lambda: Range(start, stop, step).count)
     count = sizes.bounded(count)
     whole = jnp.result_type(*(x if hasattr(type(x), "dtype") else int for x in ends))
     ranks = jnp.arange(Extent(count).bound, dtype=whole)

@@ -195,11 +195,19 @@ class Assembly:
         emitted = {id(array) for state in planner.states.values() for array in state.emitted}
         provenance.note_repeats([array for array in self.consts if id(array) in emitted] * 2)
         stacked, last, values = iter(results.stacked), iter(results.last), []
+        by_plan: dict[
+            int, object
+        ] = {}  # A direct call has copies of the items, not of their plans.
+
+        def final(item: Carried) -> object:
+            if item.leader is not None:
+                return by_plan[id(item.leader.plan)]
+            result = self._with_provenance(item, finals.get(id(item)))
+            by_plan[id(item.plan)] = value = item.final(result, trips)
+            return value
+
         for state in planner.states.values():
-            leaves = [
-                item.final(self._with_provenance(item, finals.get(id(item))), trips)
-                for item in state.carried
-            ]
+            leaves = list(map(final, state.carried))
             arrays = [
                 provenance.share(next(stacked), provenance.memory(array) - {provenance.SHARED})
                 for array in state.emitted

@@ -6,6 +6,7 @@ Every plan starts as the most hopeful guess, and is weakened until a trace of th
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -21,6 +22,7 @@ from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import Level
 from autolist.runtime.numeric.spans import ANY, INT64, ZERO, Span
 from autolist.runtime.values.forms import Leaf, Scalar
+from autolist.runtime.values.padded import Length
 
 
 @dataclasses.dataclass
@@ -38,6 +40,8 @@ class Iteration:
     varying: frozenset[Any] = frozenset()
     #: The storages that are carried whole, each for all of its holders.
     storages: set[storage.Storage] = dataclasses.field(default_factory=set)
+    #: The sizes that are carried, each for all the arrays that are as long.
+    lengths: list[Carried] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass
@@ -56,6 +60,8 @@ class Plan:
     in_place: bool = False
     #: For an int: what is known of it from elsewhere, as of a list's length.
     limit: Span = ANY
+    #: For a size: those with the same tag that start equal are taken to stay equal.
+    tag: object = None
     #: The mesh axes that it comes to vary over, inside `shard_map`.
     varying: frozenset[Any] = frozenset()
 
@@ -120,6 +126,8 @@ class Carried:
         self.placeholder: jax.Array | None = None
         #: The atom, if the host replays it.
         self.atom: Atom | None = None
+        #: For a size: the earlier one that is carried in its place.
+        self.leader: Carried | None = None
         self.after: Any = None
         self.before = self._input()
 
@@ -183,9 +191,18 @@ class Carried:
         if plan.static and numbers.is_static(self.start) and not iteration.is_dynamic:
             self.atom = Atom(kind, span, level=iteration.level)
             return self._value(Number.of(self.atom), iteration.most - 1)
+        if type(self.leaf) is Length:
+            self.leader = next(filter(self._may_follow, iteration.lengths), None)
+            if self.leader is not None:
+                return self.leader.before
+            iteration.lengths.append(self)
         self.dtype = numbers.storage_dtype(kind, self._offset_span(iteration.most))
         self.placeholder = self._like(self._stored(self.start))
         return self._value(numbers.from_array(self.placeholder, kind, span), iteration.most - 1)
+
+    def _may_follow(self, other: Carried) -> bool:
+        """After `x, v = x[alive], v[alive]`, the next `x + v` should need no check and no move."""
+        return other.plan.tag is self.plan.tag and numbers.same(other.initial, self.initial)
 
     @property
     def is_in_place(self) -> bool:
@@ -249,6 +266,18 @@ class Carried:
         elif self._is_int and (terms := numbers.terms_of(result)):
             next(iter(terms)).span = span
         return self._value(result, self.iteration.most)
+
+
+def part_lengths(carried: Sequence[Carried]) -> bool:
+    """Give another tag to each size that has not ended as its leader has. Tells if any did."""
+    strays: list[Carried] = []
+    for item in carried:
+        if item.leader is not None and not numbers.same(item.after, item.leader.after):
+            alike = (x for x in strays if x.leader is item.leader)
+            twin = next((x for x in alike if numbers.same(x.after, item.after)), None)
+            item.plan.tag = object() if twin is None else twin.plan.tag
+            strays.append(item)
+    return bool(strays)
 
 
 def index_dtype(most: int) -> np.dtype[Any]:

@@ -24,7 +24,7 @@ from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.heap import addresses, journal, storage
 from autolist.runtime.heap.journal import Journal, Outcome, Slot, Variable
 from autolist.runtime.looping import limits, shared_arrays, sources
-from autolist.runtime.looping.carry import Carried, Iteration, index_dtype
+from autolist.runtime.looping.carry import Carried, Iteration, index_dtype, part_lengths
 from autolist.runtime.looping.list_state import Buffer, state_for
 from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request
 from autolist.runtime.looping.state import Peel, Retrace, Setting, State
@@ -293,6 +293,8 @@ class Planner:
             new = changes[key][1] if key in changes else state.slot.read()
             if state.leave(new, policy, self.liveness.is_read(state.slot)):
                 self.changed.append(state.slot.label)
+        if not self.changed and part_lengths(self.carried):
+            self.changed.append("the length of an array")
 
     def _add_state(self, slot: Slot, new: object, level: Level) -> None:
         lists = () if self.spec.source is None else self.spec.source.lists()

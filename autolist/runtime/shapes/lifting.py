@@ -23,10 +23,10 @@ from autolist.runtime.branching.branches import branch
 from autolist.runtime.core import faults
 from autolist.runtime.core.messages import message_of
 from autolist.runtime.core.refusal import TRACING_ERRORS, Refusal
-from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric import arithmetic, memo, numbers
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
-from autolist.runtime.shapes import broadcasting, dimensions, interpreter, primitives, sizes
+from autolist.runtime.shapes import broadcasting, dimensions, interpreter, primitives
 from autolist.runtime.shapes.dimensions import Dim, is_open
 from autolist.runtime.shapes.interpreter import NoRule, SizeFrame
 from autolist.runtime.shapes.signature import Attempt, Equality, Signature, symbols
@@ -253,7 +253,7 @@ def _interpreted(
             size = arithmetic.maximum(dimensions.as_number(dim, values), 0)
             return numbers.limited(size, Span(0, frame.bound(dim)))
 
-        return sizes.shared(str(dim), list(values.values()), compute)
+        return memo.shared(str(dim), list(values.values()), compute)
 
     def extent_of(dim: Dim) -> Extent:
         if not is_open(dim):

@@ -52,8 +52,8 @@ def _as_tuple(items: tuple[object, ...]) -> object:
 
 
 def attribute(self: PaddedArray, name: str) -> object:
-    if name.startswith("_") or not hasattr(jax.Array, name):
-        raise AttributeError(name)
+    if name.startswith("_") or not hasattr(self.data, name):
+        raise AttributeError(f"'Array' object has no attribute {name!r}")
     if name in _FUNCTIONS:
         return functools.partial(_call, getattr(jnp, name), self)
     if name in _PROPERTIES:
@@ -63,6 +63,9 @@ def attribute(self: PaddedArray, name: str) -> object:
             return subscripts.At(self)
         case "itemsize":
             return self.dtype.itemsize
+        case "tolist" if not any(extent.is_traced for extent in self.extents[1:]):
+            rows = slice(self.shape[0])
+            return lambda: _call(operator.getitem, _call(padded.at_front(self).tolist), rows)
         case "flatten":
             return lambda *args, **options: _call(
                 jnp.copy, _call(jnp.ravel, self, *args, **options)

@@ -13,7 +13,7 @@ from jax import lax
 
 from autolist import causes
 from autolist.runtime.core import faults, updates
-from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric import indexing, memo, numbers
 from autolist.runtime.numeric.arithmetic import both, greatest, maximum, minimum, where
 from autolist.runtime.numeric.numbers import span_of
 from autolist.runtime.numeric.spans import Span
@@ -59,7 +59,7 @@ def run_of(part: slice, size: Size) -> Indices:
         None if end is None else sizes.as_int(end) for end in (part.start, part.stop, part.step)
     )
     given = start, stop, step, indexing.as_size(size)
-    return _fixed_width(*given) or sizes.shared("run", given, lambda: _run(*given))
+    return _fixed_width(*given) or memo.shared("run", given, lambda: _run(*given))
 
 
 def _fixed_width(
@@ -194,7 +194,7 @@ def selection(mask: AnyArray, extents: Sequence[Extent], shape: Sequence[int]) -
         return Extent(count, mask=flags.ravel().copy())  # The user may assign into theirs.
 
     layout = [y for x in (*padded.extents_of(mask), *extents) for y in (x.size, x.offset, x.mask)]
-    return sizes.shared("mask", [formulas.of(padded.data_of(mask)), *layout, *shape], compute)
+    return memo.shared("mask", [formulas.of(padded.data_of(mask)), *layout, *shape], compute)
 
 
 def masked(extents: Sequence[Extent], shape: Sequence[int], axis: int, mask: AnyArray) -> Part:

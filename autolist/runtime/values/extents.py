@@ -19,7 +19,7 @@ import numpy as np
 from autolist import causes
 from autolist.runtime.core import buffer, faults
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.numeric import indexing, numbers
+from autolist.runtime.numeric import indexing, memo, numbers
 from autolist.runtime.numeric.numbers import Number, span_of
 
 
@@ -62,8 +62,16 @@ class Extent:
         every = jnp.arange(rows, dtype=np.int32)
         if self.mask is None:
             return every + int32(self.offset)
-        ranks = jnp.cumsum(self.mask, dtype=np.int32) - 1
-        return buffer.scatter(jnp.zeros_like(every), ranks, every, self.mask)
+        mask = self.mask
+        return memo.shared(
+            "places",
+            [mask],
+            lambda: buffer.scatter(jnp.zeros_like(every), _ranks(mask), every, mask),
+        )
+
+
+def _ranks(mask: jax.Array) -> jax.Array:
+    return memo.shared("ranks", [mask], lambda: jnp.cumsum(mask, dtype=np.int32) - 1)
 
 
 def same_size(a: int | Number, b: int | Number) -> bool:
@@ -105,7 +113,7 @@ def moved(data: jax.Array, axis: int, source: Extent, target: Extent, rows: int)
     if target.mask is None:
         ranks = jnp.arange(rows, dtype=np.int32) - int32(target.offset)
     else:
-        ranks = jnp.cumsum(target.mask, dtype=np.int32) - 1
+        ranks = _ranks(target.mask)
     if source.mask is None:
         return taken(data, axis, ranks + int32(source.offset))
     places = source.places(len(source.mask))

@@ -20,7 +20,7 @@ from jax.typing import ArrayLike, DTypeLike
 from autolist.runtime.core import avals, buffer, provenance, rules, updates
 from autolist.runtime.core.symbolic import ANYTHING, Symbolic
 from autolist.runtime.heap import addresses, storage
-from autolist.runtime.numeric import arithmetic, numbers
+from autolist.runtime.numeric import arithmetic, memo, numbers
 from autolist.runtime.numeric.numbers import NumpyKind, kind_of
 from autolist.runtime.numeric.spans import ANY, INT32, ZERO, Span
 from autolist.runtime.values.choice import Choice, alternatives
@@ -109,7 +109,10 @@ def select(test: object, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
                 # It has the right elements on both paths, but only one path's address.
                 return provenance.view(result.copy(), result)
             return result
-        return arithmetic.where(test, x, y)
+        if kind_of(x) is not int:
+            return arithmetic.where(test, x, y)
+        # Arrays that are equally long on either side are then known to be so afterwards.
+        return memo.shared("where", [test, x, y], lambda: arithmetic.where(test, x, y))
 
     return [choose(x, y) for x, y in zip(a, b, strict=True)]
 

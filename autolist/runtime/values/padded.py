@@ -164,6 +164,10 @@ def rows_of(array: AnyArray) -> Segment:
     return Segment(form, (data,), len(data), 0, extents_of(array)[0].size)
 
 
+class Length(Scalar):
+    """The leaf for the size of an axis."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Bounded(Form):
     """The form of a padded array: its data, and then a size for each axis that varies."""
@@ -202,7 +206,7 @@ class Bounded(Form):
 
     @functools.cached_property
     def leaves(self) -> tuple[Leaf, ...]:
-        sizes = (Scalar(int, Span(0, self._most(axis))) for axis in sorted(self.varying))
+        sizes = (Length(int, Span(0, self._most(axis))) for axis in sorted(self.varying))
         return (self.data, *sizes)
 
     def holding(self, other: Form) -> Bounded | None:

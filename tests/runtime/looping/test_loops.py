@@ -168,3 +168,21 @@ def test_a_write_at_a_traced_index_into_an_empty_list_is_an_index_error():
 
     with pytest.raises(IndexError, match="list assignment index out of range"):
         jax.jit(autolist.convert(write))(0)
+
+
+def test_a_deep_nest_of_short_loops_is_not_unrolled_whole():
+    def nest(xs):
+        total = 0.0
+        for a in range(2):
+            for b in range(4):
+                for c in range(2):
+                    for d in range(4):
+                        for e in range(2):
+                            for f in range(6):
+                                if b >= c:
+                                    total += jnp.sin(xs[a + b + c + d + e + f])
+        return total
+
+    xs, converted = jnp.arange(20.0), autolist.convert(nest, strict=True)
+    assert str(jax.make_jaxpr(converted)(xs)).count("= sin ") <= 64
+    np.testing.assert_allclose(converted(xs), nest(xs), rtol=1e-4)

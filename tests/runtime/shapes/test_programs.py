@@ -202,6 +202,63 @@ def result_has_a_traced_length(xs, ks):
     return xp.tile(xp.delete(xs, ks[:2])[ks[2] :], 2)
 
 
+@program
+@differentiable
+def filtered_together(xs, ks):
+    x, v, total = xs.copy(), xs[::-1] / 4, 0.0
+    for k in ks:
+        x = x + v
+        if k > 0:
+            keep = abs(x) < 2 + k
+            x, v = x[keep], v[keep]
+        total += (x * v).sum()
+    return total + (x - v).sum()
+
+
+@program
+def lengths_start_equal_and_part(xs, ks):
+    a, b, c, total = xs.copy(), xs.copy(), xs.copy(), 0
+    for k in ks:
+        total += 100 * len(a) + 10 * len(b) + len(c)
+        keep = b > k - 6
+        a, b, c = a[: len(b)], b[keep], c[keep]
+    return total, a.sum(), (b + c).sum()
+
+
+@program
+def the_last_of_repeated_masked_indices_wins(xs, ks):
+    places, out = xp.arange(12) % 3, xp.zeros(3)
+    for k in ks:
+        keep = xs > k - 3
+        out[places[keep]] += xs[keep]
+    return out
+
+
+@program
+def ufuncs_write_to_out(xs, ks):
+    a = xs.copy()
+    alias = a
+    for k in ks:
+        xp.multiply(a[k:], 0.5, a[k:])
+        xp.add(a, xs, out=a)
+    return alias, xp.negative(xs, xp.zeros(12))
+
+
+@program
+def shape_is_set(xs, ks):
+    a = xs.copy()
+    tail = a[6:]
+    a.shape = 3, 4
+    for k in ks:
+        a[2, k % 4] += 1
+    return a, tail
+
+
+@program
+def as_a_list(xs):
+    return sum(xs[xs > 0].tolist()), len(xp.outer(xs, xs)[xs > 1].tolist())
+
+
 @pytest.mark.parametrize("fn", PROGRAMS)
 def test_one_compiled_program_gives_numpys_answer(fn):
     got = jax.tree.map(
@@ -212,10 +269,14 @@ def test_one_compiled_program_gives_numpys_answer(fn):
     compare(in_numpy(fn, *data_for(fn, np)), got, 1e-4)
 
 
-@pytest.mark.parametrize("fn", [slice_is_a_view_and_a_mask_a_copy, state_shrinks, state_grows])
+@pytest.mark.parametrize(
+    "fn", [slice_is_a_view_and_a_mask_a_copy, state_shrinks, state_grows, filtered_together]
+)
 def test_a_direct_call_does_too(fn):
-    got = autolist.convert(fn, strict=True)(*data_for(fn))
-    compare(in_numpy(fn, *data_for(fn, np)), got, 1e-4)
+    converted = autolist.convert(fn, strict=True)
+    for scale in 1, 0.5, 0.25:
+        ours, theirs = ([xs * scale, *rest] for xs, *rest in (data_for(fn), data_for(fn, np)))
+        compare(in_numpy(fn, *theirs), converted(*ours), 1e-4)
 
 
 @pytest.mark.parametrize("fn", DIFFERENTIABLE)
@@ -259,6 +320,26 @@ def test_errors_are_judged_by_the_true_size(fn, error):
 
 def operations(fn, *args):
     return compiled(fn, checks=False).lower(*args).as_text()
+
+
+def test_arrays_that_are_filtered_together_need_no_check():
+    assert (
+        "callback" not in compiled(filtered_together).lower(*data_for(filtered_together)).as_text()
+    )
+
+
+@pytest.mark.parametrize("other", [lambda a: a, lambda a: [a], jnp.atleast_1d, lambda a: a[:]])
+def test_setting_the_shape_of_an_array_with_two_names_is_refused(other):
+    def flattened(xs):
+        a = xs.copy()
+        b = other(a)
+        a.shape = 3, 4
+        return a, b
+
+    with pytest.raises(
+        autolist.ConversionError, match=r"test_programs.py:\d+: this sets the shape"
+    ):
+        compiled(flattened)(jnp.zeros(12))
 
 
 def test_a_mask_that_is_reduced_or_assigned_moves_no_element():

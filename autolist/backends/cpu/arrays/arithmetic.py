@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 from jax import lax
 
-from autolist.backends.cpu.arrays import special
+from autolist.backends.cpu.arrays import complex_numbers, special
 from autolist.backends.cpu.arrays.values import kind_of, type_of
 from autolist.backends.cpu.instructions import Instruction
 from autolist.backends.cpu.scalar import intervals
 from autolist.backends.cpu.scalar.builder import Builder
-from autolist.backends.cpu.scalar.code import BITS, Value
+from autolist.backends.cpu.scalar.code import BITS, PARTS, Value
+from autolist.runtime.core import avals
 
 #: Takes the builder, the instruction, and one element of each operand.
 Operation = Callable[..., Value]
@@ -34,6 +35,8 @@ _INTRINSICS = "sqrt", "floor", "ceil"
 
 
 def combined(b: Builder, name: str, kind: str, x: Value, y: Value) -> Value:
+    if kind == "c":
+        return complex_numbers.COMBINED[name](b, x, y)
     op = _BINARY[name]["biuf".index(kind)]
     return b.call(op, x, y) if op.startswith("llvm.") else b.op(op, x, y)
 
@@ -46,6 +49,11 @@ def compared(b: Builder, name: str, kind: str, x: Value, y: Value) -> Value:
 
 def converted(b: Builder, x: Value, source: str, kind: str, type: str) -> Value:
     """`x`, which is of the kind `source`, as a number of another kind and type."""
+    if kind == "c":
+        parts = b.parts(x) if source == "c" else (x, b.const(x.type, 0))
+        return b.pair(*(converted(b, p, source.replace("c", "f"), "f", PARTS[type]) for p in parts))
+    if source == "c":  # XLA drops the imaginary part, even for a bool.
+        return converted(b, b.parts(x)[0], "f", kind, type)
     if kind == "b":
         return x if source == "b" else compared(b, "ne", source, x, b.const(x.type, 0))
     if source == "f" and kind == "f":
@@ -136,7 +144,9 @@ def _integer_power(b: Builder, step: Instruction, x: Value) -> Value:
         if left := left >> 1:
             x = combined(b, "mul", kind, x, x)
     one = b.const(x.type, 1)
-    return one if result is None else b.op("fdiv", one, result) if exponent < 0 else result
+    if result is None or exponent > 0:
+        return result or one
+    return complex_numbers.quotient(b, one, result) if kind == "c" else b.op("fdiv", one, result)
 
 
 def _round(b: Builder, step: Instruction, x: Value) -> Value:
@@ -167,7 +177,7 @@ OPERATIONS: dict[str, Operation] = {
     "shift_left": functools.partial(_shift, "shl"),
     "shift_right_logical": functools.partial(_shift, "lshr"),
     "shift_right_arithmetic": functools.partial(_shift, "ashr"),
-    "barrier": lambda b, step, x: b.emit("freeze", x.type, (x,)),
+    "barrier": lambda b, step, x: x if x.type in PARTS else b.emit("freeze", x.type, (x,)),
     "neg": _negative,
     "abs": _absolute,
     "sign": _sign,
@@ -186,3 +196,13 @@ OPERATIONS: dict[str, Operation] = {
     "erf_inv": lambda b, step, x: special.erf_inv(b, x),
     "threefry": lambda b, step, *words: special.threefry(b, *words),
 }
+
+
+def is_complex(step: Instruction) -> bool:
+    return any(kind_of(avals.of(atom)) == "c" for atom in (*step.inputs, *step.outputs))
+
+
+def operation_of(step: Instruction) -> Operation:
+    if step.name in complex_numbers.OPERATIONS and is_complex(step):
+        return lambda b, step, *values: complex_numbers.OPERATIONS[step.name](b, *values)
+    return OPERATIONS[step.name]

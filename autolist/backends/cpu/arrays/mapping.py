@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jax.extend.core import Var
 
-from autolist.backends.cpu.arrays import arithmetic, special
+from autolist.backends.cpu.arrays import arithmetic, complex_numbers, special
 from autolist.backends.cpu.arrays.frame import CHEAP_DEPTH, Frame
 from autolist.backends.cpu.arrays.values import (
     SMALL,
@@ -43,7 +43,7 @@ def _prepared(f: Frame, step: Instruction, array: Elementwise) -> Elementwise:
 
 
 def _pointwise(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:
-    b, operation = f.b, arithmetic.OPERATIONS[step.name]
+    b, operation = f.b, arithmetic.operation_of(step)
     if not step.result.shape:
         value = operation(b, step, *(x.at(b, ()) for x in operands))
         return [InRegisters((), value.type, [value])]
@@ -248,7 +248,7 @@ def _threefry(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[
 
 
 EMITTERS: dict[str, Emitter] = {
-    **dict.fromkeys(arithmetic.OPERATIONS, _pointwise),
+    **dict.fromkeys([*arithmetic.OPERATIONS, *complex_numbers.OPERATIONS], _pointwise),
     **dict.fromkeys(["reshape", "squeeze"], lambda f, step, xs: _reshaped(f, step, xs[0])),
     "broadcast_in_dim": _broadcast,
     "transpose": _transpose,

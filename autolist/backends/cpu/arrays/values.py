@@ -12,7 +12,7 @@ import numpy as np
 from jax.core import ShapedArray
 
 from autolist.backends.cpu.scalar.builder import Builder
-from autolist.backends.cpu.scalar.code import Allocation, Value
+from autolist.backends.cpu.scalar.code import PAIRS, Allocation, Value
 
 Shape: TypeAlias = tuple[int, ...]
 Index: TypeAlias = Sequence[Value]
@@ -25,6 +25,8 @@ _TYPES = {
     **{f"{sign}int{bits}": f"i{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
     "float32": "float",
     "float64": "double",
+    "complex64": PAIRS["float"],
+    "complex128": PAIRS["double"],
     # Its two words as one number, so that whatever moves numbers about can move keys.
     "key<fry>": "i64",
 }
@@ -43,7 +45,7 @@ def is_key(aval: ShapedArray) -> bool:
 
 
 def kind_of(aval: ShapedArray) -> str:
-    """NumPy's letter: b, i, u or f."""
+    """NumPy's letter: b, i, u, f or c."""
     return "u" if is_key(aval) else np.dtype(aval.dtype).kind
 
 

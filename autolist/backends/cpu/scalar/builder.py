@@ -12,6 +12,8 @@ from autolist.backends.cpu.scalar import intervals
 from autolist.backends.cpu.scalar.code import (
     BITS,
     FLOATS,
+    PAIRS,
+    PARTS,
     Allocation,
     Code,
     Fork,
@@ -60,6 +62,8 @@ class Builder:
                 self._known.popitem()
 
     def const(self, type: str, number: float) -> Value:
+        if type in PARTS:
+            return self.pair(*(self.const(PARTS[type], x) for x in (number.real, number.imag)))
         if type in FLOATS:
             number = float(np.float32(number) if type == "float" else number)
             key: Hashable = type, np.float64(number).tobytes()
@@ -93,6 +97,12 @@ class Builder:
         x, y = args[0], args[-1]
         if op == "select":
             return self._chosen(*args)
+        if op == "extractvalue" and x.op == "pair":
+            return x.args[int(detail)]
+        if op == "pair" and [(p.op, p.detail, p.args) for p in args] == [
+            ("extractvalue", k, x.args) for k in "01"
+        ]:
+            return x.args[0]
         if op in ("add", "sub", "or", "xor", "shl", "lshr", "ashr") and is_const(y, 0):
             return x
         if op in ("mul", "sdiv", "udiv") and is_const(y, 1):
@@ -136,6 +146,8 @@ class Builder:
             return yes if flag.number else no
         if yes is no or is_const(yes, 1) and is_const(no, 0) and yes.type == "i1":
             return yes if yes is no else flag
+        if yes.type in PARTS:  # LLVM has no vectors of pairs.
+            return self.pair(*(self.select(flag, *xs) for xs in zip(*map(self.parts, (yes, no)))))
         if yes.type == "i1" and (no is flag or is_const(no, 0)):
             return self.op("and", flag, yes)
         if flag.op == "icmp" and flag.detail == "eq" and flag.args == (no, yes):
@@ -159,6 +171,12 @@ class Builder:
     def call(self, name: str, x: Value, *rest: Term) -> Value:
         """A function without effects, of LLVM or of the C library, whose result is like `x`."""
         return self.emit("call", x.type, (x, *(self._term(term, x.type) for term in rest)), name)
+
+    def pair(self, real: Value, imaginary: Value) -> Value:
+        return self.emit("pair", PAIRS[real.type], (real, imaginary))
+
+    def parts(self, z: Value) -> list[Value]:
+        return [self.emit("extractvalue", PARTS[z.type], (z,), k) for k in "01"]
 
     def cast(self, op: str, x: Value, type: str) -> Value:
         return x if x.type == type else self.emit(op, type, (x,))

@@ -8,6 +8,10 @@ from typing import NamedTuple, TypeAlias
 
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
 FLOATS = frozenset(["float", "double"])
+#: The type of a complex number by that of its parts, and the other way round.
+PAIRS = {part: f"{{{part}, {part}}}" for part in FLOATS}
+PARTS = {pair: part for part, pair in PAIRS.items()}
+BITS |= {pair: 2 * BITS[part] for pair, part in PARTS.items()}
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,7 +42,8 @@ class Value:
     """A number, and the operation that computes it.
 
     Besides LLVM's operations there are `const`, `param` for what a loop or a branch sets, and
-    `narrow`, which is its operand at a place where more is known of it.
+    `narrow`, which is its operand at a place where more is known of it. `pair` makes a complex
+    number, and `extractvalue` takes the part that its `detail` says.
     """
 
     op: str

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from autolist.backends.cpu.scalar.code import BITS, FLOATS, Value
+from autolist.backends.cpu.scalar.code import BITS, FLOATS, PARTS, Value
 
 Interval = tuple[float, float]
 
@@ -16,7 +16,7 @@ Interval = tuple[float, float]
 WHOLE: dict[str, Interval] = {
     "i1": (0, 1),
     **{f"i{n}": (-(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 16, 32, 64)},
-    **dict.fromkeys(FLOATS, (-math.inf, math.inf)),
+    **dict.fromkeys([*FLOATS, *PARTS], (-math.inf, math.inf)),
 }
 #: Floats are only bounded well below the point where they overflow.
 _LARGEST = 1e37

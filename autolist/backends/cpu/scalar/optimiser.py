@@ -19,6 +19,7 @@ from autolist.backends.cpu.scalar.builder import Builder, param
 from autolist.backends.cpu.scalar.code import (
     BITS,
     FLOATS,
+    PARTS,
     Allocation,
     Code,
     Fork,
@@ -186,7 +187,7 @@ class _Tuner(_Copier):
             is_sum = after.op == "fadd" and state in after.args and uses[state] == uses[after] == 1
             if is_sum and is_long:
                 self.sums.add(after)
-            elif state.type in FLOATS and not (is_sum and after.detail):
+            elif (state.type in FLOATS or state.type in PARTS) and not (is_sum and after.detail):
                 waits = True
         if not waits:
             values = (part for part in loop.body if isinstance(part, Value))

@@ -133,6 +133,11 @@ class _Writer:
             if type == "i1":
                 return f"icmp ne i8 {self.temporary(f'load i8, ptr {address}')}, 0"
             return f"load {type}, ptr {address}"
+        if op == "pair":
+            half = self.temporary(f"insertvalue {type} poison, {self.typed(args[0])}, 0")
+            return f"insertvalue {type} {half}, {self.typed(args[1])}, 1"
+        if op == "extractvalue":
+            return f"extractvalue {self.typed(args[0])}, {value.detail}"
         if op in _CASTS:
             return f"{op} {self.typed(args[0])} to {type}"
         if op in ("select", "fneg", "freeze"):

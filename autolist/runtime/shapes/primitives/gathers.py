@@ -60,8 +60,14 @@ def _gather(op: Application) -> Sequence[jax.Array]:
     )
 
 
-@rule("scatter scatter-add scatter-sub scatter-mul scatter-min scatter-max")
-@rule("scatter_add scatter_sub scatter_mul scatter_min scatter_max")
+def _written(eqn: JaxprEqn) -> Shape:
+    """The operand's axes and the windows have an order. The indices may lie anywhere."""
+    operand, _, updates = (avals.of(atom).shape for atom in eqn.invars)
+    return [*operand, *(updates[k] for k in eqn.params["dimension_numbers"].update_window_dims)]
+
+
+@rule("scatter scatter-add scatter-sub scatter-mul scatter-min scatter-max", _written)
+@rule("scatter_add scatter_sub scatter_mul scatter_min scatter_max", _written)
 def _scatter(op: Application) -> Sequence[jax.Array]:
     """Each element of the update gets a whole index of its own, so that padding can be dropped."""
     numbers, frame, shape = op.params["dimension_numbers"], op.frame, op.shape(2)
