@@ -29,9 +29,8 @@ def on_jax(folder):
     return runpy.run_path(str(path))
 
 
-def compare(name, theirs, ours, seconds):
+def compare(name, rival, own):
     """Prints a row, and gives our time over Numba's."""
-    rival, own = timing.race({"Numba": theirs, "autolist": ours}, seconds).values()
     results = (x if isinstance(x, tuple) else (x,) for x in (own.result, rival.result))
     for got, want in zip(*results, strict=True):
         got, want = np.asarray(got, float), np.asarray(want, float)
@@ -64,9 +63,17 @@ def batches(seconds):
         time_to_settle: 10 ** rng.uniform(-3, -1, 1000),
     }
     timing.heading("`vmap`", "`prange`, ms", "run time", "first call")
+    ours, theirs = {}, {}
     for fn, xs in examples.items():
-        ours = partial(jax.jit(jax.vmap(autolist.convert(fn))), jnp.asarray(xs))
-        compare(fn.__name__, partial(with_prange(numba.njit(fn)), xs), ours, seconds)
+        ours[fn.__name__] = partial(jax.jit(jax.vmap(autolist.convert(fn))), jnp.asarray(xs))
+        theirs[fn.__name__] = partial(with_prange(numba.njit(fn)), xs)
+    # Not in turns, as Numba's idle threads spin, and would keep a CPU from ours.
+    ours, theirs = (
+        {name: timing.race({name: call}, seconds / 2)[name] for name, call in calls.items()}
+        for calls in (ours, theirs)
+    )
+    for name, own in ours.items():
+        compare(name, theirs[name], own)
 
 
 def with_prange(one):
@@ -102,8 +109,11 @@ def main():
         for kernel, args in arguments.items():
             if (name := kernel.__name__) in options.names or not options.names:
                 compiled = jax.jit(autolist.convert(ported[name], strict=True))
-                calls = partial(numba.njit(kernel), *args), partial(compiled, *jax.device_put(args))
-                ratios.append(compare(name, *calls, options.seconds))
+                calls = {
+                    "Numba": partial(numba.njit(kernel), *args),
+                    "autolist": partial(compiled, *jax.device_put(args)),
+                }
+                ratios.append(compare(name, *timing.race(calls, options.seconds).values()))
     mean, worst = statistics.geometric_mean(ratios or [1]), max(ratios, default=0)
     if ratios:
         summary = f"geometric mean {mean:.2f}, median {statistics.median(ratios):.2f}"

@@ -39,6 +39,7 @@ def test_ints(dtype):
             shift_left shift_right_logical shift_right_arithmetic"""
         unary = applied("neg sign bitwise_not population_count clz", x)
         more = {"abs": abs(x), "cube": x**3, "floor": x // y, "mod": x % y, "by_7": x % 7}
+        more |= {"halved": x // 2, "by_8": x // 8, "low": x % 8, "odd": x % 2}
         return applied(binary, x, y) | unary | casts(x) | more
 
     info = np.iinfo(dtype)

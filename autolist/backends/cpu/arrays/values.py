@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
-import jax
 import numpy as np
 from jax.core import ShapedArray
 
@@ -32,16 +32,21 @@ _TYPES = {
 }
 
 
+@functools.cache  # NumPy takes long to name a dtype.
+def _type_for(dtype: Hashable) -> str:
+    return _TYPES.get(str(dtype), "")
+
+
 def has_type(aval: object) -> bool:
-    return isinstance(aval, ShapedArray) and str(aval.dtype) in _TYPES
+    return isinstance(aval, ShapedArray) and bool(_type_for(aval.dtype))
 
 
 def type_of(aval: ShapedArray) -> str:
-    return _TYPES[str(aval.dtype)]
+    return _type_for(aval.dtype)
 
 
 def is_key(aval: ShapedArray) -> bool:
-    return bool(jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key))
+    return not isinstance(aval.dtype, np.dtype)
 
 
 def kind_of(aval: ShapedArray) -> str:

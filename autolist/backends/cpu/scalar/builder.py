@@ -124,6 +124,8 @@ class Builder:
             return self._nonzero(x)
         if op == "call" and detail.startswith("llvm.fpto") and (exact := _untruncated(x)):
             return self.emit(op, type, (exact,), detail)
+        if detail == "llvm.fptosi.sat" and intervals.fits((x.lo, x.hi), type):
+            return self.cast("fptosi", x, type)
         if op == "xor" and y.op == "const" and x.op == "xor" and x.args[1] is y:
             return x.args[0]
         if op == "trunc" and x.op in ("sext", "zext") and x.args[0].type == type:
@@ -135,6 +137,8 @@ class Builder:
     def _nonzero(self, x: Value) -> Value | None:
         """`x != 0`, where the `lax` form has hidden a flag from XLA in arithmetic."""
         flags = [part.args[0] for part in x.args if part.op == "zext" and part.args[0].type == "i1"]
+        if x.type == "i1":
+            return x
         if x.op == "add" and len(flags) == 2:
             return self.op("or", flags[0], flags[1])
         if x.op == "or" and x.args[1].op == "const" and x.args[1].number:
@@ -152,7 +156,25 @@ class Builder:
             return self.op("and", flag, yes)
         if flag.op == "icmp" and flag.detail == "eq" and flag.args == (no, yes):
             return no
-        return None
+        return self._floored(flag, yes, no) if no.op in ("sdiv", "srem") else None
+
+    def _floored(self, flag: Value, lowered: Value, truncated: Value) -> Value | None:
+        """A shift or a mask, if this is how JAX computes `x // 2**k` or `x % 2**k`."""
+        x, divisor = truncated.args
+        if divisor.op != "const" or (n := int(divisor.number)) < 2 or n & (n - 1):
+            return None
+        rest = self.op("srem", x, divisor)
+        if truncated.op == "srem":
+            is_negative, amended = self.compare("slt", rest, 0), self.op("add", rest, n)
+            result = self.op("and", x, n - 1)
+        else:
+            is_negative, amended = (
+                self.compare("ne", self.clamp(x, -1, 1), 1),
+                self.op("sub", truncated, 1),
+            )
+            result = self.op("ashr", x, n.bit_length() - 1)
+        is_inexact = self.op("and", is_negative, self.compare("ne", rest, 0))
+        return result if flag is is_inexact and lowered is amended else None
 
     def _term(self, term: Term, type: str) -> Value:
         return term if isinstance(term, Value) else self.const(type, term)
@@ -191,7 +213,7 @@ class Builder:
         return self.call("llvm.smin", self.call("llvm.smax", x, lo), hi)
 
     def narrow(self, x: Value, lo: float, hi: float) -> Value:
-        """The int `x`, which the caller knows to be within these bounds at this place."""
+        """`x`, which the caller knows to be within these bounds at this place."""
         lo, hi = max(lo, x.lo), min(hi, x.hi)
         if lo > hi or (lo, hi) == (x.lo, x.hi):  # The first is a place that is never reached.
             return x
@@ -221,6 +243,7 @@ class Builder:
         step: Callable[[list[Value]], Sequence[Value]],
         params: list[Value] | None = None,
         sharing: Sharing | None = None,
+        has_lanes: bool = False,
     ) -> list[Value]:
         """The state once `test` fails."""
         params = [param(init.type) for init in inits] if params is None else params
@@ -229,7 +252,9 @@ class Builder:
             with self.block() as body:
                 nexts = list(step(params))
         assert [value.type for value in nexts] == [init.type for init in inits]
-        self.code.append(While(params, list(inits), head, condition, body, nexts, sharing))
+        self.code.append(
+            While(params, list(inits), head, condition, body, nexts, sharing, has_lanes)
+        )
         return params
 
     def repeat(

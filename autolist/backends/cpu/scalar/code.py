@@ -96,6 +96,8 @@ class While:
     body: Code
     nexts: list[Value]
     sharing: Sharing | None = None
+    #: Whether it does the work of several iterations of the loop around it: see `jamming`.
+    has_lanes: bool = False
 
 
 @dataclasses.dataclass(eq=False)

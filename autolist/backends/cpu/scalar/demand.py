@@ -15,8 +15,6 @@ from autolist.backends.cpu.scalar.code import Code, Store, Value, inside, is_con
 Facts = frozenset[tuple[Value, bool]]
 
 _NONE: Facts = frozenset()
-#: These are undefined for some operands, which must therefore stay right even if unused.
-_PARTIAL = frozenset("sdiv udiv srem urem shl lshr ashr narrow".split())
 #: How far into `and` and `or` to look.
 _DEPTH = 4
 
@@ -47,7 +45,7 @@ def _visit(code: Code, needed_if: dict[Value, Facts], settled: dict[Value, Value
             for value in statement.index, statement.value:
                 use(value, _implied(statement.when, True, _DEPTH))
             continue
-        if not isinstance(statement, Value) or statement.op in _PARTIAL:
+        if not isinstance(statement, Value) or is_partial(statement):
             for value in operands(statement):
                 use(value, _NONE)
             for inner in reversed(inside(statement)):
@@ -66,6 +64,13 @@ def _visit(code: Code, needed_if: dict[Value, Facts], settled: dict[Value, Value
         else:
             for value in args:
                 use(value, facts)
+
+
+def is_partial(value: Value) -> bool:
+    """Whether it is undefined for some operands, which must therefore stay right even if unused."""
+    if value.op in ("sdiv", "udiv", "srem", "urem"):
+        return value.args[1].lo <= 0
+    return value.op in ("shl", "lshr", "ashr", "narrow")
 
 
 def _negated(flag: Value) -> Value | None:

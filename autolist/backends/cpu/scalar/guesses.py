@@ -10,7 +10,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from autolist.backends.cpu.scalar import intervals
-from autolist.backends.cpu.scalar.code import Statement, Store, Value, bare, is_const, operands
+from autolist.backends.cpu.scalar.code import (
+    BITS,
+    Statement,
+    Store,
+    Value,
+    bare,
+    is_const,
+    operands,
+)
 from autolist.backends.cpu.scalar.intervals import Interval
 
 #: A sum of a few ints below this is far from overflowing.
@@ -94,6 +102,9 @@ def _suggested_by(value: Value) -> Iterator[tuple[Value, Interval]]:
             if _is_old(code):
                 yield code, (0, 0)
             yield from ((check, (1, 1)) for check in _checks_behind(value.args[1]))
+    elif value.detail == "llvm.fptosi.sat":  # Saturating takes three comparisons, and so do checks.
+        most = 2.0 ** (BITS[value.type] - 2)
+        yield x, (-most, most)
     elif value.op == "fcmp" and y.op == "const" and y.number >= _OVERFLOW:
         for source in _ints_behind(x, depth=6):
             yield source, (-_MODEST, _MODEST)

@@ -1,4 +1,4 @@
-"""Finding the outermost loops whose iterations threads can share.
+"""Finding the loops whose iterations can run in any order, so that threads can share them.
 
 Such a loop carries nothing but counters, and each iteration has its own part of every array that
 is written. So the result does not depend on how the iterations are dealt out.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from autolist.backends.cpu.scalar import induction, intervals
@@ -21,7 +20,7 @@ from autolist.backends.cpu.scalar.code import (
     While,
     bare,
     inside,
-    is_const,
+    made_in,
     memory_of,
     operands,
     stored_to,
@@ -37,11 +36,22 @@ _MOST_PRIVATE = 2**22
 
 
 class _Affine(NamedTuple):
-    """`stride * i + r` in iteration `i`, for some `r` from `lo` to `hi`."""
+    """`stride * i + r + fixed` in iteration `i`, for some `r` from `lo` to `hi`."""
 
     stride: float
     lo: float
     hi: float
+    #: Values from outside the loop, each with its factor.
+    fixed: tuple[tuple[Value, float], ...] = ()
+
+    def times(self, factor: float) -> _Affine:
+        lo, hi = sorted([self.lo * factor, self.hi * factor])
+        return _Affine(self.stride * factor, lo, hi, tuple((x, k * factor) for x, k in self.fixed))
+
+    def loosened(self) -> _Affine:
+        """With `fixed` as a part of `r`."""
+        parts = [self, *(_Affine(0, x.lo, x.hi).times(factor) for x, factor in self.fixed)]
+        return _Affine(self.stride, sum(x.lo for x in parts), sum(x.hi for x in parts))
 
 
 def mark(code: Code, threads: int) -> None:
@@ -51,17 +61,12 @@ def mark(code: Code, threads: int) -> None:
             outside = {memory_of(part) for part in walk([x for x in code if x is not loop])}
             private = frozenset(x for x in stored_to(loop.body) - outside if x.is_temporary)
             fits = sum(memory.bytes for memory in private) * threads <= _MOST_PRIVATE
-            if fits and (count := _count(loop)) and _is_independent(loop, private):
+            if fits and (count := _count(loop)) and is_independent(loop, private):
                 loop.sharing = Sharing(count, threads, private)
 
 
 def _count(loop: While) -> int | None:
-    """Its iterations, if it counts from 0 to a constant."""
-    test = loop.condition
-    if loop.head == [test] and test.op == "icmp" and test.args[1].op == "const":
-        if any(is_const(loop.inits[k], 0) for k, _ in induction.counters(loop)):
-            return max(int(test.args[1].number), 0)
-    return None
+    return found[1] if (found := induction.constant_count(loop)) else None
 
 
 def _work(statement: Statement) -> int:
@@ -69,39 +74,49 @@ def _work(statement: Statement) -> int:
     return total * (_count(statement) or _TRIPS) if isinstance(statement, While) else total
 
 
-def _is_independent(loop: While, private: frozenset[Allocation]) -> bool:
-    firsts = {}
+def is_independent(loop: While, private: frozenset[Allocation] = frozenset()) -> bool:
+    if not (count := _count(loop)):
+        return False
     for param, init, after in zip(loop.params, loop.inits, loop.nexts, strict=True):
         is_wide = param.type in ("i32", "i64")
         if not (is_wide and init.op == "const" and induction.drift(after, param) == (1, 1)):
             return False
-        if not intervals.fits((init.number, init.number + (_count(loop) or 0)), param.type):
+        if not intervals.fits((init.number, init.number + count), param.type):
             return False
-        firsts[param] = init.number
-    affine, shared = _Places(firsts).of, stored_to(loop.body) - private
+    affine, shared = Places(loop).of, stored_to(loop.body) - private
     places: dict[Allocation, list[_Affine]] = collections.defaultdict(list)
     for part in walk(loop.body):
         if (memory := memory_of(part)) is not None and memory in shared:
             places[memory].append(affine(operands(part)[0]))
-    return all(
-        len({x.stride for x in found}) == 1
-        and max(x.hi for x in found) - min(x.lo for x in found) < abs(found[0].stride)
-        for found in places.values()
-    )
+    return all(map(_are_apart, places.values()))
 
 
-class _Places:
-    def __init__(self, firsts: Mapping[Value, float]) -> None:
-        self.firsts = firsts
+def _are_apart(places: list[_Affine]) -> bool:
+    """Whether no two iterations have one of these in common."""
+    if len({x.fixed for x in places}) > 1:
+        places = [x.loosened() for x in places]
+    width = max(x.hi for x in places) - min(x.lo for x in places)
+    return len({x.stride for x in places}) == 1 and width < abs(places[0].stride)
+
+
+class Places:
+    """Indices, in terms of the iteration of a loop whose params all count from a constant."""
+
+    def __init__(self, loop: While) -> None:
+        self.firsts = {x: init.number for x, init in zip(loop.params, loop.inits, strict=True)}
+        self.own = made_in([loop])
         self.of = functools.cache(self._of)
 
     def _of(self, value: Value, depth: int = 16) -> _Affine:
         found = self._exact(bare(value), depth - 1) if depth else None
-        return found if found is not None and found.stride else _Affine(0, value.lo, value.hi)
+        is_telling = found is not None and (found.stride or found.fixed)
+        return found if found and is_telling else _Affine(0, value.lo, value.hi)
 
     def _exact(self, value: Value, depth: int) -> _Affine | None:
         if value in self.firsts:
             return _Affine(1, self.firsts[value], self.firsts[value])
+        if value not in self.own and value.op != "const":
+            return _Affine(0, 0, 0, ((value, 1),))
         if value.op == "sext" and value.args[0].type != "i1":
             return self.of(value.args[0], depth)
         if value.op == "trunc" and intervals.fits((value.args[0].lo, value.args[0].hi), value.type):
@@ -111,10 +126,7 @@ class _Places:
         if not intervals.fits(intervals.unwrapped(value.op, *value.args), value.type):
             return None
         x, y = (self.of(arg, depth) for arg in value.args)
-        if value.op == "add":
-            return _Affine(x.stride + y.stride, x.lo + y.lo, x.hi + y.hi)
-        if value.op == "sub":
-            return _Affine(x.stride - y.stride, x.lo - y.hi, x.hi - y.lo)
-        if y.stride or y.lo != y.hi:
-            return None
-        return _Affine(x.stride * y.lo, *sorted([x.lo * y.lo, x.hi * y.lo]))
+        if value.op == "mul":
+            return None if y.stride or y.fixed or y.lo != y.hi else x.times(y.lo)
+        y = y.times(-1) if value.op == "sub" else y
+        return _Affine(x.stride + y.stride, x.lo + y.lo, x.hi + y.hi, x.fixed + y.fixed)

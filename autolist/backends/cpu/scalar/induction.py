@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Iterator
 
 from autolist.backends.cpu.scalar import intervals
-from autolist.backends.cpu.scalar.code import FLOATS, Value, While, bare
+from autolist.backends.cpu.scalar.code import FLOATS, Value, While, bare, is_const, operands, walk
 from autolist.backends.cpu.scalar.intervals import Interval
 
 #: How many operations back `drift` looks.
@@ -43,6 +44,27 @@ def counters(loop: While) -> Iterator[tuple[int, Value]]:
             position = loop.params.index(counter := bare(test.args[0]))
             if drift(loop.nexts[position], counter) == (1, 1):
                 yield position, test.args[1]
+
+
+def constant_count(loop: While) -> tuple[Value, int] | None:
+    """The param that goes from 0 to a constant, and that constant, if only that ends the loop."""
+    test = loop.condition
+    if loop.head == [test] and test.op == "icmp" and test.args[1].op == "const":
+        for k, limit in counters(loop):
+            if is_const(loop.inits[k], 0):
+                return loop.params[k], max(int(limit.number), 0)
+    return None
+
+
+def sums(loop: While) -> set[Value]:
+    """Each float `total` that has `total += x` and no other use. A compensated sum has another."""
+    uses = collections.Counter(value for part in walk(loop.body) for value in operands(part))
+    uses.update(loop.nexts)
+    return {
+        state
+        for state, after in zip(loop.params, loop.nexts, strict=True)
+        if after.op == "fadd" and state in after.args and uses[state] == uses[after] == 1
+    }
 
 
 def bounds(loop: While, current: Callable[[Value], Value]) -> list[tuple[Interval, Interval]]:

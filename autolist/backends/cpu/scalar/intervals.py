@@ -88,7 +88,7 @@ def _of_int(op: str, type: str, args: Sequence[Value], detail: str) -> Interval 
 
 
 def _of_float(op: str, args: Sequence[Value], detail: str) -> Interval | None:
-    """Only whole numbers are followed, which is what the checks for overflow compute with."""
+    """Only the few operations are followed that the checks for overflow compute with."""
     if not all(math.isfinite(arg.lo) and math.isfinite(arg.hi) for arg in args):
         return None
     x = args[0]
@@ -112,7 +112,9 @@ def _compared(op: str, predicate: str, x: Value, y: Value) -> Interval:
     elif predicate[0] == "u" and (x.lo < 0 or y.lo < 0):
         return 0, 1
     relation = predicate[-2:]
-    if relation in _ORDERS:
+    if x is y and relation in ("eq", "ne"):
+        always, never = relation == "eq", relation == "ne"
+    elif relation in _ORDERS:
         is_swapped, or_equal = _ORDERS[relation]
         x, y = (y, x) if is_swapped else (x, y)
         always = x.hi <= y.lo if or_equal else x.hi < y.lo

@@ -162,6 +162,10 @@ class _Writer:
         return name
 
     def write_loop(self, loop: While) -> None:
+        last = loop.body[-1] if loop.body else None
+        if isinstance(last, Fork) and last.condition is None:
+            self.write_guessing_loop(loop, last)
+            return
         before = self.label
         head, body, latch, done = map(self.fresh, ("head", "body", "latch", "done"))
         self.lines.append(f"br label %{head}")
@@ -173,6 +177,40 @@ class _Writer:
         self.begin(body)
         self.write(loop.body)
         self.lines += [f"br label %{latch}", f"{latch}:", f"br label %{head}"]
+        self.begin(done)
+
+    def write_guessing_loop(self, loop: While, last: Fork) -> None:
+        """A loop whose body ends on guards becomes two, and a failed guard leaves the inner one.
+
+        LLVM then has a plain loop to work on, and can test before it what does not change.
+        """
+        before = self.label
+        again, head, body, latch, slow, back, done = map(
+            self.fresh, ("again", "head", "body", "latch", "slow", "back", "done")
+        )
+        fast_nexts, slow_nexts = (
+            [dict(zip(last.results, given)).get(bare(x), x) for x in loop.nexts]
+            for given in last.yields
+        )
+        starts = [param(state.type) for state in loop.params]
+        self.lines.append(f"br label %{again}")
+        self.begin(again)
+        for start, init, after in zip(starts, loop.inits, slow_nexts, strict=True):
+            self.merge(start, (init, before), (after, back))
+        self.lines.append(f"br label %{head}")
+        self.begin(head)
+        for state, start, after in zip(loop.params, starts, fast_nexts, strict=True):
+            self.merge(state, (start, again), (after, latch))
+        self.write(loop.head)
+        self.lines.append(f"br {self.typed(loop.condition)}, label %{body}, label %{done}")
+        self.begin(body)
+        self.write(loop.body[:-1])
+        self.on_failure = slow
+        self.write(last.sides[0])
+        self.lines += [f"br label %{latch}", f"{latch}:", f"br label %{head}"]
+        self.begin(slow)
+        self.write(last.sides[1])
+        self.lines += [f"br label %{back}", f"{back}:", f"br label %{again}"]
         self.begin(done)
 
     def write_shared(self, loop: While, sharing: Sharing) -> None:

@@ -78,13 +78,8 @@ def trim(code: Code, outputs: Sequence[Allocation]) -> dict[Value, Value]:
 
 
 def _counter(loop: While) -> tuple[Value, int] | None:
-    """The param that goes from 0 to a constant, and that constant."""
-    test = loop.condition
-    if loop.head == [test] and test.op == "icmp" and test.args[1].op == "const":
-        for k, limit in induction.counters(loop):
-            if is_const(loop.inits[k], 0) and limit.type == "i64":
-                return loop.params[k], int(limit.number)
-    return None
+    found = induction.constant_count(loop)
+    return found if found and found[0].type == "i64" else None
 
 
 def _uncast(value: Value) -> Value:
