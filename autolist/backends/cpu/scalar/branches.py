@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 
+from autolist.backends.cpu.scalar import demand, intervals
 from autolist.backends.cpu.scalar.code import (
     Allocation,
     Code,
@@ -44,6 +45,32 @@ def skip_idle_stores(code: Code) -> None:
             current.clear()
             for inner in inside(part):
                 skip_idle_stores(inner)
+
+
+def join_stores(code: Code) -> None:
+    """The stores of `if c: a[i] = x` and `else: a[i] = y` become one, which needs no jump."""
+    unread: dict[Allocation | None, Store] = {}
+    for part in list(code):
+        if isinstance(part, Store):
+            first = unread.get(part.target)
+            if first and first.index is part.index and part.when and _is_opposite(first, part):
+                choice = part.when, part.value, first.value
+                bounds = intervals.of("select", part.value.type, choice, "")
+                part.value, part.when = Value("select", part.value.type, choice, *bounds), None
+                code.insert(code.index(part), part.value)
+                code.remove(first)
+            unread[part.target] = part
+        elif isinstance(part, Value):
+            unread.pop(part.source, None)
+        else:
+            unread.clear()
+            for inner in inside(part):
+                join_stores(inner)
+
+
+def _is_opposite(a: Store, b: Store) -> bool:
+    pairs = (a.when, b.when), (b.when, a.when)
+    return any(x and y and demand.negated(x) is y for x, y in pairs)
 
 
 def restore(code: Code) -> None:

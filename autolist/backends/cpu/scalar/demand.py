@@ -73,13 +73,13 @@ def is_partial(value: Value) -> bool:
     return value.op in ("shl", "lshr", "ashr", "narrow")
 
 
-def _negated(flag: Value) -> Value | None:
+def negated(flag: Value) -> Value | None:
     return flag.args[0] if flag.op == "xor" and is_const(flag.args[1], 1) else None
 
 
 def _implied(flag: Value, is_set: bool, depth: int) -> Facts:
     facts = frozenset([(flag, is_set)])
-    if (opposite := _negated(flag)) is not None:
+    if (opposite := negated(flag)) is not None:
         return facts | _implied(opposite, not is_set, depth)
     if depth and is_set and flag.detail == "ne" and is_const(flag.args[1], 0):
         if (chosen := flag.args[0]).op == "select":  # `(x if c else 0) != 0`
@@ -95,7 +95,7 @@ def _known(flag: Value, facts: Facts, depth: int) -> bool | None:
     for is_set in True, False:
         if (flag, is_set) in facts:
             return is_set
-    if (opposite := _negated(flag)) is not None:
+    if (opposite := negated(flag)) is not None:
         found = _known(opposite, facts, depth)
         return None if found is None else not found
     if facts and depth and flag.op in ("and", "or"):

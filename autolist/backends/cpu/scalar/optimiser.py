@@ -25,6 +25,7 @@ from autolist.backends.cpu.scalar.code import (
     Store,
     Value,
     While,
+    memory_of,
     operands,
     walk,
 )
@@ -40,6 +41,7 @@ def simplified(code: Code, outputs: Sequence[Allocation]) -> Code:
     branches.skip_idle_stores(code)
     pruning.prune(code, outputs)
     code = Copier(demand.settled_selects(code)).run(code, outputs)
+    branches.join_stores(code)
     settled = trimming.trim(code, outputs)
     code = Copier(settled).run(code, outputs) if settled else code
     return jamming.jammed(code, outputs)
@@ -87,6 +89,8 @@ class _Tuner(Copier):
         is_counted = loop.condition.op == "icmp" and any(induction.counters(loop))
         is_straight = all(isinstance(part, Value | Store) for part in loop.body)
         if not (is_counted and is_straight) or guesses.within(loop.body, with_clamps=False):
+            return False
+        if _walks_by_the_data(loop):
             return False
         is_long = loop.condition.args[1].lo >= _LONG_SUM and not loop.has_lanes
         waits, sums = False, induction.sums(loop)
@@ -137,6 +141,18 @@ class _Tuner(Copier):
                 holds = builder.compare("ule", builder.op("sub", value, lo), hi - lo)
             builder.code.append(Guard(holds))
             self.copies[old] = builder.narrow(value, lo, hi)
+
+
+def _walks_by_the_data(loop: While) -> bool:
+    """Whether an index depends on the last iteration's work, as in merging two sorted arrays."""
+    steps = map(induction.drift, loop.nexts, loop.params)
+    fed = {x for x, step in zip(loop.params, steps) if step is None or step[0] != step[1]}
+    for part in loop.body:
+        if memory_of(part) is not None and operands(part)[0] in fed:
+            return True
+        if isinstance(part, Value) and not fed.isdisjoint(part.args):
+            fed.add(part)
+    return False
 
 
 def _stretches(code: Code) -> Iterator[Code]:
