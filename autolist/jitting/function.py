@@ -14,7 +14,7 @@ import numpy as np
 
 from autolist import api, causes
 from autolist.errors import ConversionError, Location, StagingWarning
-from autolist.jitting import conflicts, specialising, tracing, transformed
+from autolist.jitting import conflicts, repeats, specialising, tracing, transformed
 from autolist.jitting.echo import Echo
 from autolist.jitting.inputs import CallInputs
 from autolist.jitting.program import Assumptions, Executable, Stopped
@@ -58,7 +58,7 @@ class JittedFunction(api.ConvertedFunction):
 
     def __init__(self, fn: Callable[..., object], options: Options) -> None:
         super().__init__(fn, options)
-        self._settings = options
+        self._settings, self._inputs_of = options, repeats.Lister()
         #: A `_Family` for each structure of the inputs.
         self._families = Recent(_MOST_PROGRAMS)
         self._lock, self._compilations, self._warned = threading.RLock(), 0, set[str]()
@@ -77,7 +77,7 @@ class JittedFunction(api.ConvertedFunction):
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         call = Invocation(self._fn, args, kwargs)
-        inputs, is_direct = CallInputs(*call), context.is_direct()
+        inputs, is_direct = self._inputs_of(call), context.is_direct()
         if inputs.uses_jax or is_direct and not all(map(_is_numpys, inputs.arrays)):
             result = api.ConvertedFunction(self._fn, self._settings)(*args, **kwargs)
             return graph.Rewrite(_as_list)(result) if is_direct else result

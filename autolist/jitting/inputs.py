@@ -102,7 +102,7 @@ class _Code(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _facts_of(code: CodeType) -> _Code:
+def facts_of(code: CodeType) -> _Code:
     words = re.findall(r"\w+", " ".join(sorted(reach.strings_in(code))))  # As in "{0.name}".
     names = (*reach.names_in(code), *words)
     peeks = {"globals", "id", "hash", "__import__"}.intersection(reach.global_names(code))
@@ -132,6 +132,12 @@ class CallInputs:
             self.fixed |= cast(set[int], both)
             self._list(fn, args, kwargs)
         self.key = tuple(self.parts)
+
+    def with_values(self, arrays: list[Array], numbers: list[Numeral]) -> CallInputs:
+        """Those of another call that has the same key and the same objects."""
+        other = object.__new__(CallInputs)
+        other.__dict__ = {**self.__dict__, "arrays": arrays, "numbers": numbers}
+        return other
 
     def _list(self, fn: object, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
         self.parts: list[object] = []
@@ -186,7 +192,7 @@ class CallInputs:
             return seen[1]
         if kind is np.ndarray or isinstance(value, np.generic | jax.Array):
             return self._array(cast(Array, value))
-        if kind is FunctionType and _is_plain(cast(FunctionType, value)):
+        if kind is FunctionType and is_plain(cast(FunctionType, value)):
             return self._function(cast(FunctionType, value))
         if isinstance(value, ModuleType | type | enum.Enum | np.dtype | frozenset):
             return self._constant(value)
@@ -331,7 +337,7 @@ class CallInputs:
         return copy
 
     def _code(self, fn: FunctionType) -> _Code:
-        code = _facts_of(fn.__code__)
+        code = facts_of(fn.__code__)
         self.parts.append((id(fn.__code__), fn.__name__))
         self.constants[id(fn.__code__)] = fn.__code__
         self._names |= dict.fromkeys(code.names)
@@ -408,7 +414,7 @@ class CallInputs:
                 done.add((id(owner), name))
                 self.parts.append(name)
                 member, scope = vars(owner)[name], vars(owner)
-                if isinstance(owner, ModuleType) and _is_fixed(owner, member):
+                if isinstance(owner, ModuleType) and is_fixed(owner, member):
                     self.parts.append(id(member))
                     self.constants[id(member)] = member
                 else:
@@ -417,7 +423,7 @@ class CallInputs:
 
     def _named_in(self, owner: ModuleType | type) -> Iterable[str]:
         members, is_open = vars(owner), not _REFLECTIVE.isdisjoint(self._names)
-        if isinstance(owner, ModuleType) and _is_library_module(owner):
+        if isinstance(owner, ModuleType) and is_library_module(owner):
             if is_open and owner.__name__.partition(".")[0] not in _STATELESS:
                 self._cannot(f"may read any member of `{owner.__name__}`")
             return [name for name in self._names if name in members]
@@ -434,7 +440,7 @@ class _TooMany(Exception):
 
 _INERT = types.MemberDescriptorType, types.GetSetDescriptorType, type(Start.name)
 _is_library_class = functools.lru_cache(maxsize=1024)(trust.is_library_class)
-_is_library_module = functools.lru_cache(maxsize=1024)(trust.is_library_module)
+is_library_module = functools.lru_cache(maxsize=1024)(trust.is_library_module)
 
 
 def _is_users(value: object) -> bool:
@@ -448,14 +454,14 @@ def _is_special(name: str, member: object) -> bool:
     return _is_users(member) and not name.startswith("__annotate")
 
 
-def _is_plain(fn: FunctionType) -> bool:
+def is_plain(fn: FunctionType) -> bool:
     """A copy would lose a mark, such as that of `pure`, and any other attribute."""
     return _is_users(fn) and vars(fn).keys() <= {"__wrapped__", "__autolist_callback__"}
 
 
-def _is_fixed(module: ModuleType, member: object) -> bool:
+def is_fixed(module: ModuleType, member: object) -> bool:
     """Whether the identity of a library's member says all there is to say of it."""
-    if type(member) is ModuleType or type(member) in _BY_TEXT or not _is_library_module(module):
+    if type(member) is ModuleType or type(member) in _BY_TEXT or not is_library_module(module):
         return False
     if _is_users(member) or _draws(member):
         return False

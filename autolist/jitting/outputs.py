@@ -139,7 +139,7 @@ class Packer:
             and self._views[own] <= 1
         ):
             place = self.output(array)
-            return lambda call: call.outputs[place].copy()
+            return lambda call: _own(call.outputs[place])
         whole = self._array(root)
         if any(step.key is None for step in steps):
             strided = _as_strides(root, steps)
@@ -316,6 +316,11 @@ def _as_strides(root: jax.Array, steps: Sequence[storage.Step]) -> Callable[[Col
     return lambda base: np.lib.stride_tricks.as_strided(
         base[start], shape, moves @ base.strides, writeable=is_writable
     )
+
+
+def _own(output: Column) -> Column:
+    """What XLA gives is read-only."""
+    return output if output.flags.writeable else output.copy()
 
 
 def _ring(data: Column, start: int, length: int) -> Column:

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.jitting import alignment, tracing
+from autolist.jitting import runners, tracing
 from autolist.jitting.echo import Echo
 from autolist.jitting.inputs import CallInputs
 from autolist.jitting.outputs import Builder, Call, Column, Packer, with_old_arrays
@@ -61,12 +61,8 @@ class Executable:
         trace = functools.partial(self._trace, call, inputs)
         with tracing.numpy_settings():
             traced = jax.jit(lambda *values: trace(values)).trace(*self._arguments(inputs))
-            self._compiled = traced.lower().compile()
-
-    @property
-    def bytes(self) -> int:
-        sizes = self._compiled.memory_analysis()
-        return 0 if sizes is None else int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
+            self._runner = runners.runner_for(traced, attempt.options.optimize, self.written)
+        self.bytes = self._runner.bytes
 
     def _arguments(self, inputs: CallInputs) -> list[object]:
         given = map(inputs.numbers.__getitem__, self._traced)
@@ -124,26 +120,27 @@ class Executable:
 
     def run(self, inputs: CallInputs, echo: Echo | None) -> object:
         """`echo` is for a program that `prints`."""
+        arrays, arguments = cast(list[Column], inputs.arrays), self._arguments(inputs)
+        at_risk = self._runner.overwritten if self._can_stop else ()
+        before = [(arrays[position], arrays[position].copy()) for position in at_risk]
         if echo is None:
-            outputs = self._execute(inputs)
+            outputs = self._runner(arguments)
         else:
             with self._lock, self._echo.continuing(echo):
-                outputs = self._execute(inputs)
+                outputs = self._runner(arguments)
                 jax.effects_barrier()
         if self._can_stop and outputs[-1]:
+            for array, saved in before:
+                np.copyto(array, saved)
             raise Stopped(self._faults[int(outputs[-1]) - 1])
         call = Call(inputs, outputs, {})
         result, values = self._result(call), [change.value(call) for change in self._changes]
         for position, place in self.written.items():
-            np.copyto(cast(Column, inputs.arrays[position]), outputs[place])
+            if outputs[place] is not arrays[position]:
+                np.copyto(arrays[position], outputs[place])
         for position, places in self._drawn.items():
             streams.restore(inputs.generators[position][0], *[outputs[i] for i in places])
         for change, value in zip(self._changes, values):
             slot = change.kind(inputs.objects[change.owner], change.name)
             slot.write(with_old_arrays(slot.read(), value, inputs) if change.may_keep else value)
         return result
-
-    def _execute(self, inputs: CallInputs) -> list[Column]:
-        arguments = map(alignment.readable_in_place, self._arguments(inputs))
-        with jax.enable_x64(True):
-            return list(map(np.asarray, self._compiled(*arguments)))

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import autolist
-from autolist.jitting import alignment, specialising
+from autolist.jitting import runners, specialising
 from tests.jit.support import check
 from tests.jit.test_meaning import XS, relax, sized_by_a_number
 
@@ -338,5 +338,5 @@ def test_a_large_argument_is_read_and_changed_wherever_it_lies(layout):
     before = autolist.jit(scale, strict=True)(layout(ours))
     np.testing.assert_array_equal(before, scale(layout(theirs)))
     np.testing.assert_array_equal(ours, theirs)
-    handed = alignment.readable_in_place(layout(ours))
+    handed = runners._readable_in_place(layout(ours))
     assert handed.ctypes.data % 64 == 0 and handed.flags.c_contiguous

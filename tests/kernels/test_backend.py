@@ -15,7 +15,7 @@ import autolist
 from autolist.backends.cpu import compiler, threads
 from autolist.backends.cpu.scalar.code import Store, While, inside, walk
 from tests.backends import test_in_place
-from tests.kernels.support import backends, kernel_calls, routines
+from tests.kernels.support import backends, kernel_calls, routine_of, routines
 from tests.transforms.oracle import assert_close, floats
 
 XS = floats(50)
@@ -156,7 +156,8 @@ def test_no_iteration_copies_a_large_array(fn):
         is_long = (
             loop.condition.op == "icmp" and loop.condition.args[1].lo >= test_in_place.SIZE // 2
         )
-        return is_long and len(stores) == 1 and stores[0].value.op in ("load", "select")
+        is_ours = len(loop.params) == 1  # The user's loops have a counter of their own too.
+        return is_long and is_ours and len(stores) == 1 and stores[0].value.op in ("load", "select")
 
     kernels = code_of(autolist.convert(fn), test_in_place.XS)
     inner = [part for code in kernels for x in code for body in inside(x) for part in walk(body)]
@@ -198,6 +199,20 @@ def test_threads_only_share_independent_iterations(fn, monkeypatch):
     assert is_shared(autolist.convert(fn), u) == (fn is rows_apart)
     want = jax.jit(autolist.convert(fn, optimize=False))(u)
     np.testing.assert_array_equal(jax.jit(autolist.convert(fn))(u), want)
+
+
+def test_threads_share_a_large_operation_in_a_serial_loop(monkeypatch):
+    def smoothed(u):
+        for _ in range(9):
+            u = (u[::-1] * 3 + u) % 7
+        return u
+
+    monkeypatch.setattr(threads, "available", lambda: 4)
+    u = np.random.default_rng(0).integers(0, 9, (901, 900))
+    code = compiler.scalar_form(routine_of(autolist.convert(smoothed), jnp.asarray(u))[0]).code
+    inner = [x for loop in code for body in inside(loop) for x in body if isinstance(x, While)]
+    assert any(loop.sharing for loop in inner)
+    np.testing.assert_array_equal(autolist.jit(smoothed, strict=True)(u), smoothed(u))
 
 
 @pytest.mark.parametrize("width", [40, 1000], ids=["on the stack", "in scratch memory"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from autolist.backends.cpu import handler, threads
@@ -9,9 +10,9 @@ from autolist.backends.cpu.arrays import control
 from autolist.backends.cpu.arrays.frame import Frame
 from autolist.backends.cpu.arrays.values import Elementwise, InMemory, type_of, whole_of
 from autolist.backends.cpu.instructions import Routine
-from autolist.backends.cpu.scalar import independence, optimiser, text
+from autolist.backends.cpu.scalar import independence, optimiser, recycling, text
 from autolist.backends.cpu.scalar.builder import Builder
-from autolist.backends.cpu.scalar.code import Allocation, Code, While, stored_to, used_by
+from autolist.backends.cpu.scalar.code import Allocation, Code, While, stored_to, used_by, walk
 from autolist.runtime.core import avals
 
 #: The bytes of one array on the stack, and of all of them. A thread's stack may be small.
@@ -34,7 +35,8 @@ class ScalarForm(NamedTuple):
     aliases: dict[int, int]
 
 
-def scalar_form(routine: Routine) -> ScalarForm:
+def scalar_form(routine: Routine, replacing: Mapping[int, int] | None = None) -> ScalarForm:
+    """`replacing` has, for some operands, the result that had best end up in their memory."""
     b = Builder()
     inputs = [
         InMemory(aval.shape, type_of(aval), Allocation(type_of(aval), aval.size))
@@ -45,9 +47,15 @@ def scalar_form(routine: Routine) -> ScalarForm:
     results = control.run(f, routine, args)
     operands = {array.memory: k for k, array in enumerate(inputs)}
     written, aliases = stored_to(b.code), dict[int, int]()
+    kept = set(map(whole_of, results))
+    moved = {k: inputs[j] for j, k in (replacing or {}).items() if inputs[j].memory not in kept}
     outputs: list[Allocation] = []
     for k, array in enumerate(results):
         memory = whole_of(array)
+        if k in moved:
+            aliases[operands[moved[k].memory]] = k
+            outputs.append(moved[k].memory)
+            continue
         if memory in operands and memory in written and memory not in outputs:
             # XLA only lets a result share the memory of an operand of the very same type.
             given, made = avals.of(routine.inputs[operands[memory]]), avals.of(routine.outputs[k])
@@ -57,6 +65,7 @@ def scalar_form(routine: Routine) -> ScalarForm:
         if memory is None or not (is_own or k in aliases.values()):
             memory = f.stored(array).memory
         outputs.append(memory)
+    f.assign(list(moved.values()), [results[k] for k in moved])
     code = _with_copies(
         b, [x for x in inputs if x.memory in written and x.memory not in outputs], operands
     )
@@ -65,12 +74,18 @@ def scalar_form(routine: Routine) -> ScalarForm:
     return ScalarForm(optimiser.tuned(code, outputs), operands, outputs, aliases)
 
 
-def compiled(routine: Routine) -> Module:
-    code, operands, outputs, aliases = scalar_form(routine)
-    sharings = [loop.sharing for loop in code if isinstance(loop, While) and loop.sharing]
+def compiled(
+    routine: Routine,
+    entry: Callable[[Sequence[handler.Pointer]], str] = handler.text,
+    replacing: Mapping[int, int] | None = None,
+) -> Module:
+    code, operands, outputs, aliases = scalar_form(routine, replacing)
+    sharings = [loop.sharing for loop in walk(code) if isinstance(loop, While) and loop.sharing]
     copies = {memory: sharing.threads for sharing in sharings for memory in sharing.private}
     places = {memory: handler.Pointer("operand", k) for memory, k in operands.items()}
     places |= {memory: handler.Pointer("result", k) for k, memory in enumerate(outputs)}
+    large = {x for x in used_by(code) if x.bytes > _LARGEST_ON_STACK and x.content is None}
+    recycling.recycle(code, large - places.keys() - copies.keys())
     given_memory, local, stack, scratch = {}, [], 0, 0
     for memory in used_by(code):
         if memory in places:
@@ -85,7 +100,7 @@ def compiled(routine: Routine) -> Module:
             given_memory[memory] = handler.Pointer("result", len(outputs), scratch)
             scratch += memory.padded_bytes * copies.get(memory, 1)
     body = text.function("kernel", code, list(given_memory), local)
-    return Module(f"{body}\n{handler.text(list(given_memory.values()))}", aliases, scratch)
+    return Module(f"{body}\n{entry(list(given_memory.values()))}", aliases, scratch)
 
 
 def _with_copies(b: Builder, inputs: list[InMemory], operands: dict[Allocation, int]) -> Code:

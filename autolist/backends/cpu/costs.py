@@ -25,15 +25,16 @@ _TRIPS = 64
 _FREE = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose", "iota"])
 
 
-def require_gain(routine: Routine) -> None:
-    if any(_large_product(step) for step in routine.instructions):
+def require_gain(routine: Routine, for_arrays: bool = True) -> None:
+    """Without `for_arrays`, only products count against a kernel."""
+    if any(large_product(step) for step in routine.instructions):
         raise TooLarge("XLA's libraries are quicker at its large products")
     work = collections.Counter[str]()
     counted = {step.result.size for step in routine.every_instruction() if step.name == "iota"}
     _count(routine, 1, work, counted)
     if work["products"] > _BREAK_EVEN["products"] * work["operations"]:
         raise TooLarge("XLA's libraries are quicker at its large products")
-    if work["arrays"] > _BREAK_EVEN["arrays"] * work["operations"]:
+    if for_arrays and work["arrays"] > _BREAK_EVEN["arrays"] * work["operations"]:
         raise TooLarge("XLA's threads are quicker at its large arrays")
 
 
@@ -45,8 +46,8 @@ def _count(routine: Routine, times: int, work: collections.Counter[str], counted
         for body in step.bodies:
             _count(body, times * trips, work, counted)
         work["operations"] += times
-        if not (is_padded and step.name == "dot_general" and _has_vector(step)):
-            work["products"] += times * _large_product(step)
+        if not (is_padded and step.name == "dot_general" and has_vector(step)):
+            work["products"] += times * large_product(step)
         if (size := _touched(step)) >= _LARGE_ARRAY and not is_padded:
             work["arrays"] += times * size
 
@@ -56,17 +57,17 @@ def _multiplications(step: Instruction) -> int:
     return step.result.size * math.prod(step.operand(0).shape[k] for k in contracted)
 
 
-def _has_vector(step: Instruction) -> bool:
+def has_vector(step: Instruction) -> bool:
     return _multiplications(step) == max(map(avals.size, step.inputs))
 
 
-def _large_product(step: Instruction) -> int:
+def large_product(step: Instruction) -> int:
     """Its multiplications, if it is a large product, and otherwise 0."""
     if step.name != "dot_general":
         return 0
     _, (batched, _) = step.params["dimension_numbers"]
     each = _multiplications(step) // math.prod(step.operand(0).shape[k] for k in batched)
-    is_large = each > (_LARGE_WITH_VECTOR if _has_vector(step) else _LARGE_PRODUCT)
+    is_large = each > (_LARGE_WITH_VECTOR if has_vector(step) else _LARGE_PRODUCT)
     return _multiplications(step) * is_large
 
 

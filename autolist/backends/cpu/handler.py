@@ -1,4 +1,4 @@
-"""The function that XLA calls, in LLVM's text. It finds the arrays and calls the kernel.
+"""The function that XLA or Python calls, in LLVM's text. It finds the arrays and calls the kernel.
 
 The offsets are those of `xla/ffi/api/c_api.h`, on a 64-bit machine.
 """
@@ -65,3 +65,20 @@ def text(pointers: Sequence[Pointer]) -> str:
         lines.append(f"%p{k} = call ptr @data(ptr %frame, {where})")
     arguments = ", ".join(f"ptr %p{k}" for k in range(len(pointers)))
     return "\n".join([*lines, f"call void @kernel({arguments})", "ret ptr null\n}"])
+
+
+def for_numpy(operands: int, pointers: Sequence[Pointer]) -> str:
+    """It takes the addresses of NumPy's array objects: so many operands, and then the results."""
+    lines = [f"define void {NAME}(ptr %arrays) nounwind {{"]
+    for k, (kind, position, offset) in enumerate(pointers):
+        # In a `PyArrayObject`, the pointer to the data comes right after the header of any object.
+        place = position + operands * (kind == "result")
+        lines += [
+            f"%e{k} = getelementptr ptr, ptr %arrays, i64 {place}",
+            f"%a{k} = load ptr, ptr %e{k}, align 1",
+            f"%f{k} = getelementptr i8, ptr %a{k}, i64 {object.__basicsize__}",
+            f"%d{k} = load ptr, ptr %f{k}",
+            f"%p{k} = getelementptr i8, ptr %d{k}, i64 {offset}",
+        ]
+    arguments = ", ".join(f"ptr %p{k}" for k in range(len(pointers)))
+    return "\n".join([*lines, f"call void @kernel({arguments})", "ret void\n}"])

@@ -10,6 +10,7 @@ import re
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -50,13 +51,14 @@ class _Machine:
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.target)
         self.names: set[str] = set()
 
-    def load(self, name: str, text: str) -> None:
+    def load(self, name: str, text: str, is_for_xla: bool) -> None:
         if SHARE in text and SHARE not in self.names:
             self._add(threads.text())
             self.names.add(SHARE)
         self._add(text.replace(handler.NAME, f"@{name}"))
-        function = ctypes.cast(self.engine.get_function_address(name), ctypes.CFUNCTYPE(None))
-        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
+        if is_for_xla:
+            function = ctypes.cast(self.engine.get_function_address(name), ctypes.CFUNCTYPE(None))
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
         self.names.add(name)
 
     def _add(self, text: str) -> None:
@@ -105,10 +107,20 @@ def registered(text: str) -> str:
 
     It is a hash of the text, so a program from JAX's persistent cache finds the right kernel.
     """
+    return _loaded(text, is_for_xla=True)[0]
+
+
+def function(text: str) -> Callable[[bytes], None]:
+    """The entry of a module that Python is to call. Other threads can run meanwhile."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_loaded(text, is_for_xla=False)[1])
+
+
+def _loaded(text: str, is_for_xla: bool) -> tuple[str, int]:
+    """The name of its entry, and its address."""
     name = f"autolist_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
     with _lock:
         machine = _started()
         assert isinstance(machine, _Machine)
         if name not in machine.names:
-            machine.load(name, text)
-    return name
+            machine.load(name, text, is_for_xla)
+        return name, machine.engine.get_function_address(name)

@@ -23,7 +23,7 @@ class Write(NamedTuple):
 
 
 class Rework(NamedTuple):
-    """A loop or a branch made `result` from `base`."""
+    """A loop, a branch or a scattered write made `result` from `base`."""
 
     result: jax.Array
     base: jax.Array
@@ -56,6 +56,12 @@ def perform(write: Write) -> jax.Array:
 def note(rework: Rework) -> None:
     if here.region is not None and here.region.staged and context.is_current(here.region):
         here.region.reworked[id(rework.result)] = rework
+
+
+def note_write(result: jax.Array, base: jax.Array) -> None:
+    """For an assignment of any kind. One that `perform` did is known in more detail already."""
+    if here.region is not None and id(result) not in here.region.writes:
+        note(Rework(result, base))
 
 
 def origin(array: jax.Array, region: context.Region) -> jax.Array:

@@ -10,7 +10,7 @@ import jax
 
 from autolist import causes
 from autolist.errors import StagingWarning
-from autolist.runtime.core import context, provenance
+from autolist.runtime.core import context, provenance, updates
 from autolist.runtime.core.refusal import NeedsAddresses, Refusal, user_location
 from autolist.runtime.dispatch import arrays, attributes, overlaps
 from autolist.runtime.heap import addresses, storage
@@ -48,6 +48,7 @@ def assign(array: jax.Array, key: object, value: object, holders: Sequence[Refer
     root = storage.root_of(array)
     new = _written(root, link.steps, key, storage.latest(value))
     link.storage.written_at = where
+    updates.note_write(new, root)
     storage.publish(link.storage, provenance.share(new, provenance.memory(root)), root)
     aliases.refresh(holders, overlaps.spread(array, key, holders))
 

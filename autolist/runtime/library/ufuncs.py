@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import cast
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -46,7 +49,7 @@ def stored(out: AnyArray, value: object) -> AnyArray:
     if not assignment.holders_of(data, [Reference(data, "a result", is_live=False)]):
         # Nothing else can see it, so a new array will do.
         value = own.content(out, ..., value) if (own := rules.for_array(out)) else value
-        return arrays.written(storage.latest(out), ..., value)
+        return arrays.written(cast(jax.Array, storage.latest(out)), ..., value)
     places.on(out)[...] = value
     return out if padded.is_padded(out) else storage.latest(out)
 

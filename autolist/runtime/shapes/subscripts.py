@@ -258,7 +258,8 @@ def updated(
         block = padded.of(selection.stages(data)[-1], extents)
         if method is None:
             _require_within(block, selection.rest)
-        value = _with_key(method or "assignment", change, selection.rest, block, value)
+        callee = Callee(change, method or "assignment", lifting.Trust.UNIFORM)
+        value = lifting.call(callee, selection.rest, block, value)
     elif method not in (None, "set"):
         block = padded.of(selection.stages(data)[-1], extents)
         value = padded.of(broadcasting.spread_over(value, extents, shape), extents)

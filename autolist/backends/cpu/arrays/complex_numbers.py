@@ -27,7 +27,8 @@ def _size(b: Builder, x: Value) -> Value:
 
 def _either(b: Builder, predicate: str, x: Value, number: float) -> Value:
     """Whether the size of either part compares so with a number."""
-    return b.op("or", *(b.compare(predicate, _size(b, part), number) for part in b.parts(x)))
+    first, second = (b.compare(predicate, _size(b, part), number) for part in b.parts(x))
+    return b.op("or", first, second)
 
 
 def _conjugate(b: Builder, x: Value) -> Value:
@@ -75,7 +76,8 @@ def quotient(b: Builder, x: Value, y: Value) -> Value:
         return b.select(_either(b, "une", y, 0), found, over_zero)
 
     usual = _smiths_quotient(b, x, y)
-    is_lost = b.op("and", *(b.compare("uno", part, part) for part in b.parts(usual)))
+    p, q = b.parts(usual)
+    is_lost = b.op("and", b.compare("uno", p, p), b.compare("uno", q, q))
     with b.block() as rare:
         mended = limit()
     return b.join(is_lost, (rare, []), ([mended], [usual]))[0]
@@ -104,7 +106,8 @@ def _exponential(b: Builder, x: Value) -> Value:
 
 
 def equal(b: Builder, x: Value, y: Value) -> Value:
-    return b.op("and", *(b.compare("oeq", p, q) for p, q in zip(b.parts(x), b.parts(y))))
+    (p, q), (r, s) = b.parts(x), b.parts(y)
+    return b.op("and", b.compare("oeq", p, r), b.compare("oeq", q, s))
 
 
 COMBINED = {"add": _sum("fadd"), "sub": _sum("fsub"), "mul": _product}

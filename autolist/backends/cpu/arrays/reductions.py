@@ -105,7 +105,9 @@ def _product(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[E
     b, aval = f.b, step.result
     contracted, batched = step.params["dimension_numbers"]
     reduced = tuple(operands[0].shape[k] for k in contracted[0])
-    arrays = [f.evaluated(x) for x in operands]
+    # Beside a vector, each element of a matrix is only read once.
+    terms = aval.size * math.prod(reduced)
+    arrays = [f.evaluated(x) if x.size < terms else x for x in operands]
     if aval.size > SMALL or math.prod(reduced) > SMALL:
         arrays = list(map(f.addressable, arrays))
     # For each operand, the axes that the result keeps, and their places among the result's.

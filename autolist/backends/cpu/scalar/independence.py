@@ -55,14 +55,23 @@ class _Affine(NamedTuple):
 
 
 def mark(code: Code, threads: int) -> None:
-    """Give each such loop its `sharing`."""
-    for loop in code:
-        if threads > 1 and isinstance(loop, While) and _work(loop) >= _LEAST_WORK:
-            outside = {memory_of(part) for part in walk([x for x in code if x is not loop])}
-            private = frozenset(x for x in stored_to(loop.body) - outside if x.is_temporary)
-            fits = sum(memory.bytes for memory in private) * threads <= _MOST_PRIVATE
-            if fits and (count := _count(loop)) and is_independent(loop, private):
-                loop.sharing = Sharing(count, threads, private)
+    """Give the outermost of such loops their `sharing`, if they are long enough."""
+    accesses = collections.Counter(map(memory_of, walk(code)))
+
+    def is_shared(loop: While) -> bool:
+        own = collections.Counter(map(memory_of, walk([loop])))
+        written = stored_to(loop.body)
+        private = frozenset(x for x in written if x.is_temporary and own[x] == accesses[x])
+        fits = sum(memory.bytes for memory in private) * threads <= _MOST_PRIVATE
+        if fits and (count := _count(loop)) and is_independent(loop, private):
+            loop.sharing = Sharing(count, threads, private)
+        return loop.sharing is not None
+
+    pending = list(code) if threads > 1 else []
+    while pending:
+        if _work(part := pending.pop()) >= _LEAST_WORK:
+            if not (isinstance(part, While) and is_shared(part)):
+                pending += [statement for inner in inside(part) for statement in inner]
 
 
 def _count(loop: While) -> int | None:

@@ -81,6 +81,8 @@ def _tanh(b: Builder, x: Value) -> Value:
 
 def _log(b: Builder, x: Value) -> Value:
     form = _FORMATS[x.type]
+    is_subnormal = b.compare("olt", x, 2.0 ** (1 - form.bias))
+    x = b.select(is_subnormal, b.op("fmul", x, 2.0**form.mantissa), x)
     # x = 2**n * m, with m between the square roots of 1/2 and 2.
     root = b.cast("bitcast", b.const(x.type, math.sqrt(0.5)), form.word)
     bits = b.cast("bitcast", x, form.word)
@@ -95,11 +97,11 @@ def _log(b: Builder, x: Value) -> Value:
     )
     total = b.op("fsub", f, b.op("fmul", s, b.op("fsub", f, tail)))
     whole = b.cast("sitofp", b.cast("trunc", n, "i32"), x.type)
+    whole = b.select(is_subnormal, b.op("fsub", whole, form.mantissa), whole)
     for part in reversed(form.ln2):
         total = b.call("llvm.fmuladd", whole, part, total)
     total = b.select(b.compare("olt", x, math.inf), total, x)
-    # XLA has the processor take a subnormal number for zero.
-    total = b.select(b.compare("olt", x, 2.0 ** (1 - form.bias)), -math.inf, total)
+    total = b.select(b.compare("oeq", x, 0), -math.inf, total)
     return b.select(b.compare("olt", x, 0), math.nan, total)
 
 
