@@ -203,12 +203,12 @@ def test_threads_only_share_independent_iterations(fn, monkeypatch):
 
 def test_threads_share_a_large_operation_in_a_serial_loop(monkeypatch):
     def smoothed(u):
-        for _ in range(9):
+        for _ in range(20):
             u = (u[::-1] * 3 + u) % 7
         return u
 
     monkeypatch.setattr(threads, "available", lambda: 4)
-    u = np.random.default_rng(0).integers(0, 9, (901, 900))
+    u = np.random.default_rng(0).integers(0, 9, (1501, 900))
     code = compiler.scalar_form(routine_of(autolist.convert(smoothed), jnp.asarray(u))[0]).code
     inner = [x for loop in code for body in inside(loop) for x in body if isinstance(x, While)]
     assert any(loop.sharing for loop in inner)
