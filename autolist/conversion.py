@@ -6,19 +6,20 @@ import ast
 import builtins
 import contextlib
 import dataclasses
+import functools
 import inspect
 import itertools
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import NamedTuple, TypeVar
 
 import gast
 
 from autolist import facts, line_wrap, source
-from autolist.converters import pipeline, scopes, templates, tree
+from autolist.converters import as_written, pipeline, scopes, templates, tree
 from autolist.converters.context import Surroundings
 from autolist.converters.pipeline import ConvertedTree, Unchanged
 from autolist.errors import Location
@@ -213,6 +214,54 @@ def _starting_at(code: CodeType, first: int) -> CodeType:
     return code.replace(co_firstlineno=first, co_linetable=table)
 
 
+class _Origin(NamedTuple):
+    """What new code takes from the user's. Holding that itself would keep it alive for ever."""
+
+    filename: str
+    flags: int
+    name: str
+    qualname: str
+    line: int
+
+    @staticmethod
+    def of(code: CodeType) -> _Origin:
+        flags = code.co_flags & source.FUTURE_FLAGS
+        return _Origin(code.co_filename, flags, code.co_name, code.co_qualname, code.co_firstlineno)
+
+
+def _compiled(
+    function: tree.Node, free: Iterable[str], origin: _Origin, class_name: str | None = None
+) -> CodeType:
+    """The code of a function for which the names in `free` are variables of an outer one."""
+    at = templates.start_of(function)
+    module = templates.fill("def wrapper(): BODY", at, {"BODY": [function]})
+    module[0].args.args = [
+        gast.copy_location(gast.Name(name, gast.Param(), None, None), at) for name in free
+    ]
+    if class_name:  # For the private names in nested functions.
+        module = templates.fill("class Owner: BODY", at, {"BODY": module})
+        module[0].name = class_name
+    with source.quietly():
+        whole = gast.gast_to_ast(gast.Module(module, []))
+        compiled = compile(whole, origin.filename, "exec", origin.flags, dont_inherit=True)
+    return next(code for code in source.nested_code(compiled) if code.co_name == function.name)
+
+
+def _as_written(
+    statements: list[tree.Node],
+    start: tuple[int, int],
+    outer: frozenset[str],
+    origin: _Origin,
+    cells: frozenset[str],
+) -> CodeType | None:
+    with _LOCK, depth_checked(Location(origin.filename, start[0])):
+        if (loop := as_written.function_for(statements, start, cells, outer)) is None:
+            return None
+        loop.name = "<loop>"
+        code = _compiled(loop, sorted(cells), origin)
+    return _starting_at(code.replace(co_name=origin.name, co_qualname=origin.qualname), origin.line)
+
+
 class _Linker:
     """Compiles a converted tree, then names each code object and records what is known of it."""
 
@@ -236,19 +285,8 @@ class _Linker:
         function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
         self._expose_cells(function)
         names = [*original.co_freevars, self.converted.operators]
-        at = templates.start_of(function)
-        module = templates.fill("def wrapper(): BODY", at, {"BODY": [function]})
-        module[0].args.args = [
-            gast.copy_location(gast.Name(name, gast.Param(), None, None), at) for name in names
-        ]
-        if self.class_name:  # For the private names in nested functions.
-            module = templates.fill("class Owner: BODY", at, {"BODY": module})
-            module[0].name = self.class_name
-        with self._tagged(function), source.quietly():
-            flags = original.co_flags & source.FUTURE_FLAGS
-            whole = gast.gast_to_ast(gast.Module(module, []))
-            compiled = compile(whole, original.co_filename, "exec", flags, dont_inherit=True)
-        code = next(c for c in source.nested_code(compiled) if c.co_name == function.name)
+        with self._tagged(function):
+            code = _compiled(function, names, _Origin.of(original), self.class_name)
         return self._generated(code, original.co_qualname, self.converted.facts)
 
     def _expose_cells(self, function: tree.Node) -> None:
@@ -318,6 +356,12 @@ class _Linker:
             known = dataclasses.replace(
                 self.expression_facts, line=code.co_firstlineno, read_on_entry=reads
             )
+        if (start := self.converted.loops.get(code.co_name)) is not None:
+            origin = _Origin.of(self.original)
+            compiled = functools.partial(
+                _as_written, self.converted.normalized, start, known.outer, origin
+            )
+            known = dataclasses.replace(known, as_written=functools.cache(compiled))
         if code.co_name in _COMPREHENSIONS:
             scope += separator + code.co_name
         return self._generated(code, scope, known)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import NamedTuple
 
@@ -75,6 +75,8 @@ class Facts:
     outer: frozenset[str]
     #: The name of its `**` parameter.
     keywords: str | None
+    #: For a loop's body. Given the variables to share, it compiles the loop as it was written.
+    as_written: Callable[[frozenset[str]], CodeType | None] | None = None
 
     def waiting_at(self, position: Position) -> set[Waiting]:
         waits = filter(position.is_within, self.waits.get(position.line, ()))

@@ -1,5 +1,6 @@
-"""What a progress bar adds to a loop, `import autolist` to `import jax`, and `jit` to a call."""
+"""What `jit` adds to a call, and what conversion, a progress bar and the import cost."""
 
+import functools
 import io
 import subprocess
 import sys
@@ -68,8 +69,29 @@ def calls_of_jit():
     print(f"a call that runs in Python: {fallen:.0f} µs; undecorated: {python:.0f} µs")
 
 
+def counting(n):
+    counts = {}
+    for i in range(n):
+        if i % 3 and i > 5:
+            counts[i % 50] = counts.get(i % 50, 0) + i * i
+    return counts
+
+
+def comprehension(n):
+    return [i * i for i in range(n) if i % 3]
+
+
+def converted_python():
+    """Converted code that has no use for JAX, over the same code unconverted."""
+    for fn, n in (counting, 100), (counting, 100_000), (comprehension, 100_000):
+        calls = [functools.partial(form, n) for form in (autolist.convert(fn), fn)]
+        ours, python = (min(timeit.repeat(call, number=1, repeat=ROUNDS)) for call in calls)
+        print(f"{fn.__name__}({n}), converted: {ours / python:.1f} times Python's time")
+
+
 def main():
     calls_of_jit()
+    converted_python()
     steps = int(10**7 / min(seconds(iterate, 10**7, False) for _ in range(3)))
     runs = {"called directly": iterate, "under jit": jax.jit(iterate, static_argnums=(1, 2))}
     for name, fn in runs.items():

@@ -66,6 +66,10 @@ class ConvertedTree:
     facts: Facts
     #: By the name of each block's `def`.
     block_facts: dict[str, Facts]
+    #: Its statements that have a loop, as they were before they were converted.
+    normalized: list[Node]
+    #: For each block that is a loop's body: the line and column of the loop.
+    loops: dict[str, tuple[int, int]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +90,7 @@ def convert_tree(
     if reason := exclusions.reason_to_leave(function, context):
         return Unchanged(function, reason)
     normalize.Normalize(context).run(function)
+    normalized = [tree.clone(x) for x in function.body if tree.contains(x, gast.For, gast.While)]
     matches.Matches(context).run(function)
     chains.Chains(context).run(function)
     _check_nesting(function, filename)
@@ -96,11 +101,17 @@ def convert_tree(
     liveness = Liveness(function, context, flow)
     control_flow.ControlFlow(context, flow).run(function)
     block_facts = {name: liveness.block_facts(block) for name, block in context.blocks.items()}
+    loops = {
+        name: (owner.lineno, owner.col_offset)
+        for name, (owner, statements) in context.blocks.items()
+        if isinstance(owner, gast.For | gast.While) and statements is owner.body
+    }
 
     for converter in _AFTER_CONTROL_FLOW:
         converter(context).run(function)
     _check_nesting(function, filename)
-    return ConvertedTree(function, context.operators, liveness.function_facts, block_facts)
+    own = liveness.function_facts
+    return ConvertedTree(function, context.operators, own, block_facts, normalized, loops)
 
 
 def too_deep(where: Location) -> ConversionError:

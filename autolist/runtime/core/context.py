@@ -119,6 +119,8 @@ class Session:
         self.setbacks: Counter[Any] = Counter()
         #: The trip counts of the enclosing short loops that are being unrolled, multiplied.
         self.unrolled = 1
+        #: By a loop's body: its iterations in Python, and how many to wait for: see `handover`.
+        self.waits: dict[CodeType | None, tuple[int, int]] = {}
         #: The bodies of the loops that hold more short loops than can be unrolled.
         self.crowded: set[CodeType] = set()
         #: For a second attempt at the call, with every loop unrolled: why the first failed.

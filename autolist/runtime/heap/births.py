@@ -9,16 +9,18 @@ No object that has escaped, or was there before, refers to one that is private.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import CellType, FunctionType
 from typing import TypeVar
 
 from autolist import facts
 from autolist.runtime.core import context, graph, nodes
 from autolist.runtime.core.context import Session, here
+from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.symbolic import Numeric, Symbolic
 from autolist.runtime.heap import references
 
@@ -104,6 +106,17 @@ def hand_over(*values: object) -> None:
     """Call before and after code that may keep these, and with what it returns."""
     if (session := here.session) is not None and not context.is_staging():
         _escape(session, [*values, *(read() for read in session.exposed.values())])
+
+
+@contextlib.contextmanager
+def handed_over(*values: object) -> Iterator[None]:
+    """Around code that is not converted, and that may put new objects anywhere in these."""
+    hand_over(*values)
+    try:
+        yield
+    finally:
+        context.session().escaped = Recent(4)  # A new object may have the identity of a dead one.
+        hand_over(*values)
 
 
 def expose(key: object, read: Callable[[], object]) -> None:

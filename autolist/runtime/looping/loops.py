@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections import Counter
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 import jax
@@ -29,7 +30,7 @@ from autolist.runtime.core.refusal import (
 )
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.heap import journal
-from autolist.runtime.looping import nesting, report, screening, sources, staged_loop
+from autolist.runtime.looping import handover, nesting, report, screening, sources, staged_loop
 from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import Raises
 from autolist.runtime.looping.nesting import SHORT
@@ -120,7 +121,7 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
     jump = None
     try:
         size = len(items) if type(items) is list else None
-        for position, item in enumerate(unseen_views.yielded(items)):
+        for position, item in enumerate(remaining := iter(unseen_views.yielded(items))):
             if position == SHORT:
                 _report_items(items, body, item)
             if jump is None:
@@ -147,6 +148,9 @@ def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
                 )
             if jump is not None and not is_container:
                 screening.require_an_end(items)
+            if jump is None and handover.is_due(body):
+                if rest := handover.rest_of(body, None, remaining):
+                    return rest(remaining)
     finally:
         session.unrolled = outer
     return jump
@@ -269,8 +273,20 @@ class _Run:
             jump = self._one() if jump is None else unless(jump, self._one, like=spec.body)
             if jump is not None and Exit.NEXT not in jump.exits:
                 return jump
+            if jump is None and handover.is_due(spec.body):
+                items = iter(()) if source is None else source.from_item(0)
+                if items is not None and (rest := handover.rest_of(spec.body, spec.test, items)):
+                    return self._counted(rest, items)
             if source is None:
                 go = spec.goes_on(jump)
+
+    def _counted(self, rest: handover.Rest, items: Iterator[object]) -> Jump | None:
+        """The source must end up where the loop has, as the user may hold it."""
+        taken = itertools.count(1)
+        try:
+            return rest(itertools.compress(items, taken))
+        finally:
+            self._advance(next(taken) - 1)
 
     def _one(self) -> Jump | None:
         source = self.spec.source

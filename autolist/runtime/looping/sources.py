@@ -9,7 +9,7 @@ import math
 import operator
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import jax
 import numpy as np
@@ -56,6 +56,10 @@ class Source:
         """The mutable lists that it reads."""
         return ()
 
+    def from_item(self, index: int) -> Iterator[object] | None:
+        """Python's own iterator over the items from `index` on, if there is one."""
+        return None
+
     def readers(self) -> Sequence[ArrayRows]:
         """Its parts that take rows from JAX arrays."""
         return [rows for part in self.parts for rows in part.readers()]
@@ -91,6 +95,12 @@ class Range(Source, Symbolic):
         rising, falling = Span(start.lo, stop.hi - 1), Span(stop.lo + 1, start.hi)
         limit = rising if step.lo > 0 else falling if step.hi < 0 else rising | falling
         return numbers.limited(value, limit) if limit.lo <= limit.hi else value
+
+    def from_item(self, index: int) -> Iterator[object] | None:
+        start, stop, step = self.start + index * self.step, self.stop, self.step
+        if type(start) is not int or type(step) is not int or isinstance(stop, Number):
+            return None
+        return itertools.count(start, step) if stop is None else iter(range(start, stop, step))
 
     def _refuse_(self, *args: object, **options: object) -> NoReturn:
         self._plain_()  # A bound that is not known refuses.
@@ -149,6 +159,9 @@ class ArrayRows(Source):
 
     def readers(self) -> Sequence[ArrayRows]:
         return [self] if self.is_traced else []
+
+    def from_item(self, index: int) -> Iterator[object] | None:
+        return None if self.is_traced else iter(self.array[index:])
 
     def item(self, index: int | Number, read: Reader) -> object:
         if self.is_traced:
@@ -227,6 +240,13 @@ class Listed(Source):
         else:
             row = rope.read(parts, index)
         return rope.taken_from(self.container, index, row)
+
+    def from_item(self, index: int) -> Iterator[object] | None:
+        if type(self.container) not in (list, tuple):
+            return None
+        items = iter(self.container)
+        items.__setstate__(index)  # type: ignore[attr-defined]
+        return items
 
     def _may_yet_be_staged(self, index: int) -> bool:
         """The first few iterations may only be running by themselves to settle the state's type."""
@@ -355,6 +375,11 @@ class Cursor(Lazy):
     def item(self, index: int | Number, read: Reader) -> object:
         return self.source.item(self.position + index, read)
 
+    def from_item(self, index: int) -> Iterator[object] | None:
+        # A subclass, such as that for a progress bar, has to be told of each item.
+        is_plain = type(self) is Cursor and type(self.position) is int
+        return self.source.from_item(cast(int, self.position) + index) if is_plain else None
+
     def begin(self) -> None:
         """Called before a loop over it."""
 
@@ -391,6 +416,10 @@ class Zip(Lazy):
 
     def __next__(self) -> object:
         return next(zip(*self.parts, strict=self.strict))
+
+    def from_item(self, index: int) -> Iterator[object] | None:
+        parts = [items for part in self.parts if (items := part.from_item(index)) is not None]
+        return zip(*parts) if len(parts) == len(self.parts) and type(self) is Zip else None
 
     def exhausted(self) -> None:
         counts = [part.count for part in self.parts]

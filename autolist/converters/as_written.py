@@ -1,0 +1,59 @@
+"""A loop as a function of its own, unconverted, for when it turns out to have no use for JAX.
+
+for x in xs:                def loop(items):
+    if x > limit:               nonlocal x
+        return x        ->      for x in items:
+                                    if x > limit:
+                                        return RETURN, x
+                                else:
+                                    return NEXT, None
+                                return BREAK, None
+"""
+
+from __future__ import annotations
+
+import gast
+
+from autolist.converters import scopes, templates, tree
+from autolist.converters.tree import Node
+from autolist.facts import Exit
+
+#: No variable of the user's can have this name.
+_ITEMS = "<items>"
+
+
+def function_for(
+    statements: list[Node], start: tuple[int, int], cells: frozenset[str], outer: frozenset[str]
+) -> Node | None:
+    """For the loop among normalised statements that has this line and column.
+
+    `cells` has the variables that the loop can share, and `outer` the names that the function
+    declares `global` or `nonlocal`. None for a loop that defines anything, which could not be
+    converted when it is called later.
+    """
+    loops = (node for node in tree.walk(*statements) if isinstance(node, gast.For | gast.While))
+    found = next((node for node in loops if (node.lineno, node.col_offset) == start), None)
+    if found is None:
+        return None
+    loop, at = tree.clone(found), templates.start_of(found)
+
+    def ending(way: Exit, value: Node | None = None, at: Node = at) -> list[Node]:
+        parts = {
+            "WAY": templates.constant(int(way), at),
+            "X": value or templates.constant(None, at),
+        }
+        return templates.fill("return WAY, X", at, parts)
+
+    loop.orelse = []
+    if isinstance(loop, gast.For):
+        loop.iter = templates.fill("X", at, {"X": _ITEMS})[0].value
+    bound = scopes.bound_names([loop])
+    if any(map(tree.is_user_scope, tree.walk(loop))) or not bound <= cells | outer:
+        return None
+    for node in [node for node in tree.walk(loop) if isinstance(node, gast.Return)]:
+        node.value = ending(Exit.RETURN, node.value, node)[0].value
+    loop.orelse = ending(Exit.NEXT)
+    kinds = (gast.Nonlocal, bound & cells), (gast.Global, bound - cells)
+    declared = [gast.copy_location(kind(sorted(names)), at) for kind, names in kinds if names]
+    parts = {"ITEMS": _ITEMS, "BODY": [*declared, loop, *ending(Exit.BREAK)]}
+    return templates.fill("def loop(ITEMS): BODY", at, parts)[0]

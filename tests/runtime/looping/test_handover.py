@@ -1,0 +1,209 @@
+"""A long loop that has no use for JAX goes on as it was written, and does what Python does."""
+
+import collections
+import heapq
+import traceback
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import autolist
+from autolist.runtime.looping import handover
+from tests.regressions.like_python import collector
+
+N, COUNT = 1000, 0
+HANDED_OVER, handed_over = collector()
+KEPT, kept = collector()
+
+
+@handed_over
+def jumps_and_else(n):
+    total = 0
+    for i in range(3, 5 * n, 2):
+        if i % 7 == 0:
+            continue
+        if i > 3 * n:
+            break
+        total += i
+    else:
+        total = -1
+    for j in range(n):
+        total += j
+    else:
+        total *= 2
+    return total, i, j
+
+
+@handed_over
+def returns_from_inside(n):
+    for i in range(n):
+        for j in range(3):
+            try:
+                if i * j > n:
+                    return i, j
+            finally:
+                j = None
+    return None
+
+
+@handed_over
+def the_test_has_an_effect(n):
+    todo, seen = list(range(n)), []
+    while (item := todo.pop()) > 5:
+        seen.append(item)
+    return todo, seen, item
+
+
+@handed_over
+def the_list_grows(n):
+    items = [0] * 10
+    for item in items:
+        if len(items) < n:
+            items.append(item + 1)
+    return items
+
+
+@handed_over
+def an_iterator_is_used_afterwards(n):
+    pairs, total = enumerate(zip(range(n), np.arange(n + 5.0)), 1), 0
+    for i, (a, b) in pairs:
+        total += i * a * b
+        if a == n - 10:
+            break
+    return total, list(pairs)
+
+
+@handed_over
+def over_a_generator_and_a_dict(n):
+    counts, heap = collections.Counter(), []
+    for word in (str(i % 300) for i in range(n)):
+        counts[word] += 1
+    for word, count in counts.items():
+        heapq.heappush(heap, (-count, word))
+    return heap
+
+
+@handed_over
+def short_loops_add_up(n):
+    table = [[0] * 100 for _ in range(100)]
+    for i in range(1, 100):
+        for j in range(1, 100):
+            table[i][j] = (table[i - 1][j] + table[i][j - 1] + i) % n
+    return table
+
+
+@handed_over
+def globals_and_closures(n):
+    global COUNT
+    COUNT = total = 0
+
+    def add(x):
+        nonlocal total
+        total += x
+
+    for i in range(n):
+        COUNT += 1
+        add(i)
+    return COUNT, total
+
+
+class Tally:
+    __sum = 0
+
+    def add(self, x):
+        self.__sum += x
+        return self.__sum
+
+
+class Doubled(Tally):
+    __calls = 0
+
+    def add(self, n):
+        for i in range(n):
+            self.__calls += 1
+            last = super().add(2 * i)
+        return last, self.__calls
+
+
+@handed_over
+def private_names_and_super(n):
+    return Doubled().add(n)
+
+
+@handed_over
+def a_staged_loop_follows(n):
+    rows = []
+    for i in range(n):
+        rows.append([float(i)])
+    total = []
+    for x in jnp.arange(20.0):
+        total.append(x * rows[-1][0])
+    return np.asarray(jnp.stack(total)).tolist()
+
+
+@kept
+def defines_a_function(n):
+    for i in range(n):
+        last = sorted([1, 2], key=lambda x, i=i: x * (i - 500))
+    return last
+
+
+class Late:
+    def made(self):
+        return jnp.ones(2)
+
+
+@kept
+def jax_is_behind_a_class(n):
+    holders, total = [None] * 50 + [Late()] + [None] * 50, 0
+    for i in range(n):
+        if i == n - 1:
+            total = holders[50].made().sum()
+    return int(total)
+
+
+@pytest.fixture
+def handovers(monkeypatch):
+    found, rest_of = [], handover.rest_of
+
+    def noted(*args):
+        found.append(rest := rest_of(*args))
+        return rest
+
+    monkeypatch.setattr(handover, "rest_of", noted)
+    return found
+
+
+@pytest.mark.parametrize("fn", [*HANDED_OVER, *KEPT])
+def test_it_does_what_python_does(fn, handovers):
+    assert autolist.convert(fn)(N) == fn(N)
+    assert handovers and any(handovers) == (fn in HANDED_OVER)
+
+
+def test_a_late_write_to_a_jax_array_is_still_converted(handovers):
+    def late(n):
+        boxes = [[None] for _ in range(40)] + [[jnp.zeros(2)]] + [[None] for _ in range(40)]
+        for i in range(n):
+            if i == n - 1:
+                boxes[40][0][1] = 3
+        return boxes[40][0]
+
+    assert autolist.convert(late)(N).tolist() == [0, 3]
+    assert handovers and not any(handovers)
+
+
+def test_an_exception_has_its_line_and_leaves_the_variables(handovers):
+    def failing(n, out):
+        try:
+            for i in range(n):
+                out.append(1 / (i - 900))
+        finally:
+            out.append(i)
+
+    out = []
+    with pytest.raises(ZeroDivisionError) as caught:
+        autolist.convert(failing)(N, out)
+    last = traceback.extract_tb(caught.value.__traceback__)[-1]
+    assert (last.name, last.line) == ("failing", "out.append(1 / (i - 900))")
+    assert any(handovers) and len(out) == 901 and out[-1] == 900
