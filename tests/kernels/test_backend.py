@@ -15,7 +15,7 @@ import autolist
 from autolist.backends.cpu import compiler, threads
 from autolist.backends.cpu.scalar.code import Store, While, inside, walk
 from tests.backends import test_in_place
-from tests.kernels.support import backends, kernel_calls, routine_of, routines
+from tests.kernels.support import assert_like_xla, backends, kernel_calls, routine_of, routines
 from tests.transforms.oracle import assert_close, floats
 
 XS = floats(50)
@@ -213,6 +213,35 @@ def test_threads_share_a_large_operation_in_a_serial_loop(monkeypatch):
     inner = [x for loop in code for body in inside(loop) for x in body if isinstance(x, While)]
     assert any(loop.sharing for loop in inner)
     np.testing.assert_array_equal(autolist.jit(smoothed, strict=True)(u), smoothed(u))
+
+
+def test_threads_are_given_complex_numbers_whole(monkeypatch):
+    monkeypatch.setattr(threads, "available", lambda: 4)
+    a = np.arange(400_000.0)
+    scaled = autolist.jit(lambda a, z, s: a * z[0] * s + z[1], strict=True)
+    np.testing.assert_array_equal(scaled(a, np.array([1 + 2j, 3j]), 0.5), a * (0.5 + 1j) + 3j)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux has affinities")
+def test_threads_leave_the_callers_cpus_alone(monkeypatch):
+    monkeypatch.setattr(threads, "available", lambda: 8)
+    a, before = np.arange(300_000.0), os.sched_getaffinity(0)
+    waves = autolist.jit(lambda a: np.tanh(a) * a, strict=True)
+    for _ in range(200):
+        waves(a)
+    assert os.sched_getaffinity(0) == before
+
+
+def test_a_shared_loop_may_repeat_its_own_test(monkeypatch):
+    def step(state):
+        i, out = state
+        return i + 1, out.at[i].set(jnp.where(i < 1000, out[i] + 1, 0))
+
+    def bumped(out):
+        return {"out": jax.lax.while_loop(lambda state: state[0] < 1000, step, (0, out))[1]}
+
+    monkeypatch.setattr(threads, "available", lambda: 4)
+    assert_like_xla(bumped, jnp.ones((1000, 1000)))
 
 
 @pytest.mark.parametrize("width", [40, 1000], ids=["on the stack", "in scratch memory"])

@@ -7,16 +7,15 @@ It waits for the iterations and not for the threads, as on a busy machine one ma
 
 from __future__ import annotations
 
+import ctypes
 import os
-import sys
 import time
 
 from autolist.backends.cpu.scalar.text import SHARE
 
 #: What it needs from the C library.
 SYMBOLS = "pthread_create pthread_detach clock_gettime sched_yield malloc free".split()
-_HAS_AFFINITY = sys.platform == "linux"
-SYMBOLS += "sched_getcpu sched_getaffinity pthread_setaffinity_np".split() * _HAS_AFFINITY
+SYMBOLS += "pthread_attr_init", "pthread_attr_destroy"
 _MOST = 64
 #: The nanoseconds of work that are worth one more thread.
 _WORTHWHILE = 150_000
@@ -33,9 +32,9 @@ def available() -> int:
 _MOVE_AWAY = """
 declare i32 @sched_getcpu()
 declare i32 @sched_getaffinity(i32, i64, ptr)
-declare i32 @pthread_setaffinity_np(i64, i64, ptr)
+declare i32 @pthread_attr_setaffinity_np(ptr, i64, ptr)
 
-define internal void @move_away(i64 %thread) {
+define internal void @move_away(ptr %attributes) {
   %cpus = alloca [128 x i8], align 8
   %error = call i32 @sched_getaffinity(i32 0, i64 128, ptr %cpus)
   %cpu = call i32 @sched_getcpu()
@@ -53,24 +52,27 @@ move:
   %rest = xor i8 %own, -1
   %others = and i8 %flags, %rest
   store i8 %others, ptr %place
-  call i32 @pthread_setaffinity_np(i64 %thread, i64 128, ptr %cpus)
+  call i32 @pthread_attr_setaffinity_np(ptr %attributes, i64 128, ptr %cpus)
   br label %done
 done:
   ret void
 }"""
-_STAY = "define internal void @move_away(i64 %thread) { ret void }"
+_STAY = "define internal void @move_away(ptr %attributes) { ret void }"
 
 
 def text() -> str:
+    has_affinity = hasattr(ctypes.CDLL(None), "pthread_attr_setaffinity_np")
     return f"""
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_detach(i64)
+declare i32 @pthread_attr_init(ptr)
+declare i32 @pthread_attr_destroy(ptr)
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @sched_yield()
 declare ptr @malloc(i64)
 declare void @free(ptr)
 declare i64 @llvm.smin.i64(i64, i64)
-{_MOVE_AWAY if _HAS_AFFINITY else _STAY}
+{_MOVE_AWAY if has_affinity else _STAY}
 
 ; The next iteration, the next thread's number, the task, its context, the count, a chunk's size,
 ; the iterations that have ended, and the threads that may still look at all this.
@@ -147,17 +149,19 @@ define internal ptr @help(ptr %job) {{
 define internal void @call_in(ptr %job, i64 %helpers) noinline {{
 entry:
   %handle = alloca i64
+  %attributes = alloca [128 x i8], align 16
+  call i32 @pthread_attr_init(ptr %attributes)
+  call void @move_away(ptr %attributes)
   %holders = getelementptr %Job, ptr %job, i32 0, i32 7
   br label %start
 start:
   %count = phi i64 [0, %entry], [%more, %started]
   atomicrmw add ptr %holders, i64 1 monotonic
-  %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @help, ptr %job)
+  %error = call i32 @pthread_create(ptr %handle, ptr %attributes, ptr @help, ptr %job)
   %has_started = icmp eq i32 %error, 0
   br i1 %has_started, label %started, label %failed
 started:
   %thread = load i64, ptr %handle
-  call void @move_away(i64 %thread)
   call i32 @pthread_detach(i64 %thread)
   %more = add i64 %count, 1
   %is_wanted = icmp slt i64 %more, %helpers
@@ -166,6 +170,7 @@ failed:
   atomicrmw sub ptr %holders, i64 1 monotonic
   br label %done
 done:
+  call i32 @pthread_attr_destroy(ptr %attributes)
   ret void
 }}
 

@@ -121,8 +121,9 @@ class Session:
         self.unrolled = 1
         #: By a loop's body: its iterations in Python, and how many to wait for: see `handover`.
         self.waits: dict[CodeType | None, tuple[int, int]] = {}
-        #: The bodies of the loops that hold more short loops than can be unrolled.
-        self.crowded: set[CodeType] = set()
+        #: The bodies of the loops that hold more short loops than can be unrolled, each True
+        #: unless it has turned out that it cannot be staged itself.
+        self.crowded: dict[CodeType, bool] = {}
         #: For a second attempt at the call, with every loop unrolled: why the first failed.
         self.unroll_because: Any = None
         #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.

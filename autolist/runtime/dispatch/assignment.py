@@ -13,7 +13,7 @@ from autolist.errors import StagingWarning
 from autolist.runtime.core import context, provenance, updates
 from autolist.runtime.core.refusal import NeedsAddresses, Refusal, user_location
 from autolist.runtime.dispatch import arrays, attributes, overlaps
-from autolist.runtime.heap import addresses, storage
+from autolist.runtime.heap import addresses, census, storage
 from autolist.runtime.heap.storage import Step
 from autolist.runtime.numeric import indexing
 from autolist.runtime.values import aliases
@@ -100,7 +100,11 @@ def reshaped(array: jax.Array, shape: object, variable: Sequence[Reference]) -> 
     names = [x for x in holders_of(array, variable) if path(x.value) == path(array)]
     view = context.gate().call(attributes.attr(array, "reshape"))(shape)
     is_view = (link := storage.known_link(view)) and link.storage is storage.link(array).storage
-    if names[1:] or not is_view or addresses.are_followed():
+    # A loop over its rows holds it too, and so may an expression that is waiting for this call.
+    rows = (reader.array for reader in context.session().readers)
+    is_read = any(storage.is_same_view(array, x) for x in rows)
+    is_held = is_read or any(storage.is_same_view(array, x) for x in census.waiting())
+    if names[1:] or is_held or not is_view or addresses.are_followed():
         raise Refusal(causes.SETS_A_SHAPE)
     return cast(jax.Array, view)
 

@@ -121,6 +121,16 @@ class Census:
         return references.leading_to(context.session().private, parent, parts)
 
 
+def waiting() -> Iterator[object]:
+    """All that the unfinished expressions of the calls in progress may hold."""
+    operands = (
+        _at(operand.path, variables_of(frame), frame)[0]
+        for frame, known, _ in converted_frames()
+        for operand in known.waiting_at(_position(frame))
+    )
+    return graph.reachable(operands, references.in_reach_of)
+
+
 def converted_frames() -> Iterator[tuple[FrameType, facts.Facts, int]]:
     """Innermost first, each with the line that its call has got to, which is that of its block."""
     frame: FrameType | None = sys._getframe()

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import gc
 import itertools
+import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, ModuleType
 
-import jax
+import numpy as np
 
 from autolist import facts
 from autolist.facts import Exit
-from autolist.runtime.core import context, graph, reach, rules, trust
-from autolist.runtime.core.rules import Trait
+from autolist.runtime.core import context, graph, reach, trust
 from autolist.runtime.heap import births, journal
 from autolist.runtime.values import jumps
 from autolist.runtime.values.jumps import Jump
@@ -25,6 +26,9 @@ from autolist.runtime.values.jumps import Jump
 _FIRST_WAIT, _LEAST_WAIT = 256, 32
 #: Looking at so many objects takes about as long as a converted iteration.
 _OBJECTS_AN_ITERATION = 4
+
+_WITHOUT_JAX = sys.stdlib_module_names - {"importlib", "pickle"} | {"numpy", "scipy"}
+_PEEKING = frozenset(["globals", "eval", "exec", "__import__"])
 
 Rest = Callable[[Iterable[object]], Jump | None]
 
@@ -53,6 +57,7 @@ def rest_of(body: object, test: object, items: Iterator[object]) -> Rest | None:
     def run(items: Iterable[object]) -> Jump | None:
         with births.handed_over(loop, items):
             way, value = loop(items)
+        births.hand_over(value)
         return jumps.return_(value) if way == Exit.RETURN else jumps.BREAK if way else None
 
     return run
@@ -77,18 +82,36 @@ def _as_written(body: object, test: object) -> FunctionType | None:
 
 def _neighbours(value: object) -> Iterable[object]:
     parts: Iterable[object]
-    if type(value) is FunctionType:
-        parts = () if reach.is_library(value) else reach.from_function(value)
+    if type(value) is FunctionType and not _is_users(value):
+        parts = reach.closure_of(value)  # A decorator's wrapper holds the user's function.
+    elif type(value) is FunctionType:
+        parts = *reach.from_function(value), vars(value)
+    elif isinstance(value, weakref.ref):
+        parts = [value()]
     elif isinstance(value, ModuleType):
-        parts = () if trust.is_library_module(value) else vars(value).values()
+        parts = vars(value).values() if _is_users(value) else ()
     elif isinstance(value, type):
-        parts = () if trust.is_library_class(value) else [*value.__bases__, *vars(value).values()]
+        parts = (*value.__bases__, *vars(value).values()) if _is_users(value) else ()
     else:
         parts = gc.get_referents(value)
-    return filter(gc.is_tracked, parts)  # Numbers, strings and tuples of them are not.
+    # Numbers, strings and tuples of them are not tracked.
+    return (part for part in parts if gc.is_tracked(part) or isinstance(part, np.ndarray))
 
 
 def _needs_conversion(value: object) -> bool:
-    having, package = rules.current().having, trust.package_of(value)
-    is_framework = package in having[Trait.USES_JAX] or package in having[Trait.TAKES_ARRAYS]
-    return is_framework or package == "autolist" or issubclass(type(value), jax.Array)
+    """Whether it is JAX's or ours, or may get at such things in a way that the walk misses."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.hasobject
+    if type(value) is FunctionType and _is_users(value):
+        code = value.__code__
+        peeks = not _PEEKING.isdisjoint(reach.global_names(code))
+        return peeks or reach.has_instruction(code, "IMPORT_NAME")
+    return trust.package_of(value) not in _WITHOUT_JAX and not _is_users(value)
+
+
+def _is_users(value: object) -> bool:
+    if type(value) is FunctionType:
+        return trust.is_user_code(value)
+    if isinstance(value, ModuleType):
+        return not trust.is_library_module(value)
+    return not trust.is_library_class(value if isinstance(value, type) else type(value))

@@ -34,7 +34,13 @@ from autolist.runtime.looping import handover, nesting, report, screening, sourc
 from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import Raises
 from autolist.runtime.looping.nesting import SHORT
-from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request, Spec
+from autolist.runtime.looping.request import (
+    BetterUnrolled,
+    ChangesItsList,
+    PlainPython,
+    Request,
+    Spec,
+)
 from autolist.runtime.looping.state import Peel
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
@@ -209,8 +215,6 @@ class _Run:
     #: Staging must end before this index, because Python is to raise there.
     stop: int | None = None
     refusal: Refusal | None = None
-    #: Whether it is short enough that even `strict` lets it unroll.
-    is_optional: bool = False
     has_opened_lists: bool = False
     has_let_aliases_settle: bool = False
 
@@ -220,11 +224,15 @@ class _Run:
         if source is not None:
             source.check_use()
             count = source.count
-            self.is_optional = type(count) is int and nesting.fits(count)
-            if type(count) is int and nesting.should_unroll(count, spec.body):
-                self.next_try, session.unrolled = _NEVER, outer * max(count, 1)
-            elif not source.is_uniform:
+            spec.is_optional = type(count) is int and nesting.fits(count)
+            if (
+                spec.is_optional
+                and nesting.should_unroll(count, spec.body)
+                or not source.is_uniform
+            ):
                 self.next_try = _NEVER
+            if spec.is_optional:
+                session.unrolled = outer * max(count, 1)
         spec.has_else |= isinstance(source, sources.Zip) and source.strict
         readers = session.readers
         session.readers += () if source is None else tuple(source.readers())
@@ -352,6 +360,9 @@ class _Run:
             session.setbacks[spec.where] += 1
             self.next_try = 16 * self.index + 1
             report.plain(spec.where)
+        except BetterUnrolled:
+            nesting.keep_unrolled(spec.body)
+            self.next_try = _NEVER
         except Raises as raises:
             # Python gives the real exception, and the state as it was then.
             if raises.index > SHORT and self.stop is None:
@@ -437,7 +448,7 @@ class _Run:
             raise refusal.__cause__
         if must or (refusal.effect and context.is_staging()):
             raise refusal
-        if here.options.strict and not (context.is_staging() or self.is_optional):
+        if here.options.strict and not (context.is_staging() or self.spec.is_optional):
             raise refusal
         context.session().setbacks[self.spec.where] += 1
         # Its frames would keep the abandoned trace alive.

@@ -3,6 +3,7 @@
 A short loop unrolls until the trip counts around it multiply past a limit, and is staged from
 there on. In eight nested loops of two iterations, that alone would stage the seventh 64 times over.
 So once it has happened, the loops around it are staged too, the next time that each one starts.
+That is optional, and is not done for a loop that changes a list, as the list would then differ.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ def fits(count: int) -> bool:
 
 
 def should_unroll(count: int, body: object) -> bool:
-    is_crowded = type(body) is FunctionType and body.__code__ in context.session().crowded
+    is_crowded = type(body) is FunctionType and context.session().crowded.get(body.__code__)
     return fits(count) and not (is_crowded and count > 1)
 
 
@@ -31,4 +32,9 @@ def note_overflow() -> None:
     session = context.session()
     codes = (body.__code__ for body in session.iterating if type(body) is FunctionType)
     # Not the bodies that the runtime makes for comprehensions, which all have the same code.
-    session.crowded.update(filter(facts.lookup, codes))
+    session.crowded = dict.fromkeys(filter(facts.lookup, codes), True) | session.crowded
+
+
+def keep_unrolled(body: object) -> None:
+    if type(body) is FunctionType:
+        context.session().crowded[body.__code__] = False

@@ -26,14 +26,14 @@ from autolist.runtime.heap.journal import Journal, Outcome, Slot, Variable
 from autolist.runtime.looping import limits, shared_arrays, sources
 from autolist.runtime.looping.carry import Carried, Iteration, index_dtype, part_lengths
 from autolist.runtime.looping.list_state import Buffer, state_for
-from autolist.runtime.looping.request import ChangesItsList, PlainPython, Request
+from autolist.runtime.looping.request import BetterUnrolled, ChangesItsList, PlainPython, Request
 from autolist.runtime.looping.state import Peel, Retrace, Setting, State
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Atom, Number, span_of
 from autolist.runtime.numeric.replay import MOST_STEPS, Level, Replay, Replayed
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import sharing, unify
-from autolist.runtime.values.forms import Tensor
+from autolist.runtime.values.forms import Leaf, Tensor
 from autolist.runtime.values.transport import Substitution
 
 _MOST_TRACES = 24
@@ -63,6 +63,10 @@ class Trace:
     exits: frozenset[Exit] = frozenset()
     traced: Traced | None = None
     touches_jax: bool = False
+
+
+def _is_one_value(state: State) -> bool:
+    return type(state) is State and (state.form is None or isinstance(state.form, Leaf))
 
 
 class Planner:
@@ -137,6 +141,8 @@ class Planner:
                     raise
                 self.changed.append(retrace.state.slot.label)
             self._replace_states()
+            if self.spec.is_optional and not all(map(_is_one_value, self.states.values())):
+                raise BetterUnrolled
             if not self.changed:
                 self._count_statically()
             if self._has_found_its_bound():

@@ -23,6 +23,10 @@ class PlainPython(Abandon):
     """The loop touches no JAX value."""
 
 
+class BetterUnrolled(Abandon):
+    """The loop need not be staged, and has more than numbers and arrays for its state."""
+
+
 class ChangesItsList(Refusal):
     def __init__(self, spec: Spec) -> None:
         super().__init__(causes.CHANGES_ITS_LIST, spec.where)
@@ -39,6 +43,8 @@ class Spec:
     test: Callable[[], Any] | None = None
     #: Whether it matters afterwards that the loop ended by `break`.
     has_else: bool = False
+    #: Whether it is short enough to unroll, even under `strict`.
+    is_optional: bool = False
 
     def iterate(self, *item: object) -> Jump | None:
         """One iteration, and how it ended."""

@@ -193,6 +193,35 @@ def test_a_late_write_to_a_jax_array_is_still_converted(handovers):
     assert handovers and not any(handovers)
 
 
+def imported():
+    import jax.numpy
+
+    return jax.numpy.zeros(2)
+
+
+def with_an_attribute():
+    return with_an_attribute.array
+
+
+@pytest.mark.parametrize("way", ["import", "attribute", "object array"])
+def test_an_array_is_found_however_the_loop_gets_it(way, monkeypatch):
+    monkeypatch.setattr(with_an_attribute, "array", jnp.zeros(2), raising=False)
+    objects = np.empty(1, object)
+    objects[0] = jnp.zeros(2)
+    get = {"import": imported, "attribute": with_an_attribute, "object array": lambda: objects[0]}[
+        way
+    ]
+
+    def late(n):
+        for i in range(n):
+            if i == n - 1:
+                a = get().copy()
+                a[1] = 3
+        return a
+
+    assert autolist.convert(late)(N).tolist() == [0, 3]
+
+
 def test_an_exception_has_its_line_and_leaves_the_variables(handovers):
     def failing(n, out):
         try:

@@ -186,3 +186,19 @@ def test_a_deep_nest_of_short_loops_is_not_unrolled_whole():
     xs, converted = jnp.arange(20.0), autolist.convert(nest, strict=True)
     assert str(jax.make_jaxpr(converted)(xs)).count("= sin ") <= 64
     np.testing.assert_allclose(converted(xs), nest(xs), rtol=1e-4)
+
+
+def test_a_list_from_a_nest_of_short_loops_stays_plain():
+    def nest(xs):
+        total, seen = xs[0], []
+        for _ in range(3):
+            for _ in range(3):
+                for k in range(3):
+                    for x in xs[:3]:
+                        total += x
+                    seen.append(k)
+        return total + len(set(seen)), seen
+
+    xs = jnp.arange(20.0)
+    total, seen = jax.jit(autolist.convert(nest, strict=True))(xs)
+    assert type(seen) is list and (total, seen) == nest(xs)

@@ -342,6 +342,30 @@ def test_setting_the_shape_of_an_array_with_two_names_is_refused(other):
         compiled(flattened)(jnp.zeros(12))
 
 
+def shape_set_in_an_operand(xs):
+    a = xs.copy()
+
+    def standing():
+        a.shape = 12, 1
+        return xs
+
+    return a + standing()
+
+
+def shape_set_in_a_loop_over_rows(xs):
+    a, total = xs.reshape(2, 6).copy(), 0.0
+    for row in a:
+        a.shape = 12
+        total += row.sum()
+    return total
+
+
+@pytest.mark.parametrize("fn", [shape_set_in_an_operand, shape_set_in_a_loop_over_rows])
+def test_setting_the_shape_of_an_array_that_is_in_use_is_refused(fn):
+    with pytest.raises(autolist.ConversionError, match="this sets the shape"):
+        compiled(fn)(jnp.zeros(12))
+
+
 def test_a_mask_that_is_reduced_or_assigned_moves_no_element():
     def masked(xs):
         out, keep = xs.copy(), xs > 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
@@ -248,7 +249,11 @@ class Builder:
         """The state once `test` fails."""
         params = [param(init.type) for init in inits] if params is None else params
         with self.block() as head:
-            condition = test(params)
+            count, condition = len(self._known), test(params)
+            # A body that repeats the test finds it true, and so needs nothing of the head.
+            for key in list(itertools.islice(reversed(self._known), len(self._known) - count)):
+                if self._known[key] is condition:
+                    self._known[key] = self.const("i1", 1)
             with self.block() as body:
                 nexts = list(step(params))
         assert [value.type for value in nexts] == [init.type for init in inits]

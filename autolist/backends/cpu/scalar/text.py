@@ -29,6 +29,8 @@ SHARE = "@autolist_share"
 _BEGIN, _END = param("i64"), param("i64")
 _CASTS = frozenset("sext zext trunc sitofp uitofp fptosi fpext fptrunc bitcast".split())
 _SUFFIXES = {"float": "f32", "double": "f64"}
+#: Room for any one value in the context of a shared loop. A complex number needs the most.
+_FIELD = "[2 x i64]"
 _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
 
 
@@ -219,12 +221,12 @@ class _Writer:
         local = [x for x in memories if x in sharing.private and x in self.on_stack]
         given, values = [x for x in memories if x not in local], _from_outside(loop)
         fields = [("ptr", self.places[x]) for x in given] + [(x.type, self.name(x)) for x in values]
-        self.lines.insert(0, f"%{name} = alloca [{len(fields)} x i64]")
+        self.lines.insert(0, f"%{name} = alloca [{len(fields)} x {_FIELD}]")
         task, arguments = _Writer(self.globals, self.places, self.names), []
         for k, (type, field) in enumerate(fields):
-            place = self.temporary(f"getelementptr i64, ptr %{name}, i64 {k}")
+            place = self.temporary(f"getelementptr {_FIELD}, ptr %{name}, i64 {k}")
             self.lines.append(f"store {type} {field}, ptr {place}")
-            place = task.temporary(f"getelementptr i64, ptr %context, i64 {k}")
+            place = task.temporary(f"getelementptr {_FIELD}, ptr %context, i64 {k}")
             found = task.temporary(f"load {type}, ptr {place}")
             if k < len(given) and given[k] in sharing.private:
                 copy = f"[{given[k].padded_bytes} x i8]"
