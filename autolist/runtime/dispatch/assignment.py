@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 import jax
 
@@ -12,7 +11,7 @@ from autolist import causes
 from autolist.errors import StagingWarning
 from autolist.runtime.core import context, provenance, updates
 from autolist.runtime.core.refusal import NeedsAddresses, Refusal, user_location
-from autolist.runtime.dispatch import arrays, attributes, overlaps
+from autolist.runtime.dispatch import arrays, overlaps
 from autolist.runtime.heap import addresses, census, storage
 from autolist.runtime.heap.storage import Step
 from autolist.runtime.numeric import indexing
@@ -89,8 +88,8 @@ def _written(root: jax.Array, steps: Sequence[Step], key: object, value: object)
     return new
 
 
-def reshaped(array: jax.Array, shape: object, variable: Sequence[Reference]) -> jax.Array:
-    """What a variable holds after `array.shape = shape`: a view, which no other name may need."""
+def require_one_name(array: jax.Array, view: object, variable: Sequence[Reference]) -> None:
+    """For `array.shape = ...`, which gives the variable a reshaped `view`, and no other holder."""
 
     def path(value: object) -> list[Step]:
         # A step that is no index may give the same object in NumPy, as `atleast_1d` does.
@@ -98,7 +97,6 @@ def reshaped(array: jax.Array, shape: object, variable: Sequence[Reference]) -> 
         return [step for step in (link.steps if link else ()) if step.key is not None]
 
     names = [x for x in holders_of(array, variable) if path(x.value) == path(array)]
-    view = context.gate().call(attributes.attr(array, "reshape"))(shape)
     is_view = (link := storage.known_link(view)) and link.storage is storage.link(array).storage
     # A loop over its rows holds it too, and so may an expression that is waiting for this call.
     rows = (reader.array for reader in context.session().readers)
@@ -106,7 +104,6 @@ def reshaped(array: jax.Array, shape: object, variable: Sequence[Reference]) -> 
     is_held = is_read or any(storage.is_same_view(array, x) for x in census.waiting())
     if names[1:] or is_held or not is_view or addresses.are_followed():
         raise Refusal(causes.SETS_A_SHAPE)
-    return cast(jax.Array, view)
 
 
 def warn_if_lost(arguments: Iterable[object]) -> None:

@@ -327,7 +327,9 @@ def _set_attribute(step: _Step, name: str, value: object) -> None:
 def _set_attribute_of(target: object, name: str, value: object, step: _Step) -> None:
     step = step.holding(target)
     if name == "shape" and isinstance(target, jax.Array) and step.parent is None and step.key:
-        step.replace(assignment.reshaped(storage.latest(target), value, step.references()))
+        view = attributes.method(array := storage.latest(target), "reshape")(value)
+        assignment.require_one_name(array, view, step.references())
+        step.replace(view)
     elif not _written_through(step, _set_attribute, name, value):
         set_attribute(target, name, value)
 

@@ -98,9 +98,11 @@ class Range(Source, Symbolic):
 
     def from_item(self, index: int) -> Iterator[object] | None:
         start, stop, step = self.start + index * self.step, self.stop, self.step
-        if type(start) is not int or type(step) is not int or isinstance(stop, Number):
+        if type(start) is not int or type(step) is not int:
             return None
-        return itertools.count(start, step) if stop is None else iter(range(start, stop, step))
+        if stop is None:
+            return itertools.count(start, step)
+        return iter(range(start, stop, step)) if type(stop) is int else None
 
     def _refuse_(self, *args: object, **options: object) -> NoReturn:
         self._plain_()  # A bound that is not known refuses.
