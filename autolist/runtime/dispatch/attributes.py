@@ -18,7 +18,7 @@ from autolist.runtime.heap import births, journal
 from autolist.runtime.values.choice import Choice, Method
 
 
-def method(value: object, name: str) -> object:
+def method(value: object, name: str) -> Callable[..., object]:
     """What to call in place of `value.name`."""
     return calls.call(attr(value, name))
 

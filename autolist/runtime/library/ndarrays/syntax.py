@@ -192,7 +192,7 @@ _METHODS: dict[str, Callable[..., object]] = {
     "item": lambda array: on_jax(array.item),
     "reshape": lambda array, *shape: operands.rule_for(np.reshape)(array, _as_tuple(shape)),
     "sort": lambda array, *args, **named: _in_place(
-        array, functions.sort("sort", array, *args, **named)
+        array, functions.searching.sort("sort", array, *args, **named)
     ),
     "tolist": lambda array: on_jax(array.tolist),
     "transpose": lambda array, *axes: operands.rule_for(np.transpose)(
