@@ -114,6 +114,9 @@ class Builder:
             return x
         if op == "add" and y.op == "const" and x.op == "add" and x.args[1].op == "const":
             return self.op("add", x.args[0], x.args[1].number + y.number)
+        if op == "and" and x.detail == y.detail == "slt" and x.args[0] is y.args[0]:
+            if y.args[1].op == "const":  # `range(n)` and its bound, as the test of a counted loop.
+                return self.compare("slt", x.args[0], self.call("llvm.smin", x.args[1], y.args[1]))
         if op == "add" and x.op == "sub" and x.args[1] is y:
             return x.args[0]
         if op == "call" and detail in ("llvm.smin", "llvm.smax"):

@@ -92,7 +92,7 @@ class _Tuner(Copier):
             return False
         if _walks_by_the_data(loop):
             return False
-        is_long = loop.condition.args[1].lo >= _LONG_SUM and not loop.has_lanes
+        is_long = loop.condition.args[1].hi >= _LONG_SUM and not loop.has_lanes
         waits, sums = False, induction.sums(loop)
         for state, after in zip(loop.params, loop.nexts, strict=True):
             is_sum = state in sums
