@@ -71,7 +71,8 @@ def patiently(source, seed, modes, options):
 
 def shrunk(source, seed, result, options):
     def gist(result):
-        return result.kind, re.sub(r"[\d.-]+", "", result.detail)[:40] * (result.kind != "wrong")
+        words = re.sub(r"[\d.-]+", "", result.detail)
+        return result.kind, words[: 6 if result.kind == "wrong" else 40]
 
     def again(text):
         return patiently(text, seed, [result.mode], options)

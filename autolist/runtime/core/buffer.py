@@ -79,9 +79,16 @@ def gather(data: Rows, indices: Rows) -> jax.Array:
 
 def scatter(data: Rows, indices: Rows, rows: jax.Array, enabled: jax.Array) -> jax.Array:
     """`data` with each of `rows` at its index, if it is `enabled`. Those must not collide."""
-    targets = jnp.where(enabled, indices, len(data))
     with precision(data.dtype):
-        return jnp.asarray(data).at[targets].set(rows, mode="drop")
+        return put_or_drop(jnp.asarray(data), jnp.where(enabled, indices, len(data)), rows)
+
+
+def put_or_drop(data: jax.Array, places: jax.Array, rows: jax.Array, axis: int = 0) -> jax.Array:
+    """`data` with each of `rows` at its place along an axis, unless that is past the end."""
+    if places.shape == (1,):
+        # In JAX 0.10, dropping the only row of a scatter into a slice gives the wrong elements.
+        places = jnp.append(places, np.array(data.shape[axis], places.dtype))
+    return data.at[(*[slice(None)] * axis, places)].set(rows, mode="drop")
 
 
 def mask(rows: int, length: Row) -> jax.Array:

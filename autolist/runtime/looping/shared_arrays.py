@@ -62,6 +62,8 @@ def _starts_shared(item: Carried, staying: list[Carried], spec: Spec) -> bool:
     if not isinstance(item.initial, jax.Array):
         return False
     memory, own = provenance.memory(item.initial), storage.link(item.initial).storage
+    if provenance.SHARED in memory:  # An enclosing loop carries it, and it has a second holder.
+        return True
     holders = aliases.holders(item.initial, spec.body)
     read = [x.array for x in context.session().readers if memory & provenance.memory(x.array)]
     if not item.is_in_place:

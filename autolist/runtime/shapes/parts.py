@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from autolist import causes
-from autolist.runtime.core import faults, updates
+from autolist.runtime.core import buffer, faults, updates
 from autolist.runtime.numeric import indexing, memo, numbers
 from autolist.runtime.numeric.arithmetic import both, greatest, maximum, minimum, where
 from autolist.runtime.numeric.numbers import span_of
@@ -159,7 +159,7 @@ def strided(extents: Sequence[Extent], shape: Sequence[int], axis: int, run: Ind
 
     def write(data: jax.Array, new: jax.Array) -> jax.Array:
         targets = jnp.where(extent.flags(len(places)), places, shape[axis])
-        return data.at[(*[slice(None)] * axis, targets)].set(new, mode="drop")
+        return buffer.put_or_drop(data, targets, new, axis)
 
     return Part(
         _replaced(extents, axis, axis + 1, [extent]),

@@ -235,7 +235,7 @@ class Segment(Symbolic):
         with jax.enable_x64(True):
             data = [
                 provenance.share(
-                    array.at[places].set(block, mode="drop"),
+                    buffer.put_or_drop(array, places, block),
                     provenance.memory(array) | provenance.memory(block),
                 )
                 for array, block in zip(self.data, blocks, strict=True)

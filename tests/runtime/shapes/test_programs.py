@@ -1,6 +1,7 @@
 """Whole programs with masks and traced slices, compared with NumPy."""
 
 import inspect
+import warnings
 from unittest import mock
 
 import jax
@@ -291,6 +292,35 @@ def test_the_gradient_is_numpys_slope(fn):
     converted = autolist.convert(fn, strict=True, capacity=16)
     got = jax.jit(jax.grad(lambda at: converted(at, *map(jnp.asarray, rest)).sum()))(xs)
     np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "pick", [lambda i: slice(i, None, 2), lambda i: xp.arange(max(1 - i, 0))], ids=["step", "array"]
+)
+def test_an_empty_write_into_a_slice_changes_nothing_under_xla(pick):
+    def written(xs):
+        a = xs[:6].copy()
+        for i in range(2, 20):
+            a[min(i, 6) - 2 : i][:2][pick(i)] = 3
+        return a
+
+    (xs,) = data_for(written, np)
+    np.testing.assert_array_equal(compiled(written, optimize=False)(xs), xs[:6])
+
+
+@pytest.mark.parametrize("view", [lambda a, k: a[-k:], lambda a, k: a[1:]], ids=["traced", "fixed"])
+def test_an_inner_loop_writes_through_a_view_that_the_outer_one_carries(view):
+    def written(xs, ks):
+        a, v = xs[:6].copy(), xs[6:11].copy()
+        for i in range(20):
+            for _ in range(9):
+                v[0] += i
+            v = view(a, int(ks[1]) + 1)
+        return a
+
+    with warnings.catch_warnings(action="ignore", category=autolist.StagingWarning):
+        got = jax.jit(autolist.convert(written))(*data_for(written))
+    np.testing.assert_array_equal(got, written(*data_for(written, np)))
 
 
 def test_each_example_of_a_batch_has_its_own_length():

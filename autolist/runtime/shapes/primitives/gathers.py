@@ -94,10 +94,14 @@ def _scatter(op: Application) -> Sequence[jax.Array]:
             place += along(frame.positions(shape[runs[axis]]), runs[axis], len(shape))
         places.append(jnp.where(is_real, place, _NOWHERE))
     every = tuple(range(ndim))
+    indices, updates = jnp.stack(places, -1), op.filled(2)
+    if updates.size == 1:  # See `buffer.put_or_drop`.
+        indices = jnp.stack([indices, jnp.full_like(indices, _NOWHERE)])
+        updates = jnp.stack([updates, updates])
     return op.bind(
         op.filled(0),
-        jnp.stack(places, -1),
-        op.filled(2),
+        indices,
+        updates,
         dimension_numbers=lax.ScatterDimensionNumbers((), every, every),
         mode=_DROP,
         indices_are_sorted=False,
