@@ -1,7 +1,7 @@
 """Answering a read of a large array from the write before it.
 
-A branch's writes are redone outside it, in place. One that the branch also reads from would have to
-be done inside as well, on a copy of the whole array.
+The writes of a branch, or of an iteration that may not count, are redone outside it, in place. One
+that it also reads from would have to be done inside as well, on a copy of the whole array.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import jax
-from jax import lax
+import numpy as np
+from jax import Array, lax
 from jax.extend.core import JaxprEqn, Var
 
 from autolist.ir.program import Program, bind, spliced, variables
@@ -26,7 +26,7 @@ def reads_forwarded(program: Program) -> Program:
         return program
     eqns = []
     for eqn in program.eqns:
-        chain: list[Any] = []
+        chain: list[JaxprEqn] = []
         data = _read_from(eqn)
         while data in writes:
             chain.insert(0, writes[data])
@@ -44,58 +44,72 @@ def _read_from(eqn: JaxprEqn) -> Var | None:
     return next(iter(variables(eqn.invars[:1])), None) if is_read else None
 
 
-def _avoidable_writes(program: Program) -> dict[Any, Any]:
-    """By their results, the writes that lead to nothing but reads that can be answered."""
+def _avoidable_writes(program: Program) -> dict[Var, JaxprEqn]:
+    """By their results, the writes that lead to nothing but small reads."""
     needed = set(variables(program.outputs))
-    shapes: dict[Any, set[tuple[int, ...]]] = {}
     writes = {}
     for eqn in reversed(program.eqns):
-        if (data := _read_from(eqn)) is not None:
-            shapes.setdefault(data, set()).add(avals.of(eqn.outvars[0]).shape)
-        elif (
-            eqn.primitive.name == "dynamic_update_slice"
-            and (result := eqn.outvars[0]) not in needed
-            and variables(eqn.invars[:1])
-            and all(_is_within_or_apart(shape, eqn) for shape in shapes.get(result, ()))
-        ):
-            writes[result] = eqn
-            shapes.setdefault(eqn.invars[0], set()).update(shapes.get(result, ()))
-            needed.update(variables(eqn.invars[1:]))
-        else:
-            needed.update(variables(eqn.invars))
+        if _is_small_write(eqn) and eqn.outvars[0] not in needed:
+            writes[eqn.outvars[0]] = eqn
+        elif _read_from(eqn) is None or not avals.is_small_part(eqn.outvars[0], eqn.invars[0]):
+            needed.update(variables(eqn.invars[:1]))
+        needed.update(variables(eqn.invars[1:]))
     return writes
 
 
-def _is_within_or_apart(shape: tuple[int, ...], write: JaxprEqn) -> bool:
-    """Whether a read of this shape never covers just a part of what was written."""
-    data, block = write.invars[:2]
-    sizes = zip(shape, avals.of(block).shape, avals.of(data).shape, strict=True)
+def _is_small_write(eqn: JaxprEqn) -> bool:
+    if eqn.primitive.name != "dynamic_update_slice" or not variables(eqn.invars[:1]):
+        return False
+    data, block = eqn.invars[:2]
     return (
-        avals.is_small_part(block, data)
+        avals.size(block) > 0
+        and avals.is_small_part(block, data)
         and not jax.dtypes.issubdtype(avals.of(data).dtype, jax.dtypes.extended)
-        and all(avals.is_local(avals.of(atom)) for atom in write.invars)
-        and all(written == whole or read == written == 1 for read, written, whole in sizes)
+        and all(avals.is_local(avals.of(atom)) for atom in eqn.invars)
     )
 
 
-def _forwarded(read: JaxprEqn, data: jax.Array, *rest: jax.Array) -> list[Any]:
+def _forwarded(read: JaxprEqn, data: Array, *rest: Array) -> list[Array]:
     """`rest` has the read's starts, then the block and the starts of each write."""
     starts, aval = rest[: data.ndim], avals.of(read.outvars[0])
     (value,) = bind(read, [data, *starts])
     for first in range(data.ndim, len(rest), data.ndim + 1):
         block, *places = rest[first : first + data.ndim + 1]
-        # Along an axis where the block has one element, any start clamps to it.
-        (written,) = bind(read, [block, *starts])
-        value = lax.select(_meet(starts, places, block.shape, data.shape), written, value)
+        offsets = [
+            _clamped(start, whole - size) - _clamped(place, whole - written)
+            for start, place, whole, size, written in zip(
+                starts, places, data.shape, value.shape, block.shape, strict=True
+            )
+        ]
+        value = _overlaid(value, block, offsets)
     return [avals.typed(value, aval)]
 
 
-def _meet(
-    starts: Sequence[Any], places: Sequence[Any], block: Sequence[int], whole: Sequence[int]
-) -> jax.Array:
-    same = [
-        start.clip(0, size - 1) == place.clip(0, size - 1)
-        for start, place, written, size in zip(starts, places, block, whole, strict=True)
-        if written != size
-    ]
-    return functools.reduce(lax.bitwise_and, same)
+def _clamped(start: Array, last: int) -> Array | np.int32:
+    """Where a slice really starts."""
+    if last == 0:
+        return np.int32(0)
+    return start.clip(0, min(last, np.iinfo(start.dtype).max)).astype(np.int32)
+
+
+def _overlaid(value: Array, block: Array, offsets: Sequence[Array | np.int32]) -> Array:
+    """`value`, with `block[i + offset]` at each index `i` for which the block has that element."""
+    inside: list[Array] = []
+    # The axes that shrink go first, so that nothing grows beyond the larger of the two.
+    for axis in sorted(range(value.ndim), key=lambda k: value.shape[k] - block.shape[k]):
+        size, written, offset = value.shape[axis], block.shape[axis], offsets[axis]
+        if isinstance(offset, np.int32):  # Both span the axis.
+            continue
+        if size == 1:
+            index = offset
+        else:
+            index = lax.broadcasted_iota(np.int32, value.shape, axis) + offset
+        inside.append(index == 0 if written == 1 else (index >= 0) & (index < written))
+        if written > 1:
+            margins = [(size - 1, size - 1, 0) if k == axis else (0, 0, 0) for k in range(block.ndim)]
+            block = lax.pad(block, np.zeros((), block.dtype), margins) if size > 1 else block
+            block = lax.dynamic_slice_in_dim(
+                block, offset + np.int32(size - 1), size, axis, allow_negative_indices=False
+            )
+    block = lax.broadcast_in_dim(block, value.shape, range(value.ndim))
+    return lax.select(functools.reduce(lax.bitwise_and, inside), block, value)

@@ -17,7 +17,7 @@ from autolist.backends.lax import emit, guarded, masking, pacing, threading
 from autolist.ir import motion, primitives
 from autolist.ir.loop import Inputs, Loop, Operands, Results
 from autolist.ir.program import Program
-from autolist.passes import speculation
+from autolist.passes import forwarding, speculation
 from autolist.runtime.core import avals
 
 #: From this bound on, recomputing the blocks that ran costs less than stepping through the rest.
@@ -165,6 +165,7 @@ class _Scanner:
         active = args[len(self.operands.consts) + 1]
 
         def run(core: Program) -> list[Any]:
+            core = forwarding.reads_forwarded(core)
             if speculation.is_cheap(core):
                 return speculation.always(active, core, args)
             rest, passed = speculation.reads_first(active, core, args)
