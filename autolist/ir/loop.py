@@ -98,6 +98,8 @@ class Loop:
     ends_itself: bool = False
     #: Whether its body has a staged loop, which may have been unrolled there.
     has_inner_loop: bool = False
+    #: The most times that an innermost body runs in one iteration, of those that have a bound.
+    inner_trips: int = 1
     #: False to run it as it was written.
     optimize: bool = True
     where: Location | None = None
@@ -105,6 +107,13 @@ class Loop:
     @property
     def body(self) -> Program:
         return Program(self.inputs.flat(), self.eqns, self.outputs.flat())
+
+    @property
+    def bound(self) -> int | None:
+        """The most iterations that a gradient keeps records of."""
+        return (
+            self.length if self.length is not None or not self.derivative else self.derivative.bound
+        )
 
     @functools.cached_property
     def varying(self) -> set[core.Var]:

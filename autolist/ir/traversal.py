@@ -45,6 +45,12 @@ def loops(program: Program) -> list[Loop]:
     return [loop for loop in found if loop is not None]
 
 
+def most_trips(eqns: Iterable[JaxprEqn]) -> int:
+    """The `inner_trips` of a loop with this body."""
+    found = map(nodes.loop_of, every_equation(eqns, only_nodes=True))
+    return max(((loop.bound or 1) * loop.inner_trips for loop in found if loop), default=1)
+
+
 def rewritten(program: Program, rewrite: Rewrite) -> Program:
     """The program with `rewrite` applied to each node, inner before outer.
 

@@ -30,7 +30,7 @@ def reads_forwarded(program: Program) -> Program:
         data = _read_from(eqn)
         while data in writes:
             chain.insert(0, writes[data])
-            data = chain[0].invars[0]
+            (data,) = variables(chain[0].invars[:1])
         if chain and data is not None:
             inputs = [data, *eqn.invars[1:], *(x for write in chain for x in write.invars[1:])]
             eqns += spliced(functools.partial(_forwarded, eqn), inputs, eqn.outvars)
@@ -106,7 +106,9 @@ def _overlaid(value: Array, block: Array, offsets: Sequence[Array | np.int32]) -
             index = lax.broadcasted_iota(np.int32, value.shape, axis) + offset
         inside.append(index == 0 if written == 1 else (index >= 0) & (index < written))
         if written > 1:
-            margins = [(size - 1, size - 1, 0) if k == axis else (0, 0, 0) for k in range(block.ndim)]
+            margins = [
+                (size - 1, size - 1, 0) if k == axis else (0, 0, 0) for k in range(block.ndim)
+            ]
             block = lax.pad(block, np.zeros((), block.dtype), margins) if size > 1 else block
             block = lax.dynamic_slice_in_dim(
                 block, offset + np.int32(size - 1), size, axis, allow_negative_indices=False

@@ -106,6 +106,11 @@ def reads_first(
 
     Neither XLA nor a gradient then copies those arrays for the branch.
     """
+    reads, rest = split_at_reads(program)
+    return rest, always(flag, reads, args)
+
+
+def split_at_reads(program: Program) -> tuple[Program, Program]:
     given = set(program.inputs)
     early: list[Any] = []
     for eqn in program.eqns:
@@ -117,5 +122,4 @@ def reads_first(
             needed = program.feeding(eqn.invars[1:])
             if is_cheap(Program([], needed, [])):
                 early += [*needed, eqn]
-    reads, rest = program.cut(early)
-    return rest, always(flag, reads, args)
+    return program.cut(early)

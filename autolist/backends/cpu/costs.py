@@ -10,7 +10,7 @@ import collections
 import math
 
 from autolist.backends import padding
-from autolist.backends.cpu.instructions import Instruction, Routine, TooLarge
+from autolist.backends.cpu.instructions import ADD_BLOCK, Instruction, Routine, TooLarge
 from autolist.runtime.core import avals
 
 #: The multiplications from which a product of two matrices, and one with a vector, count as large.
@@ -74,7 +74,7 @@ def large_product(step: Instruction) -> int:
 def _touched(step: Instruction) -> int:
     if step.bodies or step.name in _FREE or (step.name == "select_n" and not step.operand(0).shape):
         return 0
-    if step.name == "dynamic_update_slice" or step.name.startswith("scatter"):
+    if step.name in ("dynamic_update_slice", ADD_BLOCK) or step.name.startswith("scatter"):
         return max(map(avals.size, step.inputs[1:]))
     picks = step.name in ("dynamic_slice", "slice", "gather")
     return max(map(avals.size, step.outputs if picks else [*step.inputs, *step.outputs]))

@@ -12,9 +12,9 @@ from jax.core import ShapedArray
 from jax.extend import core
 from jax.extend.core import JaxprEqn, Literal, Var
 
-from autolist.backends.cpu import expansions
+from autolist.backends.cpu import accumulation, expansions
 from autolist.backends.cpu.arrays import arithmetic, complex_numbers, control, values
-from autolist.backends.cpu.instructions import Instruction, Routine, Unsuitable
+from autolist.backends.cpu.instructions import ADD_BLOCK, Instruction, Routine, Unsuitable
 from autolist.ir.program import Operand, Program, expanded
 from autolist.runtime.core import avals
 
@@ -32,7 +32,7 @@ def routine_of(program: Program) -> Routine:
     """Raises `Unsuitable` if there is none."""
     if any(eqn.effects for eqn in program.eqns):
         raise Unsuitable("it has an effect, such as `print`")
-    routine = _routine(program, ())
+    routine = accumulation.in_place(_routine(program, ()))
     for atom in *routine.inputs, *routine.outputs:
         _require_type(atom)
     for step in routine.every_instruction():
@@ -153,6 +153,8 @@ def _definition(eqn: JaxprEqn) -> expansions.Definition | None:
         return lambda _, x: [lax.complex(x, lax.full_like(x, 0))]
     if name == "reshape" and params["dimensions"] is not None:
         return lambda _, x: [lax.transpose(x, params["dimensions"]).reshape(params["new_sizes"])]
+    if name == ADD_BLOCK and not params.get("batches"):
+        return None
     return expansions.DEFINITIONS.get(name)
 
 

@@ -12,6 +12,9 @@ from jax.extend.core import Var
 from autolist.ir.program import Operand, variables
 from autolist.runtime.core import avals
 
+#: `data[starts] += block`, with the operands of `dynamic_update_slice`.
+ADD_BLOCK = "autolist_add"
+
 
 class Unsuitable(Exception):
     """Why a loop is left to XLA, in words for `explain`."""

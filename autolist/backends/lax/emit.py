@@ -202,7 +202,7 @@ def as_while(loop: Loop, operands: Operands, while_loop: WhileLoop = lax.while_l
         args = Inputs(operands.consts, index, active, rows, carry).flat()
         mask = batch_flags.only_if_batched.bind(active) if masks else None
         outputs = loop.split(
-            masking.masked(loop, args, mask, lambda part: part(*args))
+            masking.masked(loop, args, mask, masking.core_of(loop)(*args))
             if mask is not None
             else loop.body(*args)
         )

@@ -13,11 +13,10 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from autolist.backends.lax import emit, guarded, masking, pacing, threading
-from autolist.ir import motion, primitives
+from autolist.backends.lax import emit, guarded, masking, records, threading
+from autolist.ir import primitives
 from autolist.ir.loop import Inputs, Loop, Operands, Results
-from autolist.ir.program import Program
-from autolist.passes import forwarding, speculation
+from autolist.passes import speculation
 from autolist.runtime.core import avals
 
 #: From this bound on, recomputing the blocks that ran costs less than stepping through the rest.
@@ -68,8 +67,7 @@ def _forward_only(tangent: Array, message: str) -> Array:
 def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool]) -> Results:
     derivative, carried = loop.derivative, len(operands.carry)
     assert derivative is not None
-    length = derivative.bound if loop.length is None else loop.length
-    if not length:
+    if not (length := loop.bound):
         results = emit.as_while(loop, operands)
     else:
         if not loop.checkpoint:
@@ -85,7 +83,7 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
             and not threading.is_needed(loop)
         ):
             depth = 2
-        depth = depth if _may_repeat(loop) else 1
+        depth = depth if records.may_recompute(loop) else 1
         scanner = _Scanner(loop, operands)
         (trips, go, carry), stacked = scanner.nested(
             emit.first_state(loop, operands), rows, length, depth
@@ -97,13 +95,6 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
             results, emit.runs_next(loop, operands.trips, results.trips, results.go)
         )
     return results
-
-
-def _may_repeat(loop: Loop) -> bool:
-    """Whether iterations can be recomputed, which would print their lines again."""
-    return all(
-        motion.is_repeatable(eqn) or eqn.params.get("name") == pacing.REPORT for eqn in loop.eqns
-    )
 
 
 @dataclasses.dataclass
@@ -144,7 +135,7 @@ class _Scanner:
     def _step(self, state: _State, rows: list[Array]) -> tuple[_State, list[Array]]:
         loop, (index, go, carry), active = self.loop, state, self._is_active(state)
         args = Inputs(self.operands.consts, index, active, rows, carry).flat()
-        body = loop.body if loop.is_fixed else self._masked
+        body = loop.body if loop.is_fixed and not records.dwarf_inputs(loop) else self._masked
         if threading.is_needed(loop):
             outputs = loop.split(
                 threading.threaded(body, args, range(len(args) - len(carry), len(args)))
@@ -162,13 +153,15 @@ class _Scanner:
         )
 
     def _masked(self, *args: jax.Array) -> list[Any]:
-        active = args[len(self.operands.consts) + 1]
-
-        def run(core: Program) -> list[Any]:
-            core = forwarding.reads_forwarded(core)
-            if speculation.is_cheap(core):
-                return speculation.always(active, core, args)
-            rest, passed = speculation.reads_first(active, core, args)
-            return guarded.under_cond(active, rest, passed, {}, remat=_may_repeat(self.loop))
-
-        return masking.masked(self.loop, args, active, run)
+        loop, active = self.loop, args[len(self.operands.consts) + 1]
+        core = records.core_of(loop)
+        if speculation.is_cheap(core):
+            return masking.masked(loop, args, active, speculation.always(active, core, args))
+        if records.are_less_than_inputs(loop, core):
+            first = len(args) - len(loop.inputs.carry)
+            return guarded.under_cond(
+                active, loop.body, args, dict(enumerate(range(first, len(args))))
+            )
+        rest, passed = speculation.reads_first(active, core, args)
+        results = guarded.under_cond(active, rest, passed, {}, remat=records.may_recompute(loop))
+        return masking.masked(loop, args, active, results)

@@ -6,46 +6,47 @@ with a list quadratic. So such a loop asks whether any example goes on, and mask
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import Var
+from jax.extend.core import JaxprEqn, Var
 
 from autolist.ir.loop import Loop
-from autolist.ir.program import Program, variables
+from autolist.ir.program import Operand, Program, variables
 from autolist.runtime.core import avals, updates
 
 
-def masked(
-    loop: Loop,
-    args: Sequence[Any],
-    active: jax.typing.ArrayLike,
-    run: Callable[[Program], list[Any]],
-) -> list[Any]:
-    """The body's results, with the carry left as it is unless `active`.
-
-    `run` evaluates a part of the body on `args`.
-    """
-    given = dict(zip(loop.inputs.flat(), args, strict=True))
-    writers = {
-        eqn.outvars[0]: eqn for eqn in loop.eqns if eqn.primitive.name == "dynamic_update_slice"
-    }
-    ends = list(zip(loop.inputs.carry, loop.outputs.carry, strict=True))
-    chains = [_writes_between(*pair, writers) for pair in ends]
-    wanted: list[Any] = []
-    for chain, output in zip(chains, loop.outputs.carry, strict=True):
+def core_of(loop: Loop) -> Program:
+    """The body, giving the blocks and starts of a carried array's writes in place of the array."""
+    wanted: list[Operand] = []
+    for chain, output in zip(_chains(loop), loop.outputs.carry, strict=True):
         wanted += [output] if chain is None else [x for eqn in chain for x in eqn.invars[1:]]
-    others = loop.outputs.flat()[len(chains) :]
-    values = iter(run(Program(loop.inputs.flat(), loop.eqns, [*wanted, *others]).pruned()))
+    others = loop.outputs.flat()[len(loop.outputs.carry) :]
+    return Program(loop.inputs.flat(), loop.eqns, [*wanted, *others]).pruned()
+
+
+def masked(
+    loop: Loop, args: Sequence[Any], active: jax.typing.ArrayLike, results: Sequence[jax.Array]
+) -> list[Any]:
+    """The body's results, from those of its core, with the carry left as it is unless `active`."""
+    given, values = dict(zip(loop.inputs.flat(), args, strict=True)), iter(results)
     carry = []
-    for chain, var in zip(chains, loop.inputs.carry, strict=True):
+    for chain, var in zip(_chains(loop), loop.inputs.carry, strict=True):
         value = avals.select(active, next(values), given[var]) if chain is None else given[var]
         for eqn in chain or ():
-            block, *starts = (avals.typed(next(values), atom.aval) for atom in eqn.invars[1:])
+            block, *starts = (avals.typed(next(values), avals.of(atom)) for atom in eqn.invars[1:])
             value = updates.applied(updates.Write(value, block, starts, active))
         carry.append(value)
     return [*carry, *values]
+
+
+def _chains(loop: Loop) -> list[list[JaxprEqn] | None]:
+    writers = {
+        eqn.outvars[0]: eqn for eqn in loop.eqns if eqn.primitive.name == "dynamic_update_slice"
+    }
+    ends = zip(loop.inputs.carry, loop.outputs.carry, strict=True)
+    return [_writes_between(*pair, writers) for pair in ends]
 
 
 def _writes_between(start: Var, end: Var, writers: dict[Any, Any]) -> list[Any] | None:

@@ -16,6 +16,7 @@ from autolist.backends.lax import (
     gradients,
     ordering,
     pacing,
+    records,
     recurrences,
     threading,
     unrolling,
@@ -86,6 +87,8 @@ def _run(loop: Loop, operands: Operands, runner: Runner | None, target: Target |
         else:
             plain = functools.partial(emit.as_fixed, pacing.paced(runner), forward)
         if runner is not emit.unrolled and (loop.checkpoint or threading.is_needed(loop)):
+            as_scan = None
+        elif runner is emit.scan and records.dwarf_inputs(loop):
             as_scan = None
     has_floats = any(avals.is_inexact(jax.typeof(value)) for value in jax.tree.leaves(operands))
     if loop.derivative is None or plain is as_scan or not has_floats or motion.uses_refs(loop.eqns):

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from autolist import causes
 from autolist.facts import Exit
+from autolist.ir import traversal
 from autolist.ir.loop import Inputs, Loop, Outputs, Results, Stride
 from autolist.runtime.branching.branches import store
 from autolist.runtime.core import avals, buffer, context, provenance
@@ -143,6 +144,7 @@ class Assembly:
             keeps_last=bool(self.last),
             ends_itself=length is not None and length == planner.limit,
             has_inner_loop=bool(planner.inner_plans),
+            inner_trips=traversal.most_trips(body.eqns),
             optimize=here.options.optimize,
             where=self.where,
         )

@@ -129,5 +129,6 @@ GENERAL = frozenset(
     """add add_any sub mul integer_pow square convert_element_type select_n barrier
     reduce_sum reduce_prod cumsum cumprod dot_general scan while cond
     reshape squeeze broadcast_in_dim transpose rev slice concatenate pad dynamic_slice
-    dynamic_update_slice gather scatter scatter-add scatter_add scatter-sub scatter_sub""".split()
+    dynamic_update_slice autolist_add gather scatter scatter-add scatter_add scatter-sub
+    scatter_sub""".split()
 )

@@ -26,7 +26,7 @@ from autolist.backends.cpu.arrays.values import (
     shifted,
     versions,
 )
-from autolist.backends.cpu.instructions import Instruction
+from autolist.backends.cpu.instructions import ADD_BLOCK, Instruction
 from autolist.backends.cpu.scalar.builder import Builder, param
 from autolist.backends.cpu.scalar.code import Value
 
@@ -84,6 +84,19 @@ def _write(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Ele
         return [Patched(array.shape, array.type, array, starts, f.copied(operands[1]))]
     target = target or f.stored(array)
     f.write_block(target, starts, operands[1])
+    return [target]
+
+
+def _add_block(f: Frame, step: Instruction, operands: list[Elementwise]) -> list[Elementwise]:
+    b, starts = f.b, _starts(f, step, operands, operands[1].shape)
+    target, block = f.claim(operands, 0), operands[1]
+
+    def add(at: Index) -> None:
+        place, kind = shifted(b, at, starts), kind_of(step.result)
+        total = arithmetic.combined(b, "add", kind, target.at(b, place), block.at(b, at))
+        target.put(b, place, total)
+
+    f.each(block.shape, add)
     return [target]
 
 
@@ -198,6 +211,7 @@ def _scatter(
 EMITTERS: dict[str, Emitter] = {
     "dynamic_slice": _read,
     "dynamic_update_slice": _write,
+    ADD_BLOCK: _add_block,
     "gather": _gather,
     "scatter": functools.partial(_scatter, None),
     **{
