@@ -14,11 +14,21 @@ from typing import Any, SupportsIndex, TypeVar, overload
 from autolist import causes, pickling, source
 from autolist.conversion import convert_function, generated_source
 from autolist.errors import ConversionError, Location
+from autolist.jitting.direct_calls import DirectCalls
+from autolist.jitting.tracing import Invocation
 from autolist.runtime import operators
-from autolist.runtime.core import trust
+from autolist.runtime.core import context, trust
 from autolist.runtime.core.context import Gate, Options
 from autolist.runtime.core.rules import Effects, Function, Library, Registry, Trait
-from autolist.runtime.dispatch import callbacks, calls, escape, foreign, special, tracebacks
+from autolist.runtime.dispatch import (
+    boundary,
+    callbacks,
+    calls,
+    escape,
+    foreign,
+    special,
+    tracebacks,
+)
 from autolist.runtime.library.registry import LIBRARIES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,14 +39,21 @@ _LARGEST_CAPACITY = 2**31 - 2
 class ConvertedFunction(callbacks.Converted):
     """What `convert` returns."""
 
+    # `functools.wraps` copies all but a slot.
+    __slots__ = ("_direct_calls",)
+
     def __init__(self, fn: Callable[..., Any], options: Options) -> None:
         vars(self).update(getattr(fn, "__dict__", {}) if type(fn) is FunctionType else {})
         vars(self).pop(pickling.COPY, None)
         super().__init__(fn, options, GATE)
+        self._direct_calls = DirectCalls(options, GATE)
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         try:
-            return super().__call__(*args, **kwargs)
+            if context.here.session is not None or not context.is_direct():
+                return super().__call__(*args, **kwargs)
+            converted = functools.partial(boundary.run, self._resolve, self._options, args, kwargs)
+            return self._direct_calls(Invocation(self._fn, args, kwargs), converted)
         except Exception as error:
             # A bare `raise` does not add this frame again.
             error.__traceback__ = tracebacks.past_our_frames(error.__traceback__)

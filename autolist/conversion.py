@@ -153,7 +153,7 @@ def _new_twin(fn: FunctionType, closure_modules: frozenset[str]) -> _Twin:
     original = fn.__code__
     if original.co_flags & _RESUMABLE or facts.lookup(original):
         return _Twin(None)
-    result, class_name = _convert(fn, closure_modules, watched=_is_watched())
+    result, class_name = _convert(fn, closure_modules, watched=is_watched())
     if isinstance(result, Unchanged):
         return _Twin(None)
     code = _Linker(result, original, class_name).link()
@@ -161,7 +161,7 @@ def _new_twin(fn: FunctionType, closure_modules: frozenset[str]) -> _Twin:
     return _Twin(code, tuple(map(index, code.co_freevars)), tuple(map(index, closure_modules)))
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     """Whether a debugger or coverage is following lines. From 3.14 on, both use monitoring."""
     if sys.version_info >= (3, 12):
         tools = sys.monitoring.DEBUGGER_ID, sys.monitoring.COVERAGE_ID

@@ -59,6 +59,7 @@ class JittedFunction(api.ConvertedFunction):
     def __init__(self, fn: Callable[..., object], options: Options) -> None:
         super().__init__(fn, options)
         self._settings, self._inputs_of = options, repeats.Lister()
+        self._on_jax = api.ConvertedFunction(fn, options)
         #: A `_Family` for each structure of the inputs.
         self._families = Recent(_MOST_PROGRAMS)
         self._lock, self._compilations, self._warned = threading.RLock(), 0, set[str]()
@@ -79,7 +80,7 @@ class JittedFunction(api.ConvertedFunction):
         call = Invocation(self._fn, args, kwargs)
         inputs, is_direct = self._inputs_of(call), context.is_direct()
         if inputs.uses_jax or is_direct and not all(map(_is_numpys, inputs.arrays)):
-            result = api.ConvertedFunction(self._fn, self._settings)(*args, **kwargs)
+            result = self._on_jax(*args, **kwargs)
             return graph.Rewrite(_as_list)(result) if is_direct else result
         if not is_direct:
             return transformed.run(call, inputs, self._settings)

@@ -20,15 +20,15 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.api import RULES
 from autolist.runtime.core import nodes, reach, trust
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.rules import Trait
+from autolist.runtime.core.rules import Registry, Trait
 from autolist.runtime.core.symbolic import UNDEFINED, Symbolic
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.heap.slots import Variable
 from autolist.runtime.library.ndarrays import streams
 from autolist.runtime.library.ndarrays.operands import DTYPES
+from autolist.runtime.library.registry import LIBRARIES
 
 Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]] | np.generic | jax.Array
 #: A long list of ints, or of floats, is one input.
@@ -45,8 +45,9 @@ _BY_TEXT = frozenset(
 _REFLECTIVE = frozenset(
     "getattr hasattr vars dir attrgetter methodcaller __dict__ __getattribute__".split()
 )
-_FRAMEWORKS = RULES.having[Trait.USES_JAX] | RULES.having[Trait.TAKES_ARRAYS]
-_STATELESS = RULES.having[Trait.STATELESS]
+_HAVING = Registry(*LIBRARIES).having
+_FRAMEWORKS = _HAVING[Trait.USES_JAX] | _HAVING[Trait.TAKES_ARRAYS]
+_STATELESS = _HAVING[Trait.STATELESS]
 
 
 class StandIns(Protocol):
@@ -153,6 +154,8 @@ class CallInputs:
         self.constant_arrays: list[Array] = []
         self.starts: list[Start] = []
         self.uses_jax = False
+        #: Whether a constant is a framework's object, whose contents are not in the key.
+        self.has_hidden_state = False
         self.problem: causes.Cause | None = None
         self._count, self._cells = 0, set[int]()
         #: Where in the key each constant first is.
@@ -382,6 +385,7 @@ class CallInputs:
                 self._constant(part)
         elif isinstance(value, jax.Array) or trust.package_of(value) in _FRAMEWORKS:
             self.uses_jax = True
+            self.has_hidden_state |= not isinstance(value, jax.Array)
         elif not isinstance(value, _INERT) and not (callable(value) and _has_no_state(value)):
             self._cannot(f"reaches a {type(value).__name__} through a class or a module")
 

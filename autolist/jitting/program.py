@@ -15,6 +15,7 @@ from autolist import causes
 from autolist.jitting import runners, tracing
 from autolist.jitting.echo import Echo
 from autolist.jitting.inputs import CallInputs
+from autolist.jitting.numpy_gate import NUMPY_GATE
 from autolist.jitting.outputs import Builder, Call, Column, Packer, with_old_arrays
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core.context import Options, Region, Session
@@ -71,7 +72,7 @@ class Executable:
     def _trace(
         self, call: Invocation, real: CallInputs, values: Sequence[jax.Array]
     ) -> list[jax.Array]:
-        gate = tracing.NUMPY_GATE
+        gate = NUMPY_GATE
         session = Session(gate._replace(rules=gate.rules.but({id(print): self._print})))
         session.where, session.follows_addresses = call.where, self.attempt.follows_addresses
         session.may_restart = not session.follows_addresses

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Mapping
 from types import CellType, FunctionType, ModuleType
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from autolist.jitting import inputs
@@ -115,6 +116,9 @@ def _split(call: Invocation) -> tuple[Hashable, list[Array], list[Numeral]] | No
     for value in (*call.args, *call.kwargs.values()):
         if type(value) is np.ndarray and value.ndim and value.dtype in DTYPES:
             signature.append((value.shape, value.dtype, value.flags.c_contiguous))
+            arrays.append(value)
+        elif isinstance(value, jax.Array):
+            signature.append(("jax", value.shape, value.dtype))
             arrays.append(value)
         elif type(value) is float or type(value) is int and -(2**31) <= value < 2**31:
             signature.append("float" if type(value) is float else "int")

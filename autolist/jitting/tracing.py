@@ -1,4 +1,4 @@
-"""Running a function once on stand-ins, with NumPy's meaning."""
+"""Running a function once on stand-ins."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ import numpy as np
 from jax import lax
 
 from autolist import causes
-from autolist.api import GATE, RULES
 from autolist.errors import Location
 from autolist.jitting.inputs import CallInputs
 from autolist.runtime.core import context
@@ -24,7 +23,6 @@ from autolist.runtime.core.rules import Function
 from autolist.runtime.dispatch import calls
 from autolist.runtime.heap import births, storage
 from autolist.runtime.heap.journal import Journal, Slot
-from autolist.runtime.library.ndarrays.registry import following_numpy
 from autolist.runtime.library.ndarrays.streams import RandomStream
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.spans import INT32, INT64
@@ -32,7 +30,6 @@ from autolist.runtime.values import containers
 from autolist.runtime.values.forms import Scalar
 from autolist.runtime.values.segment import Segment
 
-NUMPY_GATE = GATE._replace(rules=following_numpy(RULES))
 NUMPYS_GENERATOR = cast(types.MethodType, np.random.rand).__self__
 _METHODS = types.MethodType, types.BuiltinMethodType
 
@@ -96,8 +93,7 @@ class Copies:
         traced: dict[int, jax.Array],
     ) -> None:
         self._real, self._traced = real, traced
-        # A tracer of its own for each, as JAX may give one for two equal arguments.
-        self._first = [lax.convert_element_type(lax.copy_p.bind(x), x.dtype) for x in arrays]
+        self._first = list(map(self.own, arrays))
         #: It holds each array for the caller, so that every write is shown to it.
         self._holder = types.SimpleNamespace(**{f"a{i}": x for i, x in enumerate(self._first)})
         self.inputs = CallInputs(*call, stand_ins=self, fixed=real.fixed)
@@ -105,6 +101,11 @@ class Copies:
             raise Refusal(causes.DISTURBED.of(container="an argument or a global"))
         has_gaps = (isinstance(x, np.ndarray) and not x.flags.c_contiguous for x in real.arrays)
         context.session().has_transposed |= any(has_gaps)
+
+    @staticmethod
+    def own(array: jax.Array) -> jax.Array:
+        """A tracer of its own, as JAX may give one for two equal arguments."""
+        return lax.convert_element_type(lax.copy_p.bind(array), array.dtype)
 
     def array(self, position: int) -> jax.Array:
         return self._first[position]

@@ -12,6 +12,7 @@ from autolist import causes
 from autolist.errors import StagingWarning
 from autolist.jitting import conflicts, precision, tracing
 from autolist.jitting.inputs import CallInputs
+from autolist.jitting.numpy_gate import NUMPY_GATE
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core import context
 from autolist.runtime.core.context import Options, Session
@@ -31,7 +32,7 @@ def run(call: Invocation, inputs: CallInputs, options: Options) -> object:
             _check_changes(call, inputs, copies, result)
             return result
 
-        session = Session(tracing.NUMPY_GATE)
+        session = Session(NUMPY_GATE)
         session.where = call.where
         with tracing.apart(None, options):
             result = boundary.run(lambda: whole, options, (), {}, session)

@@ -159,7 +159,7 @@ class _Scanner:
             return masking.masked(loop, args, active, speculation.always(active, core, args))
         if records.are_less_than_inputs(loop, core):
             first = len(args) - len(loop.inputs.carry)
-            return guarded.under_cond(
+            return guarded.in_place(
                 active, loop.body, args, dict(enumerate(range(first, len(args))))
             )
         rest, passed = speculation.reads_first(active, core, args)

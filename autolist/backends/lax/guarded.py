@@ -16,7 +16,7 @@ from autolist.runtime.core import avals, buffer
 
 def gated(flag: jax.Array, value: Array) -> Array:
     """`value`, through which no derivative passes unless `flag` is set, not even a NaN."""
-    if not isinstance(value, jax.core.Tracer) or not avals.is_inexact(jax.typeof(value)):
+    if not _may_move(value):
         return value
     with buffer.precision(value.dtype):
         return lax.select(flag, value, lax.stop_gradient(value))
@@ -36,25 +36,55 @@ def under_cond(
     """
 
     def run(flag: ArrayLike, *args: Array) -> list[Array]:
-        types = [atom.aval for atom in program.outputs]
         asked, gate = (flag, None) if motion.uses_refs(program.eqns) else decided_for_all(flag)
         given = args if gate is None else [gated(gate, value) for value in args]
-        results: list[Array] = lax.cond(
-            asked,
-            lambda: list(map(avals.typed, program(*given), types)),
-            lambda: [
-                given[fallbacks[k]] if k in fallbacks else avals.blank(aval)
-                for k, aval in enumerate(types)
-            ],
-        )
+        results = _cond(asked, program, given, fallbacks)
         if gate is None:
             return results
         for k, place in fallbacks.items():
-            with buffer.precision(types[k].dtype):
+            with buffer.precision(results[k].dtype):
                 results[k] = lax.select(gate, results[k], args[place])
         return results
 
     return list((jax.checkpoint(run, prevent_cse=False) if remat else run)(flag, *args))
+
+
+def in_place(
+    flag: ArrayLike, program: Program, args: Sequence[Array], fallbacks: Mapping[int, int]
+) -> list[Array]:
+    """`under_cond`, for a gradient that keeps the program's records and so none of its inputs."""
+
+    def unless(flag: Array, value: Array, other: Array) -> Array:
+        with buffer.precision(value.dtype):
+            return lax.select(batch_flags.only_if_batched.bind(flag), value, other)
+
+    if motion.uses_refs(program.eqns) or (decided := decided_for_all(flag))[1] is None:
+        return under_cond(flag, program, args, fallbacks)
+    # A gate that was recorded could be anything. One that is made again is seen to be open.
+    choose = jax.checkpoint(unless, prevent_cse=False)
+    given = [choose(flag, x, lax.stop_gradient(x)) if _may_move(x) else x for x in args]
+    results = _cond(decided[0], program, given, fallbacks)
+    return [
+        choose(flag, x, args[fallbacks[k]]) if k in fallbacks else x for k, x in enumerate(results)
+    ]
+
+
+def _cond(
+    flag: ArrayLike, program: Program, args: Sequence[Array], fallbacks: Mapping[int, int]
+) -> list[Array]:
+    types = [atom.aval for atom in program.outputs]
+    results: list[Array] = lax.cond(
+        flag,
+        lambda: list(map(avals.typed, program(*args), types)),
+        lambda: [
+            args[fallbacks[k]] if k in fallbacks else avals.blank(x) for k, x in enumerate(types)
+        ],
+    )
+    return results
+
+
+def _may_move(value: Array) -> bool:
+    return isinstance(value, jax.core.Tracer) and avals.is_inexact(jax.typeof(value))
 
 
 def decided_for_all(flag: object) -> tuple[Any, Any]:

@@ -84,11 +84,13 @@ def scatter(data: Rows, indices: Rows, rows: jax.Array, enabled: jax.Array) -> j
 
 
 def put_or_drop(data: jax.Array, places: jax.Array, rows: jax.Array, axis: int = 0) -> jax.Array:
-    """`data` with each of `rows` at its place along an axis, unless that is past the end."""
+    """`data` with each of `rows` at its place along an axis, unless that is out of range."""
     if places.shape == (1,):
         # In JAX 0.10, dropping the only row of a scatter into a slice gives the wrong elements.
         places = jnp.append(places, np.array(data.shape[axis], places.dtype))
-    return data.at[(*[slice(None)] * axis, places)].set(rows, mode="drop")
+    return data.at[(*[slice(None)] * axis, places)].set(
+        rows, mode="drop", wrap_negative_indices=False
+    )
 
 
 def mask(rows: int, length: Row) -> jax.Array:

@@ -119,8 +119,10 @@ class Session:
         self.setbacks: Counter[Any] = Counter()
         #: The trip counts of the enclosing short loops that are being unrolled, multiplied.
         self.unrolled = 1
-        #: By a loop's body: its iterations in Python, and how many to wait for: see `handover`.
+        #: By a body or a function: its runs in Python, and how many to wait for: see `handover`.
         self.waits: dict[CodeType | None, tuple[int, int]] = {}
+        #: How many iterations and calls have run converted, in Python.
+        self.steps = 0
         #: The bodies of the loops that hold more short loops than can be unrolled, each True
         #: unless it has turned out that it cannot be staged itself.
         self.crowded: dict[CodeType, bool] = {}
@@ -128,6 +130,10 @@ class Session:
         self.unroll_because: Any = None
         #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.
         self.is_data_dependent = False
+        #: Whether it has decided one that a direct call would leave to Python.
+        self.decides_outside_loops = False
+        #: Whether this trace is to stand for later direct calls: see `jitting.replays`.
+        self.is_replay = False
         #: Whether a value's type has come to depend on traced data.
         self.has_choices = False
         #: Whether a loop has been staged.
@@ -249,9 +255,13 @@ class Region:
         self.iterators, self.origins, self.arguments = {}, {}, None
 
 
+class Bookkeeping:
+    """What a converted function keeps from one call to the next."""
+
+
 #: A walk of the user's objects stops at these. They lead to all the library rules and to JAX's
 #: state, which would make every walk long, and plain Python seem to use JAX.
-INTERNALS = (Gate, Region, Session)
+INTERNALS = (Gate, Region, Session, Bookkeeping)
 
 
 class _Here(threading.local):

@@ -19,6 +19,7 @@ from autolist.runtime.core.context import here
 from autolist.runtime.dispatch import boundary, foreign
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.heap import births, journal
+from autolist.runtime.looping import handover
 from autolist.runtime.values import unseen_views
 from autolist.runtime.values.choice import Choice, Method
 
@@ -93,7 +94,11 @@ def _function(fn: FunctionType) -> Function:
         twin = context.gate().twin(fn)
     except ConversionError:
         return foreign.unknown(fn, f"`{fn.__qualname__}`, whose source is not available,")
-    return entered(twin) if twin is not fn else foreign.unknown(fn)
+    if twin is fn:
+        return foreign.unknown(fn)
+    entered(twin)
+    is_often_called = context.is_direct() and handover.is_due(fn)
+    return handover.either(fn, twin) if is_often_called and trust.is_user_code(fn) else twin
 
 
 def is_convertible(fn: FunctionType | Converted) -> bool:

@@ -150,7 +150,8 @@ class Packed:
             # XLA leaves open which of two writes to one row wins; in TensorFlow the last does.
             order = jnp.arange(len(values))
             last = jnp.zeros(self.room, order.dtype).at[indices].max(order, mode="clip")
-            data = buffer.scatter(store.data, indices, values, last[indices] == order)
+            places = jnp.where(indices < 0, indices + self.room, indices)
+            data = buffer.scatter(store.data, places, values, last[indices] == order)
         mask: Vector
         if is_traced(indices) or is_traced(self.mask):
             mask = jnp.asarray(self.written).at[indices].set(True, mode="drop")

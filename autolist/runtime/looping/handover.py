@@ -1,24 +1,26 @@
-"""Handing the rest of a loop that has no use for JAX to the code as it was written.
+"""Handing a call, or the rest of a loop, that has no use for JAX to the code as it was written.
 
 Converted code is some hundred times slower than the original. So in a direct call, a loop that has
 run for a while in Python goes on unconverted, if nothing that it can reach is JAX's or ours.
+So does a function that has been called often.
 """
 
 from __future__ import annotations
 
 import gc
-import itertools
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
 from types import FunctionType, ModuleType
+from typing import cast
 
 import numpy as np
 
 from autolist import facts
 from autolist.facts import Exit
 from autolist.runtime.core import context, graph, reach, trust
-from autolist.runtime.heap import births, journal
+from autolist.runtime.heap import births, journal, references
 from autolist.runtime.values import jumps
 from autolist.runtime.values.jumps import Jump
 
@@ -26,6 +28,9 @@ from autolist.runtime.values.jumps import Jump
 _FIRST_WAIT, _LEAST_WAIT = 256, 32
 #: Looking at so many objects takes about as long as a converted iteration.
 _OBJECTS_AN_ITERATION = 4
+#: Skipping so many numbers in a container takes about as long as looking at an object.
+_ITEMS_AN_OBJECT = 64
+_CONTAINERS = list, tuple, dict, set, frozenset, deque
 
 _WITHOUT_JAX = sys.stdlib_module_names - {"importlib", "pickle"} | {"numpy", "scipy"}
 _PEEKING = frozenset(["globals", "eval", "exec", "__import__"])
@@ -34,25 +39,19 @@ Rest = Callable[[Iterable[object]], Jump | None]
 
 
 def is_due(body: object) -> bool:
-    """Call after each iteration that runs in Python. Those of every run of the loop count."""
+    """Call for each iteration or call that runs in Python. Those of every run of a loop count."""
     session, code = context.session(), getattr(body, "__code__", None)
     done, wait = session.waits.get(code, (0, _FIRST_WAIT))
     session.waits[code] = done + 1, wait
+    session.steps += 1
     return done >= wait
 
 
 def rest_of(body: object, test: object, items: Iterator[object]) -> Rest | None:
     """What runs the remaining iterations, from the test of a `while` on. None if nothing may."""
-    session, code = context.session(), getattr(body, "__code__", None)
-    _, wait = session.waits[code]
-    session.waits[code] = 0, 4 * wait
-    if not _is_quiet() or (loop := _as_written(body, test)) is None:
+    loop = _as_written(body, test) if _is_quiet() else None
+    if not _may_hand_over(body, [loop, items] if loop else [], _LEAST_WAIT) or loop is None:
         return None
-    most = _OBJECTS_AN_ITERATION * max(wait, _FIRST_WAIT)
-    reached = list(itertools.islice(graph.reachable([loop, items], _neighbours), most))
-    if len(reached) == most or any(map(_needs_conversion, reached)):
-        return None
-    session.waits[code] = 0, max(len(reached) // _OBJECTS_AN_ITERATION, _LEAST_WAIT)
 
     def run(items: Iterable[object]) -> Jump | None:
         with births.handed_over(loop, items):
@@ -61,6 +60,51 @@ def rest_of(body: object, test: object, items: Iterator[object]) -> Rest | None:
         return jumps.return_(value) if way == Exit.RETURN else jumps.BREAK if way else None
 
     return run
+
+
+def either(fn: FunctionType, twin: FunctionType) -> Callable[..., object]:
+    """Calls `fn` as it was written if that will do, and otherwise its converted `twin`."""
+
+    def run(*args: object, **kwargs: object) -> object:
+        if not _may_hand_over(fn, [fn, args, kwargs] if _is_quiet() else [], 0):
+            return twin(*args, **kwargs)
+        with births.handed_over(fn, args, kwargs):
+            result = fn(*args, **kwargs)
+        births.hand_over(result)
+        return result
+
+    return run
+
+
+def is_without_jax(fn: object, args: object, kwargs: object, steps: int) -> bool:
+    """For a whole direct call, which takes about so many `steps` if it runs converted."""
+    return (
+        _looked_at([fn, args, kwargs], _OBJECTS_AN_ITERATION * max(steps, _LEAST_WAIT)) is not None
+    )
+
+
+def _may_hand_over(body: object, roots: list[object], least: int) -> bool:
+    """Also sets how long to wait before the next try, so that looking never takes the most time."""
+    session, code = context.session(), getattr(body, "__code__", None)
+    _, wait = session.waits.get(code, (0, _FIRST_WAIT))
+    session.waits[code] = 0, 4 * max(wait, _LEAST_WAIT)
+    most = _OBJECTS_AN_ITERATION * max(wait, _FIRST_WAIT)
+    if not roots or (cost := _looked_at(roots, most)) is None:
+        return False
+    session.waits[code] = 0, max(cost // _OBJECTS_AN_ITERATION, least)
+    return True
+
+
+def _looked_at(roots: list[object], most: int) -> int | None:
+    """How many objects they reach. None if that is over `most`, or if one needs conversion."""
+    count = 0
+    for value in graph.reachable(roots, _neighbours):
+        count += 1 + (
+            len(cast(Sized, value)) // _ITEMS_AN_OBJECT if type(value) in _CONTAINERS else 0
+        )
+        if count > most or _needs_conversion(value):
+            return None
+    return count
 
 
 def _is_quiet() -> bool:
@@ -94,6 +138,8 @@ def _neighbours(value: object) -> Iterable[object]:
         parts = (*value.__bases__, *vars(value).values()) if _is_users(value) else ()
     else:
         parts = gc.get_referents(value)
+        if len(parts) > _ITEMS_AN_OBJECT and references.SCALARS.issuperset(map(type, parts)):
+            return ()
     # Numbers, strings and tuples of them are not tracked.
     return (part for part in parts if gc.is_tracked(part) or isinstance(part, np.ndarray))
 

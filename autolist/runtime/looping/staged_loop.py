@@ -40,10 +40,7 @@ def stage(request: Request) -> Ending:
         go = faults.reached()
         if request.go is not True:
             go = request.go.array() if go is None else go & request.go.array()
-    # Inside a direct call, only a library that calls converted code back can differentiate it.
-    if not context.session().lifted or any(
-        region.is_call and region.staged for region in context.regions()
-    ):
+    if _may_be_differentiated():
         loop = dataclasses.replace(loop, derivative=_derivative(loop, request.spec.where))
     operands = Operands(
         program.opaque(assembly.consts),
@@ -53,7 +50,10 @@ def stage(request: Request) -> Ending:
         assembly.trips(),
         go,
     )
-    patience = _patience(planner, loop)
+    if context.session().is_replay and context.level() is None:
+        patience, request = _assume_the_usual(planner, loop), request._replace(go=True)
+    else:
+        patience = _patience(planner, loop)
     if patience is not None:
         operands = operands._replace(trips=buffer.cast(patience, loop.inputs.counter.aval.dtype))
     results = driver.stage(lambda: nodes.bind_loop(loop, operands))
@@ -68,6 +68,24 @@ def stage(request: Request) -> Ending:
     for result, first in zip(results.carry, operands.carry, strict=True):
         updates.note(updates.Rework(result, first))
     return assembly.commit(results, request.go)
+
+
+def _may_be_differentiated() -> bool:
+    """Inside a direct call, only a library that calls converted code back can do that."""
+    session = context.session()
+    calls = sum(region.is_call and region.staged for region in context.regions())
+    return calls > 1 if session.is_replay else calls > 0 or not session.lifted
+
+
+def _assume_the_usual(planner: Planner, loop: Loop) -> int | None:
+    """For an outer loop of a replay. Gives how many iterations to wait, if it has no count.
+
+    With no iteration, a direct call leaves each variable its first type. With many, it pauses.
+    """
+    count, most = planner.count, pausing.first_part(loop)
+    is_usual = True if count is None else arithmetic.both(count > 0, count <= most)
+    faults.require(arithmetic.both(planner.request.go, is_usual), _Lengthy, "an unusual loop")
+    return most if count is None else None
 
 
 class _Lengthy(Abandon):

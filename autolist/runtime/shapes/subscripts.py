@@ -244,6 +244,38 @@ def _require_within(array: AnyArray, key: Key) -> None:
             faults.require(lifting.call(is_inside, part, size), IndexError, indexing.OUT_OF_BOUNDS)
 
 
+def _picks_elements(block: AnyArray, key: Key) -> bool:
+    """Whether it is like `a[rows, columns]`, for an `a` with no padding and indices with some."""
+    are_ints = all(padded.is_array(x) and jnp.issubdtype(x.dtype, jnp.signedinteger) for x in key)
+    if not are_ints or len(key) != block.ndim or not any(map(padded.is_padded, key)):
+        return False
+    is_plain = not padded.is_padded(block) and all(type(n) is int for n in block.shape)
+    return is_plain and 0 < block.size < 2**31 - 1
+
+
+def _with_elements(block: jax.Array, key: Key, value: AnyArray) -> jax.Array:
+    """`block` after `block[key] = value`. One flat index takes a kernel one pass over the key."""
+
+    def flat(*indices: jax.Array) -> jax.Array:
+        place, is_inside = jnp.int32(0), jnp.bool_(True)
+        for index, size in zip(indices, block.shape, strict=True):
+            index = index.astype(np.int32) if index.dtype.itemsize < 4 else index
+            is_inside &= (index >= -size) & (index < size)
+            place = place * size + jnp.where(index < 0, index + size, index).astype(np.int32)
+        return jnp.where(is_inside, place, block.size)
+
+    places = lifting.call(Callee(flat, "indexing", lifting.Trust.UNIFORM), *key)
+    is_inside = Callee(lambda x: jnp.all(x < block.size), "all", lifting.Trust.UNIFORM)
+    faults.require(lifting.call(is_inside, places), IndexError, indexing.OUT_OF_BOUNDS)
+    extents, targets = padded.extents_of(places), padded.data_of(places)
+    new = broadcasting.spread_over(value, extents, targets.shape)
+    if (real := padded.real_places(extents, targets.shape)) is not None:
+        targets = jnp.where(real, targets, block.size)
+    with buffer.precision(block.dtype):
+        new = buffer.cast(new, block.dtype).ravel()
+        return buffer.put_or_drop(block.ravel(), targets.ravel(), new).reshape(block.shape)
+
+
 def updated(
     array: AnyArray, key: object, value: AnyArray, method: str | None = None, **options: object
 ) -> AnyArray:
@@ -256,10 +288,14 @@ def updated(
 
     if selection.rest is not None:
         block = padded.of(selection.stages(data)[-1], extents)
-        if method is None:
-            _require_within(block, selection.rest)
-        callee = Callee(change, method or "assignment", lifting.Trust.UNIFORM)
-        value = lifting.call(callee, selection.rest, block, value)
+        indices = tuple(part for part in selection.rest if part is not ...)
+        if method is None and _picks_elements(block, indices):
+            value = _with_elements(padded.data_of(block), indices, value)
+        else:
+            if method is None:
+                _require_within(block, selection.rest)
+            callee = Callee(change, method or "assignment", lifting.Trust.UNIFORM)
+            value = lifting.call(callee, selection.rest, block, value)
     elif method not in (None, "set"):
         block = padded.of(selection.stages(data)[-1], extents)
         value = padded.of(broadcasting.spread_over(value, extents, shape), extents)

@@ -236,3 +236,42 @@ def test_an_exception_has_its_line_and_leaves_the_variables(handovers):
     last = traceback.extract_tb(caught.value.__traceback__)[-1]
     assert (last.name, last.line) == ("failing", "out.append(1 / (i - 900))")
     assert any(handovers) and len(out) == 901 and out[-1] == 900
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def test_a_deep_recursion_goes_on_as_written(monkeypatch):
+    converted, is_due = [], handover.is_due
+    monkeypatch.setattr(handover, "is_due", lambda body: converted.append(body) or is_due(body))
+    assert autolist.convert(lambda n: fibonacci(n))(22) == fibonacci(22)
+    assert 256 < len(converted) < 1000
+
+
+def doubled(items):
+    items[0] = items[0] * 2
+    return [x + 1 for x in items], traceback.extract_stack()[-2].filename
+
+
+def test_a_function_that_is_called_often_runs_as_written_until_it_meets_jax():
+    often = autolist.convert(doubled)
+    results, callers = zip(*(often(list(range(20))) for _ in range(6)))
+    assert results == (list(range(1, 21)),) * 6
+    assert callers[0].endswith("boundary.py") and callers[-1].endswith("direct_calls.py")
+    assert often(jnp.ones(3))[0] == [3, 2, 2]
+    with pytest.raises(IndexError) as caught:
+        often([])
+    assert traceback.extract_tb(caught.value.__traceback__)[1].line == "items[0] = items[0] * 2"
+
+
+def test_a_helper_that_is_called_often_is_converted_again_for_an_array():
+    def helper(items):
+        items[0] = 3
+        return items
+
+    def many(n):
+        rows = [helper([i]) for i in range(n)]
+        return rows[-1], helper(jnp.zeros(2)).tolist()
+
+    assert autolist.convert(many)(N) == ([3], [3, 0])
