@@ -15,6 +15,29 @@ EXACT_OR_REFUSED, exact_or_refused = collector()
 
 
 @exact
+def counts_the_items_of_one_iterable_or_another(xs):
+    counts = []
+    for x in xs[0], xs[1]:
+        count = 0
+        for _ in range(2) if x > 0 else (1, "a", None):
+            count += 1
+        for _ in "ab" if x > 0 else {1: 2}:
+            if count % 2 == 0:
+                break
+        else:
+            count += 10
+        counts.append(count)
+    return counts
+
+
+@exact
+def a_message_that_is_never_made_assigns_nothing(xs):
+    count = 0
+    assert xs[0] > 0, (count := count + 1)
+    return count
+
+
+@exact
 def enumerate_resumed_after_break(xs):
     pairs = enumerate(xs)
     for i, _ in pairs:

@@ -160,6 +160,6 @@ def assert_(test: object, message: Block | None = None) -> None:
         return
 
     def fail() -> None:
-        raise AssertionError(*([] if message is None else [message()]))
+        raise AssertionError(*([] if message is None else [_watched(message)]))
 
     branch(arithmetic.negate(test), fail, _NOTHING)

@@ -55,7 +55,14 @@ _NEVER = float("inf")
 
 def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None) -> Jump | None:
     if type(iterable) is Choice:
-        return distribute.over(iterable, lambda option: for_(option, body, orelse))
+
+        def over(option: object) -> Jump | None:
+            # Each option gets a branch, which has to take back what these blocks assign.
+            journal.watch(body)
+            journal.watch(orelse)
+            return for_(option, body, orelse)
+
+        return distribute.over(iterable, over)
     session = context.session()
     outer, session.iterating = session.iterating, (*session.iterating, iterable, body)
     try:
