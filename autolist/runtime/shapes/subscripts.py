@@ -249,8 +249,9 @@ def _picks_elements(block: AnyArray, key: Key) -> bool:
     are_ints = all(padded.is_array(x) and jnp.issubdtype(x.dtype, jnp.signedinteger) for x in key)
     if not are_ints or len(key) != block.ndim or not any(map(padded.is_padded, key)):
         return False
-    is_plain = not padded.is_padded(block) and all(type(n) is int for n in block.shape)
-    return is_plain and 0 < block.size < 2**31 - 1
+    if not isinstance(block, jax.Array) or not all(type(n) is int for n in block.shape):
+        return False
+    return 0 < block.size < 2**31 - 1
 
 
 def _with_elements(block: jax.Array, key: Key, value: AnyArray) -> jax.Array:
