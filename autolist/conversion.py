@@ -271,6 +271,8 @@ class _Linker:
         self.converted, self.original, self.class_name = converted, original, class_name
         #: The user's nested functions: a `def` by its name and line, a lambda by its tag.
         self.nested: dict[object, source.Definition] = {}
+        #: By the tag of its element's lambda, where each comprehension starts.
+        self.comprehensions: dict[object, tuple[int, int]] = {}
         self.generated_names = {"<lambda>", *_COMPREHENSIONS}
         everything = dict.fromkeys(facts.Exit, converted.facts.variables)
         self.expression_facts = dataclasses.replace(
@@ -310,18 +312,25 @@ class _Linker:
 
     @contextlib.contextmanager
     def _tagged(self, function: tree.Node) -> Iterator[None]:
-        """Mention a unique name, in dead code, in each of the user's lambdas."""
+        """Mention a unique name, in dead code, in each lambda that must be known by its code."""
         bodies: dict[tree.Node, tree.Node] = {}
+
+        def tag(node: tree.Node) -> str:
+            name, bodies[node] = f"<lambda {len(bodies)}>", node.body
+            parts = {"BODY": node.body, "TAG": name}
+            node.body = templates.fill("BODY if True else TAG", node.body, parts)[0].value
+            return name
+
         for node, owner in list(source.functions_in(function, self.class_name)):
             if node is function or tree.is_generated(node):
                 self.generated_names.add(getattr(node, "name", "<lambda>"))
+                if isinstance(node, gast.Lambda) and hasattr(node, "comprehension"):
+                    self.comprehensions[tag(node)] = node.comprehension
                 continue
             key: object = (getattr(node, "name", None), source.first_line(node))
-            if isinstance(node, gast.Lambda):
-                key, bodies[node] = f"<lambda {len(bodies)}>", node.body
-                parts = {"BODY": node.body, "TAG": key}
-                node.body = templates.fill("BODY if True else TAG", node.body, parts)[0].value
-            self.nested[key] = source.Definition(node, owner)
+            self.nested[tag(node) if isinstance(node, gast.Lambda) else key] = source.Definition(
+                node, owner
+            )
         yield
         for node, body in bodies.items():
             node.body = body
@@ -356,7 +365,8 @@ class _Linker:
             known = dataclasses.replace(
                 self.expression_facts, line=code.co_firstlineno, read_on_entry=reads
             )
-        if (start := self.converted.loops.get(code.co_name)) is not None:
+        tagged = filter(None, map(self.comprehensions.get, code.co_names))
+        if (start := self.converted.loops.get(code.co_name) or next(tagged, None)) is not None:
             origin = _Origin.of(self.original)
             compiled = functools.partial(
                 _as_written, self.converted.normalized, start, known.outer, origin

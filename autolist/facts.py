@@ -75,7 +75,8 @@ class Facts:
     outer: frozenset[str]
     #: The name of its `**` parameter.
     keywords: str | None
-    #: For a loop's body. Given the variables to share, it compiles the loop as it was written.
+    #: For a loop's body or a comprehension's element. Given the variables to share, it compiles
+    #: the loop as it was written.
     as_written: Callable[[frozenset[str]], CodeType | None] | None = None
 
     def waiting_at(self, position: Position) -> set[Waiting]:

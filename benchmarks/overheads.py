@@ -81,16 +81,64 @@ def comprehension(n):
     return [i * i for i in range(n) if i % 3]
 
 
+def with_a_dict_comprehension(n):
+    return {i: i * i for i in range(n) if i % 3}
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
 def converted_python():
     """Converted code that has no use for JAX, over the same code unconverted."""
-    for fn, n in (counting, 100), (counting, 100_000), (comprehension, 100_000):
-        calls = [functools.partial(form, n) for form in (autolist.convert(fn), fn)]
-        ours, python = (min(timeit.repeat(call, number=1, repeat=ROUNDS)) for call in calls)
-        print(f"{fn.__name__}({n}), converted: {ours / python:.1f} times Python's time")
+    cases = [(fn, 100_000) for fn in (counting, comprehension, with_a_dict_comprehension)]
+    for fn, n in (counting, 100), *cases, (fibonacci, 27):
+
+        def best(make, number=1, n=n):
+            return min(
+                timeit.timeit(functools.partial(make(), n), number=number) for _ in range(ROUNDS)
+            )
+
+        often, calls = autolist.convert(fn), 1 + 10_000 // n * (fn is counting)
+        first = best(lambda fn=fn: autolist.convert(fn)) / best(lambda fn=fn: fn)
+        later = best(lambda fn=often: fn, calls) / best(lambda fn=fn: fn, calls)
+        print(f"{fn.__name__}({n}), over Python's time: {first:.1f} at first, {later:.1f} later")
+
+
+def smoothed(xs):
+    level, out = 0.0, []
+    for x in xs:
+        level = 0.9 * level + 0.1 * x
+        out.append(level)
+    return jnp.stack(out)
+
+
+def halvings(xs):
+    x, count = xs.sum(), 0
+    while x > 1:
+        x, count = x / 2, count + 1
+    return x, count
+
+
+def above_half(xs):
+    return jnp.stack([x for x in xs if x > 0.5])
+
+
+def direct_calls():
+    """Small loops that have been called often, beside the same under `jax.jit`."""
+    xs = jnp.linspace(0, 1, 100)
+    for fn in smoothed, halvings, above_half:
+        calls = [
+            lambda form=form: jax.block_until_ready(form(xs))
+            for form in (autolist.convert(fn), jax.jit(autolist.convert(fn, checks=False)))
+        ]
+        ours, theirs = (1e4 * min(timeit.repeat(x, number=100, repeat=ROUNDS)) for x in calls)
+        print(f"{fn.__name__}, called directly: {ours:.0f} µs; under jax.jit: {theirs:.0f} µs")
 
 
 def main():
     calls_of_jit()
+    direct_calls()
     converted_python()
     steps = int(10**7 / min(seconds(iterate, 10**7, False) for _ in range(3)))
     runs = {"called directly": iterate, "under jit": jax.jit(iterate, static_argnums=(1, 2))}

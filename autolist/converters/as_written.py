@@ -8,6 +8,9 @@ for x in xs:                def loop(items):
                                 else:
                                     return NEXT, None
                                 return BREAK, None
+
+[x * x for x in xs]     ->  def loop(items):
+                                return [x * x for x in items]
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ from autolist.facts import Exit
 
 #: No variable of the user's can have this name.
 _ITEMS = "<items>"
+_KINDS = gast.For, gast.While, gast.ListComp, gast.GeneratorExp
 
 
 def function_for(
@@ -31,11 +35,20 @@ def function_for(
     declares `global` or `nonlocal`. None for a loop that defines anything, which could not be
     converted when it is called later.
     """
-    loops = (node for node in tree.walk(*statements) if isinstance(node, gast.For | gast.While))
+    loops = (node for node in tree.walk(*statements) if isinstance(node, _KINDS))
     found = next((node for node in loops if (node.lineno, node.col_offset) == start), None)
     if found is None:
         return None
     loop, at = tree.clone(found), templates.start_of(found)
+    clauses = [node for node in tree.walk(loop) if isinstance(node, gast.comprehension)]
+    # Python 3.12 and 3.13 mix up a comprehension's variable with a shared one of the same name.
+    shadows = cells & scopes.bound_names(clause.target for clause in clauses)
+    if shadows or any(map(tree.is_user_scope, tree.walk(loop))):
+        return None
+    if isinstance(loop, gast.expr):
+        loop.generators[0].iter = templates.fill("X", at, {"X": _ITEMS})[0].value
+        function = templates.fill("def loop(ITEMS): return X", at, {"ITEMS": _ITEMS, "X": loop})[0]
+        return None if tree.contains(loop, gast.NamedExpr) else function
 
     def ending(way: Exit, value: Node | None = None, at: Node = at) -> list[Node]:
         parts = {
@@ -48,7 +61,7 @@ def function_for(
     if isinstance(loop, gast.For):
         loop.iter = templates.fill("X", at, {"X": _ITEMS})[0].value
     bound = scopes.bound_names([loop])
-    if any(map(tree.is_user_scope, tree.walk(loop))) or not bound <= cells | outer:
+    if not bound <= cells | outer:
         return None
     for node in [node for node in tree.walk(loop) if isinstance(node, gast.Return)]:
         node.value = ending(Exit.RETURN, node.value, node)[0].value

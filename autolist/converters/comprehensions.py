@@ -123,6 +123,10 @@ class Comprehensions(Pass):
             if result is not node.elt:
                 options["nested"] = templates.constant(True, node)
             element = self._function(clause.target, result)
+            if (
+                clause is node.generators[0] and not self._native_depth
+            ):  # That may rename variables.
+                element.comprehension = node.lineno, node.col_offset
             result = self.expression("al.each(X, F)", node, X=clause.iter, F=element)
             result.keywords = [
                 gast.copy_location(gast.keyword(*option), node) for option in options.items()

@@ -90,7 +90,8 @@ def convert_tree(
     if reason := exclusions.reason_to_leave(function, context):
         return Unchanged(function, reason)
     normalize.Normalize(context).run(function)
-    normalized = [tree.clone(x) for x in function.body if tree.contains(x, gast.For, gast.While)]
+    loop_kinds = gast.For, gast.While, gast.ListComp, gast.GeneratorExp
+    normalized = [tree.clone(x) for x in function.body if tree.contains(x, *loop_kinds)]
     matches.Matches(context).run(function)
     chains.Chains(context).run(function)
     _check_nesting(function, filename)

@@ -4,10 +4,12 @@ statement."""
 from __future__ import annotations
 
 import dataclasses
+import itertools
+import operator
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from types import GeneratorType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 
@@ -18,13 +20,14 @@ from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.dispatch import escape
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import rope
-from autolist.runtime.looping import loops, nesting, screening, sources
+from autolist.runtime.looping import handover, loops, nesting, screening, sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.values import containers, padded, sharing, unseen_views
 from autolist.runtime.values.choice import options_of
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import Jump
 
+T = TypeVar("T")
 S = TypeVar("S", bound=Collection[object])
 
 
@@ -229,6 +232,43 @@ def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
     return for_each(each.iterable, body)
 
 
+def consuming(
+    builtin: Callable[..., object], converted: Callable[..., T], /, *args: object, **options: object
+) -> T:
+    """A call of a builtin that takes all it needs of an iterable before it returns.
+
+    Nothing else runs in between, so a long comprehension with no use for JAX can run as written.
+    """
+    each = args[0] if args and here.session is not None else None
+    if type(each) is not Each or each.generator is not None or not context.is_direct():
+        return converted(*args, **options)
+    if (source := sources.of(each.iterable)) is None:
+        items, count = (
+            each.iterable,
+            operator.length_hint(each.iterable) if _is_builtin(each.iterable) else 0,
+        )
+    else:
+        items, count = source.from_item(0), source.count
+    if items is None or type(count) is not int:
+        return converted(*args, **options)
+    run = handover.comprehension(each.fn, each.when, items, count, (args[1:], options))
+    if run is None:
+        return converted(*args, **options)
+    each.generator, taken = iter(()), itertools.count(1)
+    try:
+        result = run(
+            lambda made: builtin(made, *args[1:], **options), itertools.compress(items, taken)
+        )
+    finally:
+        if isinstance(source, sources.Lazy):  # The user may hold it.
+            source.skip(next(taken) - 1)
+    return cast(T, births.new(result) if builtin in (list, sorted, set, dict) else result)
+
+
+def _is_builtin(value: object) -> bool:
+    return type(value).__module__ == "builtins"
+
+
 def could_stage(iterable: object, fn: Callable[..., object] | None = None) -> bool:
     """Whether a loop over `iterable` is more than Python's builtins can do by themselves."""
     if here.session is None:
@@ -259,8 +299,12 @@ def _is_worth_keeping_whole(array: object) -> bool:
     )
 
 
+def list_(iterable: object) -> list[Any]:
+    return consuming(list, _list, iterable) if type(iterable) is Each else _list(iterable)
+
+
 @distribute.on(0)
-def list_(iterable: Any) -> list[Any]:
+def _list(iterable: Any) -> list[Any]:
     if here.session is None:
         return list(iterable)
     inner = contents(iterable)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -245,6 +246,10 @@ def _pow(original: Function, base: object, exp: int | Number, mod: object = None
         original(*map(numbers.sample, args))  # For Python's own error.
     return arithmetic.modular_power(*args)
 
+
+for _builtin in tuple, set, frozenset, dict, sum, min, max, sorted, any, all:
+    _converted = overloads[id(_builtin)]
+    overloads[id(_builtin)] = functools.partial(comprehensions.consuming, _builtin, _converted)
 
 LIBRARY = Library(
     ("builtins",),

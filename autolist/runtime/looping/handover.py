@@ -36,6 +36,7 @@ _WITHOUT_JAX = sys.stdlib_module_names - {"importlib", "pickle"} | {"numpy", "sc
 _PEEKING = frozenset(["globals", "eval", "exec", "__import__"])
 
 Rest = Callable[[Iterable[object]], Jump | None]
+Consumer = Callable[[Iterable[object]], object]
 
 
 def is_due(body: object) -> bool:
@@ -58,6 +59,28 @@ def rest_of(body: object, test: object, items: Iterator[object]) -> Rest | None:
             way, value = loop(items)
         births.hand_over(value)
         return jumps.return_(value) if way == Exit.RETURN else jumps.BREAK if way else None
+
+    return run
+
+
+def comprehension(
+    element: object, test: object, items: Iterator[object], count: int, also: object
+) -> Callable[[Consumer, Iterable[object]], object] | None:
+    """What gives a comprehension of `count` items, as written, to a builtin. None if nothing may.
+
+    `also` has the builtin's other arguments.
+    """
+    context.session().steps += min(count, _FIRST_WAIT)
+    if count <= _FIRST_WAIT or not _is_quiet() or (loop := _as_written(element, test)) is None:
+        return None
+    if _looked_at([loop, items, also], _OBJECTS_AN_ITERATION * count) is None:
+        return None
+
+    def run(consume: Consumer, items: Iterable[object]) -> object:
+        with births.handed_over(loop, items, also):
+            result = consume(loop(items))
+        births.hand_over(result)
+        return result
 
     return run
 

@@ -275,3 +275,72 @@ def test_a_helper_that_is_called_often_is_converted_again_for_an_array():
         return rows[-1], helper(jnp.zeros(2)).tolist()
 
     assert autolist.convert(many)(N) == ([3], [3, 0])
+
+
+COMPREHENSIONS, comprehension = collector()
+
+
+@comprehension
+def with_clauses(n):
+    offset, pairs = 3, enumerate(range(5, n))
+    first = [(i, y + offset) for i, x in pairs if x % 7 if i for y in range(x % 3)]
+    return first, list(pairs), [[i * j for j in range(3)] for i in range(n)]
+
+
+@comprehension
+def in_builtins(n):
+    words = dict((str(i), i) for i in range(n))  # noqa: C402
+    found = sum((value for value in words.values()), 5), max((w for w in words), key=len)
+    return found, sorted((-i for i in range(n)), reverse=True), tuple(x for x in np.arange(n))
+
+
+@comprehension
+def leaves_the_rest_of_an_iterator(n):
+    pairs, rest = zip(range(n), range(n)), iter(range(n))
+    return any(a + b > 600 for a, b in pairs), next(pairs), all(x < 300 for x in rest), next(rest)
+
+
+@comprehension
+def raises_what_its_element_raises(n):
+    short = iter(range(300))
+    try:
+        return [next(short) for _ in range(n)]
+    except StopIteration:
+        return "stopped"
+
+
+@comprehension
+def shares_names(n):
+    x, k = 7, 9
+    nested = {k: sum(k * i for i in range(n)) for k in (1, 2)}
+    return nested, [[x for x in (i, k)] + [x] for i in range(n)], [x + i for i in range(n)]
+
+
+@comprehension
+def makes_a_table_for_a_staged_loop(n):
+    table = [[0.0, 1.0] for _ in range(n)]
+    for i, x in enumerate(jnp.arange(20.0)):
+        table[i + 1][0] = table[i][0] + x
+    return float(table[20][0])
+
+
+@pytest.mark.parametrize("fn", COMPREHENSIONS)
+def test_a_long_comprehension_runs_as_written(fn, monkeypatch):
+    found, original = [], handover.comprehension
+    monkeypatch.setattr(
+        handover, "comprehension", lambda *args: found.append(original(*args)) or found[-1]
+    )
+    assert autolist.convert(fn, strict=True)(N) == fn(N)
+    assert any(found)
+
+
+def test_a_long_comprehension_that_reaches_an_array_stays_converted():
+    def written(array, i):
+        array[0] = i
+        return array
+
+    def many(n):
+        rows = [[0]] * n + [jnp.zeros(1)]
+        return [written(row, 3) for row in rows][-1]
+
+    assert autolist.convert(many)(N).tolist() == [3]
