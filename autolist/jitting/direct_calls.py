@@ -6,6 +6,7 @@ only in the values of its JAX arrays runs as a `ReplayedCall`. Every other call 
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -35,7 +36,7 @@ class DirectCalls(Bookkeeping):
         #: The steps that converted calls have taken: since the last look, and in the last call.
         self._steps, self._last_steps, self._wait = 0, 0, _FIRST_WAIT
         self._inputs_of, self._lock = repeats.Lister(), threading.Lock()
-        self._calls_with_loops, self._tries = 0, 0
+        self._calls_with_loops, self._tries, self._capacity = 0, 0, 0
         #: By the key of their inputs: the number of calls, their `ReplayedCall`, or False for none.
         self._known = Recent(64)
 
@@ -66,7 +67,7 @@ class DirectCalls(Bookkeeping):
 
     def _counted(self, converted: Callable[[Session], object]) -> object:
         result = converted(session := Session(self._gate))
-        self._last_steps = 1 + session.steps
+        self._last_steps, self._capacity = 1 + session.steps, session.largest_capacity
         self._steps += 0 if session.has_staged else self._last_steps
         self._calls_with_loops += session.has_staged
         return result
@@ -76,8 +77,9 @@ class DirectCalls(Bookkeeping):
             if self._tries == _MOST_REPLAYS or _key(inputs := CallInputs(*call)) != key:
                 return False
             self._tries += 1
+            options = dataclasses.replace(self._options, capacity=self._capacity or None)
             try:
-                return ReplayedCall(call, inputs, result, self._options, self._gate)
+                return ReplayedCall(call, inputs, result, options, self._gate)
             except Missed:
                 return False
 

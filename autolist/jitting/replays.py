@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -53,7 +54,7 @@ class ReplayedCall:
         """`result` is what the call gave converted. Raises `Missed` unless this gives it too."""
         self._constants = inputs.constants  # The key has their identities.
         self._options, self._gate = dataclasses.replace(options, strict=True, checks=True), gate
-        self._misses, self._hits, self._expected = 0, 0, list[object]()
+        self._misses, self._hits, self._expected = 0, 0, list[tuple[Builder, object]]()
         #: JAX asks for another trace if its settings or a weak type change, and does not get one.
         self._to_trace: tuple[Invocation, CallInputs, object] | None = call, inputs, result
         self._program = jax.jit(self._trace)
@@ -61,14 +62,13 @@ class ReplayedCall:
             if self._program.trace(*inputs.arrays).jaxpr.effects:
                 raise Missed
             outputs = self._run(inputs)
+            if not all(_is_same(build(outputs), real) for build, real in self._expected):
+                raise Missed
         except (Abandon, Exception) as error:
             interrupts.let_through(error)
             raise Missed from None
         finally:
-            self._to_trace = None
-        expected, self._expected = self._expected, []
-        if not all(map(_is_same, outputs, expected)):
-            raise Missed
+            self._to_trace, self._expected = None, []
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -76,13 +76,13 @@ class ReplayedCall:
 
     def __call__(self, inputs: CallInputs) -> object:
         try:
-            outputs = self._run(inputs)
+            result = self._build(self._run(inputs))
         except Exception as error:
             interrupts.let_through(error)
             self._misses += 1
             raise Missed from None
         self._hits += 1
-        return self._build(outputs)
+        return result
 
     def _run(self, inputs: CallInputs) -> list[jax.Array]:
         outputs, fault = self._program(*inputs.arrays)
@@ -119,33 +119,49 @@ class _Matcher:
 
     def __init__(self, given: Sequence[object]) -> None:
         self.outputs: list[jax.Array] = []
-        self.expected: list[object] = []
+        #: The parts of the real result that the program computes.
+        self.expected: list[tuple[Builder, object]] = []
         self._seen = set(map(id, given))
 
     def builder(self, real: object, traced: object) -> Builder:
         if type(real) in _CONSTANTS and type(traced) is type(real) and repr(real) == repr(traced):
             return lambda outputs: real
         if type(real) in (bool, int):
-            number, kind = self._output(real, traced), type(real)
-            return lambda outputs: kind(np.asarray(number(outputs)))  # type: ignore[call-arg]
+            number = self._output(traced)
+            return self._checked(real, lambda outputs: np.asarray(number(outputs)).item())
         # A program gives new objects, where the call gives one of its inputs, or one object twice.
         if id(real) in self._seen:
             raise Missed
         self._seen.add(id(real))
         if isinstance(real, jax.Array):
-            return self._output(real, traced)
+            is_padded = type(traced) is TensorList  # As an array of traced length leaves a trace.
+            return self._checked(real, self._rows(traced) if is_padded else self._output(traced))
         (layout, leaves), (theirs, tracers) = _split(real), _split(traced)
         if layout != theirs or len(leaves) != len(tracers):
             raise Missed
         parts = list(map(self.builder, leaves, tracers))
         return lambda outputs: layout.build([part(outputs) for part in parts])
 
-    def _output(self, real: object, traced: object) -> Builder:
+    def _checked(self, real: object, build: Builder) -> Builder:
+        self.expected.append((build, real))
+        return build
+
+    def _output(self, traced: object) -> Builder:
         if not isinstance(traced, jax.Array):
             raise Missed
         self.outputs.append(traced)
-        self.expected.append(real)
         return operator.itemgetter(len(self.outputs) - 1)
+
+    def _rows(self, traced: object) -> Builder:
+        layout, leaves = _split(traced)
+        parts = list(map(self._output, leaves))
+
+        def build(outputs: Sequence[jax.Array]) -> jax.Array:
+            if not len(rows := layout.build([part(outputs) for part in parts])):
+                raise Missed  # With no elements to go by, it may have another type, or none.
+            return jnp.asarray(rows)
+
+        return build
 
 
 def _split(value: object) -> tuple[nodes.Layout, Sequence[object]]:
@@ -158,10 +174,10 @@ def _split(value: object) -> tuple[nodes.Layout, Sequence[object]]:
     raise Missed
 
 
-def _is_same(output: jax.Array, real: object) -> bool:
+def _is_same(output: object, real: object) -> bool:
     """To the last bit, so that equal calls do not begin to give other results."""
-    if not isinstance(real, jax.Array):
-        return output.shape == () and type(output.item()) is type(real) and output.item() == real
+    if not (isinstance(real, jax.Array) and isinstance(output, jax.Array)):
+        return type(output) is type(real) and output == real
     if jax.typeof(output) != jax.typeof(real) or output.sharding != real.sharding:
         return False
     if jax.dtypes.issubdtype(real.dtype, jax.dtypes.prng_key):

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import autolist
+from autolist.jitting import direct_calls
+from autolist.jitting.replays import ReplayedCall
 from tests.converters.helpers import define
 from tests.corpus.harness import Verdict, compare, describe, equations, numbers, outcome
 from tests.kernels import guard_pages, support
@@ -129,6 +131,17 @@ class Trial:
             judge(want, outcome(converted, (*data(seed), log)), traced=False)
             compare(want_log, log, 1e-6, "log afterwards")
 
+    def repeated(self):
+        """Direct calls, from the third of which on the whole call may be one cached program."""
+        converted = self.traceable()
+        with mock.patch.object(direct_calls, "_CALLS_BEFORE_A_REPLAY", 2):
+            for seed in *self.seeds[:1] * 3, *self.seeds:
+                judge(self.python(seed)[0], outcome(converted, data(seed)), traced=False)
+        if not any(
+            type(x) is ReplayedCall for x in converted._direct_calls._known._entries.values()
+        ):
+            raise Verdict("unrolled", "it gets no replay")
+
     def jit(self, **options):
         compiled = jax.jit(self.traceable(**options))
         for seed in self.seeds:
@@ -243,7 +256,9 @@ def _by_position(part):
     )
 
 
-MODES = tuple("direct jit rolled grad vmap unoptimized gpu checkpoint lax guarded numpy".split())
+MODES = tuple(
+    "direct repeated jit rolled grad vmap unoptimized gpu checkpoint lax guarded numpy".split()
+)
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 
 

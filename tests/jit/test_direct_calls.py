@@ -49,7 +49,7 @@ def described(value):
 def outcome(fn, *args):
     try:
         return described(fn(*args))
-    except (AssertionError, IndexError) as error:
+    except (AssertionError, ValueError) as error:
         return type(error), str(error)
 
 
@@ -133,9 +133,17 @@ def gives_a_float(xs):
     return float(average(xs)[-1])
 
 
-@converted
+@replayed
 def filters(xs):
-    return jnp.array([x for x in xs if x > 3] + [xs[0]])
+    return jnp.stack([x for x in xs if x > 3])
+
+
+@replayed
+def grows_a_list_with_no_bound(xs):
+    path = [xs[-1]]
+    while path[-1] > 1:
+        path.append(path[-1] - 0.125)
+    return jnp.stack(path), len(path)
 
 
 @pytest.mark.parametrize("fn", [*REPLAYED, *CONVERTED])

@@ -144,6 +144,8 @@ class Session:
         self.lifted: tuple[Any, ...] = ()
         #: Whether the loop being run directly, or one inside it, has a list with no bound.
         self.guessed_capacity = False
+        #: The most room that such a loop has been given.
+        self.largest_capacity = 0
         #: What the `for` loops in progress take the rows of arrays from.
         self.readers: tuple[Reader, ...] = ()
         #: Keeps alive what an operand may have to catch up with, as in `return a, step(a)`.

@@ -36,6 +36,7 @@ def stage(request: Request) -> Ending:
         while True:
             here.options = dataclasses.replace(options, capacity=capacity, checks=True)
             session.guessed_capacity = False
+            session.largest_capacity = max(session.largest_capacity, capacity)
             try:
                 if session.follows_addresses:  # Only a trace gives new arrays new addresses.
                     return _prepare(request, history).run(history)
