@@ -18,7 +18,7 @@ from autolist.backends import target
 from autolist.jitting import repeats
 from autolist.jitting.inputs import CallInputs
 from autolist.jitting.replays import Missed, ReplayedCall
-from autolist.jitting.tracing import Invocation
+from autolist.jitting.tracing import Invocation, ignores_float_errors
 from autolist.runtime.core.context import Bookkeeping, Gate, Options, Session
 from autolist.runtime.core.recent import Recent
 from autolist.runtime.looping import handover
@@ -28,6 +28,11 @@ _CALLS_BEFORE_A_REPLAY = 32
 _MOST_REPLAYS = 8
 #: The calls and iterations in Python before the first look at whether JAX is within reach.
 _FIRST_WAIT = 64
+#: Code with one of these names may do something else when it is traced.
+_ABOUT_TRACING = frozenset(
+    """Tracer config core errors is_concrete to_concrete_value ensure_compile_time_eval
+    ConcretizationTypeError TracerArrayConversionError TracerBoolConversionError""".split()
+)
 
 
 class DirectCalls(Bookkeeping):
@@ -47,7 +52,7 @@ class DirectCalls(Bookkeeping):
                 return call.fn(*call.args, **call.kwargs)
             self._steps, self._wait = 0, 4 * self._wait
         # Listing the inputs takes time too, so it waits until the function is seen to repeat.
-        if self._calls_with_loops < _CALLS_BEFORE_A_REPLAY // 2 or conversion.is_watched():
+        if self._calls_with_loops < _CALLS_BEFORE_A_REPLAY // 2 or _is_debugged():
             return self._counted(converted)
         inputs = self._inputs_of(call)
         if (key := _key(inputs)) is None:
@@ -84,11 +89,20 @@ class DirectCalls(Bookkeeping):
                 return False
 
 
+def _is_debugged() -> bool:
+    """Whether a line or an operation by itself may matter to the caller."""
+    config = jax.config.jax_debug_nans, jax.config.jax_debug_infs  # type: ignore[attr-defined]
+    return any(config) or conversion.is_watched() or not ignores_float_errors()
+
+
 def _key(inputs: CallInputs) -> Hashable | None:
     """All that a replay depends on but the values of the arrays. None if that cannot be listed."""
-    if inputs.problem or inputs.has_hidden_state:
+    if inputs.problem or inputs.has_hidden_state or inputs.may_name(_ABOUT_TRACING):
         return None
     if not all(isinstance(array, jax.Array) for array in inputs.arrays):
+        return None
+    # The key does not say which scalars are one object.
+    if len(set(map(id, inputs.arrays)) - inputs.constants.keys()) < len(inputs.arrays):
         return None
     settings = os.environ.get(target.TARGET_VARIABLE), os.environ.get(target.BACKEND_VARIABLE)
     return inputs.key, repr(inputs.numbers), settings

@@ -31,7 +31,6 @@ F = TypeVar("F", bound=Callable[..., object])
 _MOST_PROGRAMS = 64
 #: After so many compilations of one function, the user is told what keeps changing.
 _MANY_COMPILATIONS = 8
-_QUIET = frozenset(["ignore", "warn"])
 
 
 class _Family:
@@ -84,7 +83,7 @@ class JittedFunction(api.ConvertedFunction):
             return graph.Rewrite(_as_list)(result) if is_direct else result
         if not is_direct:
             return transformed.run(call, inputs, self._settings)
-        if not _QUIET.issuperset(np.geterr().values()):
+        if not tracing.ignores_float_errors():
             inputs.problem = causes.RAISES_ON_FLOAT_ERRORS
         if inputs.problem is not None:
             return self._in_python(call, Failure(inputs.problem.message(call.where)))

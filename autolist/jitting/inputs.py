@@ -140,6 +140,10 @@ class CallInputs:
         other.__dict__ = {**self.__dict__, "arrays": arrays, "numbers": numbers}
         return other
 
+    def may_name(self, names: frozenset[str]) -> bool:
+        """Whether any code that the call can reach mentions one of these."""
+        return not self._names.keys().isdisjoint(names)
+
     def _list(self, fn: object, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
         self.parts: list[object] = []
         self.arrays: list[Array] = []
@@ -154,7 +158,7 @@ class CallInputs:
         self.constant_arrays: list[Array] = []
         self.starts: list[Start] = []
         self.uses_jax = False
-        #: Whether a constant is a framework's object, whose contents are not in the key.
+        #: Whether it reaches a framework beside JAX itself, or an object whose state is unlisted.
         self.has_hidden_state = False
         self.problem: causes.Cause | None = None
         self._count, self._cells = 0, set[int]()
@@ -368,12 +372,18 @@ class CallInputs:
         if self._count > _MOST_VALUES:
             raise _TooMany
         if isinstance(value, ModuleType | type):
-            self.uses_jax |= trust.package_of(value) in _FRAMEWORKS
+            self.uses_jax |= (package := trust.package_of(value)) in _FRAMEWORKS
+            self.has_hidden_state |= package in _FRAMEWORKS and package not in ("jax", "jaxlib")
+            self.parts.append(value.__name__)
             bases = (*value.__mro__, *type(value).__mro__) if isinstance(value, type) else ()
             users = [base for base in bases if not _is_library_class(base)]
             self._namespaces += [value] if isinstance(value, ModuleType) else users
         elif type(value) is FunctionType and _is_users(value):
             self._of_function(value)
+        elif type(value) is FunctionType and _is_made_for_a_class(value):
+            for defaults in value.__defaults__, value.__kwdefaults__:
+                self.parts.append(id(defaults))
+                self.constants[id(defaults)] = defaults
         elif _draws(value):  # As `np.random.rand` does, which is a method of a hidden generator.
             self._generator(cast(streams.Generator, cast(MethodType, value).__self__))
         elif type(value) is np.ndarray and value.ndim and not value.dtype.hasobject:
@@ -453,9 +463,15 @@ def _is_users(value: object) -> bool:
     return is_written and trust.is_user_code(cast(FunctionType, value))
 
 
+def _is_made_for_a_class(fn: FunctionType) -> bool:
+    """As `dataclass` makes its methods."""
+    return fn.__code__.co_filename.startswith("<str")
+
+
 def _is_special(name: str, member: object) -> bool:
     """A method that Python calls unasked. From 3.14 on a class's annotations are a function too."""
-    return _is_users(member) and not name.startswith("__annotate")
+    is_made = name == "__init__" and type(member) is FunctionType and _is_made_for_a_class(member)
+    return is_made or _is_users(member) and not name.startswith("__annotate")
 
 
 def is_plain(fn: FunctionType) -> bool:
@@ -499,7 +515,7 @@ def _is_simple_key(key: object) -> bool:
 
 def _parts_of(value: object) -> list[object] | None:
     if isinstance(value, enum.Enum):
-        own = [x for name, x in vars(value).items() if not name.startswith("_")]
+        own = [x for name, x in vars(value).items() if not name.endswith("_")]
         return [type(value), value.value, *own]
     if type(value) in (tuple, list, deque, set, frozenset):
         return list(cast(Iterable[object], value))

@@ -104,12 +104,14 @@ class ReplayedCall:
             try:
                 copies = _WeakCopies(call, inputs, arrays, {})
                 traced = copies.run()
-                if copies.changes(journal) or session.decides_outside_loops:
+                if copies.changes(journal):
                     raise Missed
                 matcher = _Matcher([*inputs.arrays, *inputs.objects, *inputs.constants.values()])
                 self._build = matcher.builder(result, Departure(region, False).value(traced))
             finally:
                 journal.undo()
+        if session.looks_at_data:
+            raise Missed
         self._expected = matcher.expected
         return matcher.outputs, region.fault[0] if region.fault else None
 
@@ -175,7 +177,7 @@ def _split(value: object) -> tuple[nodes.Layout, Sequence[object]]:
 
 
 def _is_same(output: object, real: object) -> bool:
-    """To the last bit, so that equal calls do not begin to give other results."""
+    """To the last bit, which tells if compiling the call whole would round it differently."""
     if not (isinstance(real, jax.Array) and isinstance(output, jax.Array)):
         return type(output) is type(real) and output == real
     if jax.typeof(output) != jax.typeof(real) or output.sharding != real.sharding:

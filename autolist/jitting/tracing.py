@@ -78,6 +78,11 @@ def numpy_settings() -> Iterator[None]:
         yield
 
 
+def ignores_float_errors() -> bool:
+    """Whether NumPy goes on after an overflow or a division by zero, as compiled code does."""
+    return {"ignore", "warn"}.issuperset(np.geterr().values())
+
+
 def _call_method(owner: object, name: str, /, *args: object, **options: object) -> object:
     return getattr(owner, name)(*args, **options)
 

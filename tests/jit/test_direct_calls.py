@@ -1,6 +1,8 @@
 """A direct call of `convert` that repeats becomes one program, and still does what it did."""
 
 import collections
+import dataclasses
+import enum
 import functools
 import pickle
 
@@ -119,6 +121,33 @@ def takes_a_maximum(xs):
 
 
 @converted
+def picks_from_a_list(xs):
+    return [0, xs[1]][(average(xs)[-1] > 0).astype(int)]
+
+
+@converted
+def picks_by_a_count(xs):
+    return [0, xs[1], 2][counts_until_done(xs)[1] % 2]
+
+
+@converted
+def sorts(xs):
+    return sorted([average(xs)[-1], 0, 1])[-1]
+
+
+@converted
+def checks_unless_traced(xs):
+    level = average(xs)[-1]
+    assert isinstance(level, jax.core.Tracer) or level > 0
+    return level
+
+
+@replayed
+def sums_a_list_that_may_be_empty(xs):
+    return jnp.array([x.astype(int) for x in xs if x > 3]).sum()
+
+
+@converted
 def gives_its_argument(xs):
     return average(xs), xs
 
@@ -179,6 +208,39 @@ def test_settings_and_weak_types_are_seen():
     assert often(jnp.asarray(1.0))[2].dtype == jnp.float16
     with jax.enable_x64(True):
         assert often(jnp.float32(1))[1].dtype == jnp.float64
+
+
+class Mode(enum.Enum):
+    FAST = 1
+
+    def scale(self):
+        return self._scale
+
+
+@dataclasses.dataclass
+class Settings:
+    scale: float = 1.0
+
+
+def test_state_in_unusual_places_is_seen(monkeypatch):
+    def scaled(xs, a, b):
+        return average(xs)[0] * Mode.FAST.scale() * Settings().scale * (1 if a is b else 2)
+
+    monkeypatch.setattr(Mode.FAST, "_scale", 1, raising=False)
+    often = warmed(scaled, XS, a := XS[0], b := XS[1])
+    assert (often(XS, a, b), often(XS, a, a)) == (2, 1)
+    monkeypatch.setattr(Mode.FAST, "_scale", 3)
+    assert often(XS, a, b) == 6
+    monkeypatch.undo()
+    monkeypatch.setattr(Mode.FAST, "_scale", 1, raising=False)
+    monkeypatch.setattr(Settings.__init__, "__defaults__", (5.0,))
+    assert often(XS, a, b) == 10
+
+
+def test_a_check_for_nans_sees_each_operation():
+    often = warmed(lambda xs: average(xs)[0] + jnp.nan_to_num(jnp.log(xs))[0], XS)
+    with jax.debug_nans(True), pytest.raises(FloatingPointError):
+        often(-XS)
 
 
 class Model:

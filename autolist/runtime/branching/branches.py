@@ -91,14 +91,9 @@ def branch(
     if type(test) is not Number:
         return then() if test else orelse()
     context.session().is_data_dependent |= not test.is_static
-    _note_decision()
+    context.note_look()
     with loans.repaid_afterwards():
         return _merged(test, then, orelse, LiveVariables(like, then, orelse), tolerant)
-
-
-def _note_decision() -> None:
-    if (session := context.here.session) is not None and session.is_replay:
-        session.decides_outside_loops |= context.level() is None
 
 
 def _merged(
@@ -235,7 +230,7 @@ def merge(
         return x if test else y
     if x is y or x is ANYTHING or y is ANYTHING:
         return y if x is ANYTHING else x
-    _note_decision()
+    context.note_look()
     if isinstance(x, Growable) and type(x) is type(y):
         x, y = x._matching(y), y._matching(x)
     form = unify.join(unify.describe(x, of_x), unify.describe(y, of_y))

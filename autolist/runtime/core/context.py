@@ -130,8 +130,8 @@ class Session:
         self.unroll_because: Any = None
         #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.
         self.is_data_dependent = False
-        #: Whether it has decided one that a direct call would leave to Python.
-        self.decides_outside_loops = False
+        #: Whether, outside its loops, it stands in for Python's looking at a value: `note_look`.
+        self.looks_at_data = False
         #: Whether this trace is to stand for later direct calls: see `jitting.replays`.
         self.is_replay = False
         #: Whether a value's type has come to depend on traced data.
@@ -186,6 +186,14 @@ class Session:
         self.print_targets: dict[int, tuple[TextIO, Location | None]] = {}
         #: By identity, the Refs that may have been written, and what they held before.
         self.refs: dict[int, tuple[jax.Ref, jax.Array]] = {}
+
+    @contextlib.contextmanager
+    def as_part_of_a_loop(self) -> Iterator[None]:
+        before = self.looks_at_data
+        try:
+            yield
+        finally:
+            self.looks_at_data = before
 
     @contextlib.contextmanager
     def forgetting_on_failure(self) -> Iterator[None]:
@@ -312,10 +320,23 @@ def note(rewrite: str) -> None:
         innermost.notes.add(rewrite)
 
 
+def note_look() -> None:
+    """Call where a trace makes one value of several, or a number of an array.
+
+    A direct call would pick by the data instead, and so might get another type.
+    """
+    if here.session is not None:
+        here.session.looks_at_data = True
+
+
 def note_exception() -> None:
     for open_region in regions():
         if open_region.level is not None:
             open_region.level.saw_exception = True
+
+
+def is_replay() -> bool:
+    return here.session is not None and here.session.is_replay
 
 
 def is_staging() -> bool:

@@ -7,6 +7,7 @@ So does a function that has been called often.
 
 from __future__ import annotations
 
+import contextvars
 import gc
 import sys
 import weakref
@@ -33,6 +34,8 @@ _ITEMS_AN_OBJECT = 64
 _CONTAINERS = list, tuple, dict, set, frozenset, deque
 
 _WITHOUT_JAX = sys.stdlib_module_names - {"importlib", "pickle"} | {"numpy", "scipy"}
+_INDIRECT = contextvars.ContextVar, *weakref.ProxyTypes
+_UNTRACKED = np.ndarray, contextvars.ContextVar
 _PEEKING = frozenset(["globals", "eval", "exec", "__import__"])
 
 Rest = Callable[[Iterable[object]], Jump | None]
@@ -158,17 +161,19 @@ def _neighbours(value: object) -> Iterable[object]:
     elif isinstance(value, ModuleType):
         parts = vars(value).values() if _is_users(value) else ()
     elif isinstance(value, type):
-        parts = (*value.__bases__, *vars(value).values()) if _is_users(value) else ()
+        parts = (type(value), *value.__bases__, *vars(value).values()) if _is_users(value) else ()
     else:
         parts = gc.get_referents(value)
         if len(parts) > _ITEMS_AN_OBJECT and references.SCALARS.issuperset(map(type, parts)):
             return ()
     # Numbers, strings and tuples of them are not tracked.
-    return (part for part in parts if gc.is_tracked(part) or isinstance(part, np.ndarray))
+    return (part for part in parts if gc.is_tracked(part) or isinstance(part, _UNTRACKED))
 
 
 def _needs_conversion(value: object) -> bool:
     """Whether it is JAX's or ours, or may get at such things in a way that the walk misses."""
+    if type(value) in _INDIRECT:
+        return True
     if isinstance(value, np.ndarray):
         return value.dtype.hasobject
     if type(value) is FunctionType and _is_users(value):

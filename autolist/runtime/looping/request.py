@@ -11,6 +11,7 @@ from autolist.errors import Location
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
+from autolist.runtime.core import context
 from autolist.runtime.core.refusal import Abandon, Refusal
 from autolist.runtime.heap import journal
 from autolist.runtime.looping.sources import Lazy
@@ -61,7 +62,10 @@ class Spec:
     def tested(self) -> bool | Number:
         assert self.test is not None
         journal.watch(self.test)
-        return conditions.truth(self.test())
+        if not context.is_replay():
+            return conditions.truth(self.test())
+        with context.session().as_part_of_a_loop():
+            return conditions.truth(self.test())
 
 
 class Request(NamedTuple):

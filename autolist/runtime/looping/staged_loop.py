@@ -12,8 +12,9 @@ from autolist.backends import driver
 from autolist.errors import Location
 from autolist.ir import nodes, program, traversal
 from autolist.ir.loop import Derivative, Loop, Operands, Results
-from autolist.runtime.core import avals, buffer, context, effects, faults, updates
+from autolist.runtime.core import avals, buffer, context, effects, faults, graph, updates
 from autolist.runtime.core.context import here
+from autolist.runtime.core.nodes import plain_children
 from autolist.runtime.core.refusal import Abandon, user_location
 from autolist.runtime.looping import direct, pausing, reuse
 from autolist.runtime.looping.assembly import Assembly, Ending
@@ -30,6 +31,11 @@ def stage(request: Request) -> Ending:
     """Run the requested iterations as one XLA loop."""
     if context.is_direct():
         return direct.stage(request)
+    with context.session().as_part_of_a_loop():
+        return _in_the_trace(request)
+
+
+def _in_the_trace(request: Request) -> Ending:
     planner = Planner(request)
     reuse.settle(planner)
     assembly = Assembly(planner)
@@ -50,7 +56,7 @@ def stage(request: Request) -> Ending:
         assembly.trips(),
         go,
     )
-    if context.session().is_replay and context.level() is None:
+    if _is_outermost_in_a_replay():
         patience, request = _assume_the_usual(planner, loop), request._replace(go=True)
     else:
         patience = _patience(planner, loop)
@@ -67,7 +73,10 @@ def stage(request: Request) -> Ending:
         results = _unless_out_of_room(loop, results, unfinished)
     for result, first in zip(results.carry, operands.carry, strict=True):
         updates.note(updates.Rework(result, first))
-    return assembly.commit(results, request.go)
+    ending = assembly.commit(results, request.go)
+    if _is_outermost_in_a_replay():
+        _assume_lists_have_elements(planner)
+    return ending
 
 
 def _may_be_differentiated() -> bool:
@@ -75,6 +84,18 @@ def _may_be_differentiated() -> bool:
     session = context.session()
     calls = sum(region.is_call and region.staged for region in context.regions())
     return calls > 1 if session.is_replay else calls > 0 or not session.lifted
+
+
+def _is_outermost_in_a_replay() -> bool:
+    return context.is_replay() and context.level() is None
+
+
+def _assume_lists_have_elements(planner: Planner) -> None:
+    """An empty list has no dtype in a direct call, so what is made of it may have another."""
+    values = [state.slot.read() for state in planner.states.values()]
+    for part in graph.reachable(values, plain_children):
+        if type(part) is segment.Segment:
+            faults.require(part.length > 0, _Lengthy, "an empty list")
 
 
 def _assume_the_usual(planner: Planner, loop: Loop) -> int | None:

@@ -355,6 +355,7 @@ def from_array(array: ArrayLike, kind: type | NumpyKind, span: Span = ANY) -> An
             value = np.array(array, kind.dtype)[()]
             return numpy_views.note_copy(value) if kind.shape else value
         return kind(np.asarray(array).item())
+    context.note_look()
     if kind is int and jnp.issubdtype(array.dtype, jnp.integer):
         limits = jnp.iinfo(array.dtype)
         if array.dtype == np.uint64:

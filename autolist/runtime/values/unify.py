@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import nodes
+from autolist.runtime.core import context, nodes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker, Symbolic
@@ -192,6 +192,8 @@ def element_form(parts: Sequence[Any], policy: Policy, around: Around = ()) -> F
 
 
 def join(a: Form, b: Form) -> Form:
+    if context.is_replay() and a != b:
+        context.note_look()
     if (merged := _unify(a, b)) is not None:
         return merged
     options = list(a.options if isinstance(a, Either) else [a])

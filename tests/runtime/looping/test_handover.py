@@ -1,8 +1,10 @@
 """A long loop that has no use for JAX goes on as it was written, and does what Python does."""
 
 import collections
+import contextvars
 import heapq
 import traceback
+import weakref
 
 import jax.numpy as jnp
 import numpy as np
@@ -203,14 +205,24 @@ def with_an_attribute():
     return with_an_attribute.array
 
 
-@pytest.mark.parametrize("way", ["import", "attribute", "object array"])
+@pytest.mark.parametrize(
+    "way", ["import", "attribute", "object array", "context", "proxy", "metaclass"]
+)
 def test_an_array_is_found_however_the_loop_gets_it(way, monkeypatch):
     monkeypatch.setattr(with_an_attribute, "array", jnp.zeros(2), raising=False)
     objects = np.empty(1, object)
     objects[0] = jnp.zeros(2)
-    get = {"import": imported, "attribute": with_an_attribute, "object array": lambda: objects[0]}[
-        way
-    ]
+    (variable := contextvars.ContextVar("array")).set(jnp.zeros(2))
+    proxy = weakref.proxy(with_an_attribute)
+    kind = type("Meta", (type,), {"array": jnp.zeros(2)})("Kind", (), {})
+    get = {
+        "import": imported,
+        "attribute": with_an_attribute,
+        "object array": lambda: objects[0],
+        "context": lambda: variable.get(),
+        "proxy": lambda: proxy.array,
+        "metaclass": lambda: kind.array,
+    }[way]
 
     def late(n):
         for i in range(n):
