@@ -340,3 +340,15 @@ def test_a_large_argument_is_read_and_changed_wherever_it_lies(layout):
     np.testing.assert_array_equal(ours, theirs)
     handed = runners._readable_in_place(layout(ours))
     assert handed.ctypes.data % 64 == 0 and handed.flags.c_contiguous
+
+
+def test_a_batch_that_may_raise_is_lowered_in_32_bits():
+    def picked(values, places):
+        total = 0.0
+        for i in range(len(values)):
+            if values[i] > 0.3:
+                total += values[places[i]]
+        return total
+
+    batched = jax.jit(jax.vmap(autolist.jit(picked), (0, None)))
+    np.testing.assert_array_equal(batched(np.ones((2, 20), np.float32), np.arange(20)), [20, 20])

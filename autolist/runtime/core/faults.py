@@ -173,7 +173,7 @@ def _once_for_a_batch(report: Callable[..., None]) -> Callable[..., Any]:
     @once.def_vmap
     def first_example(size: int, batched: Sequence[bool], *fault: jax.Array) -> tuple[Any, Any]:
         if size:
-            at = jnp.argmax(fault[0] != 0) if batched[0] else 0
+            at = lax.argmax(fault[0] != 0, 0, np.int32) if batched[0] else 0
             once(*(part[at] if many else part for part, many in zip(fault, batched, strict=True)))
         return (), ()
 
