@@ -9,6 +9,7 @@ import collections
 
 from autolist.backends.cpu.scalar import demand, intervals
 from autolist.backends.cpu.scalar.code import (
+    FLOATS,
     Allocation,
     Code,
     Fork,
@@ -81,6 +82,24 @@ def restore(code: Code) -> None:
     for statement in code:
         if isinstance(statement, While):
             _restore(statement.body, users)
+    for statement in walk(code):
+        if isinstance(statement, While) and _waits(statement):
+            _keep_jumps(statement.body)
+
+
+def _waits(loop: While) -> bool:
+    """Whether each iteration needs a float of the last, so that it cannot be vectorised anyway."""
+    states = zip(loop.params, loop.nexts, strict=True)
+    return not loop.has_lanes and any(x.type in FLOATS and y.detail != "reassoc" for x, y in states)
+
+
+def _keep_jumps(code: Code) -> None:
+    for fork in code:
+        if isinstance(fork, Fork):
+            first, second = (any(map(_is_slow, side)) for side in fork.sides)
+            fork.skipped = (first, second) if fork.condition is not None else fork.skipped
+            for side in fork.sides:
+                _keep_jumps(side)
 
 
 def _is_slow(part: Statement) -> bool:

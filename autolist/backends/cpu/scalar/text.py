@@ -265,8 +265,10 @@ class _Writer:
                 f"br {self.typed(fork.condition)}, label %{starts[0]}, label %{starts[1]}"
             )
         ends = []
-        for start, side in zip(starts, fork.sides, strict=True):
+        for start, side, is_skipped in zip(starts, fork.sides, fork.skipped, strict=True):
             self.begin(start)
+            if is_skipped:
+                self.lines.append('call void asm sideeffect "", ""()')
             self.write(side)
             self.lines.append(f"br label %{done}")
             ends.append(self.label)
