@@ -13,7 +13,7 @@ from jax.experimental import checkify
 
 import autolist
 from autolist.backends.cpu import compiler, threads
-from autolist.backends.cpu.scalar.code import Store, While, inside, walk
+from autolist.backends.cpu.scalar.code import Fork, Store, While, inside, walk
 from tests.backends import test_in_place
 from tests.kernels.support import assert_like_xla, backends, kernel_calls, routine_of, routines
 from tests.transforms.oracle import assert_close, floats
@@ -313,3 +313,20 @@ jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         output_of(tmp_path, setup, factor)
         entries.append(len(list((tmp_path / "cache").glob("jit_total*-cache"))))
     assert entries == [2, 2, 4]
+
+
+def test_an_if_that_updates_several_floats_of_a_loop_stays_a_jump():
+    def unmet(demands):
+        stock, lost = 40.0, 0.0
+        for demand in demands:
+            if demand <= stock:
+                stock -= demand
+            else:
+                stock, lost = 9.0, lost + demand - stock
+        return lost
+
+    demands = jnp.arange(100.0) % 7
+    converted = autolist.convert(unmet)
+    code = compiler.scalar_form(routine_of(converted, demands)[0]).code
+    assert [part.kept for part in walk(code) if isinstance(part, Fork)] == [1]
+    assert jax.jit(converted)(demands) == unmet(demands)

@@ -1,4 +1,4 @@
-"""Turning selects back into jumps, where that saves a store or a slow operation.
+"""Turning selects back into jumps, where that saves a store, a slow operation or a wait.
 
 In `held = cash / price if buy else held`, a select makes every iteration wait for the division.
 """
@@ -81,25 +81,13 @@ def restore(code: Code) -> None:
             users[value].add(statement)
     for statement in code:
         if isinstance(statement, While):
-            _restore(statement.body, users)
-    for statement in walk(code):
-        if isinstance(statement, While) and _waits(statement):
-            _keep_jumps(statement.body)
+            _restore(statement.body, users, _waits(statement))
 
 
 def _waits(loop: While) -> bool:
     """Whether each iteration needs a float of the last, so that it cannot be vectorised anyway."""
     states = zip(loop.params, loop.nexts, strict=True)
     return not loop.has_lanes and any(x.type in FLOATS and y.detail != "reassoc" for x, y in states)
-
-
-def _keep_jumps(code: Code) -> None:
-    for fork in code:
-        if isinstance(fork, Fork):
-            first, second = (any(map(_is_slow, side)) for side in fork.sides)
-            fork.skipped = (first, second) if fork.condition is not None else fork.skipped
-            for side in fork.sides:
-                _keep_jumps(side)
 
 
 def _is_slow(part: Statement) -> bool:
@@ -116,31 +104,38 @@ def _flag_of(part: Statement) -> Value | None:
     return part.args[0] if isinstance(part, Value) and part.op == "select" else None
 
 
-def _restore(code: Code, users: _Users) -> None:
+def _restore(code: Code, users: _Users, waits: bool) -> None:
     has_slow, tried = any(map(_is_slow, code)), set[Statement]()
     # From the end, so that the outermost `if` comes first.
     end = len(code) if len(code) <= _LONGEST else 0
     while end := max(end - 1, 0):
         last = code[end]
         stores: Code = [last] if isinstance(last, Store) else []
-        if (flag := _flag_of(last)) is None or last in tried or not (stores or has_slow):
+        if (flag := _flag_of(last)) is None or last in tried:
+            continue
+        if not ((is_late := waits and flag.op == "fcmp") or stores or has_slow):
             continue
         selects = _on_flag(flag, code[: end + 1], users)
         tried.update(selects)
         yields = [x.args[1] for x in selects], [x.args[2] for x in selects]
         first = _only_for({*selects, *stores}, {flag, *yields[1]}, code[:end], users)
         second = _only_for({*selects}, {flag, *yields[0]}, code[:end], users)
-        if stores or any(map(_is_slow, (*first, *second))):
+        # With selects, the next iteration would wait for the comparison and for both sides.
+        is_wide = is_late and sum(x.type in FLOATS for x in selects) > 1
+        is_slow = any(map(_is_slow, first)), any(map(_is_slow, second))
+        if stores or any(is_slow) or is_wide and first and second:
             moved = {*first, *second, *selects}
             before = [part for part in code[:end] if part not in moved]
             if isinstance(last, Store):
                 last.when = None
             # The selects keep their identity, and are now what the fork sets.
-            code[: end + 1] = [*before, Fork(flag, (first + stores, second), yields, selects)]
+            fork = Fork(flag, (first + stores, second), yields, selects)
+            fork.kept = int(not is_slow[0]) if waits and not stores else None
+            code[: end + 1] = [*before, fork]
             end = len(before)
     for statement in code:
         for inner in inside(statement):
-            _restore(inner, users)
+            _restore(inner, users, _waits(statement) if isinstance(statement, While) else waits)
 
 
 def _on_flag(flag: Value, code: Code, users: _Users) -> list[Value]:

@@ -111,8 +111,8 @@ class Fork:
     sides: tuple[Code, Code]
     yields: tuple[list[Value], list[Value]]
     results: list[Value]
-    #: The sides that must stay behind a jump. LLVM would run a short one always, and select.
-    skipped: tuple[bool, bool] = False, False
+    #: A side that must stay behind the jump. LLVM would run a short one always, and select.
+    kept: int | None = None
 
 
 Statement: TypeAlias = Value | Store | Guard | While | Fork

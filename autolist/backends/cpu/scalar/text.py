@@ -265,9 +265,9 @@ class _Writer:
                 f"br {self.typed(fork.condition)}, label %{starts[0]}, label %{starts[1]}"
             )
         ends = []
-        for start, side, is_skipped in zip(starts, fork.sides, fork.skipped, strict=True):
+        for k, (start, side) in enumerate(zip(starts, fork.sides, strict=True)):
             self.begin(start)
-            if is_skipped:
+            if k == fork.kept:
                 self.lines.append('call void asm sideeffect "", ""()')
             self.write(side)
             self.lines.append(f"br label %{done}")
