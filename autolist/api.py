@@ -36,7 +36,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _LARGEST_CAPACITY = 2**31 - 2
 
 
-class ConvertedFunction(callbacks.Converted):
+class ConvertedFunction(callbacks.Converted, context.Decorated):
     """What `convert` returns."""
 
     # `functools.wraps` copies all but a slot.
@@ -49,6 +49,8 @@ class ConvertedFunction(callbacks.Converted):
         self._direct_calls = DirectCalls(options, GATE)
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
+        if context.here.is_handed_over:
+            return self._fn(*args, **kwargs)
         try:
             if context.here.session is not None or not context.is_direct():
                 return super().__call__(*args, **kwargs)
@@ -63,8 +65,11 @@ class ConvertedFunction(callbacks.Converted):
         fn = self._fn
         if type(fn) is FunctionType and _is_meant(fn):
             twin = GATE.twin(fn)
-            return foreign.unknown(fn) if twin is fn else calls.entered(twin)
+            return foreign.unknown(fn) if twin is fn else calls.chosen(fn, twin)
         return super()._resolve()
+
+    def _as_written_(self) -> object | None:
+        return self._fn
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
         return (

@@ -89,6 +89,11 @@ def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
+@autolist.convert
+def decorated(n):
+    return n if n < 2 else decorated(n - 1) + decorated(n - 2)
+
+
 def converted_python():
     """Converted code that has no use for JAX, over the same code unconverted."""
     cases = [(fn, 100_000) for fn in (counting, comprehension, with_a_dict_comprehension)]
@@ -103,6 +108,11 @@ def converted_python():
         first = best(lambda fn=fn: autolist.convert(fn)) / best(lambda fn=fn: fn)
         later = best(lambda fn=often: fn, calls) / best(lambda fn=fn: fn, calls)
         print(f"{fn.__name__}({n}), over Python's time: {first:.1f} at first, {later:.1f} later")
+    ours, python = (
+        min(timeit.repeat(lambda fn=fn: fn(27), number=1, repeat=ROUNDS))
+        for fn in (decorated, fibonacci)
+    )
+    print(f"fibonacci(27), through its decorator, over Python's time: {ours / python:.1f}")
 
 
 def smoothed(xs):

@@ -49,7 +49,7 @@ class DirectCalls(Bookkeeping):
         """`converted` makes the call in the usual way."""
         if self._steps >= self._wait:
             if handover.is_without_jax(call.fn, call.args, call.kwargs, self._last_steps):
-                return call.fn(*call.args, **call.kwargs)
+                return handover.call(call.fn, *call.args, **call.kwargs)
             self._steps, self._wait = 0, 4 * self._wait
         # Listing the inputs takes time too, so it waits until the function is seen to repeat.
         if self._calls_with_loops < _CALLS_BEFORE_A_REPLAY // 2 or _is_debugged():

@@ -75,6 +75,9 @@ class JittedFunction(api.ConvertedFunction):
         """For converted code. Its arrays are only NumPy's if it is under `jit` itself."""
         return super()._resolve() if rules.current().arrays else foreign.unknown(self.__call__)
 
+    def _as_written_(self) -> None:
+        return None
+
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         call = Invocation(self._fn, args, kwargs)
         inputs, is_direct = self._inputs_of(call), context.is_direct()

@@ -265,6 +265,14 @@ class Region:
         self.iterators, self.origins, self.arguments = {}, {}, None
 
 
+class Decorated:
+    """What `convert` or `jit` has made of a function."""
+
+    def _as_written_(self) -> object | None:
+        """The function, if calling that does the same wherever JAX is out of reach."""
+        return None
+
+
 class Bookkeeping:
     """What a converted function keeps from one call to the next."""
 
@@ -282,6 +290,8 @@ class _Here(threading.local):
     naturals: tuple[Any, ...] = ()
     #: The identity of a container that staging itself is bringing up to date.
     in_step: int | None = None
+    #: Whether code is running as written, as it can reach nothing of JAX's: see `handover`.
+    is_handed_over = False
 
 
 here = _Here()

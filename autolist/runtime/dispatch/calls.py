@@ -94,11 +94,7 @@ def _function(fn: FunctionType) -> Function:
         twin = context.gate().twin(fn)
     except ConversionError:
         return foreign.unknown(fn, f"`{fn.__qualname__}`, whose source is not available,")
-    if twin is fn:
-        return foreign.unknown(fn)
-    entered(twin)
-    is_often_called = context.is_direct() and handover.is_due(fn)
-    return handover.either(fn, twin) if is_often_called and trust.is_user_code(fn) else twin
+    return foreign.unknown(fn) if twin is fn else chosen(fn, twin)
 
 
 def is_convertible(fn: FunctionType | Converted) -> bool:
@@ -111,9 +107,11 @@ def is_convertible(fn: FunctionType | Converted) -> bool:
         return False
 
 
-def entered(twin: FunctionType) -> FunctionType:
+def chosen(fn: FunctionType, twin: FunctionType) -> Function:
+    """The converted `twin`, unless `fn` is called so often that it had better run as written."""
     journal.watch(twin)
-    return twin
+    is_often_called = context.is_direct() and handover.is_due(fn)
+    return handover.either(fn, twin) if is_often_called and trust.is_user_code(fn) else twin
 
 
 def _is_made_by_dataclass(fn: FunctionType) -> bool:

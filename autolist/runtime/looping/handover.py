@@ -14,7 +14,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from types import FunctionType, ModuleType
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -38,8 +38,18 @@ _INDIRECT = contextvars.ContextVar, *weakref.ProxyTypes
 _UNTRACKED = np.ndarray, contextvars.ContextVar
 _PEEKING = frozenset(["globals", "eval", "exec", "__import__"])
 
+T = TypeVar("T")
 Rest = Callable[[Iterable[object]], Jump | None]
 Consumer = Callable[[Iterable[object]], object]
+
+
+def call(fn: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    """Run code that needs no conversion. Nor do the decorated functions that it calls."""
+    context.here.is_handed_over = True
+    try:
+        return fn(*args, **kwargs)
+    finally:
+        context.here.is_handed_over = False
 
 
 def is_due(body: object) -> bool:
@@ -59,7 +69,7 @@ def rest_of(body: object, test: object, items: Iterator[object]) -> Rest | None:
 
     def run(items: Iterable[object]) -> Jump | None:
         with births.handed_over(loop, items):
-            way, value = loop(items)
+            way, value = call(loop, items)
         births.hand_over(value)
         return jumps.return_(value) if way == Exit.RETURN else jumps.BREAK if way else None
 
@@ -81,7 +91,7 @@ def comprehension(
 
     def run(consume: Consumer, items: Iterable[object]) -> object:
         with births.handed_over(loop, items, also):
-            result = consume(loop(items))
+            result = call(lambda: consume(loop(items)))
         births.hand_over(result)
         return result
 
@@ -95,7 +105,7 @@ def either(fn: FunctionType, twin: FunctionType) -> Callable[..., object]:
         if not _may_hand_over(fn, [fn, args, kwargs] if _is_quiet() else [], 0):
             return twin(*args, **kwargs)
         with births.handed_over(fn, args, kwargs):
-            result = fn(*args, **kwargs)
+            result = call(fn, *args, **kwargs)
         births.hand_over(result)
         return result
 
@@ -156,6 +166,8 @@ def _neighbours(value: object) -> Iterable[object]:
         parts = reach.closure_of(value)  # A decorator's wrapper holds the user's function.
     elif type(value) is FunctionType:
         parts = *reach.from_function(value), vars(value)
+    elif isinstance(value, context.Decorated):
+        parts = value._as_written_(), *(x for name, x in vars(value).items() if name[:1] != "_")
     elif isinstance(value, weakref.ref):
         parts = [value()]
     elif isinstance(value, ModuleType):
@@ -174,6 +186,8 @@ def _needs_conversion(value: object) -> bool:
     """Whether it is JAX's or ours, or may get at such things in a way that the walk misses."""
     if type(value) in _INDIRECT:
         return True
+    if isinstance(value, context.Decorated):
+        return value._as_written_() is None
     if isinstance(value, np.ndarray):
         return value.dtype.hasobject
     if type(value) is FunctionType and _is_users(value):

@@ -254,10 +254,16 @@ def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
-def test_a_deep_recursion_goes_on_as_written(monkeypatch):
+@autolist.convert
+def decorated(n):
+    return n if n < 2 else decorated(n - 1) + decorated(n - 2)
+
+
+@pytest.mark.parametrize("fn", [fibonacci, decorated])
+def test_a_deep_recursion_goes_on_as_written(fn, monkeypatch):
     converted, is_due = [], handover.is_due
     monkeypatch.setattr(handover, "is_due", lambda body: converted.append(body) or is_due(body))
-    assert autolist.convert(lambda n: fibonacci(n))(22) == fibonacci(22)
+    assert autolist.convert(lambda n: fn(n))(22) == fibonacci(22)
     assert 256 < len(converted) < 1000
 
 
@@ -270,7 +276,7 @@ def test_a_function_that_is_called_often_runs_as_written_until_it_meets_jax():
     often = autolist.convert(doubled)
     results, callers = zip(*(often(list(range(20))) for _ in range(6)))
     assert results == (list(range(1, 21)),) * 6
-    assert callers[0].endswith("boundary.py") and callers[-1].endswith("direct_calls.py")
+    assert callers[0].endswith("boundary.py") and callers[-1].endswith("handover.py")
     assert often(jnp.ones(3))[0] == [3, 2, 2]
     with pytest.raises(IndexError) as caught:
         often([])
