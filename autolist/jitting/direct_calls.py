@@ -24,7 +24,7 @@ from autolist.runtime.core.recent import Recent
 from autolist.runtime.looping import handover
 
 #: Compiling a replay takes about as long as so many converted calls do.
-_CALLS_BEFORE_A_REPLAY = 32
+_CALLS_BEFORE_A_REPLAY = 64
 _MOST_REPLAYS = 8
 #: The calls and iterations in Python before the first look at whether JAX is within reach.
 _FIRST_WAIT = 64

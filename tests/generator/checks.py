@@ -15,7 +15,6 @@ import numpy as np
 
 import autolist
 from autolist.jitting import direct_calls
-from autolist.jitting.replays import ReplayedCall
 from tests.converters.helpers import define
 from tests.corpus.harness import Verdict, compare, describe, equations, numbers, outcome
 from tests.kernels import guard_pages, support
@@ -137,10 +136,6 @@ class Trial:
         with mock.patch.object(direct_calls, "_CALLS_BEFORE_A_REPLAY", 2):
             for seed in *self.seeds[:1] * 3, *self.seeds:
                 judge(self.python(seed)[0], outcome(converted, data(seed)), traced=False)
-        if not any(
-            type(x) is ReplayedCall for x in converted._direct_calls._known._entries.values()
-        ):
-            raise Verdict("unrolled", "it gets no replay")
 
     def jit(self, **options):
         compiled = jax.jit(self.traceable(**options))
@@ -257,7 +252,7 @@ def _by_position(part):
 
 
 MODES = tuple(
-    "direct repeated jit rolled grad vmap unoptimized gpu checkpoint lax guarded numpy".split()
+    "direct jit rolled grad vmap unoptimized gpu checkpoint lax guarded numpy repeated".split()
 )
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 

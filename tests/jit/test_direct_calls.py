@@ -16,7 +16,7 @@ import autolist
 from autolist.runtime.dispatch import boundary
 from tests.regressions.like_python import collector
 
-XS, CALLS = jnp.arange(1.0, 21.0), 40
+XS, CALLS = jnp.arange(1.0, 21.0), 70
 REPLAYED, replayed = collector()
 CONVERTED, converted = collector()
 Pair = collections.namedtuple("Pair", "first second")
