@@ -269,3 +269,19 @@ def test_a_result_that_is_a_python_float_or_a_numpy_int_beside_a_none_that_was_r
         return 9.0 if best is None else best
 
     assert_like_python(chosen, jit=True)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 9])
+def test_a_write_reaches_an_array_that_a_branch_has_appended_several_times(count):
+    def appended(xs):
+        row = xs[:3] + 0
+        saved = [row * 3]
+        for x in xs:
+            if x <= 0:
+                saved.extend([row] * count)
+        row[0] = 77
+        return saved[-1][0]
+
+    xs = np.float32(DATA["xs"])
+    assert autolist.jit(appended, strict=True)(xs) == appended(xs) == 77
+    assert jax.jit(autolist.convert(appended))(xs) == 77

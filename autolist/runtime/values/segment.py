@@ -140,7 +140,7 @@ class Segment(Symbolic):
         if type(start) is int and (
             start == 0 or start + min(rows, span_of(self.length).hi) <= self.rows
         ):
-            return tuple(provenance.view(_cut(array, start, rows), array) for array in self.data)
+            return tuple(_cut(array, start, rows) for array in self.data)
         return self.gather(jnp.arange(rows, dtype=np.int32))
 
     def gather(self, indices: jax.Array) -> tuple[Any, ...]:
@@ -294,7 +294,7 @@ def _block(array: jax.Array, start: int, rows: int) -> jax.Array:
 
 
 def _cut(array: jax.Array, start: int, rows: int) -> jax.Array:
-    stop = min(start + rows, len(array))
+    stop, base = min(start + rows, len(array)), array
     if (start, stop) != (0, len(array)):
         with buffer.precision(array.dtype):
             # XLA would compile a slice for every length that the data gives.
@@ -304,7 +304,7 @@ def _cut(array: jax.Array, start: int, rows: int) -> jax.Array:
                 if whole
                 else lax.slice_in_dim(array, start, stop)
             )
-    return buffer.resize(array, rows)
+    return provenance.view(buffer.resize(array, rows), base)
 
 
 def length_of(parts: Sequence[Any]) -> Any:
