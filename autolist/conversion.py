@@ -328,9 +328,9 @@ class _Linker:
                     self.comprehensions[tag(node)] = node.comprehension
                 continue
             key: object = (getattr(node, "name", None), source.first_line(node))
-            self.nested[tag(node) if isinstance(node, gast.Lambda) else key] = source.Definition(
-                node, owner
-            )
+            if isinstance(node, gast.Lambda):
+                key = tag(node)
+            self.nested[key] = source.Definition(node, owner)
         yield
         for node, body in bodies.items():
             node.body = body

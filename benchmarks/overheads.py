@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from tqdm import trange
+from workloads import ema
 
 import autolist
 
@@ -115,14 +116,6 @@ def converted_python():
     print(f"fibonacci(27), through its decorator, over Python's time: {ours / python:.1f}")
 
 
-def smoothed(xs):
-    level, out = 0.0, []
-    for x in xs:
-        level = 0.9 * level + 0.1 * x
-        out.append(level)
-    return jnp.stack(out)
-
-
 def halvings(xs):
     x, count = xs.sum(), 0
     while x > 1:
@@ -137,7 +130,7 @@ def above_half(xs):
 def direct_calls():
     """Small loops that have been called often, beside the same under `jax.jit`."""
     xs = jnp.linspace(0, 1, 100)
-    for fn in smoothed, halvings, above_half:
+    for fn in ema, halvings, above_half:
         calls = [
             lambda form=form: jax.block_until_ready(form(xs))
             for form in (autolist.convert(fn), jax.jit(autolist.convert(fn, checks=False)))

@@ -23,7 +23,8 @@ from autolist.facts import Exit
 
 #: No variable of the user's can have this name.
 _ITEMS = "<items>"
-_KINDS = gast.For, gast.While, gast.ListComp, gast.GeneratorExp
+#: What can be compiled as it was written.
+KINDS = gast.For, gast.While, gast.ListComp, gast.GeneratorExp
 
 
 def function_for(
@@ -35,7 +36,7 @@ def function_for(
     declares `global` or `nonlocal`. None for a loop that defines anything, which could not be
     converted when it is called later.
     """
-    loops = (node for node in tree.walk(*statements) if isinstance(node, _KINDS))
+    loops = (node for node in tree.walk(*statements) if isinstance(node, KINDS))
     found = next((node for node in loops if (node.lineno, node.col_offset) == start), None)
     if found is None:
         return None

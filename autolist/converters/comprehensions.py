@@ -123,9 +123,8 @@ class Comprehensions(Pass):
             if result is not node.elt:
                 options["nested"] = templates.constant(True, node)
             element = self._function(clause.target, result)
-            if (
-                clause is node.generators[0] and not self._native_depth
-            ):  # That may rename variables.
+            # Inside a set or dict comprehension, variables may no longer have the user's names.
+            if clause is node.generators[0] and not self._native_depth:
                 element.comprehension = node.lineno, node.col_offset
             result = self.expression("al.each(X, F)", node, X=clause.iter, F=element)
             result.keywords = [

@@ -9,6 +9,7 @@ import gast
 from autolist import causes
 from autolist.converters import (
     arithmetic,
+    as_written,
     calls,
     chains,
     comprehensions,
@@ -90,8 +91,7 @@ def convert_tree(
     if reason := exclusions.reason_to_leave(function, context):
         return Unchanged(function, reason)
     normalize.Normalize(context).run(function)
-    loop_kinds = gast.For, gast.While, gast.ListComp, gast.GeneratorExp
-    normalized = [tree.clone(x) for x in function.body if tree.contains(x, *loop_kinds)]
+    normalized = [tree.clone(x) for x in function.body if tree.contains(x, *as_written.KINDS)]
     matches.Matches(context).run(function)
     chains.Chains(context).run(function)
     _check_nesting(function, filename)

@@ -136,15 +136,16 @@ def spliced(
     return list(_renamed(part, dict(zip(part.outputs, outputs, strict=True))).eqns)
 
 
-def _renamed(program: Program, names: Mapping[Var, Operand]) -> Program:
-    def renamed(atoms: Sequence[Operand]) -> list[Any]:
-        return [names.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms]
+def renamed(atoms: Sequence[Operand], names: Mapping[Var, Operand]) -> list[Any]:
+    return [names.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms]
 
+
+def _renamed(program: Program, names: Mapping[Var, Operand]) -> Program:
     eqns = [
-        eqn.replace(invars=renamed(eqn.invars), outvars=renamed(eqn.outvars))
+        eqn.replace(invars=renamed(eqn.invars, names), outvars=renamed(eqn.outvars, names))
         for eqn in program.eqns
     ]
-    return Program(program.inputs, eqns, renamed(program.outputs))
+    return Program(program.inputs, eqns, renamed(program.outputs, names))
 
 
 def opaque(values: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from jax.extend.core import JaxprEqn, Var
 
 from autolist.ir import nodes
 from autolist.ir.loop import Loop
-from autolist.ir.program import Operand, Program, as_traced, expanded, variables
+from autolist.ir.program import Operand, Program, as_traced, expanded, renamed, variables
 
 #: Computes an equation's results from its operands, in ordinary JAX. It may bind nodes.
 Expansion = Callable[[list[Array]], Sequence[Array]]
@@ -57,14 +57,11 @@ def rewritten(program: Program, rewrite: Rewrite) -> Program:
     It is the very same program if nothing changed.
     """
     eqns: list[JaxprEqn] = []
-    renamed: dict[Var, Operand] = {}
-
-    def current(atoms: Sequence[Operand]) -> list[Operand]:
-        return [renamed.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms]
+    names: dict[Var, Operand] = {}
 
     for eqn in program.eqns:
-        if renamed and any(var in renamed for var in variables(eqn.invars)):
-            eqn = eqn.replace(invars=current(eqn.invars))
+        if names and any(var in names for var in variables(eqn.invars)):
+            eqn = eqn.replace(invars=renamed(eqn.invars, names))
         new: JaxprEqn | Expansion = eqn
         if nodes.is_node(eqn):
             new = rewrite(nodes.with_body(eqn, rewritten(eqn.params["body"], rewrite)))
@@ -73,10 +70,10 @@ def rewritten(program: Program, rewrite: Rewrite) -> Program:
         else:
             part = _in_place_of(eqn, new)
             eqns += part.eqns
-            renamed.update(zip(eqn.outvars, part.outputs, strict=True))
+            names.update(zip(eqn.outvars, part.outputs, strict=True))
     if list(map(id, eqns)) == list(map(id, program.eqns)):
         return program
-    return Program(program.inputs, eqns, current(program.outputs)).pruned()
+    return Program(program.inputs, eqns, renamed(program.outputs, names)).pruned()
 
 
 def _in_place_of(eqn: JaxprEqn, expansion: Expansion) -> Program:

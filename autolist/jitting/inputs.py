@@ -14,21 +14,20 @@ import types
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import NamedTuple, NoReturn, Protocol, TypeGuard, cast
+from typing import NamedTuple, NoReturn, Protocol, cast
 
 import jax
 import numpy as np
 
 from autolist import causes
+from autolist.jitting import kinds
 from autolist.runtime.core import nodes, reach, trust
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.rules import Registry, Trait
 from autolist.runtime.core.symbolic import UNDEFINED, Symbolic
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.heap.slots import Variable
 from autolist.runtime.library.ndarrays import streams
 from autolist.runtime.library.ndarrays.operands import DTYPES
-from autolist.runtime.library.registry import LIBRARIES
 
 Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]] | np.generic | jax.Array
 #: A long list of ints, or of floats, is one input.
@@ -38,16 +37,10 @@ _MOST_VALUES = 2000
 _LONG = 8
 _INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
 _BY_VALUE = frozenset([bool, str, bytes, type(None), type(...)])
-_BY_TEXT = frozenset(
-    [int, float, complex, slice, range]
-)  # For `==`, 0.0 is -0.0 and NaN is not NaN.
 #: With one of these, code may read a member whose name it computes.
 _REFLECTIVE = frozenset(
     "getattr hasattr vars dir attrgetter methodcaller __dict__ __getattribute__".split()
 )
-_HAVING = Registry(*LIBRARIES).having
-_FRAMEWORKS = _HAVING[Trait.USES_JAX] | _HAVING[Trait.TAKES_ARRAYS]
-_STATELESS = _HAVING[Trait.STATELESS]
 
 
 class StandIns(Protocol):
@@ -192,14 +185,14 @@ class CallInputs:
         if kind is float or kind is int and value in _INT64:
             self.parts.append(float if kind is float else value in _INT32)
             return self._number(cast(Numeral, value))
-        if kind in _BY_VALUE or kind in _BY_TEXT or id(value) in self.fixed:
+        if kind in _BY_VALUE or kind in kinds.BY_TEXT or id(value) in self.fixed:
             return self._constant(value)
         if (seen := self._seen.get(id(value))) is not None:
             self.parts.append(seen[0])
             return seen[1]
         if kind is np.ndarray or isinstance(value, np.generic | jax.Array):
             return self._array(cast(Array, value))
-        if kind is FunctionType and is_plain(cast(FunctionType, value)):
+        if kind is FunctionType and kinds.is_plain(cast(FunctionType, value)):
             return self._function(cast(FunctionType, value))
         if isinstance(value, ModuleType | type | enum.Enum | np.dtype | frozenset):
             return self._constant(value)
@@ -256,18 +249,18 @@ class CallInputs:
             return items
         if type(value) is list or type(value) is deque:
             return self._sequence(value)
-        if type(value) is dict and all(map(_is_simple_key, value)):
+        if type(value) is dict and all(map(kinds.is_simple_key, value)):
             table: dict[str, object] = {}
             self._remember(value, table)
             return self._entries(value, table)
-        if type(value) is set and all(map(_is_simple_key, value)):
+        if type(value) is set and all(map(kinds.is_simple_key, value)):
             self._constant(value)  # A copy might come in another order.
             return value
         if streams.is_generator(value):
             return self._generator(cast(streams.Generator, value))
-        if _draws(value):
+        if kinds.draws(value):
             return self._constant(value)
-        if type(value) is MethodType and _is_users(value.__func__):
+        if type(value) is MethodType and kinds.is_users(value.__func__):
             return self._made(MethodType, value.__func__, value.__self__)
         if type(value) is functools.partial:
             parts = value.func, value.args, value.keywords
@@ -276,7 +269,7 @@ class CallInputs:
             return self._made(lambda fn: Converted(fn, value._options, value._gate), value._fn)
         kind: type = type(value)
         is_users = kind is types.SimpleNamespace or not trust.is_library_class(kind)
-        if is_users and _is_record(value):
+        if is_users and kinds.is_record(value):
             self._constant(kind)
             return nodes.Layout("record", kind).build([self._data(item) for item in value])
         if is_users and (kind is types.SimpleNamespace or nodes.is_plain_class(kind)):
@@ -284,8 +277,8 @@ class CallInputs:
             self._remember(value, copy := nodes.Layout("object", kind, ()).build([]))
             self._entries(vars(value), vars(copy))
             return copy
-        self.uses_jax |= trust.package_of(value) in _FRAMEWORKS
-        if callable(value) and _has_no_state(value):
+        self.uses_jax |= trust.package_of(value) in kinds.FRAMEWORKS
+        if callable(value) and kinds.has_no_state(value):
             return self._constant(value)
         return self._unreadable(value)
 
@@ -296,11 +289,11 @@ class CallInputs:
     def _sequence(self, value: list[object] | deque[object]) -> object:
         copy = [] if isinstance(value, list) else deque[object](maxlen=value.maxlen)
         self._remember(value, copy)
-        kinds = set(map(type, value)) if len(value) > _LONG else None
+        item_types = set(map(type, value)) if len(value) > _LONG else None
         self.parts.append((len(value), getattr(value, "maxlen", None)))
         ints = cast(list[int], value)
-        is_whole = kinds == {int} and min(ints) in _INT64 and max(ints) in _INT64
-        if type(value) is list and (is_whole or kinds == {float}):
+        is_whole = item_types == {int} and min(ints) in _INT64 and max(ints) in _INT64
+        if type(value) is list and (is_whole or item_types == {float}):
             self.parts.append(list[int] if is_whole else list[float])
             copy.extend(cast(list[object], self._number(ints) or ()))
         else:
@@ -356,7 +349,7 @@ class CallInputs:
         kind: type = type(value)
         if kind in _BY_VALUE or isinstance(value, np.dtype):
             self.parts.append((kind, value))
-        elif kind in _BY_TEXT or isinstance(value, np.generic):
+        elif kind in kinds.BY_TEXT or isinstance(value, np.generic):
             self.parts.append((kind, hex(value) if type(value) is int else repr(value)))
         else:
             place = self._places.setdefault(id(value), len(self.parts))
@@ -372,31 +365,36 @@ class CallInputs:
         if self._count > _MOST_VALUES:
             raise _TooMany
         if isinstance(value, ModuleType | type):
-            self.uses_jax |= (package := trust.package_of(value)) in _FRAMEWORKS
-            self.has_hidden_state |= package in _FRAMEWORKS and package not in ("jax", "jaxlib")
+            self.uses_jax |= (package := trust.package_of(value)) in kinds.FRAMEWORKS
+            self.has_hidden_state |= package in kinds.FRAMEWORKS and package not in (
+                "jax",
+                "jaxlib",
+            )
             self.parts.append(value.__name__)
             bases = (*value.__mro__, *type(value).__mro__) if isinstance(value, type) else ()
-            users = [base for base in bases if not _is_library_class(base)]
+            users = [base for base in bases if not kinds.is_library_class(base)]
             self._namespaces += [value] if isinstance(value, ModuleType) else users
-        elif type(value) is FunctionType and _is_users(value):
+        elif type(value) is FunctionType and kinds.is_users(value):
             self._of_function(value)
-        elif type(value) is FunctionType and _is_made_for_a_class(value):
+        elif type(value) is FunctionType and kinds.is_made_for_a_class(value):
             for defaults in value.__defaults__, value.__kwdefaults__:
                 self.parts.append(id(defaults))
                 self.constants[id(defaults)] = defaults
-        elif _draws(value):  # As `np.random.rand` does, which is a method of a hidden generator.
+        elif kinds.draws(
+            value
+        ):  # As `np.random.rand` does, which is a method of a hidden generator.
             self._generator(cast(streams.Generator, cast(MethodType, value).__self__))
         elif type(value) is np.ndarray and value.ndim and not value.dtype.hasobject:
             self.parts.append((value.shape, value.dtype, value.tobytes()))
             self.constant_arrays.append(value)
-        elif (parts := _parts_of(value)) is not None:
+        elif (parts := kinds.parts_of(value)) is not None:
             self.parts.append(len(parts))
             for part in parts:
                 self._constant(part)
-        elif isinstance(value, jax.Array) or trust.package_of(value) in _FRAMEWORKS:
+        elif isinstance(value, jax.Array) or trust.package_of(value) in kinds.FRAMEWORKS:
             self.uses_jax = True
             self.has_hidden_state |= not isinstance(value, jax.Array)
-        elif not isinstance(value, _INERT) and not (callable(value) and _has_no_state(value)):
+        elif not isinstance(value, _INERT) and not (callable(value) and kinds.has_no_state(value)):
             self._cannot(f"reaches a {type(value).__name__} through a class or a module")
 
     def _of_function(self, fn: FunctionType) -> None:
@@ -428,7 +426,7 @@ class CallInputs:
                 done.add((id(owner), name))
                 self.parts.append(name)
                 member, scope = vars(owner)[name], vars(owner)
-                if isinstance(owner, ModuleType) and is_fixed(owner, member):
+                if isinstance(owner, ModuleType) and kinds.is_fixed(owner, member):
                     self.parts.append(id(member))
                     self.constants[id(member)] = member
                 else:
@@ -437,14 +435,15 @@ class CallInputs:
 
     def _named_in(self, owner: ModuleType | type) -> Iterable[str]:
         members, is_open = vars(owner), not _REFLECTIVE.isdisjoint(self._names)
-        if isinstance(owner, ModuleType) and is_library_module(owner):
-            if is_open and owner.__name__.partition(".")[0] not in _STATELESS:
+        if isinstance(owner, ModuleType) and kinds.is_library_module(owner):
+            if is_open and owner.__name__.partition(".")[0] not in kinds.STATELESS:
                 self._cannot(f"may read any member of `{owner.__name__}`")
             return [name for name in self._names if name in members]
         return [
             name
             for name, member in members.items()
-            if name in self._names or (_is_special(name, member) if name[:2] == "__" else is_open)
+            if name in self._names
+            or (kinds.is_special(name, member) if name[:2] == "__" else is_open)
         ]
 
 
@@ -453,85 +452,3 @@ class _TooMany(Exception):
 
 
 _INERT = types.MemberDescriptorType, types.GetSetDescriptorType, type(Start.name)
-_is_library_class = functools.lru_cache(maxsize=1024)(trust.is_library_class)
-is_library_module = functools.lru_cache(maxsize=1024)(trust.is_library_module)
-
-
-def _is_users(value: object) -> bool:
-    value = value._fn if isinstance(value, Converted) else value
-    is_written = type(value) is FunctionType and not value.__code__.co_filename.startswith("<str")
-    return is_written and trust.is_user_code(cast(FunctionType, value))
-
-
-def _is_made_for_a_class(fn: FunctionType) -> bool:
-    """As `dataclass` makes its methods."""
-    return fn.__code__.co_filename.startswith("<str")
-
-
-def _is_special(name: str, member: object) -> bool:
-    """A method that Python calls unasked. From 3.14 on a class's annotations are a function too."""
-    is_made = name == "__init__" and type(member) is FunctionType and _is_made_for_a_class(member)
-    return is_made or _is_users(member) and not name.startswith("__annotate")
-
-
-def is_plain(fn: FunctionType) -> bool:
-    """A copy would lose a mark, such as that of `pure`, and any other attribute."""
-    return _is_users(fn) and vars(fn).keys() <= {"__wrapped__", "__autolist_callback__"}
-
-
-def is_fixed(module: ModuleType, member: object) -> bool:
-    """Whether the identity of a library's member says all there is to say of it."""
-    if type(member) is ModuleType or type(member) in _BY_TEXT or not is_library_module(module):
-        return False
-    if _is_users(member) or _draws(member):
-        return False
-    return callable(member) or module.__name__.partition(".")[0] in _STATELESS
-
-
-def _draws(value: object) -> bool:
-    is_method = type(value) is MethodType or type(value) is types.BuiltinMethodType
-    return is_method and streams.is_generator(cast(MethodType, value).__self__)
-
-
-def _has_no_state(fn: object) -> bool:
-    """Whether a callable is a function, and no method or wrapper that holds the user's objects."""
-    if type(fn) is FunctionType:
-        return _is_users(fn) or not fn.__closure__ or fn.__code__.co_filename.startswith("<str")
-    if isinstance(fn, types.BuiltinFunctionType | MethodType):
-        return fn.__self__ is None or isinstance(fn.__self__, ModuleType | np.ufunc)
-    return trust.package_of(fn) == "numpy" and not isinstance(fn, np.vectorize | np.poly1d)
-
-
-def _is_record(value: object) -> TypeGuard[tuple[object, ...]]:
-    is_named = isinstance(value, tuple) and hasattr(type(value), "_fields")
-    return is_named and not getattr(value, "__dict__", None)
-
-
-def _is_simple_key(key: object) -> bool:
-    if type(key) is tuple:
-        return all(map(_is_simple_key, key))
-    return type(key) in (str, int, bool, float, bytes, type(None))
-
-
-def _parts_of(value: object) -> list[object] | None:
-    if isinstance(value, enum.Enum):
-        own = [x for name, x in vars(value).items() if not name.endswith("_")]
-        return [type(value), value.value, *own]
-    if type(value) in (tuple, list, deque, set, frozenset):
-        return list(cast(Iterable[object], value))
-    if type(value) is dict:
-        return [*value, *value.values()]
-    if isinstance(value, staticmethod | classmethod):
-        return [value.__func__]
-    if isinstance(value, property):
-        return [value.fget, value.fset, value.fdel]
-    if isinstance(value, functools.cached_property):
-        return [value.func]
-    if isinstance(value, Converted):
-        return [value._fn]
-    kind: type = type(value)
-    if _is_record(value):
-        return [kind, *value]
-    if kind is types.SimpleNamespace or not _is_library_class(kind) and nodes.is_plain_class(kind):
-        return [kind, *vars(value), *vars(value).values()]
-    return None

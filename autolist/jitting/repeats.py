@@ -14,7 +14,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from autolist.jitting import inputs
+from autolist.jitting import inputs, kinds
 from autolist.jitting.inputs import Array, CallInputs, Numeral
 from autolist.jitting.tracing import Invocation
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -56,13 +56,13 @@ class _Bindings:
         self._names.update(code.names)
         held = [value.__globals__.get(name) for name in code.globals]
         held += [value.__defaults__, value.__kwdefaults__, *(Variable(x).read() for x in cells)]
-        return inputs.is_plain(value) and not vars(value) and all(map(self._add, held))
+        return kinds.is_plain(value) and not vars(value) and all(map(self._add, held))
 
     def _add_members(self, module: ModuleType) -> bool:
         members = vars(module)
         self._entries += [(members, name) for name in self._names]
-        return inputs.is_library_module(module) and all(
-            inputs.is_fixed(module, x) or type(x) is not FunctionType and self._add(x)
+        return kinds.is_library_module(module) and all(
+            kinds.is_fixed(module, x) or type(x) is not FunctionType and self._add(x)
             for x in [members[name] for name in self._names if name in members]
         )
 

@@ -12,14 +12,14 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jax.core import ShapedArray
 from jax.extend.core import Literal, Var
 
 from autolist.backends.cpu.instructions import ADD_BLOCK, Instruction, Routine
-from autolist.ir.program import Operand, variables
+from autolist.ir.program import Operand, renamed, variables
 from autolist.runtime.core import avals
 
 _SUM = "add_any"
@@ -66,14 +66,13 @@ class _Body:
                     changes[self.makers[part]], total = self._adding_to(total, part), part
                 names = {step.outputs[0]: total}
                 steps = [
-                    dataclasses.replace(new, inputs=_renamed(names, new.inputs))
+                    dataclasses.replace(new, inputs=renamed(new.inputs, names))
                     for old in self.routine.instructions
                     for new in changes.get(old, [old])
                 ]
                 if (ordered := _in_order(steps)) is not None:
-                    yield Routine(
-                        self.routine.inputs, ordered, _renamed(names, self.routine.outputs)
-                    )
+                    outputs = renamed(self.routine.outputs, names)
+                    yield Routine(self.routine.inputs, ordered, outputs)
 
     def is_zero(self, atom: Operand) -> bool:
         if isinstance(atom, Literal):
@@ -152,10 +151,6 @@ def _with_total(body: Routine, k: int) -> Routine:
     last = _sum(total := Var(body.outputs[k].aval), body.outputs[k])
     outputs = [*body.outputs[:k], *last.outputs, *body.outputs[k + 1 :]]
     return _merged(Routine([*body.inputs, total], [*body.instructions, last], outputs))
-
-
-def _renamed(names: Mapping[Var, Operand], atoms: Sequence[Operand]) -> list[Operand]:
-    return [names.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms]
 
 
 def _in_order(steps: list[Instruction]) -> list[Instruction] | None:

@@ -60,7 +60,8 @@ def in_place(
 
     if motion.uses_refs(program.eqns) or (decided := decided_for_all(flag))[1] is None:
         return under_cond(flag, program, args, fallbacks)
-    # A gate that was recorded could be anything. One that is made again is seen to be open.
+    # Outside `vmap` the gate is the constant True, and a compiler drops these selects. Saved as a
+    # residual it would be data, and each select would copy an array. So it is recomputed instead.
     choose = jax.checkpoint(unless, prevent_cse=False)
     given = [choose(flag, x, lax.stop_gradient(x)) if _may_move(x) else x for x in args]
     results = _cond(decided[0], program, given, fallbacks)

@@ -189,6 +189,7 @@ class Session:
 
     @contextlib.contextmanager
     def as_part_of_a_loop(self) -> Iterator[None]:
+        """A direct call stages its loops too, so what they decide is no `note_look`."""
         before = self.looks_at_data
         try:
             yield

@@ -52,6 +52,14 @@ def call(fn: Callable[..., T], /, *args: object, **kwargs: object) -> T:
         context.here.is_handed_over = False
 
 
+def _in_a_session(run: Callable[[], T], *given: object) -> T:
+    """`call`, from converted code, which can no longer tell who holds `given` or the result."""
+    with births.handed_over(*given):
+        result = call(run)
+    births.hand_over(result)
+    return result
+
+
 def is_due(body: object) -> bool:
     """Call for each iteration or call that runs in Python. Those of every run of a loop count."""
     session, code = context.session(), getattr(body, "__code__", None)
@@ -68,9 +76,7 @@ def rest_of(body: object, test: object, items: Iterator[object]) -> Rest | None:
         return None
 
     def run(items: Iterable[object]) -> Jump | None:
-        with births.handed_over(loop, items):
-            way, value = call(loop, items)
-        births.hand_over(value)
+        way, value = _in_a_session(lambda: loop(items), loop, items)
         return jumps.return_(value) if way == Exit.RETURN else jumps.BREAK if way else None
 
     return run
@@ -89,13 +95,7 @@ def comprehension(
     if _looked_at([loop, items, also], _OBJECTS_AN_ITERATION * count) is None:
         return None
 
-    def run(consume: Consumer, items: Iterable[object]) -> object:
-        with births.handed_over(loop, items, also):
-            result = call(lambda: consume(loop(items)))
-        births.hand_over(result)
-        return result
-
-    return run
+    return lambda consume, items: _in_a_session(lambda: consume(loop(items)), loop, items, also)
 
 
 def either(fn: FunctionType, twin: FunctionType) -> Callable[..., object]:
@@ -104,10 +104,7 @@ def either(fn: FunctionType, twin: FunctionType) -> Callable[..., object]:
     def run(*args: object, **kwargs: object) -> object:
         if not _may_hand_over(fn, [fn, args, kwargs] if _is_quiet() else [], 0):
             return twin(*args, **kwargs)
-        with births.handed_over(fn, args, kwargs):
-            result = call(fn, *args, **kwargs)
-        births.hand_over(result)
-        return result
+        return _in_a_session(lambda: fn(*args, **kwargs), fn, args, kwargs)
 
     return run
 

@@ -55,7 +55,7 @@ def _pointwise(f: Frame, step: Instruction, operands: list[Elementwise]) -> list
         if flags.type == "i1" and is_positional(flags):
             return [f.merged(flags, yes, no)]
     if step.name == "and" and step.result.size > SMALL and kind_of(step.result) == "b":
-        # A mask of `x[:n]` shows where its padding starts, as any other array of that size does.
+        # `mask & (position < n)` stays a formula, so that the loops that read it can stop at `n`.
         data, flags = sorted((distinct[x] for x in operands), key=is_positional)
         if is_positional(flags) and not is_positional(data) and flags.shape == data.shape:
             clear = f.computed(step.result, lambda _: b.const("i1", 0), [], is_cheap=True)
