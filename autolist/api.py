@@ -12,7 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any, SupportsIndex, TypeVar, overload
 
 from autolist import causes, pickling, source
-from autolist.conversion import convert_function, generated_source
+from autolist.conversion import continuations_of, convert_function, generated_source
 from autolist.errors import ConversionError, Location
 from autolist.jitting.direct_calls import DirectCalls
 from autolist.jitting.tracing import Invocation
@@ -25,7 +25,6 @@ from autolist.runtime.dispatch import (
     callbacks,
     calls,
     escape,
-    foreign,
     special,
     tracebacks,
 )
@@ -64,8 +63,7 @@ class ConvertedFunction(callbacks.Converted, context.Decorated):
     def _resolve(self) -> Callable[..., Any]:
         fn = self._fn
         if type(fn) is FunctionType and _is_meant(fn):
-            twin = GATE.twin(fn)
-            return foreign.unknown(fn) if twin is fn else calls.chosen(fn, twin)
+            return calls.chosen(fn, GATE.twin(fn))
         return super()._resolve()
 
     def _as_written_(self) -> object | None:
@@ -286,6 +284,7 @@ _DECORATORS: dict[int, Function] = {
 RULES = Registry(*LIBRARIES, Library(overloads=_DECORATORS))
 GATE = Gate(
     functools.partial(convert_function, operators=operators),
+    functools.partial(continuations_of, operators=operators),
     calls.call,
     special.user_method,
     escape.expose,

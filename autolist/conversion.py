@@ -14,15 +14,16 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import gast
 
 from autolist import facts, line_wrap, source
-from autolist.converters import as_written, pipeline, scopes, templates, tree
+from autolist.converters import as_written, continuations, pipeline, scopes, templates, tree
 from autolist.converters.context import Surroundings
+from autolist.converters.pauses import CannotPause
 from autolist.converters.pipeline import ConvertedTree, Unchanged
-from autolist.errors import Location
+from autolist.errors import ConversionError, Location
 
 T = TypeVar("T")
 
@@ -43,8 +44,11 @@ class _Twin(NamedTuple):
     module_cells: tuple[int, ...] = ()
 
 
-# Both are keyed by the identity of a code object, and an entry goes when its code does.
+_Parts = list[tuple[_Twin, continuations.Part]] | facts.Obstacle
+
+# These are keyed by the identity of a code object, and an entry goes when its code does.
 _TWINS: dict[int, _Twin] = {}
+_PARTS: dict[int, dict[object, _Parts]] = {}
 _NESTED: dict[int, source.Definition] = {}
 _IN_PROGRESS: set[int] = set()
 _LOCK = threading.RLock()
@@ -64,12 +68,63 @@ def convert_function(fn: FunctionType, operators: object) -> FunctionType:
             break
     if code is None:
         return fn
-    closure += (CellType(operators),)
+    twin = _function(fn, code, positions, operators)
+    twin.__defaults__, twin.__kwdefaults__ = fn.__defaults__, fn.__kwdefaults__
+    return twin
+
+
+def _function(
+    fn: FunctionType, code: CodeType, positions: tuple[int, ...], operators: object
+) -> FunctionType:
+    closure = (*(fn.__closure__ or ()), CellType(operators))
     if len(positions) != 1 or len(closure) != 1:
         closure = tuple([closure[position] for position in positions])
-    twin = FunctionType(code, fn.__globals__, fn.__name__, fn.__defaults__, closure)
-    twin.__kwdefaults__ = fn.__kwdefaults__
-    return twin
+    return FunctionType(code, fn.__globals__, fn.__name__, None, closure)
+
+
+def continuations_of(
+    fn: FunctionType, callees: frozenset[str] | None, operators: object
+) -> list[facts.Continuation] | facts.Obstacle:
+    """`fn` split at each `yield`, and at each call of a function with one of these names.
+
+    With None it is not split: a generator then hands its items to its reader.
+    """
+    code, modules = fn.__code__, _closure_modules(fn)
+    with _LOCK, depth_checked(_start(code)):
+        if id(code) not in _PARTS:
+            _remember(_PARTS, code, {})
+        if (key := (callees, modules)) not in (known := _PARTS[id(code)]):
+            try:
+                known[key] = _new_parts(fn, callees, modules)
+            except CannotPause as error:
+                known[key] = facts.Obstacle(error.line, error.reason)
+            except ConversionError:
+                known[key] = facts.Obstacle(code.co_firstlineno, "its source is not available")
+    if isinstance(parts := known[key], facts.Obstacle):
+        return parts
+    return [
+        facts.Continuation(
+            _function(fn, cast(CodeType, twin.code), twin.cells, operators),
+            *(part.names, part.target, part.is_tail),
+        )
+        for twin, part in parts
+    ]
+
+
+def _new_parts(fn: FunctionType, callees: frozenset[str] | None, modules: frozenset[str]) -> _Parts:
+    function, surroundings = _with_surroundings(fn, modules, is_watched())
+    function = pipeline.as_def(function)
+    if callees is None:
+        parts = continuations.fused(function, surroundings)
+    else:
+        parts = continuations.split(function, surroundings, callees)
+    twins = []
+    for part in parts:
+        filename = fn.__code__.co_filename
+        result = pipeline.convert_tree(part.function, surroundings, filename, part.operators)
+        assert isinstance(result, ConvertedTree)
+        twins.append((_linked(fn, result, surroundings.class_name, frozenset()), part))
+    return twins
 
 
 def generated_source(fn: FunctionType) -> str:
@@ -156,6 +211,13 @@ def _new_twin(fn: FunctionType, closure_modules: frozenset[str]) -> _Twin:
     result, class_name = _convert(fn, closure_modules, watched=is_watched())
     if isinstance(result, Unchanged):
         return _Twin(None)
+    return _linked(fn, result, class_name, closure_modules)
+
+
+def _linked(
+    fn: FunctionType, result: ConvertedTree, class_name: str | None, closure_modules: frozenset[str]
+) -> _Twin:
+    original = fn.__code__
     code = _Linker(result, original, class_name).link()
     index = (*original.co_freevars, result.operators).index
     return _Twin(code, tuple(map(index, code.co_freevars)), tuple(map(index, closure_modules)))
@@ -179,6 +241,14 @@ def _definition_of(fn: FunctionType) -> source.Definition:
 def _convert(
     fn: FunctionType, closure_modules: frozenset[str], watched: bool = False
 ) -> tuple[ConvertedTree | Unchanged, str | None]:
+    function, surroundings = _with_surroundings(fn, closure_modules, watched)
+    result = pipeline.convert_tree(function, surroundings, fn.__code__.co_filename)
+    return result, surroundings.class_name
+
+
+def _with_surroundings(
+    fn: FunctionType, closure_modules: frozenset[str], watched: bool
+) -> tuple[tree.Node, Surroundings]:
     code, namespace = fn.__code__, fn.__globals__
     function, class_name = _definition_of(fn)
     names = {scopes.mangle(name, class_name) for name in scopes.identifiers(function)}
@@ -189,7 +259,7 @@ def _convert(
     surroundings = Surroundings(
         class_name, frozenset(defined.union(code.co_freevars)), closure_modules | modules, watched
     )
-    return pipeline.convert_tree(function, surroundings, code.co_filename), class_name
+    return function, surroundings
 
 
 def _starting_at(code: CodeType, first: int) -> CodeType:

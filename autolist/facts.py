@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 #: A variable of each converted function: a lambda whose closure has the cells of all its others.
@@ -82,6 +82,24 @@ class Facts:
     def waiting_at(self, position: Position) -> set[Waiting]:
         waits = filter(position.is_within, self.waits.get(position.line, ()))
         return {operand for wait in waits for operand in wait.operands}
+
+
+class Continuation(NamedTuple):
+    """A converted function that runs another from its start, or from a place where that pauses."""
+
+    #: It takes what the runtime keeps of the call, and then the values of `names`.
+    run: FunctionType
+    names: tuple[str, ...]
+    #: After a call: the variable for the result, and whether that is only returned.
+    target: str | None = None
+    is_tail: bool = False
+
+
+class Obstacle(NamedTuple):
+    """Why a function has no continuations."""
+
+    line: int
+    reason: str
 
 
 # Keyed by identity: code objects from different files can compare equal.

@@ -42,23 +42,41 @@ LIST_SUBCLASS = Cause(
     "{list} cannot grow in a staged loop",
     "Use a plain list",
 )
-BOUNDED_DEQUE = Cause(
+TRACED_KEYS = Cause(
     Topic.CONTAINERS,
-    "appends to a `deque` with a `maxlen` on a traced condition",
-    "the length of a bounded deque depends on traced data",
-    "Use a list and `pop(0)`",
-)
-CHANGES_A_SET = Cause(
-    Topic.CONTAINERS,
-    "changes a set in a staged loop or branch",
-    "a set is changed under traced control flow",
-    "Use a list or a boolean array",
+    "changes a subclass of `dict` or `set` in a way that traced data decides",
+    "the keys of {container} depend on traced data",
+    "Use a plain `dict`, `defaultdict`, `Counter` or `set`",
 )
 CONDITIONAL_KEY = Cause(
     Topic.CONTAINERS,
-    "creates a key on a traced condition",
+    "adds a string key on a traced condition, to a dict whose values are of several types",
     "the keys of a dict depend on traced data",
     "Create every key beforehand",
+)
+NEEDS_EVERY_KEY = Cause(
+    Topic.CONTAINERS,
+    "prints a dict or a set whose keys are traced, or passes it to a library",
+    "this needs every key of {container} whose keys depend on traced data",
+    "Use `len`, `in`, its items or a `for` loop, or make a list of it",
+)
+OUTLIVING_KEYS = Cause(
+    Topic.CONTAINERS,
+    "returns such a dict or set from a JAX transformation",
+    "a {kind} whose keys depend on traced data outlives the call, and JAX has no such value",
+    "Make it in the function, and return a list of its items, such as `list(counts.items())`",
+)
+UNFIT_KEY = Cause(
+    Topic.CONTAINERS,
+    "has a traced float for a key",
+    "{key} depends on traced data, and is not an int or a tuple of ints",
+    "Round it to an int, as in `round(100 * x)`",
+)
+ARRAY_AS_A_KEY = Cause(
+    Topic.CONTAINERS,
+    "has a JAX array for a key",
+    "{array} is used as a key, and JAX's arrays have no hash",
+    "Make it a Python int, with `int(...)`",
 )
 CONDITIONAL_ATTRIBUTE = Cause(
     Topic.CONTAINERS,

@@ -39,12 +39,6 @@ UNSETTLED_STATE = Cause(
     "the type of {state} does not settle from one iteration to the next",
     "Give it the same structure, shape and dtype in every iteration",
 )
-RESHAPED_STATE = Cause(
-    Topic.LOOPS,
-    "grows a dict or a bounded `deque` in every iteration",
-    "{state} {change} in every iteration",
-    "Use a list, or create all of it beforehand",
-)
 CHANGES_ITS_LIST = Cause(
     Topic.LOOPS,
     "changes a list while running over its `reversed` or a strict `zip`",
@@ -64,6 +58,24 @@ LEAVES_AN_ITERATOR = Cause(
     "10,000 items left",
     "a loop over an iterator is left on a condition that depends on traced data",
     "Loop over a `range`, an array or a list",
+)
+CANNOT_PAUSE = Cause(
+    Topic.LOOPS,
+    "makes a recursive call that the data decides inside a `try`, a `with` or a lambda",
+    "the recursion of `{name}` cannot become a loop, as {reason}",
+    "Make the recursive call by the function's own name, in a plain statement of that function",
+)
+ENDLESS_RECURSION = Cause(
+    Topic.LOOPS,
+    "has a recursion with no way out",
+    "no path through `{name}` returns without calling it again",
+    "Add the case that ends the recursion",
+)
+RAISES_IN_RECURSION = Cause(
+    Topic.LOOPS,
+    "raises deep in a recursion, in a direct call; Python then runs that part",
+    "the recursion raises an exception",
+    "Nothing has to change",
 )
 FOLDED = Cause(
     Topic.LOOPS,

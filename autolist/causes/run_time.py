@@ -14,6 +14,12 @@ LIST_FULL = Cause(
     "a list has outgrown capacity={capacity}",
     "Pass a larger `capacity` to `convert`",
 )
+RECURSION_TOO_DEEP = Cause(
+    Topic.RUN_TIME,
+    "has more than `capacity` recursive calls waiting for a result",
+    "the recursion is deeper than capacity={capacity}",
+    "Pass a larger `capacity` to `convert`",
+)
 TENSOR_LIST_FULL = Cause(
     Topic.RUN_TIME,
     "grows a `TensorList` past the capacity that it was made with",

@@ -24,7 +24,7 @@ from autolist.facts import Exit
 #: No variable of the user's can have this name.
 _ITEMS = "<items>"
 #: What can be compiled as it was written.
-KINDS = gast.For, gast.While, gast.ListComp, gast.GeneratorExp
+KINDS = gast.For, gast.While, *tree.COMPREHENSIONS
 
 
 def function_for(

@@ -1,4 +1,4 @@
-"""List comprehensions, and generator expressions that are consumed in place -> `al.each`."""
+"""Comprehensions, and generator expressions that are read in the function -> `al.each`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,18 @@ from autolist.converters import scopes, templates, tree
 from autolist.converters.context import Pass
 from autolist.converters.tree import Node
 from autolist.converters.unpacking import pattern_of
+
+_BUILDERS = {
+    gast.ListComp: "al.list_(EACH)",
+    gast.SetComp: "al.set_(EACH)",
+    gast.DictComp: "al.dict_(EACH)",
+}
+
+
+def _element(node: Node) -> Node:
+    if not isinstance(node, gast.DictComp):
+        return node.elt
+    return gast.copy_location(gast.Tuple([node.key, node.value], gast.Load()), node)
 
 
 def _names(target: Node) -> list[str] | None:
@@ -41,6 +53,13 @@ class Comprehensions(Pass):
             ]
         return self.descend(node)
 
+    def visit_Assign(self, node: Node) -> Node:
+        """`squares = (x * x for x in xs)`, as one stage of a pipeline."""
+        is_named = all(isinstance(target, gast.Name) for target in node.targets)
+        if is_named and isinstance(node.value, gast.GeneratorExp) and self._fits(node.value):
+            node.value = self._each(node.value)
+        return self.descend(node)
+
     def visit_List(self, node: Node) -> Node:
         for element in node.elts:
             inner = element.value if isinstance(element, gast.Starred) else None
@@ -50,10 +69,12 @@ class Comprehensions(Pass):
 
     def visit_ListComp(self, node: Node) -> Node:
         if not self._fits(node):
-            return self.visit_SetComp(node)
-        return self.descend(self.expression("al.list_(EACH)", node, EACH=self._each(node)))
+            return self._unrolled(node)
+        return self.descend(self.expression(_BUILDERS[type(node)], node, EACH=self._each(node)))
 
-    def visit_SetComp(self, node: Node) -> Node:
+    visit_SetComp = visit_DictComp = visit_ListComp
+
+    def _unrolled(self, node: Node) -> Node:
         # Python 3.12 and 3.13 inline these, and then mix up their variables with closure
         # variables of the same name, which is what a block makes of all the user's.
         first = node.generators[0]
@@ -63,8 +84,6 @@ class Comprehensions(Pass):
             self._rename(inside, name, self.context.fresh(name))
         self.in_use |= names
         return self.expression("al.unrolled(X)", node, X=self._native(node))
-
-    visit_DictComp = visit_SetComp
 
     def _rename(self, nodes: list[Node], old: str, new: str) -> None:
         owner = self.context.class_name
@@ -105,13 +124,13 @@ class Comprehensions(Pass):
             if clause is not node.generators[0] and later & self._uses(clause.iter):
                 return False
         first, *others = node.generators
-        return not later & self.context.captured_in([node.elt, *first.ifs, *others])
+        return not later & self.context.captured_in([_element(node), *first.ifs, *others])
 
     def _uses(self, node: Node) -> set[str]:
         return scopes.free_names(node, self.context.class_name)
 
     def _each(self, node: Node) -> Node:
-        result = node.elt
+        result = innermost = _element(node)
         for clause in reversed(node.generators):
             options = {}
             if clause.ifs:
@@ -120,7 +139,7 @@ class Comprehensions(Pass):
                 options["when"] = self._function(clause.target, test)
             if not isinstance(clause.target, gast.Name):
                 options["unpack"] = pattern_of(clause.target)
-            if result is not node.elt:
+            if result is not innermost:
                 options["nested"] = templates.constant(True, node)
             element = self._function(clause.target, result)
             # Inside a set or dict comprehension, variables may no longer have the user's names.

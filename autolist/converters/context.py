@@ -36,7 +36,8 @@ class Block(NamedTuple):
 class Context:
     """The names of one function, and notes that one pass leaves for another."""
 
-    def __init__(self, function: Node, surroundings: Surroundings) -> None:
+    def __init__(self, function: Node, surroundings: Surroundings, operators: str = "") -> None:
+        """`operators` is the name that the function has for those, if it already uses them."""
         self.surroundings = surroundings
         self.class_name = owner = surroundings.class_name
         self.variables = frozenset(scopes.local_names(function, owner))
@@ -56,7 +57,7 @@ class Context:
 
         self._taken = scopes.identifiers(function)
         self._counts = collections.Counter[str]()
-        self.operators = self.fresh("al")
+        self.operators = operators or self.fresh("al")
 
     def fresh(self, stem: str) -> str:
         """A name that neither the user nor another pass uses."""

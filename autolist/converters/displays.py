@@ -11,13 +11,31 @@ from autolist.converters.context import Pass
 from autolist.converters.tree import Node
 
 
+def _are_plain(keys: list[Node]) -> bool:
+    """Whether they are all constants, or one is a `**mapping`, which only Python can unpack."""
+    return None in keys or all(isinstance(key, gast.Constant) for key in keys)
+
+
 class Displays(Pass):
     def visit_List(self, node: Node) -> Node:
         self.descend(node)
         is_target = not isinstance(getattr(node, "ctx", gast.Load()), gast.Load)
         return node if is_target else self.expression("al.new(X)", node, X=node)
 
-    visit_Dict = visit_Set = visit_List
+    def visit_Set(self, node: Node) -> Node:
+        if _are_plain(node.elts):
+            return self.visit_List(node)
+        return self.expression("al.set_((X,))", node, X=self.visit_all(node.elts))
+
+    def visit_Dict(self, node: Node) -> Node:
+        """Python would ask for the hash of a key that is traced."""
+        if _are_plain(node.keys):
+            return self.visit_List(node)
+        pairs = [
+            self.expression("KEY, X", key, KEY=self.visit(key), X=self.visit(value))
+            for key, value in zip(node.keys, node.values, strict=True)
+        ]
+        return self.expression("al.dict_((X,))", node, X=pairs)
 
     def visit_Assign(self, node: Node) -> Node:
         """Python makes the list in `first, *rest = xs` by itself."""

@@ -9,12 +9,12 @@ from autolist.converters.context import Context
 from autolist.converters.tree import Node
 
 
-def reason_to_leave(function: Node, context: Context) -> str | None:
+def reason_to_leave(function: Node, context: Context, may_yield: bool = False) -> str | None:
     """Why `function` must not be converted, or None."""
     if isinstance(function, gast.AsyncFunctionDef):
         return "it is asynchronous"
     for node in tree.walk(*function.body):
-        if isinstance(node, (gast.Yield, gast.YieldFrom)):
+        if isinstance(node, (gast.Yield, gast.YieldFrom)) and not may_yield:
             return "it is a generator"
         if isinstance(node, gast.Await) or getattr(node, "is_async", False):
             return "it has an asynchronous generator expression"

@@ -54,7 +54,9 @@ class Liveness:
         self._captured = flow.mask(context.captured | context.captured_outer)
         self._after: dict[Node, Targets] = {}
         self._lines: dict[int, int] = {function.lineno: self._captured}
-        self.across = _NameSets(self._lines, flow.names)
+        # Two calls of a fused generator may run inside each other, and their lines be mixed up.
+        is_fused = hasattr(function, "is_fused")
+        self.across = _NameSets({} if is_fused else self._lines, flow.names)
         self._waits, keywords = operands.waits(function, context.class_name), function.args.kwarg
         self._keywords = keywords and scopes.mangle(keywords.id, context.class_name)
         self._block(function.body, dict.fromkeys(Exit, self._captured), self._captured)

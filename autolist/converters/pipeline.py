@@ -82,12 +82,11 @@ class Unchanged:
 
 
 def convert_tree(
-    function: Node, surroundings: Surroundings, filename: str
+    function: Node, surroundings: Surroundings, filename: str, operators: str = ""
 ) -> ConvertedTree | Unchanged:
     """Convert a `def` or lambda, in place."""
-    if isinstance(function, gast.Lambda):
-        function = _as_def(function)
-    context = Context(function, surroundings)
+    function = as_def(function)
+    context = Context(function, surroundings, operators)
     if reason := exclusions.reason_to_leave(function, context):
         return Unchanged(function, reason)
     normalize.Normalize(context).run(function)
@@ -120,7 +119,9 @@ def too_deep(where: Location) -> ConversionError:
     return ConversionError(causes.NESTED_TOO_DEEPLY.of(limit=MAX_NESTING).message(where))
 
 
-def _as_def(node: Node) -> Node:
+def as_def(node: Node) -> Node:
+    if not isinstance(node, gast.Lambda):
+        return node
     body = templates.fill("return VALUE", node.body, {"VALUE": node.body})
     return gast.copy_location(
         gast.FunctionDef("lambda_", node.args, body, [], None, None, []), node

@@ -60,7 +60,9 @@ def find_unbound(function: Node, flow: Flow) -> set[Node]:
             step(node, bound)
 
     block(function.body, flow.mask(parameter.id for parameter in tree.parameters(function)))
-    return found
+    # A continuation is passed variables that may have no value. Its reads are marked beforehand.
+    marked = [node for node in tree.walk(*function.body) if hasattr(node, "is_unbound")]
+    return found.difference(marked).union(node for node in marked if node.is_unbound)
 
 
 class Unbound(Pass):

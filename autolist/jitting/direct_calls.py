@@ -73,8 +73,8 @@ class DirectCalls(Bookkeeping):
     def _counted(self, converted: Callable[[Session], object]) -> object:
         result = converted(session := Session(self._gate))
         self._last_steps, self._capacity = 1 + session.steps, session.largest_capacity
-        self._steps += 0 if session.has_staged else self._last_steps
-        self._calls_with_loops += session.has_staged
+        self._steps += 0 if session.loops_staged else self._last_steps
+        self._calls_with_loops += session.loops_staged > 0
         return result
 
     def _replay(self, call: Invocation, key: Hashable, result: object) -> ReplayedCall | bool:

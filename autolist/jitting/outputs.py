@@ -14,14 +14,15 @@ import numpy as np
 
 from autolist import causes
 from autolist.jitting.inputs import CallInputs
-from autolist.runtime.core import graph, nodes, provenance
+from autolist.runtime.core import graph, nodes, provenance, table
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import Marker, StagedValue, Symbolic
-from autolist.runtime.heap import storage
+from autolist.runtime.core.table import Table
+from autolist.runtime.heap import journal, storage
 from autolist.runtime.library.ndarrays import operands
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, padded
+from autolist.runtime.values import containers, padded, tables
 from autolist.runtime.values.addressed import Addressed
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.composites import Constant, Either, Node, Rows, Run
@@ -158,6 +159,8 @@ class Packer:
             return lambda call: copy.copy(value)
         if type(value) is set and all(isinstance(item, _IMMUTABLE) for item in value):
             return lambda call: set(value)
+        if (own := table.inside(value)) is not None:
+            return self._table(value, own)
         found = None if isinstance(value, StagedValue) else nodes.split(value)
         if found is None or found[0].family == "pytree" and not nodes.is_plain_class(found[0].kind):
             raise _unfit(f"a {type(value).__name__}")
@@ -166,6 +169,20 @@ class Packer:
             raise _unfit("a dict whose keys are objects")
         items = self.items(children)
         return lambda call: layout.build(items(call))
+
+    def entries(self, own: Table) -> Callable[[Call], dict[object, object]]:
+        columns = list(map(self.items, (own.keys, own.values, own.links)))
+        return lambda call: tables.entries(*(column(call) for column in columns))
+
+    def _table(self, container: object, own: Table) -> Builder:
+        kind, factory = type(container), getattr(container, "default_factory", None)
+        entries = self.entries(own)
+
+        def build(call: Call) -> object:
+            journal.slot_of(made := table.empty_like(kind, factory)).write(entries(call))
+            return made
+
+        return build
 
     def _padded(self, array: PaddedArray) -> Builder:
         if storage.link(padded.data_of(array)).storage in self._given:

@@ -18,6 +18,7 @@ from autolist.jitting.inputs import CallInputs
 from autolist.jitting.numpy_gate import NUMPY_GATE
 from autolist.jitting.outputs import Builder, Call, Column, Packer, with_old_arrays
 from autolist.jitting.tracing import Copies, Invocation
+from autolist.runtime.core import table
 from autolist.runtime.core.context import Options, Region, Session
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.refusal import Refusal
@@ -93,13 +94,17 @@ class Executable:
 
     def _outputs(self, copies: Copies, result: object, region: Region) -> list[jax.Array]:
         record = cast(journal.Journal, region.journal)
-        changed = [(owner, slot, slot.read()) for owner, slot in copies.changes(record)]
+        changed = [(owner, slot, _contents(slot)) for owner, slot in copies.changes(record)]
         given = copies.arrays()
         packer = Packer(copies.inputs, given, [result, [value for *_, value in changed]])
         self._result = packer.pack(result)
         self._changes = []
         for owner, slot, value in changed:
-            build = packer.items(value) if type(slot) is Items else packer.pack(value)
+            build: Builder
+            if type(value) is table.Table:
+                build = packer.entries(value)
+            else:
+                build = packer.items(value) if type(slot) is Items else packer.pack(value)
             self._changes.append(
                 Change(owner, type(slot), slot.name, build, packer.may_hold_an_input(value))
             )
@@ -145,3 +150,7 @@ class Executable:
             slot = change.kind(inputs.objects[change.owner], change.name)
             slot.write(with_old_arrays(slot.read(), value, inputs) if change.may_keep else value)
         return result
+
+
+def _contents(slot: Slot) -> object:
+    return not slot.name and table.inside(slot.owner) or slot.read()

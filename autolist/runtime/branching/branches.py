@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import deque
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, cast
@@ -30,7 +29,7 @@ from autolist.runtime.heap.census import Census
 from autolist.runtime.heap.journal import Items, Journal, Mapping, Outcome, Slot, Variable
 from autolist.runtime.numeric import arithmetic
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, forms, jumps, loans, sharing, unify
+from autolist.runtime.values import containers, forms, jumps, loans, sharing, tables, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.forms import Policy
 from autolist.runtime.values.jumps import Jump
@@ -65,6 +64,14 @@ class LiveVariables:
         )
 
 
+class KeyComesLater(Refusal):
+    """A dict gains or loses a key on a test that a loop's counter decides."""
+
+    def __init__(self, test: Number) -> None:
+        super().__init__(causes.CONDITIONAL_KEY)
+        self.test = test
+
+
 @dataclasses.dataclass(frozen=True)
 class Just:
     """A side that runs no code."""
@@ -93,7 +100,8 @@ def branch(
     context.session().is_data_dependent |= not test.is_static
     context.note_look()
     with loans.repaid_afterwards():
-        return _merged(test, then, orelse, LiveVariables(like, then, orelse), tolerant)
+        liveness = LiveVariables(like, then, orelse)
+        return tables.supplied(lambda: _merged(test, then, orelse, liveness, tolerant))
 
 
 def _merged(
@@ -242,8 +250,6 @@ def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, a: Side, b: Side) -> A
     if x is ANYTHING or y is ANYTHING or not isinstance(slot, Items | Mapping):
         return merge(test, x, y, of_x, of_y)
     if isinstance(slot, Items):
-        if isinstance(slot.owner, deque) and slot.owner.maxlen is not None and len(x) != len(y):
-            raise Refusal(causes.BOUNDED_DEQUE)
         if any(type(part) is Segment and part.form.is_mutable for part in (*x, *y)):
             # Rows that only this list holds can join those that are copies already.
             census = Census(slot.owner, also=[*a.holders(slot), *b.holders(slot)])
@@ -254,7 +260,7 @@ def _merge_slot(test: Number, slot: Slot, x: Any, y: Any, a: Side, b: Side) -> A
             )
         return _merge_lists(test, x, y, of_x, of_y)
     if list(x) != list(y):
-        raise Refusal(causes.CONDITIONAL_KEY)
+        raise KeyComesLater(test) if test.is_static else journal.NeedsTable(slot.owner)
     return {key: merge(test, x[key], y[key], of_x, of_y) for key in x}
 
 

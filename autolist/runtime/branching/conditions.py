@@ -16,11 +16,11 @@ from autolist.runtime.core.symbolic import StagedValue, Symbolic
 from autolist.runtime.heap import journal
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, jumps
+from autolist.runtime.values import containers, jumps, tables
 from autolist.runtime.values.jumps import Jump
 
 _NOTHING = Just(None)
-_PLAIN = frozenset([int, float, str, tuple, dict, set, type(None)])
+_PLAIN = frozenset([int, float, str, tuple, type(None)])
 
 
 def truth(value: object) -> bool | Number:
@@ -39,6 +39,8 @@ def _truth(value: object) -> bool | Number:
         return value._truth_()
     if isinstance(value, jax.core.Tracer):
         return _truth_of_array(value)
+    if tables.is_staged(value):
+        return tables.length(value) > 0
     kind = type(value)
     if kind.__flags__ & nodes.HEAP_TYPE and context.here.session is not None:
         name = "__bool__" if hasattr(kind, "__bool__") else "__len__"

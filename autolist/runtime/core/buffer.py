@@ -113,7 +113,8 @@ def stack(rows: Sequence[jax.Array]) -> jax.Array:
         # XLA compiles a concatenation anew for each count, and slowly for a long one.
         with precision(rows[0].dtype):
             return jnp.asarray(np.stack([np.asarray(row) for row in rows]))
-    return lax.concatenate([lax.expand_dims(row, (0,)) for row in rows], 0)
+    with precision(rows[0].dtype):
+        return lax.stack(list(rows), 0)
 
 
 def _on_host(value: object, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:

@@ -19,7 +19,9 @@ from autolist.runtime.core.recent import Recent
 
 if TYPE_CHECKING:
     from autolist.errors import Location
+    from autolist.facts import Continuation, Obstacle
     from autolist.runtime.core.rules import Registry
+    from autolist.runtime.core.table import Keyed
     from autolist.runtime.heap.journal import Journal, Slot
     from autolist.runtime.numeric.numbers import Number
     from autolist.runtime.numeric.replay import Level
@@ -54,6 +56,8 @@ class Gate(NamedTuple):
 
     #: A function's converted twin.
     twin: Callable[[FunctionType], FunctionType]
+    #: Its parts, between the places where it pauses. See `conversion.continuations_of`.
+    continuations: Callable[[FunctionType, frozenset[str] | None], list[Continuation] | Obstacle]
     #: What to call in place of a function.
     call: Callable[[object], Callable[..., object]]
     #: What to call in place of a special method if it is the user's, and otherwise None.
@@ -128,6 +132,17 @@ class Session:
         self.crowded: dict[CodeType, bool] = {}
         #: For a second attempt at the call, with every loop unrolled: why the first failed.
         self.unroll_because: Any = None
+        #: How often a generator, a recursion, a list of objects or a dict's keys have been staged,
+        #: which Python may have got through as well. A cautious second attempt does without.
+        self.optional_stagings = 0
+        self.is_cautious = False
+        #: What `recursion` has learnt of each function, and the recursive calls in progress.
+        self.recursions: dict[object, object] = {}
+        self.recursing: tuple[object, ...] = ()
+        #: By identity, each dict and set that has had a table, and whether it got that in a trace.
+        self.tables: dict[int, tuple[Keyed, bool]] = {}
+        #: By identity, the lists that have a bound of their own, each with that bound.
+        self.bounds: dict[int, tuple[object, int]] = {}
         #: Whether traced data has decided a branch or a loop, which plain `jax.jit` cannot do.
         self.is_data_dependent = False
         #: Whether, outside its loops, it stands in for Python's looking at a value: `note_look`.
@@ -136,8 +151,8 @@ class Session:
         self.is_replay = False
         #: Whether a value's type has come to depend on traced data.
         self.has_choices = False
-        #: Whether a loop has been staged.
-        self.has_staged = False
+        #: How many loops have been staged.
+        self.loops_staged = 0
         #: Whether anything has happened that the journal cannot undo.
         self.irreversible = False
         #: The kinds of literal that become operands, so that a direct call need not recompile.

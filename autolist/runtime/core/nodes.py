@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 import jax
 import numpy as np
 
-from autolist.runtime.core import graph
+from autolist.runtime.core import graph, table
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.symbolic import Marker, Numeric, Symbolic
 
@@ -62,6 +62,8 @@ class Layout(NamedTuple):
         if family == "dict":
             keys, *factory = detail
             return kind(*factory, zip(keys, children, strict=True))
+        if family == "table":
+            return table.holding(kind, detail, *children)
         if family == "pytree":
             return detail.unflatten(children)
         if family == "exception":
@@ -83,6 +85,8 @@ def split(value: Any) -> tuple[Layout, Sequence[Any]] | None:
     kind: Any = type(value)
     if kind is tuple or kind is list or hasattr(kind, "_is_parts"):
         return Layout("sequence", kind), value
+    if (own := table.inside(value)) is not None:
+        return Layout("table", kind, getattr(value, "default_factory", None)), [own]
     if kind is dict or kind is defaultdict:
         factory = () if kind is dict else (value.default_factory,)
         return Layout("dict", kind, (tuple(value), *factory)), list(value.values())

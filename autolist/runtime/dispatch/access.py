@@ -20,7 +20,7 @@ from autolist.runtime.looping import sources
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.shapes import subscripts
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, tables
 from autolist.runtime.values.containers import Parts
 
 
@@ -33,7 +33,7 @@ def item(value: Any, key: Any, *more: object) -> object:
         if key < 0 and kind is list and context.is_staging():
             rope.note_lookback(value, key)
         result = value[key]
-    elif kind is dict and type(key) in (str, int):
+    elif kind is dict and type(key) in (str, int) and not tables.is_staged(value):
         result = value[key]
     elif here.session is None:
         result = value[key]
@@ -72,7 +72,10 @@ def _item(value: Any, key: Any) -> object:
         return sources.Range(value.start, value.stop, value.step)._item_(key)
     if isinstance(value, dict) and method is dict.__getitem__:
         if kind is dict and stands_for(key, int) and set(map(type, value)) == {int}:
-            return _by_key(value, key)
+            if len(value) <= tables.FEW_KEYS or not tables.is_needed(value, key):
+                return _by_key(value, key)
+        if tables.is_needed(value, key):
+            return tables.call(value, "__getitem__", key)
         if type(value) is defaultdict and key not in value and value.default_factory:
             made = calls.call(value.default_factory)()
             journal.change(value, value.__setitem__, key, made)

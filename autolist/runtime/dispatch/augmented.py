@@ -28,7 +28,7 @@ from autolist.runtime.heap import journal
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers, numpy_views
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, tables
 
 #: By symbol, the name of the method that works in place, and the function that calls it.
 IN_PLACE_METHODS = {symbol: f"__i{op.method[2:]}" for symbol, op in special.ARITHMETIC.items()}
@@ -71,6 +71,9 @@ def _inplace(target: object, symbol: str, operand: object) -> object:
     if type(method) is FunctionType and trust.is_user_code(method):
         result = calls.call(method)(target, operand)
         return special.BINARY[symbol](target, operand) if result is NotImplemented else result
+    if tables.is_staged(target) or tables.is_staged(operand):
+        tables.call(target, IN_PLACE_METHODS[symbol], operand)
+        return target
     if isinstance(target, list | deque | dict | set):
         return journal.change(target, _IN_PLACE[symbol], target, operand)
     return foreign.unknown(_IN_PLACE[symbol], f"`{symbol}=` on a {kind.__name__}")(target, operand)

@@ -23,7 +23,7 @@ from autolist.runtime.core.refusal import (
 from autolist.runtime.dispatch import assignment, departure, tracebacks
 from autolist.runtime.heap import births
 from autolist.runtime.heap.journal import Journal
-from autolist.runtime.looping import report
+from autolist.runtime.looping import producers, report
 
 Resolver = Callable[[], Callable[..., Any]]
 #: What ends a call where Python would have gone on.
@@ -86,23 +86,31 @@ def _outermost(resolve: Resolver, args: object, kwargs: object) -> object:
         try:
             result = _with_loops_staged(resolve, args, kwargs, journal)
         except Refusal as refusal:
-            staged = session.has_staged or session.segments is not None
-            if (
-                journal is None
-                or not staged
-                or session.irreversible
-                or session.is_data_dependent
-                or here.options.strict
-            ):
+            if journal is None or session.irreversible:
                 raise
-            # Plain `jit` may well handle this function, and what it does must not be lost.
-            session.unroll_because = Refusal(refusal.cause, refusal.where)
-            result = _undone_if_abandoned(resolve, args, kwargs, Journal())
+            result = _tried_again(resolve, args, kwargs, refusal)
     finally:
         session.arrays.clear()
     streams.require_open()
     report.warn(session.decisions)
     return result
+
+
+def _tried_again(resolve: Resolver, args: object, kwargs: object, refusal: Refusal) -> object:
+    """What plain `jit` can do must not be lost, so a refused call is tried with less staged."""
+    session = context.session()
+    if session.optional_stagings and not session.is_cautious:
+        session.is_cautious, session.is_data_dependent = True, False
+        try:
+            return _with_loops_staged(resolve, args, kwargs, Journal())
+        except Refusal:
+            if session.irreversible:
+                raise
+    has_staged = session.loops_staged or session.segments is not None
+    if not has_staged or session.is_data_dependent or here.options.strict:
+        raise refusal
+    session.unroll_because, session.is_cautious = Refusal(refusal.cause, refusal.where), True
+    return _undone_if_abandoned(resolve, args, kwargs, Journal())
 
 
 def _with_loops_staged(
@@ -172,6 +180,7 @@ def _without_stand_ins(
     try:
         region.arguments = (fn := _located(resolve())), args, kwargs.values()
         result = fn(*args, **kwargs)
+        result = producers.unwrapped(result) if region.parent is None else result
         has_written = context.session().array_writes
         if has_written and result is None and region.parent is None:
             assignment.warn_if_lost([*args, *kwargs.values()])

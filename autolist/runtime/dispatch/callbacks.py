@@ -12,7 +12,7 @@ from autolist.runtime.core.context import Gate, Options, Session, here
 from autolist.runtime.core.rules import Arguments, Callbacks, Keywords
 from autolist.runtime.core.symbolic import Aware
 from autolist.runtime.dispatch import boundary
-from autolist.runtime.dispatch.comprehensions import Each
+from autolist.runtime.looping.producers import Producer
 from autolist.runtime.values import vetting
 
 Function = Callable[..., Any]
@@ -71,7 +71,7 @@ def _is_convertible(fn: object) -> bool:
 
 
 def _as_callback(value: object) -> object:
-    if type(value) is Each:
+    if isinstance(value, Producer):
         return value.plain()
     inner = value.func if type(value) is functools.partial else value
     if not _is_convertible(inner.__func__ if type(inner) is MethodType else inner):

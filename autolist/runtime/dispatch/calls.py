@@ -6,6 +6,7 @@ It is overloaded, the user's own code to convert, known to have no effects, or u
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
@@ -16,7 +17,7 @@ from autolist.errors import ConversionError
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, nodes, trust
 from autolist.runtime.core.context import here
-from autolist.runtime.dispatch import boundary, foreign
+from autolist.runtime.dispatch import boundary, foreign, generators, recursion
 from autolist.runtime.dispatch.callbacks import Converted
 from autolist.runtime.heap import births, journal
 from autolist.runtime.looping import handover
@@ -94,7 +95,7 @@ def _function(fn: FunctionType) -> Function:
         twin = context.gate().twin(fn)
     except ConversionError:
         return foreign.unknown(fn, f"`{fn.__qualname__}`, whose source is not available,")
-    return foreign.unknown(fn) if twin is fn else chosen(fn, twin)
+    return chosen(fn, twin)
 
 
 def is_convertible(fn: FunctionType | Converted) -> bool:
@@ -102,14 +103,23 @@ def is_convertible(fn: FunctionType | Converted) -> bool:
     if isinstance(fn, Converted) or boundary.is_generated(fn) or trust.is_marked(fn, trust.PURE):
         return True
     try:
-        return not trust.is_marked(fn, trust.UNCONVERTED) and context.gate().twin(fn) is not fn
+        if trust.is_marked(fn, trust.UNCONVERTED):
+            return False
+        if fn.__code__.co_flags & inspect.CO_GENERATOR:
+            return generators.maker(fn) is not None
+        return context.gate().twin(fn) is not fn
     except ConversionError:
         return False
 
 
 def chosen(fn: FunctionType, twin: FunctionType) -> Function:
-    """The converted `twin`, unless `fn` is called so often that it had better run as written."""
+    """What to call for the user's `fn`, which `twin` is converted from unless it is `fn` itself."""
+    if twin is fn:
+        is_generator = fn.__code__.co_flags & inspect.CO_GENERATOR
+        return is_generator and generators.maker(fn) or foreign.unknown(fn)
     journal.watch(twin)
+    if (recursive := recursion.entered(fn, twin)) is not None:
+        return recursive
     is_often_called = context.is_direct() and handover.is_due(fn)
     return handover.either(fn, twin) if is_often_called and trust.is_user_code(fn) else twin
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import jax
@@ -22,10 +22,11 @@ from autolist.runtime.dispatch import escape, reductions, special
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.heap import journal, storage
 from autolist.runtime.looping import screening, sources
+from autolist.runtime.looping.producers import Producer
 from autolist.runtime.numeric import arithmetic, doubles, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.shapes import formulas
-from autolist.runtime.values import containers, padded
+from autolist.runtime.values import containers, padded, tables
 from autolist.runtime.values.containers import contents
 
 
@@ -55,7 +56,7 @@ def _may_be_one_array(a: jax.Array, b: jax.Array) -> bool:
     if isinstance(a, jax.core.Tracer) or isinstance(b, jax.core.Tracer):
         return provenance.is_copy(a) or provenance.is_copy(b)
     with jax.core.eval_context():
-        return context.session().has_staged and not ((a != b) & (a == a)).any()
+        return context.session().loops_staged > 0 and not ((a != b) & (a == a)).any()
 
 
 def _is_sequence(value: object) -> bool:
@@ -75,6 +76,8 @@ def _same_item(a: object, b: object) -> bool | Number:
 def _by_python(symbol: str, a: object, b: object) -> object:
     """A comparison that staging has no rule of its own for."""
     op = special.COMPARISONS[symbol]
+    if tables.is_staged(a) or tables.is_staged(b):
+        return special.on_tables(op, a, b)
     if (result := special.by_array_rules(op.native, a, b)) is not NotImplemented:
         return result
     if special.has_methods_for(op, a, b):
@@ -107,7 +110,7 @@ def _equal(a: object, b: object) -> object:
 
 @distribute.on(0, 1)
 def _unequal(a: object, b: object) -> object:
-    if _is_sequence(a) and _is_sequence(b):
+    if _is_sequence(a) and _is_sequence(b) or tables.is_staged(a) or tables.is_staged(b):
         return conditions.not_(_equal(a, b))
     return _by_python("!=", a, b)
 
@@ -156,19 +159,25 @@ def _within(item: object, container: Any) -> bool | Number:
         offset = indexing.as_index(item) - container.start
         index = offset // container.step
         return (offset % container.step == 0) & (index >= 0) & (index < len(container))
+    owner, view = tables.viewed(container)
+    is_few = (
+        stands_for(item, *numbers.TYPES)
+        and isinstance(owner, Sized)
+        and not tables.is_staged(owner)
+        and len(owner) <= tables.FEW_KEYS
+    )
+    if view == "keys" and not is_few and tables.is_needed(owner, item):
+        return truth(tables.call(owner, "__contains__", item))
+    container = tables.items_of(container) if tables.is_staged(container) else container
     is_searched = isinstance(container, list | tuple | deque) and type(container).__contains__ in (
         list.__contains__,
         tuple.__contains__,
         deque.__contains__,
     )
-    is_small_table = (
-        type(container) in (set, frozenset, dict)
-        and stands_for(item, *numbers.TYPES)
-        and len(container) <= 64
-    )
+    is_small_table = type(owner) in tables.KINDS and view == "keys" and is_few
     if (
         is_small_table
-        or type(container) is Each
+        or isinstance(container, Producer)
         or (is_searched and escape.compares_unknown((item, container)))
     ):
         return reductions.exists(

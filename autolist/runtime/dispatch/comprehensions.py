@@ -16,13 +16,22 @@ import jax
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.core import context, faults
 from autolist.runtime.core.context import here
-from autolist.runtime.core.symbolic import Aware, Symbolic
+from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import rope
-from autolist.runtime.looping import handover, loops, nesting, screening, sources
-from autolist.runtime.looping.request import Spec
-from autolist.runtime.values import containers, padded, sharing, unseen_views
+from autolist.runtime.looping import (
+    handover,
+    indexed,
+    loops,
+    nesting,
+    producers,
+    screening,
+    sources,
+)
+from autolist.runtime.looping.producers import Body, Producer
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import containers, padded, sharing, tables, unseen_views
 from autolist.runtime.values.choice import options_of
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import Jump
@@ -37,6 +46,10 @@ def iterate(value: Any) -> Any:
         return value
     if containers.has_runs(inner := contents(value)):
         return rope.iterate(inner)
+    if tables.is_staged(value):
+        value = tables.items_of(value)
+    if type(value) is not Each and isinstance(value, Producer):
+        return value if value.is_staged() else iterate(value.plain())
     if (
         isinstance(value, Symbolic)
         and not hasattr(type(value), "__iter__")
@@ -139,7 +152,7 @@ def _assigner(count: int, star: int) -> Callable[[Any], list[Any]]:
     return _ASSIGNERS[count, star]
 
 
-class Each(Aware):
+class Each(Producer):
     """A generator expression, which can also be run as a staged loop."""
 
     def __init__(
@@ -150,7 +163,9 @@ class Each(Aware):
         unpack: tuple[object, ...] | None = None,
         nested: bool = False,
     ) -> None:
-        if not isinstance(iterable, Symbolic | Each | jax.Array) and sources.of(iterable) is None:
+        iterable = iterable if here.session is None else loops.as_producer(iterable)
+        is_staged = isinstance(iterable, Symbolic | Producer | jax.Array)
+        if not is_staged and sources.of(iterable) is None:
             was_iterator = isinstance(iterable, Iterator)
             if not was_iterator:
                 screening.before_consuming(iterable)
@@ -165,13 +180,20 @@ class Each(Aware):
             nested,
         )
         self.generator: Iterator[object] | None = None
-        screening.made_here(self)
+        births.new(screening.made_here(self))
 
     def arguments(self, item: object) -> Sequence[object]:
         return (item,) if self.pattern is None else _flattened(item, self.pattern)
 
-    def __iter__(self) -> Iterator[Any]:
-        return self
+    def loop(self, body: Body) -> Jump | None:
+        is_fused = self.generator is None and could_stage(self, body)
+        if is_fused and producers.has_one_reader(self, body):
+            return for_each(self, producers.forgetful(body))
+        return loops.unrolled(self, body)
+
+    def pull(self) -> tuple[bool | Number, object]:
+        screening.before_consuming(self)
+        return indexed.pulled(screening.made_here(self.plain()))
 
     def __next__(self) -> object:
         return next(self.generator or self.plain())
@@ -181,11 +203,6 @@ class Each(Aware):
         if self.generator is None:
             self.generator = _generate(self.iterable, self.fn, self.when, self.pattern, self.nested)
         return self.generator
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.plain(), name)
 
 
 def _watched(fn: Callable[..., Any], args: Sequence[object]) -> Any:
@@ -210,9 +227,9 @@ def _generate(
 
 
 def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
-    """A `for` loop with `consume` as its body, which may leave it only by a `return` jump."""
+    """A `for` loop with `consume` as its body. It passes a `break` on, as any other jump."""
     if type(iterable) is not Each or iterable.generator is not None:
-        return loops.for_(iterable, consume)
+        return loops.jump_from(iterable, consume)
     if context.is_staging():
         screening.before_consuming(iterable)
     each, iterable.generator = iterable, iter(())
@@ -275,8 +292,12 @@ def could_stage(iterable: object, fn: Callable[..., object] | None = None) -> bo
         return False
     if not context.is_direct():
         return True
+    functions = [] if fn is None else [fn]
     while type(iterable) is Each and iterable.generator is None:
-        fn, iterable = fn or iterable.fn, iterable.iterable
+        functions.append(iterable.fn)
+        iterable = iterable.iterable
+    if isinstance(iterable, Producer):
+        return iterable.is_staged(*functions)
     source = sources.of(iterable)
     if (
         source is None
@@ -285,7 +306,7 @@ def could_stage(iterable: object, fn: Callable[..., object] | None = None) -> bo
         or source.count <= nesting.SHORT
     ):
         return False
-    return source.is_traced or (fn is not None and screening.may_touch_jax(Spec(None, fn)))
+    return source.is_traced or screening.reaches_jax(*functions)
 
 
 def _is_worth_keeping_whole(array: object) -> bool:
@@ -307,7 +328,7 @@ def list_(iterable: object) -> list[Any]:
 def _list(iterable: Any) -> list[Any]:
     if here.session is None:
         return list(iterable)
-    inner = contents(iterable)
+    inner = contents(iterable := loops.as_producer(iterable))
     if containers.has_runs(inner):
         sharing.note_rows(inner)
         return containers.new_list(containers.settled(inner))
@@ -315,7 +336,7 @@ def _list(iterable: Any) -> list[Any]:
         run = dataclasses.replace(padded.rows_of(inner), is_listed=True)
         return containers.new_list([run])
     source = sources.of(inner) if isinstance(inner, Symbolic | sources.Source) else None
-    is_staged = type(inner) is Each or (
+    is_staged = isinstance(inner, Producer) or (
         source is not None
         and (bool(source.lists()) and source.is_traced or isinstance(source.count, Symbolic))
     )
@@ -329,6 +350,15 @@ def _list(iterable: Any) -> list[Any]:
 
     for_each(iterable, append)
     return result
+
+
+def dict_(pairs: object) -> object:
+    """A comprehension, or a display whose keys may be traced."""
+    return context.gate().call(dict)(pairs) if here.session else dict(cast(Iterable[Any], pairs))
+
+
+def set_(members: object) -> object:
+    return context.gate().call(set)(members) if here.session else set(cast(Iterable[Any], members))
 
 
 def unrolled(built: S) -> S:
@@ -346,27 +376,36 @@ def _last_of(built: Collection[object]) -> object:
 
 
 def star(value: object) -> Iterable[object]:
-    return iterate(list_(value) if type(value) is Each else value)
+    return iterate(list_(value) if isinstance(value, Producer) else value)
 
 
 def splice(value: object) -> Iterable[object]:
     """`*value` in a list display, which can take segments as they are."""
-    value = list_(value) if type(value) is Each else value
+    value = list_(value) if isinstance(value, Producer) else value
     return list_(value) if _has_unknown_length(value) else iterate(value)
 
 
 @distribute.on(1)
 def extend(container: list[object] | deque[object], iterable: object) -> None:
-    def append(value: object) -> None:
-        journal.change(container, container.append, value)
+    is_bounded = getattr(container, "maxlen", None) is not None
+    iterable = iterable if here.session is None else loops.as_producer(iterable)
 
-    if type(iterable) is Each and could_stage(iterable):
+    def append(value: object) -> None:
+        if is_bounded and containers.has_runs(container):
+            rope.push_out(cast(deque[object], container), value, at_left=False)
+        else:
+            base = deque if isinstance(container, deque) else list
+            journal.change(container, base.append, container, value)  # type: ignore[arg-type]
+
+    if is_bounded and (containers.has_runs(container) or containers.has_runs(contents(iterable))):
+        for_each(list_(iterable), append)
+    elif isinstance(iterable, Producer) and could_stage(iterable):
         # One at a time, as the generator may read the list.
         for_each(iterable, append)
-    elif (
-        containers.has_runs(inner := contents(iterable))
-        and type(container) in (list, deque, containers.Parts)
-        and getattr(container, "maxlen", None) is None
+    elif containers.has_runs(inner := contents(iterable)) and type(container) in (
+        list,
+        deque,
+        containers.Parts,
     ):
         sharing.note_rows(inner)
         containers.install(container, [*container, *inner])

@@ -22,7 +22,7 @@ from autolist.runtime.heap.journal import Items, Mapping, Variable
 from autolist.runtime.lists import rope
 from autolist.runtime.lists.stacking import as_one_array
 from autolist.runtime.lists.tensor_list import TensorList
-from autolist.runtime.values import containers, segment, unify
+from autolist.runtime.values import containers, segment, tables, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Either
 from autolist.runtime.values.forms import Form, Tensor
@@ -54,6 +54,9 @@ class Departure:
         context.session().plain_lists.clear()
         if region.parent is None:
             births.hand_over()
+        for container, _ in context.session().tables.values() if region.parent is None else ():
+            if not births.is_private(container):
+                self._visit(container)
         result = self.value(result)
         for home in list(region.homes.values()):
             if containers.has_runs(home):
@@ -86,6 +89,8 @@ class Departure:
             return storage.latest(value)
         if isinstance(value, Symbolic):
             return value._result_(self)
+        if tables.is_staged(value):
+            raise Refusal(causes.OUTLIVING_KEYS.of(kind=kind.__name__), self.region.where)
         if kind is TensorList and "_flat" in vars(value):
             return value
         if kind in (list, deque) and containers.has_runs(value):

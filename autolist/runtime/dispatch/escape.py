@@ -19,7 +19,7 @@ from autolist.runtime.core.symbolic import Aware, StagedValue, Symbolic, stands_
 from autolist.runtime.heap import births, journal
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric.numbers import TYPES as NUMBER_TYPES
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, tables
 from autolist.runtime.values.search import everything_in
 
 
@@ -64,6 +64,8 @@ def rewrite(value: object, convert: Callable[[Any], Any], in_place: bool = False
 def _plain(part: object) -> object:
     if isinstance(part, StagedValue):
         return part._plain_()
+    if tables.is_staged(part):
+        raise tables.looked_into(part)
     if containers.has_runs(part):
         return births.new(rope.expanded(part) if type(part) is list else deque(rope.expanded(part)))
     return part
@@ -95,9 +97,11 @@ def with_plain_values(
 def expose(*roots: object) -> None:
     """Give real elements to every list that unconverted code could reach from `roots`."""
     session = here.session
-    if session is None or not session.segments:
+    if session is None or not (session.segments or session.tables):
         return
     for value in graph.reachable(roots, _in_reach_of_unconverted_code):
+        if tables.is_staged(value):
+            raise tables.looked_into(value)
         if containers.has_runs(value):
             if context.is_staging():
                 raise Refusal(causes.LIST_IN_REACH)

@@ -21,9 +21,8 @@ from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, raised_at
 from autolist.runtime.core.rules import Arguments, Callbacks, Effects, Keywords, Rule
 from autolist.runtime.dispatch import callbacks, escape, padded_calls, views
-from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.heap import births, references, storage
-from autolist.runtime.looping import screening
+from autolist.runtime.looping import producers, screening
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import unseen_views, vetting
@@ -172,8 +171,7 @@ def on_host(fn: Function, rule: Rule, /, *args: object, **kwargs: object) -> obj
         _, args, kwargs = views.up_to_date(fn, args, kwargs)
     given = (*args, *kwargs.values())
     if escape.is_calm():
-        if Each in map(type, args):
-            args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
+        args = tuple(map(producers.unwrapped, args))
         result = fn(*args, **kwargs)
     elif (rule.writes is not None and rule.writes(fn, args, kwargs)) or any(
         callable(arg) and not isinstance(arg, type) for arg in given
@@ -216,8 +214,7 @@ def unknown(fn: Function, what: str | None = None) -> Function:
 
     def run(*args: object, **kwargs: object) -> object:
         args = tuple(map(storage.latest, args))
-        if Each in map(type, args):
-            args = tuple(arg.plain() if type(arg) is Each else arg for arg in args)
+        args = tuple(map(producers.unwrapped, args))
         if not context.is_staging():
             births.hand_over(fn, args, kwargs)
         births.hand_over(result := call(*args, **kwargs), args, kwargs)

@@ -19,6 +19,7 @@ from autolist.runtime.core.rules import Trait
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import calls, escape
 from autolist.runtime.heap import births, journal
+from autolist.runtime.values import tables
 
 
 def _caught(fault: Fault, catcher: str) -> Refusal:
@@ -172,6 +173,9 @@ def subject(value: object) -> object:
     if not context.is_staging():
         escape.expose(value)
     parts = escape.everything_in(value)
-    if any(isinstance(part, Symbolic) or rules.for_array(part) for part in parts):
+    if any(
+        isinstance(part, Symbolic) or rules.for_array(part) or tables.is_staged(part)
+        for part in parts
+    ):
         raise Refusal(causes.CLASS_PATTERN)
     return value

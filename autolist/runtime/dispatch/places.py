@@ -35,7 +35,7 @@ from autolist.runtime.dispatch.augmented import (
 from autolist.runtime.heap import addresses, births, journal, storage
 from autolist.runtime.lists import rope, rows
 from autolist.runtime.numeric import indexing, numbers
-from autolist.runtime.values import aliases, containers, padded, segment
+from autolist.runtime.values import aliases, containers, padded, segment, tables
 from autolist.runtime.values.aliases import Reference
 from autolist.runtime.values.choice import Choice, options_of
 
@@ -169,6 +169,9 @@ def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
         key, value = own.subscript(target, key), own.content(target, key, value)
     if kind is dict and value is not _DELETE and (keys := _possible_keys(target, key)):
         _set_item(step, Choice(key - keys.start, keys), value)
+    elif tables.is_needed(target, key):
+        method = "__delitem__" if value is _DELETE else "__setitem__"
+        tables.call(target, method, key, *([] if value is _DELETE else [value]))
     elif kind in (list, dict) and _written_through(step, _set_item, key, value):
         return
     elif kind is dict or (kind is list and type(key) is int and not containers.has_runs(target)):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections import deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import NamedTuple, TypeVar, cast
@@ -27,7 +27,7 @@ from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import PYTHON_KINDS, Number
 from autolist.runtime.shapes import formulas
-from autolist.runtime.values import vetting
+from autolist.runtime.values import tables, vetting
 from autolist.runtime.values.choice import options_of
 
 T = TypeVar("T")
@@ -222,6 +222,16 @@ def by_array_rules(op: Callable[..., object], *operands: object) -> object:
     return NotImplemented if arrays is None else arrays.operate(op, *operands)
 
 
+def on_tables(op: Operator, a: object, b: object) -> object:
+    """An operator of which one operand, at least, is a dict or a set that has a table."""
+    kinds = {type(a), type(b)}
+    if op.symbol == "==" and not kinds & {Counter, OrderedDict} and kinds <= {*tables.KINDS}:
+        return tables.call(a, op.method, b)
+    if not kinds <= {set, frozenset} or type(a) is not set:
+        raise tables.looked_into(a if tables.is_staged(a) else b)
+    return tables.call(a, op.method, b)
+
+
 def _binary(op: Operator) -> Binary:
     native = op.native
 
@@ -229,6 +239,8 @@ def _binary(op: Operator) -> Binary:
         left, right = type(a), type(b)
         if left in SCALARS and right in SCALARS or here.session is None:
             return native(a, b)
+        if here.session.tables and (tables.is_staged(a) or tables.is_staged(b)):
+            return on_tables(op, a, b)
         if not (left.__flags__ | right.__flags__) & nodes.HEAP_TYPE:  # Built in, or NumPy's.
             return births.new(result) if isinstance(result := native(a, b), _CONTAINERS) else result
         return on_objects(a, b)
@@ -262,6 +274,8 @@ def _unary(native: Unary, name: str) -> Unary:
             return result
         if (method := user_method(value, name)) is not None:
             return method()
+        if tables.is_staged(value):
+            raise tables.looked_into(value)
         if issubclass(type(value), _CONTAINERS):  # A `Counter`.
             return _made(native(value), value)
         value = storage.latest(value)

@@ -22,7 +22,7 @@ from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape, foreign, special
 from autolist.runtime.heap import births
 from autolist.runtime.lists import rope
-from autolist.runtime.values import unify
+from autolist.runtime.values import tables, unify
 from autolist.runtime.values.forms import Form
 from autolist.runtime.values.text import Text, formatted, formatted_field, join
 
@@ -46,6 +46,8 @@ def _concrete(value: object) -> object:
 
 
 def _snapshot(value: object) -> object:
+    if tables.is_staged(value):
+        raise tables.looked_into(value)
     if own := rules.for_array(value):
         return own.printable(value)
     if isinstance(value, Symbolic):

@@ -14,7 +14,7 @@ import itertools
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from types import FrameType
+from types import FrameType, FunctionType
 
 from autolist import facts
 from autolist.runtime.core import context, graph
@@ -28,7 +28,7 @@ class Census:
 
     It is taken when it is first asked. `also` has further holders. With `live_only`, a variable
     that is never read again holds nothing. With `thorough` it goes through the objects that are not
-    private, which may be many.
+    private, which may be many. `entering` is the body of a loop that is about to begin.
     """
 
     def __init__(
@@ -37,8 +37,10 @@ class Census:
         also: Iterable[object] = (),
         live_only: bool = False,
         thorough: bool = False,
+        entering: object = None,
     ) -> None:
         self._also = also
+        self._body = facts.lookup(entering.__code__) if type(entering) is FunctionType else None
         self._besides, self._live_only, self._thorough = besides, live_only, thorough
 
     def is_unheld(self, value: object) -> bool:
@@ -65,12 +67,17 @@ class Census:
         """What the frames hold, and the objects from which their waiting operands were made."""
         session, held, sources = context.session(), list[object](), list[object]()
         session.censuses += 1
+        body = self._body
         for frame, known, line in converted_frames():
             variables = variables_of(frame)
             for operand in known.waiting_at(_position(frame)):
                 value, is_found = _at(operand.path, variables, frame)
                 (held if operand.is_exact and is_found else sources).append(value)
             live = known.live_across.get(line, known.variables) if self._live_only else None
+            if body is not None and body.live_across is known.live_across:
+                # What only the loop's first line reads is done with.
+                live = body.read_on_entry.union(*body.live_after.values())
+                body = None if known.is_function else body
             cells = journal.cells(variables.pop(facts.CELLS, None))
             for name, value in variables.items():
                 if name in cells or name not in frame.f_code.co_freevars:
@@ -134,13 +141,27 @@ def waiting() -> Iterator[object]:
 def converted_frames() -> Iterator[tuple[FrameType, facts.Facts, int]]:
     """Innermost first, each with the line that its call has got to, which is that of its block."""
     frame: FrameType | None = sys._getframe()
-    line = None
+    lines = Lines()
     while frame is not None:
         if (known := facts.lookup(frame.f_code)) is not None:
-            line = line or frame.f_lineno
-            yield frame, known, line
-            line = None if known.is_function else line
+            yield frame, known, lines.of(frame, known)
         frame = frame.f_back
+
+
+class Lines:
+    """For a walk up the stack. Of one call's frames, the innermost has the line.
+
+    They need not be next to each other, as a fused generator runs inside its reader and around it.
+    """
+
+    def __init__(self) -> None:
+        self._open: dict[int, int] = {}
+
+    def of(self, frame: FrameType, known: facts.Facts) -> int:
+        line = self._open.setdefault(id(known.live_across), frame.f_lineno)
+        if known.is_function:
+            del self._open[id(known.live_across)]
+        return line
 
 
 def _held_by_generators() -> Iterator[object]:

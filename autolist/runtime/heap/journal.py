@@ -13,6 +13,7 @@ from autolist import causes, facts
 from autolist.runtime.core import context, reach
 from autolist.runtime.core.context import Origin, Region, here
 from autolist.runtime.core.refusal import Interrupted, NeedsAddresses, Refusal, named
+from autolist.runtime.core.table import Keyed
 from autolist.runtime.heap import births, references
 from autolist.runtime.heap.slots import Attribute as Attribute
 from autolist.runtime.heap.slots import (
@@ -88,6 +89,15 @@ class ChangesACopy(NeedsAddresses):
     def __init__(self, slot: Slot) -> None:
         what = named(slot.owner, f"a {type(slot.owner).__name__}")
         super().__init__(causes.CHANGES_A_COPY.of(what=what))
+
+
+class NeedsTable(Refusal):
+    """A dict or a set must get a table where it was made, outside the block being traced."""
+
+    def __init__(self, container: Keyed) -> None:
+        what = named(container, f"a {type(container).__name__}")
+        super().__init__(causes.TRACED_KEYS.of(container=what))
+        self.container = container
 
 
 class Disturbed(Refusal):
@@ -177,7 +187,7 @@ def note_all(slots: Iterable[Slot]) -> None:
 
 
 def assign(slot: Slot, value: Any) -> None:
-    if type(slot) is Items or type(slot) is Mapping:
+    if type(slot) in (Items, Mapping, Members):
         _change(slot.owner, slot.write, value)
         if not births.is_private(slot.owner) and not context.is_staging():
             births.stored(slot.owner, *references.held_by(value))
@@ -288,7 +298,7 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
         if id(slot.owner) in fresh:
             slot.write(new)
         elif isinstance(slot, Members):
-            raise Refusal(causes.CHANGES_A_SET)
+            raise NeedsTable(slot.owner)
         else:
             changes[slot.key] = slot, new
     return Outcome(result, changes, fresh)

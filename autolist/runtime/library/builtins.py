@@ -29,14 +29,15 @@ from autolist.runtime.dispatch import (
     text,
     views,
 )
-from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
+from autolist.runtime.dispatch.comprehensions import iterate, list_
 from autolist.runtime.heap import births, storage
 from autolist.runtime.library import extremes, sorting
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.looping import sources
+from autolist.runtime.looping.producers import Producer
 from autolist.runtime.numeric import arithmetic, indexing, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, tables
 from autolist.runtime.values.containers import contents
 
 overloads = Overloads()
@@ -47,6 +48,8 @@ def _len(_: object, value: object, /) -> object:
     value = contents(value)
     if isinstance(value, StagedValue):
         return indexing.length_of(value)
+    if tables.is_staged(value):
+        return tables.length(value)
     if isinstance(value, jax.core.Tracer) and value.ndim:
         return indexing.as_size(value.shape[0])
     if not escape.is_calm() and (method := special.user_method(value, "__len__")):
@@ -75,10 +78,9 @@ def _tuple(original: Function, *args: object, **options: object) -> object:
     return original(*map(comprehensions.star, args), **options)
 
 
-@overloads(set, frozenset, dict)
-def _table(original: Function, /, *args: object, **options: object) -> object:
-    result = original(*map(iterate, args), **options)
-    return result if original is frozenset else births.new(result)
+@overloads(frozenset)
+def _frozenset(original: Function, /, *args: object, **options: object) -> object:
+    return original(*map(iterate, args), **options)
 
 
 @overloads(sum)
@@ -142,7 +144,7 @@ def _text(original: Callable[..., str], *args: object, **options: object) -> obj
 
 
 def _type_of(value: object) -> type:
-    return types.GeneratorType if type(value) is Each else type_of(value)
+    return types.GeneratorType if isinstance(value, Producer) else type_of(value)
 
 
 def _promoted_type() -> Refusal:
@@ -247,7 +249,7 @@ def _pow(original: Function, base: object, exp: int | Number, mod: object = None
     return arithmetic.modular_power(*args)
 
 
-for _builtin in tuple, set, frozenset, dict, sum, min, max, sorted, any, all:
+for _builtin in tuple, frozenset, sum, min, max, sorted, any, all:
     _converted = overloads[id(_builtin)]
     overloads[id(_builtin)] = functools.partial(comprehensions.consuming, _builtin, _converted)
 

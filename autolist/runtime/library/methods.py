@@ -55,6 +55,12 @@ def _on_list(owner: Any, method: Function, /, *args: object, **options: object) 
     name, is_staged = method.__name__, containers.has_runs(owner)
     if name == "extend" and len(args) == 1:
         return comprehensions.extend(owner, args[0])
+    if is_staged and getattr(owner, "maxlen", None) is not None:
+        if name in ("append", "appendleft") and len(args) == 1:
+            return rope.push_out(owner, args[0], at_left=name == "appendleft")
+        if name == "insert":
+            rope.realize(owner)
+            is_staged = False
     if name in ("pop", "popleft") and (is_staged or any(map(indexing.is_symbolic, args))):
         return rope.pop(owner, *([0] if name == "popleft" else args))
     if (

@@ -16,6 +16,7 @@ from autolist.runtime.library import (
     shapes,
     stacks,
     standard,
+    tables,
     tqdm,
     ufuncs,
 )
@@ -23,6 +24,7 @@ from autolist.runtime.library.polyfills import arrays, bisect, folds, heapq
 
 LIBRARIES = (
     builtins.LIBRARY,
+    tables.LIBRARY,
     methods.LIBRARY,
     copy.LIBRARY,
     itertools.LIBRARY,

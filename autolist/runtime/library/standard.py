@@ -11,9 +11,10 @@ from typing import Any
 
 from autolist.runtime.core.rules import Effects, Function, Library, Rule, Trait
 from autolist.runtime.dispatch import foreign
-from autolist.runtime.dispatch.comprehensions import Each, iterate, list_
+from autolist.runtime.dispatch.comprehensions import extend, iterate
 from autolist.runtime.heap import births
 from autolist.runtime.library.overloading import Overloads
+from autolist.runtime.looping.producers import Producer
 from autolist.runtime.values import containers
 
 overloads = Overloads({id(functools.partial): functools.partial})
@@ -26,9 +27,9 @@ def _container(original: Function, /, *args: object, **options: object) -> objec
 
 @overloads(deque, collections.OrderedDict)
 def _filled(original: Function, /, *args: object, **options: object) -> object:
-    if original is deque and len(args) == 1 and not options:
-        if type(args[0]) is Each or containers.has_runs(containers.contents(args[0])):
-            containers.install(queue := births.new(deque[object]()), list_(args[0]))
+    if original is deque and args:
+        if isinstance(args[0], Producer) or containers.has_runs(containers.contents(args[0])):
+            extend(queue := births.new(deque[object]((), *args[1:], **options)), args[0])  # type: ignore[call-overload]
             return queue
     return births.new(original(*map(iterate, args), **options))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -206,9 +207,8 @@ def put(container: Any, index: Any, value: object) -> None:
     position = checked_index(index, length_of(contents), "list assignment index out of range")
     found = _between(contents, position, position + 1)
     # Cutting a segment would change the list's layout from one iteration to the next.
-    if found and (
-        RUNS.isdisjoint(map(type, found[1])) or (type(position) is int and not context.is_staging())
-    ):
+    may_cut = type(position) is int and not context.is_staging() and type(container) is not deque
+    if found and (RUNS.isdisjoint(map(type, found[1])) or may_cut):
         install(container, [*found[0], value, *found[2]])
     else:
         install(container, [coalesced(contents, value).with_element(position, value)])
@@ -239,6 +239,29 @@ def pop(container: Any, index: object = -1) -> Any:
         at = numbers.array_of(position, np.int32)
         install(container, [coalesced(contents).picked(lambda i: i + (i >= at), size - 1)])
     return value
+
+
+def pop_own(container: list[Any]) -> Any:
+    """`pop`, for a list of ours. No other list shares its elements, so they may be changed."""
+    contents = containers.settled(container)
+    if type(contents[-1]) in RUNS:
+        whole = coalesced(contents)
+        last = numbers.limited(whole.length - 1, Span(lo=0))
+        value, contents = whole.element(last), [whole.part(0, last)]
+    else:
+        value = contents.pop()
+    install(container, contents)
+    return value
+
+
+def push_out(queue: deque[object], value: object, at_left: bool) -> None:
+    """`append` or `appendleft`, for a deque that drops from the other end if it is full."""
+    sharing.look_for_holders(queue)
+    most, whole = queue.maxlen or 0, coalesced(containers.settled(queue))
+    kept = minimum(whole.length, most - 1)
+    rest = whole.part(0 if at_left else whole.length - kept, kept)
+    parts = [value, rest] if at_left else [rest, value]
+    install(queue, parts if most > 1 else [value])
 
 
 def insert(container: Any, index: Any, value: object) -> None:

@@ -243,6 +243,8 @@ class Buffer(_ListState):
         bound = self.setting.bound
         if self.final_length is not None:
             return Rows(self.element, self.final_length + 1)
+        if (most := containers.bound_of(self.slot.owner)) is not None:
+            return Rows(self.element, most + 1, capped=True)
         if capped:
             return Rows(self.element, max(capped) + 1, capped=True)
         longest = (self.plans[1].total or ANY).hi if growth > 2**30 else ANY.hi
@@ -328,7 +330,7 @@ def appended(before: Sequence[Any], after: Sequence[Any]) -> list[Any] | None:
 def state_for(slot: Slot, new: Any, setting: Setting, lookback: int) -> State:
     """The cheapest way of carrying a slot that one trace has seen change."""
     if not isinstance(slot, Items) or getattr(slot.owner, "maxlen", None) is not None:
-        return State(slot, setting)
+        return State(slot, setting)  # A bounded deque gives way if it has yet to fill.
     old = slot.read()
     added = appended(old, new)
     if (

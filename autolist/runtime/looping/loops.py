@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sized
@@ -15,7 +16,7 @@ from autolist import causes
 from autolist.errors import FinalError
 from autolist.facts import Exit
 from autolist.runtime.branching import distribute
-from autolist.runtime.branching.branches import Block, Just, branch
+from autolist.runtime.branching.branches import Block, Just, KeyComesLater, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.branching.raising import is_genuine
 from autolist.runtime.core import context, rules
@@ -28,12 +29,21 @@ from autolist.runtime.core.refusal import (
     because_of,
     user_location,
 )
-from autolist.runtime.core.symbolic import Aware
+from autolist.runtime.core.symbolic import ANYTHING, Aware
 from autolist.runtime.heap import journal
-from autolist.runtime.looping import handover, nesting, report, screening, sources, staged_loop
+from autolist.runtime.looping import (
+    handover,
+    nesting,
+    producers,
+    report,
+    screening,
+    sources,
+    staged_loop,
+)
 from autolist.runtime.looping.assembly import Ending
 from autolist.runtime.looping.job import Raises
 from autolist.runtime.looping.nesting import SHORT
+from autolist.runtime.looping.producers import Body, Producer
 from autolist.runtime.looping.request import (
     BetterUnrolled,
     ChangesItsList,
@@ -42,15 +52,17 @@ from autolist.runtime.looping.request import (
     Spec,
 )
 from autolist.runtime.looping.state import Peel
-from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import aliases, containers, jumps, loans, unseen_views
+from autolist.runtime.values import aliases, containers, jumps, loans, tables, unseen_views
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.containers import contents
 from autolist.runtime.values.jumps import CONTINUE, Jump
 
 _MOST_PEELS = 6
 _NEVER = float("inf")
+#: A loop whose dict still gains keys after so many iterations is left to Python.
+_LAST_TRY = 256
 
 
 def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None) -> Jump | None:
@@ -63,45 +75,96 @@ def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None)
             return for_(option, body, orelse)
 
         return distribute.over(iterable, over)
+    return _finish(jump_from(iterable, body, orelse is not None), orelse)
+
+
+def jump_from(iterable: object, body: Body, minds_break: bool = True) -> Jump | None:
+    """How a `for` loop is left. Without `minds_break`, a `break` may pass for its end."""
+    if type(iterable) is Choice:
+        return distribute.over(iterable, lambda option: jump_from(option, body, minds_break))
     session = context.session()
     outer, session.iterating = session.iterating, (*session.iterating, iterable, body)
     try:
-        jump = _for(iterable, body, orelse is not None)
+        return _for(iterable, body, minds_break)
     finally:
         session.iterating = outer
-    return _finish(jump, orelse)
 
 
 def _for(iterable: Any, body: Callable[[Any], Any], has_else: bool) -> Jump | None:
     if type(iterable) is range and nesting.should_unroll(len(iterable[: SHORT + 1]), body):
-        return _unroll(iterable, body)
+        return unrolled(iterable, body)
     source = sources.of(iterable)
+    if source is None and isinstance(producer := as_producer(iterable), Producer):
+        return producer.loop(body)
     if source is None or (
         not source.is_uniform and type(source.count) is int and not isinstance(source, sources.Lazy)
     ):
-        return _unroll(iterable if source is None else contents(iterable), body)
+        return unrolled(iterable if source is None else contents(iterable), body)
     cursor = sources.lazy(source)
     try:
-        return _Run(Spec(user_location(), body, cursor, has_else=has_else)).through()
+        spec = Spec(user_location(), body, cursor, has_else=has_else)
+        spec.only_warns = spec.copies_items = source.copies_items
+        return _Run(spec).through()
     except ChangesItsList as refusal:
         if refusal.spec.source is not cursor or not _follows_changes(cursor):
             raise
     return _by_index(cursor, 0, body)
 
 
+def as_producer(iterable: object) -> object:
+    """The generator that a loop over `iterable` would get, if that is one of ours."""
+    if tables.is_staged(iterable):
+        return tables.items_of(iterable)
+    method = getattr(type(iterable), "__iter__", None)
+    if not inspect.isgeneratorfunction(method):
+        return iterable
+    converted = context.gate().user_method(iterable, "__iter__")
+    made = None if converted is None else converted()
+    return made if isinstance(made, Producer) else iterable
+
+
+def pulling(pull: Callable[[], tuple[bool | Number, object]], body: Body) -> Jump | None:
+    """A `for` over an iterator that a trace can advance, as the `while` loop that it is."""
+    item, run = journal.new_variable(ANYTHING, "the loop's item"), producers.forgetful(body)
+
+    def has_more() -> bool | Number:
+        exists, value = pull()
+        journal.assign(item, value)
+        return exists
+
+    def step() -> Jump | None:
+        value = item.read()
+        journal.assign(item, ANYTHING)
+        return None if value is ANYTHING else run(value)
+
+    spec = Spec(user_location(), step, test=has_more, has_else=True, only_warns=True)
+    return _Run(spec).through()
+
+
+def at_once(test: Block, body: Block) -> None:
+    """A `while` loop of ours, all of which is staged or else refused."""
+    spec = Spec(user_location(), body, test=test, is_whole=True)
+    run = _Run(spec, peels=_MOST_PEELS, has_opened_lists=True, has_let_aliases_settle=True)
+    if run._try(None, True, must=True) is None:
+        raise Refusal(causes.RAISES_IN_RECURSION)
+
+
 def _by_index(source: sources.Source, start: Any, body: Callable[[Any], Any]) -> Jump | None:
     """A `for` over a list that it changes, as the `while` loop that it is."""
     position = journal.new_variable(start, "the position in the list")
+    run = producers.forgetful(body)
 
     def step() -> Any:
         index = position.read()
         journal.assign(position, index + 1)
-        return _watching(body, source.item(index, sources.read_row))
+        return run(source.item(index, sources.read_row))
 
     def has_more() -> bool | Number:
         return position.read() < source.count
 
-    jump = _Run(Spec(user_location(), step, test=has_more, has_else=True)).through()
+    spec = Spec(user_location(), step, test=has_more, has_else=True)
+    spec.only_warns = spec.copies_items = source.copies_items
+    jump = _Run(spec).through()
     if isinstance(source, sources.Lazy):
         source.skip(position.read())
     return jump
@@ -123,7 +186,7 @@ def _finish(jump: Jump | None, orelse: Block | None) -> Jump | None:
     )
 
 
-def _unroll(items: Any, body: Callable[[Any], Any]) -> Jump | None:
+def unrolled(items: Any, body: Callable[[Any], Any]) -> Jump | None:
     """Python's own loop, but for jumps that are traced."""
     session = context.session()
     is_container = isinstance(items, Sized)
@@ -221,6 +284,8 @@ class _Run:
     peels: int = 0
     #: Staging must end before this index, because Python is to raise there.
     stop: int | None = None
+    #: Whether it ends there for another reason, and can go on afterwards.
+    resumes: bool = False
     refusal: Refusal | None = None
     has_opened_lists: bool = False
     has_let_aliases_settle: bool = False
@@ -319,10 +384,11 @@ class _Run:
 
     def _at_once(self, count: Any, go: Any, must: bool) -> Jump | None:
         ending = self._try(count, go, must)
-        if ending is not None and (self.stop is None or not ending.go):
+        if ending is not None and (self.index != self.stop or ending.jump is not None):
             return ending.jump
         if ending is not None:
-            self.stop, self.next_try = None, _NEVER
+            self.stop, self.next_try = None, self.index + 1 if self.resumes else _NEVER
+            self.resumes = False
         if not must:
             raise _OneByOne
         return branch(go, self._peeled, Just(None), like=self.spec.body)
@@ -359,7 +425,7 @@ class _Run:
                 return None
         remaining = count if self.stop is None else self.stop - self.index
         try:
-            ending = self._stage(remaining, go if spec.source is None else True)
+            ending = self._stage_in_some_way(remaining, go if spec.source is None else True)
         except Peel:
             self.peels += 1
             self.next_try = self.index + 1
@@ -372,10 +438,12 @@ class _Run:
             self.next_try = _NEVER
         except Raises as raises:
             # Python gives the real exception, and the state as it was then.
-            if raises.index > SHORT and self.stop is None:
+            if raises.index > SHORT and self.stop is None and not spec.is_whole:
                 self.stop = self.index + raises.index
                 return self._try(count, go, must)
             self.stop, self.next_try = None, _NEVER
+        except journal.NeedsTable:
+            raise
         except Refusal as refusal:
             if (
                 isinstance(refusal, ChangesItsList)
@@ -383,6 +451,8 @@ class _Run:
                 and _follows_changes(spec.source)
             ):
                 raise
+            if isinstance(refusal, KeyComesLater) and not must and self.index < _LAST_TRY:
+                return self._up_to_the_key(refusal, count, go)
             if must and self.peels < _MOST_PEELS and is_genuine(refusal.__cause__):
                 # By itself and under its condition, the iteration raises only if it runs.
                 self.peels += 1
@@ -396,15 +466,33 @@ class _Run:
             ):
                 self.next_try = self.index + 1
             elif not isinstance(refusal, NeedsAddresses) or session.follows_addresses:
-                self._give_up(refusal, must or not _may_unroll(count))
+                self._give_up(refusal, must or not (spec.only_warns or _may_unroll(count)))
             elif context.level() is not None or session.may_restart and not session.irreversible:
                 raise  # Addresses must be followed from as early on as can be.
             else:
                 return self._try_with_addresses(count, go, must)
         else:
             self._advance(ending.trips)
+            self.refusal = None if isinstance(self.refusal, KeyComesLater) else self.refusal
             return ending
         return None
+
+    def _up_to_the_key(
+        self, refusal: KeyComesLater, count: int | Number | None, go: bool | Number
+    ) -> Ending | None:
+        """For `if i >= 10: state["average"] = x`, the first ten iterations are a loop apart."""
+        self.refusal, self.next_try = refusal.with_traceback(None), 16 * self.index + 1
+        naturals = arithmetic.implications(refusal.test)
+        if type(count) is not int or self.stop is not None or len(naturals) not in (1, 2):
+            return None
+        (factor, *others), start = naturals[0].terms.values(), naturals[0].const
+        before = -(start // factor) if factor > 0 else start // -factor + (len(naturals) == 1)
+        if others or not SHORT < before < count:
+            return None
+        self.stop, self.resumes, self.spec.has_else = self.index + before, True, True
+        ending = self._try(count, go)
+        self.stop = self.stop if ending is not None else None
+        return ending
 
     def _try_with_addresses(
         self, count: int | Number | None, go: bool | Number, must: bool
@@ -428,6 +516,26 @@ class _Run:
             return False
         return True
 
+    def _stage_in_some_way(self, count: int | Number | None, go: bool | Number) -> Ending:
+        """If the optional staging of something inside it is in its way, that is done without."""
+        session = context.session()
+        before, is_outermost = session.optional_stagings, context.level() is None
+        try:
+            return self._stage(count, go)
+        except (ChangesItsList, journal.NeedsTable, KeyComesLater):
+            raise
+        except Refusal as refusal:
+            is_hopeless = refusal.effect or session.is_cautious or self.spec.only_warns
+            if is_hopeless or not is_outermost or session.optional_stagings == before:
+                raise
+            session.is_cautious = True
+            try:
+                return self._stage(count, go)
+            except Refusal:
+                raise refusal from refusal.__cause__
+            finally:
+                session.is_cautious = False
+
     def _stage(self, count: Any, go: Any) -> Ending:
         request = Request(self.spec, count, go, self.peels, self.peels < _MOST_PEELS)
         # Inner loops start afresh: one that found nothing to do for this `i` may for a traced one.
@@ -435,7 +543,8 @@ class _Run:
         setbacks, session.setbacks = session.setbacks, Counter()
         try:
             with loans.repaid_afterwards(), session.forgetting_on_failure():
-                ending = journal.undisturbed(functools.partial(staged_loop.stage, request))
+                stage = functools.partial(staged_loop.stage, request)
+                ending = tables.supplied(lambda: journal.undisturbed(stage))
         except FinalError:
             raise
         except Interrupted as interrupted:
@@ -444,7 +553,7 @@ class _Run:
             raise because_of(error) from error
         finally:
             session.setbacks = setbacks
-        report.staged(self.spec.where, ending.description, self.peels)
+        report.staged(self.spec.where, ending.description, 0 if self.spec.is_whole else self.peels)
         del setbacks[self.spec.where]
         if type(count) is int and count + self.index <= SHORT:
             nesting.note_overflow()
@@ -455,7 +564,8 @@ class _Run:
             raise refusal.__cause__
         if must or (refusal.effect and context.is_staging()):
             raise refusal
-        if here.options.strict and not (context.is_staging() or self.spec.is_optional):
+        is_excused = context.is_staging() or self.spec.is_optional or self.spec.only_warns
+        if here.options.strict and not is_excused:
             raise refusal
         context.session().setbacks[self.spec.where] += 1
         # Its frames would keep the abandoned trace alive.

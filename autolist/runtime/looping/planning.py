@@ -82,7 +82,7 @@ class Planner:
         self.liveness = LiveVariables(self.spec.body, self.spec.test)
         self.states: dict[Any, State] = {}
         #: Whether the body decides when to stop. A static decision becomes a count instead.
-        self.stops = not numbers.is_static(request.go)
+        self.stops = self.spec.is_whole or not numbers.is_static(request.go)
         self.is_dynamic = self.stops or not numbers.is_static(self.count)
         self.is_counted = False
         #: A bound on the iterations that the loop's own condition sets, as `i < 100 and ...` does.
@@ -154,8 +154,16 @@ class Planner:
             if not self.changed:
                 self._find_sharing(context.session().array_writes > writes, first_token)
             if not self.changed:
-                return
+                return self._require_no_copies_kept()
         raise Refusal(causes.UNSETTLED_STATE.of(state=self.changed[0]), self.spec.where)
+
+    def _require_no_copies_kept(self) -> None:
+        """After `best = agent`, a change to `best` would have to find its way to the real one."""
+        for state in self.states.values() if self.spec.copies_items else ():
+            forms = filter(None, (state.form, getattr(state, "element", None)))
+            if any(getattr(part, "aliased", False) for form in forms for part in form.walk()):
+                why = f"runs over a list of objects, and keeps one of them in {state.slot.label}"
+                raise Refusal(causes.ONE_BY_ONE.of(why=why), self.spec.where)
 
     def _has_found_its_bound(self) -> bool:
         setting, bound = self.setting, self.bound
@@ -332,7 +340,7 @@ class Planner:
         if self.is_dynamic and self._learn_limit():
             self.changed.append("the loop's condition")
             return
-        if go is False and not self.is_counted:
+        if go is False and not (self.is_counted or self.spec.is_whole):
             raise Peel
         endless = go is True and self.count is None and not self.changed
         if (endless or not numbers.is_static(go)) and not (self.is_dynamic and self.stops):

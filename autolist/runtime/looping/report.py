@@ -42,7 +42,7 @@ def staged(where: Location | None, how: Staged, peels: int) -> None:
         else ""
     )
     context.session().decisions[where] = Decision(how, reason)
-    context.session().has_staged = True
+    context.session().loops_staged += 1
 
 
 def plain(where: Location | None) -> None:

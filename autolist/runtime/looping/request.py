@@ -46,6 +46,12 @@ class Spec:
     has_else: bool = False
     #: Whether it is short enough to unroll, even under `strict`.
     is_optional: bool = False
+    #: Whether it runs over a container or a generator, for which even `strict` has only a warning.
+    only_warns: bool = False
+    #: Whether its items are copies of the user's objects, none of which may outlast an iteration.
+    copies_items: bool = False
+    #: Whether no iteration may run by itself, nor be replayed on the host.
+    is_whole: bool = False
 
     def iterate(self, *item: object) -> Jump | None:
         """One iteration, and how it ended."""

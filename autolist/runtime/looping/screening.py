@@ -21,6 +21,7 @@ from autolist.runtime.heap import births
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Spec
 from autolist.runtime.values import vetting
+from autolist.runtime.values.aliases import Follows
 
 T = TypeVar("T")
 
@@ -42,13 +43,22 @@ def may_touch_jax(spec: Spec) -> bool:
 
 def reaches_jax(*roots: object) -> bool:
     frameworks = rules.current().having[rules.Trait.USES_JAX]
-    nearby = graph.reachable(
+    return any(_is_staged(x) or trust.package_of(x) in frameworks for x in _nearby(roots))
+
+
+def reaches_arrays(*roots: object) -> bool:
+    return any(map(_is_staged, _nearby(roots)))
+
+
+def _is_staged(value: object) -> bool:
+    return isinstance(value, jax.Array | Symbolic | Growable)
+
+
+def _nearby(roots: tuple[object, ...]) -> Iterator[object]:
+    found = graph.reachable(
         roots, lambda value: [x for x in _neighbours(value) if type(x) not in _PLAIN]
     )
-    return any(
-        isinstance(value, jax.Array | Symbolic | Growable) or trust.package_of(value) in frameworks
-        for value in itertools.islice(nearby, _MOST_VALUES)
-    )
+    return itertools.islice(found, _MOST_VALUES)
 
 
 def _neighbours(value: Any) -> list[Any]:
@@ -84,6 +94,8 @@ def made_here(iterator: T) -> T:
 
 def before_consuming(value: object) -> None:
     """Taking items from an iterator that was there before is an effect."""
+    if isinstance(value, Follows):
+        return  # A converted generator, whose every step the journal sees.
     is_ours = isinstance(value, sources.Source | jax.Array)
     runs_code = type(getattr(type(value), "__iter__", None)) is FunctionType and not is_ours
     if runs_code or isinstance(value, GeneratorType if context.is_staging() else _CALLING):

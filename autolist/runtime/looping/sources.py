@@ -20,7 +20,7 @@ from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import StagedValue, Symbolic
 from autolist.runtime.heap import journal, storage
-from autolist.runtime.lists import rope
+from autolist.runtime.lists import alike, rope
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import Reader, read_row
@@ -51,6 +51,11 @@ class Source:
 
     def item(self, index: int | Number, read: Reader) -> Any:
         raise NotImplementedError
+
+    @property
+    def copies_items(self) -> bool:
+        """Whether it stacks an ordinary list of arrays or containers."""
+        return any(part.copies_items for part in self.parts)
 
     def lists(self) -> Sequence[Any]:
         """The mutable lists that it reads."""
@@ -209,9 +214,15 @@ class Listed(Source):
         self.whole = (
             next(iter(segment.segments_in(container)), None) if len(container) == 1 else None
         )
-        self.is_uniform = self.is_traced or (
-            len(container) > 8 and set(map(type, container)) in ({int}, {float})
-        )
+        is_long = not self.is_traced and len(container) > 8
+        self._is_alike = is_long and here.session is not None and alike.may_be_alike(container)
+        is_of_numbers = is_long and set(map(type, container)) in ({int}, {float})
+        self.is_uniform = self.is_traced or self._is_alike or is_of_numbers
+        self.is_traced |= self._is_alike and isinstance(container[0], jax.Array)
+
+    @property
+    def copies_items(self) -> bool:
+        return self._is_alike
 
     @property
     def count(self) -> int | Number:
@@ -239,6 +250,8 @@ class Listed(Source):
         ):
             arrays = [provenance.view(read(data, run.position(index)), data) for data in run.data]
             row = rope.borrowed(run.form.load(arrays))
+        elif self._is_alike and isinstance(index, Number) and not containers.has_runs(parts):
+            row = alike.element(self.container, index)
         else:
             row = rope.read(parts, index)
         return rope.taken_from(self.container, index, row)

@@ -12,15 +12,14 @@ from typing import Any, NamedTuple, Self
 import jax
 from jax.extend import core
 
-from autolist import causes
 from autolist.runtime.branching.branches import merge, store
 from autolist.runtime.core import nodes, provenance
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.refusal import Abandon, Refusal
+from autolist.runtime.core.refusal import Abandon
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.heap.census import Census
-from autolist.runtime.heap.journal import Items, Mapping, Slot
+from autolist.runtime.heap.journal import Items, Mapping, NeedsTable, Slot
 from autolist.runtime.looping.carry import Carried, Iteration, Plan
 from autolist.runtime.looping.growth import Growth
 from autolist.runtime.numeric.numbers import Number, span_of
@@ -37,6 +36,8 @@ _PROVISIONAL_CAPACITY = 2**20
 #: Each trace shows one more element of a sliding window to change. After this many, a sequence
 #: with more elements is taken to change throughout.
 _SLIDING_TRACES = 14
+#: A bounded deque with room for so few more is filled by iterations that run by themselves.
+_SOON = 6
 
 
 class Peel(Abandon):
@@ -151,10 +152,12 @@ class State:
     def leave(self, new: Any, policy: Policy, is_read: bool) -> bool:
         """Take in the slot's value at the end of the body. Tells whether the plan changed."""
         if isinstance(self.slot, Items):
-            if not RUNS.isdisjoint(map(type, new)) or len(new) != len(self.initial):
-                return self._give_way()
+            if not RUNS.isdisjoint(map(type, [*new, *self.initial])) or len(new) != len(
+                self.initial
+            ):
+                return self._give_way(new)
         elif isinstance(self.slot, Mapping) and list(new) != list(self.initial):
-            self._peel_or_refuse("gains or loses keys")
+            raise Peel if self.setting.may_peel else NeedsTable(self.slot.owner)
         if self.form is None and (
             self.initial is ANYTHING or (self.initial is UNDEFINED and not is_read)
         ):
@@ -227,16 +230,14 @@ class State:
             return self.setting.capacity(provisional=16)  # These rows may be allocated at once.
         return max(old._room + growth * self.setting.bound, here.options.capacity or 0)
 
-    def _give_way(self) -> bool:
-        if isinstance(self.slot.owner, deque) and self.slot.owner.maxlen is not None:
-            self._peel_or_refuse("changes its length")
+    def _give_way(self, new: Sequence[object]) -> bool:
+        owner = self.slot.owner
+        room = owner.maxlen - len(owner) if isinstance(owner, deque) and owner.maxlen else 0
+        if 0 < room <= _SOON and len(new) > len(owner) and RUNS.isdisjoint(map(type, new)):
+            if self.setting.may_peel:
+                raise Peel  # Once it is full, its few elements are carried one by one.
         self.gives_way = True
         return True
-
-    def _peel_or_refuse(self, what: str) -> None:
-        if self.setting.may_peel:
-            raise Peel
-        raise Refusal(causes.RESHAPED_STATE.of(state=self.slot.label, change=what))
 
     def _widen(self, new: object, form: Form) -> bool:
         """Join the form of the new value with what came before."""

@@ -26,7 +26,8 @@ from autolist.runtime.core import context, graph, nodes, provenance, reach, trus
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.refusal import NeedsAddresses, variables_of
 from autolist.runtime.core.symbolic import Symbolic
-from autolist.runtime.heap import journal, storage
+from autolist.runtime.core.table import Table
+from autolist.runtime.heap import census, journal, storage
 from autolist.runtime.heap.journal import Attribute, Entry, Items, Mapping, Slot, Variable
 from autolist.runtime.values.jumps import Jump
 from autolist.runtime.values.segment import Segment
@@ -43,7 +44,10 @@ class WritesSharedArray(NeedsAddresses):
 
 
 class Follows:
-    """Something of ours that catches up with its array by itself."""
+    """Something of ours that catches up with its arrays by itself, or says where they are."""
+
+    def _holds_(self) -> Sequence[object]:
+        return ()
 
 
 class Reference(NamedTuple):
@@ -67,7 +71,7 @@ class Reference(NamedTuple):
 def _from_frames(at_entry_of: Callable[..., object] | None) -> Iterator[Reference]:
     """What the converted calls in progress can get at."""
     frame: FrameType | None = sys._getframe()
-    line, is_sealed = None, False
+    is_sealed, lines = False, census.Lines()
     entered = at_entry_of and facts.lookup(at_entry_of.__code__)
     extra = frozenset() if entered is None else entered.read_on_entry
     # What a library's own trace makes, as that of `jax.grad` does, must not be left outside it.
@@ -75,12 +79,11 @@ def _from_frames(at_entry_of: Callable[..., object] | None) -> Iterator[Referenc
     while frame is not None:
         is_sealed |= id(frame) in borders
         if (known := facts.lookup(frame.f_code)) is not None:
-            # Of one call's frames the innermost has the line, and the outermost the variables.
-            line = line or frame.f_lineno
+            line = lines.of(frame, known)
             if known.is_function:
                 live = known.live_across.get(line, known.variables) | extra
                 yield from _from_frame(frame, known, live, is_sealed)
-                line, extra = None, frozenset()
+                extra = frozenset()
         frame = frame.f_back
 
 
@@ -104,6 +107,9 @@ def _from_frame(
 
 
 def _from_callers() -> Iterator[Reference]:
+    for value in context.session().iterating:
+        if isinstance(value, Follows):
+            yield Reference(value, "a paused call")
     for region in context.regions():
         if region.arguments:
             callee, args, named = region.arguments
@@ -137,7 +143,7 @@ def _slots_in(value: object) -> list[Slot] | None:
     slots: list[Slot] = []
     if issubclass(kind, list | deque | dict):
         slots.append(journal.slot_of(value))
-    elif not (kind is SimpleNamespace or _is_users(kind) and not issubclass(kind, tuple)):
+    elif not (kind in (SimpleNamespace, Table) or _is_users(kind) and not issubclass(kind, tuple)):
         return None
     if kind.__dictoffset__:
         slots += [Entry(value, name) for name in object.__getattribute__(value, "__dict__")]
@@ -171,6 +177,8 @@ def _beyond(reference: Reference, skipped: object) -> list[Reference]:
 
     if type(value) is Segment:
         return [] if slot is not None and slot.owner is skipped else under(None, value.data)
+    if isinstance(value, Follows):
+        return under(None, value._holds_())
     if _is_rebuilt(value):
         return under(slot, _parts(value))
     if type(value) is MethodType or type(value) is functools.partial:
@@ -181,7 +189,7 @@ def _beyond(reference: Reference, skipped: object) -> list[Reference]:
             under(None if is_fixed else place, place.contents(place.read())) for place in slots
         )
         return [*itertools.chain(*inside), *under(None, [type(value)])]
-    if not is_live or nodes.is_atomic(value) or isinstance(value, Region | Follows):
+    if not is_live or nodes.is_atomic(value) or isinstance(value, Region):
         return []
     return under(None, gc.get_referents(value), seal=True)
 

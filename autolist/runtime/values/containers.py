@@ -118,6 +118,17 @@ def has_runs(value: Any) -> bool:
     return False
 
 
+def bound(container: list[object], most: int) -> None:
+    """Note that a list of ours never gets longer than `most`, so that it needs no capacity."""
+    context.session().bounds[id(container)] = container, most
+
+
+def bound_of(container: object) -> int | None:
+    if type(container) is deque:
+        return container.maxlen
+    return context.session().bounds.get(id(container), (None, None))[1]
+
+
 def new_list(contents: Iterable[Any]) -> list[Any]:
     result: list[Any] = births.new([])
     install(result, contents)

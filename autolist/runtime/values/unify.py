@@ -188,6 +188,10 @@ def element_form(parts: Sequence[Any], policy: Policy, around: Around = ()) -> F
     # In a buffer their sizes would become data. Unrolled, the loop gives ordinary arrays.
     if any(isinstance(form, Bounded) and form.is_counted for form in result.walk()):
         raise Refusal(causes.RAGGED_LIST)
+    if any(isinstance(form, Node) and form.layout.family == "table" for form in result.walk()):
+        raise Refusal(
+            causes.NEEDS_EVERY_KEY.of(container="a dict or a set that a staged list holds")
+        )
     return result
 
 
@@ -249,7 +253,7 @@ def _unify(a: Form, b: Form) -> Form | None:
         aliased = a.aliased or b.aliased
         if isinstance(a, Node) and isinstance(b, Node) and len(a.children) == len(b.children):
             return Node(a.layout, tuple(map(join, a.children, b.children)), a.mutable, aliased)
-        if a.layout.family == "sequence" and a.layout.kind is not tuple and a.layout.detail is None:
+        if a.layout.family == "sequence" and a.layout.kind is not tuple:
             return _as_run(a, b, aliased)
     return a if isinstance(a, Constant) and a == b else None
 

@@ -1,20 +1,18 @@
-"""`functools.reduce`, `math.prod` and `itertools.accumulate`, as the loops that they are."""
+"""`functools.reduce` and `math.prod`, as the loops that they are."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
-from autolist.runtime.core import context
 from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.dispatch import calls
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.looping import nesting, sources
+from autolist.runtime.looping.producers import Producer
 
 overloads = Overloads()
 Binary = Callable[[object, object], object]
@@ -25,6 +23,8 @@ def _is_long(iterable: object) -> bool:
     """Whether a loop over it is worth staging. A list of layers, say, is better left to Python."""
     while type(iterable) is Each and iterable.generator is None:
         iterable = iterable.iterable
+    if isinstance(iterable, Producer):
+        return iterable.is_staged()
     source = sources.of(iterable)
     if source is None or not source.is_uniform:
         return False
@@ -50,6 +50,8 @@ def reduce(function: Binary, iterable: Iterable[object], total: object = _NOTHIN
 
 
 def _is_long_and_traced(*args: object, **options: object) -> bool:
+    if args and isinstance(args[0], Producer):
+        return _is_long(args[0])
     source = sources.of(args[0]) if args else None
     return (
         source is not None
@@ -64,27 +66,6 @@ def prod(iterable: Iterable[float], /, *, start: float = 1) -> float:
     for item in iterable:
         total = total * item
     return total
-
-
-@overloads.polyfill(
-    itertools.accumulate,
-    when=lambda *args, **options: context.is_staging() or any(map(_is_long, args[:1])),
-)
-def accumulate(
-    iterable: Iterable[object], func: Binary | None = None, *, initial: object = None
-) -> Iterator[object]:
-    function: Function = operator.add if func is None else func
-    total: object = _NOTHING
-
-    def step(item: object) -> object:
-        nonlocal total
-        total = item if total is _NOTHING else function(total, item)
-        return total
-
-    # As lazy as the original. Only a generator expression that is an argument can be staged.
-    if initial is None:
-        return iter(step(item) for item in iterable)
-    return iter(step(item) for part in ((initial,), iterable) for item in part)
 
 
 LIBRARY = Library(overloads=overloads)

@@ -1,0 +1,246 @@
+"""The user's generators, which run converted in one of two ways.
+
+A `for` loop that is its only reader is *fused* with it: the generator's own loops run, and each
+`yield` is a call of the body. So the loop keeps its bound. Any other use *pulls* items, by running
+the generator from one `yield` to the next, with its variables as state.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FunctionType, GeneratorType, SimpleNamespace
+from typing import cast
+
+from autolist import causes
+from autolist.facts import Continuation, Exit, Obstacle
+from autolist.runtime.branching import conditions
+from autolist.runtime.branching.branches import Just, branch
+from autolist.runtime.core import context, nodes, trust
+from autolist.runtime.core.context import Session, here
+from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.symbolic import ANYTHING
+from autolist.runtime.dispatch import boundary, escape, resuming
+from autolist.runtime.dispatch.resuming import Activation
+from autolist.runtime.heap import births, journal, storage
+from autolist.runtime.heap.journal import Entry
+from autolist.runtime.looping import indexed, loops, producers, screening
+from autolist.runtime.looping.producers import Body, Producer
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import jumps, unseen_views
+from autolist.runtime.values.aliases import Follows
+from autolist.runtime.values.jumps import Jump
+
+_UNSTARTED, _FINISHED = 0, -1
+Native = Callable[..., Iterator[object]]
+
+
+def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
+    """What to call in place of a generator function. None if it has to run as it is written.
+
+    `native` takes its place for readers that are not converted.
+    """
+    if isinstance(context.gate().continuations(fn, None), Obstacle):
+        return None
+
+    def make(*args: object, **kwargs: object) -> Iterator[object]:
+        fn(*args, **kwargs)  # This runs none of its code, and has the error for bad arguments.
+        return Generator(fn, native or fn, args, kwargs)
+
+    return make
+
+
+class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
+    def __init__(
+        self, fn: FunctionType, native: Native, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> None:
+        self._fn, self._make_native, self._gate = fn, native, context.gate()
+        #: Where it is, with the call's arguments before it starts, and the item that it last gave.
+        self._state = births.new(SimpleNamespace(at=_UNSTARTED, item=ANYTHING))
+        self._call = births.new(SimpleNamespace(args=tuple(args), kwargs=tuple(kwargs.items())))
+        self._variables = births.new(SimpleNamespace())
+        #: Python's own generator, once it is settled that this is what runs.
+        self._native: Iterator[object] | None = None
+        births.new(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance` in code that is not ours."""
+        is_ours = sys._getframe(1).f_code.co_filename.startswith(trust.OWN_FOLDER)
+        return Generator if is_ours else GeneratorType
+
+    def __repr__(self) -> str:
+        return f"<generator object {self._fn.__qualname__} at {id(self):#x}>"
+
+    def _holds_(self) -> Sequence[object]:
+        return self._state, self._call, self._variables, self._native
+
+    def _as_written_(self) -> object | None:
+        if self._native is None and self._is_unstarted():
+            return self._make_native, self._call
+        return self._native
+
+    def _is_unstarted(self) -> bool:
+        return self._native is None and numbers.same(self._state.at, _UNSTARTED)
+
+    def is_staged(self, *readers: object) -> bool:
+        if self._native is not None:
+            return False
+        if context.is_staging() or not self._is_unstarted():
+            return True
+        if context.session().is_cautious:
+            return False
+        return screening.reaches_jax(self._fn, self._call.args, self._call.kwargs, *readers)
+
+    def plain(self) -> Iterator[object]:
+        if self._is_unstarted() and not context.is_staging():
+            args, kwargs = self._call.args, dict(self._call.kwargs)
+            if here.session is not None and not escape.is_calm():
+                births.lose_track()
+                escape.expose(self._fn, args, kwargs)
+                args, kwargs = escape.made_plain((args, kwargs))
+            elif here.session is not None:
+                args = tuple(map(storage.latest, args))
+            births.hand_over(self._fn, args, kwargs)
+            self._native = unseen_views.yielded(self._make_native(*args, **kwargs))
+        return self if self._native is None else self._native
+
+    def loop(self, body: Body) -> Jump | None:
+        if not self.is_staged(body):
+            return loops.unrolled(self.plain(), body)
+        if self._is_unstarted() and producers.has_one_reader(self, body):
+            return self._fused(body)
+        if self._continuations() is None:
+            return loops.unrolled(self._natively(), body)
+        return loops.pulling(self.pull, body)
+
+    def _arguments(self) -> dict[str, object]:
+        call = self._call
+        variables = resuming.parameters(self._fn, call.args, dict(call.kwargs))
+        journal.assign(Entry(call, "args"), ANYTHING)
+        journal.assign(Entry(call, "kwargs"), ANYTHING)
+        return variables
+
+    def _fused(self, body: Body) -> Jump | None:
+        [whole] = cast(list[Continuation], self._gate.continuations(self._fn, None))
+        reader, options = _Reader(body), here.options
+        context.session().optional_stagings += 1
+        journal.assign(Entry(self._state, "at"), _FINISHED)
+        here.options = dataclasses.replace(options, strict=False)  # Such a loop only ever warns.
+        try:
+            resuming.resume(whole, reader, self._arguments())
+        except StopIteration as error:
+            if error is reader.raised:
+                raise
+            raise RuntimeError("generator raised StopIteration") from error
+        finally:
+            here.options = options
+        return jumps.make(reader.exit.read(), reader.exits, reader.returned.read())
+
+    def _continuations(self) -> list[Continuation] | None:
+        found = self._gate.continuations(self._fn, frozenset())
+        return None if isinstance(found, Obstacle) else found
+
+    def _natively(self) -> Iterator[object]:
+        if (native := self.plain()) is self:
+            raise Refusal(causes.ADVANCES_ITERATOR.of(iterator=named(self, "a generator")))
+        return native
+
+    def pull(self) -> tuple[bool | Number, object]:
+        if not self.is_staged() or (continuations := self._continuations()) is None:
+            return indexed.pulled(self._natively())
+        for name in (name for part in continuations[1:] for name in part.names):
+            vars(self._variables).setdefault(name, ANYTHING)
+        at = self._state.at
+        context.session().optional_stagings += 1
+        with self.in_progress():
+            for label, continuation in enumerate(continuations):
+                run = functools.partial(self._resume, label, continuation)
+                branch(at == label, run, Just(None))
+        item = self._state.item
+        journal.assign(Entry(self._state, "item"), ANYTHING)
+        return item is not ANYTHING and self._state.at != _FINISHED, item
+
+    def _resume(self, label: int, continuation: Continuation) -> None:
+        given = vars(self._variables) if label else vars(self._call)
+        # No path has got to this place yet, or the trace would have values for it.
+        if any(given[name] is ANYTHING for name in (continuation.names if label else given)):
+            return
+        variables = dict(given) if label else self._arguments()
+        self.finish(None)  # So it stays if it raises.
+        try:
+            resuming.resume(continuation, self, variables)
+        except StopIteration as error:
+            raise RuntimeError("generator raised StopIteration") from error
+
+    def pause(self, label: int, variables: dict[str, object], value: object) -> None:
+        for name, kept in variables.items():
+            journal.assign(Entry(self._variables, name), kept)
+        journal.assign(Entry(self._state, "at"), label)
+        journal.assign(Entry(self._state, "item"), value)
+
+    def finish(self, result: object) -> None:
+        for name in vars(self._variables):
+            journal.assign(Entry(self._variables, name), ANYTHING)
+        journal.assign(Entry(self._state, "at"), _FINISHED)
+
+    def __next__(self) -> object:
+        is_outside = here.session is None or here.is_handed_over
+        if self._native is not None or is_outside and self._is_unstarted():
+            return next(self.plain())
+        if here.session is None:
+            return boundary.run(lambda: self.__next__, None, (), {}, Session(self._gate))
+        exists, item = self.pull()
+        if not conditions.decide(exists):
+            raise StopIteration
+        return item
+
+    def send(self, value: object) -> object:
+        """No `yield` of its uses the value."""
+        return self.plain().send(value) if self._is_natives() else next(self)  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        """No `yield` of its is in a `try`, so there is nothing to run."""
+        if self._native is not None:
+            return cast(None, self._native.close())  # type: ignore[attr-defined]
+        return self.finish(None)
+
+    def throw(self, error: BaseException | type[BaseException]) -> object:
+        self.close()
+        raise error
+
+    def _is_natives(self) -> bool:
+        return self._native is not None or self._is_unstarted()
+
+
+class _Reader(Follows):
+    """The body of a loop that a generator is fused with, and how that has left the loop."""
+
+    def __init__(self, body: Body) -> None:
+        self.body, self.strict = producers.forgetful(body), here.options.strict
+        self.exit = journal.new_variable(int(Exit.NEXT), "the way out of the loop")
+        self.returned = journal.new_variable(ANYTHING, "the returned value")
+        self.exits = frozenset([Exit.NEXT])
+        self.raised: StopIteration | None = None
+
+
+def give(reader: _Reader, item: object) -> bool | Number:
+    """`yield item`, in a fused generator. Tells whether the loop has been left."""
+    options = here.options
+    here.options = dataclasses.replace(options, strict=reader.strict)
+    try:
+        jump = jumps.absorb(reader.body(item), Exit.CONTINUE)
+    except StopIteration as error:
+        reader.raised = error
+        raise
+    finally:
+        here.options = options
+    if jump is None:
+        return False
+    reader.exits |= jump.exits
+    journal.assign(reader.exit, jump.kind)
+    journal.assign(reader.returned, jump.value)
+    return jump.kind != int(Exit.NEXT)
