@@ -17,6 +17,12 @@ PERHAPS_PURE = Cause(
     "changes, prints and draws nothing, wrap it in `autolist.pure`",
     effect=True,
 )
+CHANGES_A_SETTING = Cause(
+    Topic.EFFECTS,
+    "leaves a plain attribute of a Flax NNX module changed, as `model.eval()` does",
+    "{setting} would depend on the iteration or the data, and NNX needs to know it while tracing",
+    "Keep it in an `nnx.Variable`, or set it back before the loop's body or the branch ends",
+)
 EFFECT_OF_ITERABLE = Cause(
     Topic.EFFECTS,
     "runs over an object whose `__iter__` may have effects",

@@ -8,6 +8,7 @@ import fractions
 import importlib
 import inspect
 import io
+import operator
 import pickle
 import pkgutil
 import random
@@ -22,6 +23,7 @@ import pytest
 from autolist.api import RULES
 from autolist.runtime.core import trust
 from autolist.runtime.core.rules import Effects, Trait
+from tests.library.support import library
 
 MATRIX, VECTOR = np.array([[2.0, 1.0], [1.0, 3.0]]), np.array([3.0, np.nan, 1.0, 2.0])
 #: A function is called with each of these, and must take at least one.
@@ -92,7 +94,15 @@ OWNERS = {
 }
 
 
-@pytest.mark.parametrize("name", [*sorted(RULES.listed_modules), *OWNERS])
+ON_HOST = {
+    module
+    for each in RULES.members
+    for module, _, rule in each.listed
+    if rule.effects is Effects.PURE_ON_HOST
+}
+
+
+@pytest.mark.parametrize("name", [*sorted(ON_HOST), *OWNERS])
 def test_what_is_trusted_on_the_host_has_no_effect(name):
     owner = OWNERS[name] if name in OWNERS else importlib.import_module(name)
     # A ufunc is compiled arithmetic, and some of SciPy's take minutes on nonsense.
@@ -136,6 +146,8 @@ READ = {
     *["enable_checks", "enable_custom_prng", "enable_x64"],  # They last for one `with` block.
     "print",  # JAX stages it.
     "stop_gradient",
+    *["initialize", "record_nbytes", "reset_window_buffer"],  # BlackJAX's only return a value.
+    "clear_non_graph_nodes",  # It returns a copy.
     "get_backend",  # It prints only while einops itself is being debugged.
 }
 
@@ -174,11 +186,13 @@ def public_modules(package):
             yield from public_modules(module)
 
 
-@pytest.mark.parametrize("name", sorted(RULES.having[Trait.TAKES_ARRAYS] - {"jaxlib"}))
+@pytest.mark.parametrize(
+    "name", sorted(RULES.having[Trait.TAKES_ARRAYS] - {"jaxlib"} | {"flax.nnx"})
+)
 def test_what_is_trusted_to_take_arrays_looks_harmless(name):
     trusted = {
         f"{module.__name__}.{key}": (key, fn)
-        for module in public_modules(importlib.import_module(name))
+        for module in public_modules(library(name))
         for key, fn in public(module).items()
         if is_traceable(fn)
     }
@@ -192,3 +206,19 @@ def test_the_reading_notices_an_effect():
 
     for fn in jax.numpy.load, jax.print_environment_info, equinox.tree_serialise_leaves:
         assert looks_effectful("f", fn) and not is_traceable(fn)
+
+
+@pytest.mark.parametrize(
+    "module, names",
+    [
+        ("flax.nnx", "display tabulate set_graph_mode register_data_type bridge.ToNNX"),
+        ("numpyro", "sample param plate prng_key handlers.seed infer.MCMC infer.SVI set_platform"),
+        ("numpyro.distributions", "Distribution.set_default_validate_args biject_to.register"),
+        ("numpyro", "enable_validation validation_enabled"),
+        ("diffrax", "TextProgressMeter TqdmProgressMeter citation"),
+        ("blackjax", "progress_bar"),
+    ],
+)
+def test_what_prints_or_keeps_state_is_not_trusted(module, names):
+    members = {name: operator.attrgetter(name)(library(module)) for name in names.split()}
+    assert [name for name, fn in members.items() if is_traceable(fn)] == []

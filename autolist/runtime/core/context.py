@@ -320,6 +320,17 @@ def regions() -> Iterator[Region]:
         current = current.parent
 
 
+def regions_of_one_trace() -> Iterator[Region]:
+    """The open regions, innermost first, that Python would run under one and the same trace.
+
+    Those of loops and branches have traces of our own. A call may have one that the user opened.
+    """
+    for each in regions() if here.region is not None and is_current(here.region) else ():
+        yield each
+        if each.is_call and each.parent is not None and each.parent.trace != each.trace:
+            return
+
+
 def level() -> Level | None:
     """That of the innermost loop being traced."""
     return next((region.level for region in regions() if region.level is not None), None)

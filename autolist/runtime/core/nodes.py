@@ -166,6 +166,14 @@ def is_mutable(value: object) -> bool:
     return not (isinstance(value, Symbolic) or split(value) is None or is_immutable(value))
 
 
+def is_slotted_pytree(value: object) -> bool:
+    """Whether it is a mutable pytree with no `__dict__`, as a variable of Flax's NNX is."""
+    kind = type(value)
+    if kind.__dictoffset__ or not kind.__flags__ & HEAP_TYPE or isinstance(value, Transparent):
+        return False
+    return is_mutable(value) and not jax.tree_util.all_leaves([value])
+
+
 def refill(container: Any, layout: Layout, children: Sequence[Any]) -> Any:
     """`container` with new children: changed in place where that is possible."""
     if isinstance(container, list):

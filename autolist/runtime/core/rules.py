@@ -9,7 +9,8 @@ import copy
 import dataclasses
 import enum
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from autolist.runtime.core.context import here
@@ -82,6 +83,11 @@ class Rule(NamedTuple):
     callbacks: Callbacks = Callbacks.NONE
     #: How its result relates to these arguments. None leaves the result as it is.
     view: Callable[[Arguments, Keywords], View] | None = None
+    #: Whether it only stores Python's numbers, so that stand-ins for them need not become arrays.
+    takes_numbers: bool = False
+    #: For one that changes its library's objects in place. Given all that a call gets, it puts the
+    #: changes in the journal, and gives the identities of the objects that it watches.
+    tracking: Callable[[Arguments], AbstractContextManager[Container[int]]] | None = None
 
     # The rest are for what is pure on the host.
 
@@ -152,8 +158,9 @@ class Library:
 
     packages: tuple[str, ...] = ()
     traits: tuple[Trait, ...] = ()
-    #: The modules that `Trait.HARMLESS` does not hold for, by how their names begin.
-    suspect_modules: tuple[str, ...] = ()
+    #: The modules, with their submodules, whose objects may run the user's code: what they hold,
+    #: as `ODETerm(f)` does, and the methods that a subclass overrides.
+    holder_modules: tuple[str, ...] = ()
     #: What runs in place of a function, by the function's identity.
     overloads: Mapping[int, Function] = dataclasses.field(default_factory=dict)
     #: Each gives what runs in place of a method that is bound to an owner, or None.
@@ -187,6 +194,7 @@ class Registry:
         assert len(self.overloads) == sum(len(each.overloads) for each in libraries)
         self.method_overloads = [find for each in libraries for find in each.method_overloads]
         self.with_classes = [each for each in libraries if each.classes]
+        self._holders = tuple(f"{name}." for each in libraries for name in each.holder_modules)
         self.moving = {name: fn for each in libraries for name, fn in each.moving.items()}
         self.view_names = frozenset(name for each in libraries for name in each.view_names)
         #: The names of the packages that have each trait.
@@ -218,6 +226,10 @@ class Registry:
                 if getattr(sys.modules.get(module), name, None) is fn:
                     return rule
         return None
+
+    def has_holders(self, module: str) -> bool:
+        """Whether a module is among the `holder_modules` of a library."""
+        return f"{module}.".startswith(self._holders)
 
     def source_of(self, iterable: object) -> Source | None:
         """The source for a library's iterable, if it has one."""

@@ -146,7 +146,26 @@ def rule_of(fn: object, registry: Registry | None = None) -> Rule:
     for library in _inherited_from(fn, owner, registry):
         if library.judge and (rule := library.judge(fn, module)) is not None:
             return rule
-    return rules.UNKNOWN
+    return _rule_of_base(fn, owner, registry) or rules.UNKNOWN
+
+
+def holder_base(kind: type, registry: Registry | None = None) -> type | None:
+    """The nearest of a class and its bases that is from one of `Library.holder_modules`."""
+    registry = registry or rules.current()
+    return next((base for base in kind.__mro__ if registry.has_holders(base.__module__)), None)
+
+
+def _rule_of_base(fn: object, owner: object, registry: Registry) -> Rule | None:
+    """For a subclass of a library's class, its instances, and what they inherit."""
+    is_mixed_in = type(fn) is MethodType and module_of(fn) == "collections.abc"
+    kind = fn if isinstance(fn, type) else type(owner if is_mixed_in else fn)
+    if (base := holder_base(kind, registry)) is None:
+        return None
+    package = package_of(base)
+    if type(fn) is kind and package_of(kind.__call__) != package:
+        return None
+    judge = registry.libraries[package].judge
+    return None if judge is None else judge(fn, base.__module__)
 
 
 def _inherited_from(fn: object, owner: object, registry: Registry) -> list[Library]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -33,9 +33,9 @@ _NO_CONTAINERS = float, int, np.ndarray, np.generic, Number
 Function = Callable[..., Any]
 
 
-def wrapped(fn: Function) -> Function:
-    """What to call in place of a library's `fn`, by its rule."""
-    rule = trust.rule_of(fn)
+def wrapped(fn: Function, rule: Rule | None = None) -> Function:
+    """What to call in place of a library's `fn`, by its own rule unless another is given."""
+    rule = rule or trust.rule_of(fn)
     if rule.overload is not None:
         return rule.overload
     if rule.effects is Effects.PURE_ON_HOST:
@@ -70,7 +70,7 @@ def _traceable(fn: Function, rule: Rule) -> Function:
         callee, args, kwargs = views.up_to_date(fn, args, kwargs)
         if callee is not fn:
             return _traceable(callee, rule)(*args, **kwargs)
-        if may_keep := is_wrapper and not context.is_staging():
+        if may_keep := (is_wrapper or rule.tracking is not None) and not context.is_staging():
             births.hand_over(fn, args, kwargs)
         result = run_as_it_is(*args, **kwargs)
         if may_keep:
@@ -92,12 +92,14 @@ def _traceable(fn: Function, rule: Rule) -> Function:
             _hand_over(*callables)
         is_staging, hidden = context.is_staging(), []
         if is_staging or effects.may_be_tried_again():
-            hidden = [code for value in callables for code in vetting.user_code_in(value)]
+            hidden = vetting.user_code_in(*callables, *vetting.holders_in((args, kwargs)))
         if is_staging:
             for value in args:
                 screening.before_consuming(value)
         elif effects.may_be_tried_again():
             effects.note_call(fn, [*args, *kwargs.values()])
+            if is_jitted and rule.tracking is not None:  # It does not show its program's effects.
+                hidden += vetting.user_code_in(getattr(fn, "__wrapped__", None))
             vetting.make_undoable(callables, hidden)
         return _with_arrays(fn, rule, args, kwargs, hidden)
 
@@ -115,14 +117,23 @@ def _with_arrays(
     is_pure = trust.is_marked(fn, trust.PURE)
 
     def vetted(callee: Function, args: Arguments, kwargs: Keywords) -> object:
+        if rule.tracking is None:
+            return watched_call(callee, args, kwargs, ())
+        with rule.tracking([fn, *args, *kwargs.values()]) as tracked:
+            return watched_call(callee, args, kwargs, tracked)
+
+    def watched_call(
+        callee: Function, args: Arguments, kwargs: Keywords, tracked: Container[int]
+    ) -> object:
         call = functools.partial(callee, *args, **kwargs)
         if not context.is_staging():
             result = call()
-            effects.note_jitted(fn, args, kwargs)
+            if rule.tracking is None:
+                effects.note_jitted(fn, args, kwargs)
             return result
         if hidden:
             what = f"{_quoted(hidden[0])}, which a library calls unconverted,"
-            return vetting.Survey(*hidden, args, kwargs).run(what, call)
+            return vetting.Survey(*hidden, args, kwargs).run(what, call, tracked)
         # `pure` is the user's word, but a change to an argument is easy to see.
         watched = list(escape.everything_in((args, kwargs))) if is_pure else []
         watched += filter(None, map(vetting.may_keep_state, (fn, *filter(callable, args))))
@@ -140,7 +151,7 @@ def _with_arrays(
             (args, kwargs), lambda plain: on_plain(*plain), numbers=numbers, arrays=False
         )
 
-    if hasattr(fn, "takes_numbers"):
+    if rule.takes_numbers or getattr(fn, "takes_numbers", None) is True:
         return attempt(numbers=False)
     # The user's own code would do Python's arithmetic on them, which an array cannot imitate.
     has_numbers = any(type(part) is Number for part in escape.everything_in((args, kwargs)))

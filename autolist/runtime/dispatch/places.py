@@ -189,7 +189,7 @@ def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
             step.replace(changed)
     elif type(
         method := getattr(kind, "__delitem__" if value is _DELETE else "__setitem__", None)
-    ) is FunctionType and trust.is_user_code(method):
+    ) is FunctionType and (trust.is_user_code(method) or trust.rule_of(method).tracking):
         calls.call(method.__get__(target))(key, *([] if value is _DELETE else [value]))
     elif isinstance(target, list | deque):
         _assign_in_list(target, key, value)

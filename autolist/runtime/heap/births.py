@@ -66,7 +66,7 @@ def made_by(result: T, *given: object) -> T:
         return result
     most = None if context.region().journal else _LARGEST_RESULT
     parts = list(itertools.islice(graph.reachable([result], nodes.plain_children), most))
-    made = {id(part): part for part in parts if references.is_recorded(part)}
+    made = {id(x): x for x in parts if references.is_recorded(x) or nodes.is_slotted_pytree(x)}
     if made and len(parts) != most:
         older = graph.reachable(given, references.in_reach_of)
         for count, part in enumerate(older):

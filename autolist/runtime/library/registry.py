@@ -11,6 +11,7 @@ from autolist.runtime.library import (
     math,
     methods,
     numpy,
+    numpyro,
     operator,
     own,
     shapes,
@@ -40,6 +41,7 @@ LIBRARIES = (
     arrays.LIBRARY,
     stacks.LIBRARY,
     *ecosystem.LIBRARIES,
+    numpyro.LIBRARY,
     tqdm.LIBRARY,
     own.LIBRARY,
 )

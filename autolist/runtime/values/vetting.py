@@ -7,12 +7,13 @@ comparing them before and after.
 from __future__ import annotations
 
 import builtins
+import contextlib
 import enum
 import functools
 import inspect
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -27,12 +28,13 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import effects, graph, nodes, reach, rules, trust
+from autolist.runtime.core import context, effects, graph, nodes, reach, rules, trust
 from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.rules import Effects, Trait
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.heap import births, journal
 from autolist.runtime.values import choice
+from autolist.runtime.values.search import everything_in
 
 _MUTATORS = frozenset(
     """append appendleft extend insert pop popleft popitem remove clear update setdefault add
@@ -70,15 +72,15 @@ def _is_harmless_member(value: object) -> bool:
     """For what a module holds. A class may only be there for `isinstance`."""
     if not isinstance(value, ModuleType):
         return not callable(value) or value is np.ndarray or _is_harmless_library(value)
-    package, registry = trust.package_of(value), rules.current()
-    if trust.has_trait(package, Trait.HARMLESS):
-        return not value.__name__.startswith(registry.libraries[package].suspect_modules)
-    return value.__name__ in registry.listed_modules or value is builtins
+    if trust.has_trait(trust.package_of(value), Trait.HARMLESS):
+        return True
+    return value.__name__ in rules.current().listed_modules or value is builtins
 
 
 def _is_judged_by_name(module: ModuleType) -> bool:
-    package = trust.package_of(module)
-    return package in rules.current().listed_modules or trust.takes_arrays(module)
+    registry = rules.current()
+    is_listed = trust.package_of(module) in registry.listed_modules
+    return is_listed or trust.takes_arrays(module) or registry.has_holders(module.__name__)
 
 
 def may_keep_state(fn: object) -> object:
@@ -101,12 +103,47 @@ def _wrapped(value: object) -> list[Any]:
         return [value.__func__, value.__self__]
     if isinstance(value, tuple | list):
         return list(value)
-    return list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
+    return list((value if isinstance(value, dict) else _fields(value)).values())
 
 
-def user_code_in(root: object) -> list[Any]:
-    """The user's callables that a library's callable may run unconverted."""
-    return [code for value in graph.reachable([root], _passed_on_to) for code in _runs(value)]
+def _fields(value: object) -> dict[str, object]:
+    """Its `__dict__`, and never another object's by way of a `__getattr__`."""
+    return getattr(value, "__dict__", {}) if type(value).__dictoffset__ else {}
+
+
+def _is_holder(value: object) -> bool:
+    """Whether it is a library's object that may run the user's code, as `ODETerm(f)` may."""
+    return not nodes.is_atomic(value) and trust.holder_base(type(value)) is not None
+
+
+def holders_in(value: object) -> list[object]:
+    return list(filter(_is_holder, everything_in(value)))
+
+
+def _acts_on_host(value: object) -> bool:
+    """Whether it is an object of such a library that has effects, as a progress meter has."""
+    base = trust.holder_base(type(value))
+    return base is not None and not _is_harmless_library(base)
+
+
+def _overridden(kind: type) -> set[str]:
+    """The names of the user's methods that a library calls in place of its own."""
+    if trust.holder_base(kind) is None:
+        return set()
+    inherited = [vars(base) for base in kind.__mro__ if trust.is_library_class(base)]
+    return {
+        name
+        for base in kind.__mro__
+        if not trust.is_library_class(base)
+        for name, member in vars(base).items()
+        if hasattr(type(member), "__get__") and not name.startswith("__")
+        if any(name in space for space in inherited)
+    }
+
+
+def user_code_in(*roots: object) -> list[Any]:
+    """The user's callables that a library may run unconverted, if it is given these."""
+    return [code for value in graph.reachable(roots, _passed_on_to) for code in _runs(value)]
 
 
 def _is_opaque(value: object) -> bool:
@@ -114,19 +151,24 @@ def _is_opaque(value: object) -> bool:
 
 
 def _runs(value: object) -> list[object]:
+    if isinstance(value, type):
+        return [value] if trust.holder_base(value) and not trust.is_library_class(value) else []
     if _is_opaque(value):
         return []
-    if _is_users_callable(value):
+    if _is_users_callable(value) or _acts_on_host(value) or _overridden(type(value)):
         return [value]
+    if _is_holder(value):
+        return list(filter(is_foreign, _fields(value).values()))
     inner = getattr(value, "__wrapped__", None) if type(value) is FunctionType else None
     # As in `jax.vmap(np.random.rand)`.
     return [inner] if is_foreign(inner) and not trust.takes_arrays(inner) else []
 
 
 def _passed_on_to(value: object) -> list[object]:
-    if _is_opaque(value) or _runs(value):
+    if _is_opaque(value) or _runs(value) and not _is_holder(value):
         return []
-    return [x for x in _wrapped(value) if callable(x) or isinstance(x, tuple | list | dict)]
+    parts = _wrapped(value)
+    return [x for x in parts if callable(x) or isinstance(x, tuple | list | dict) or _is_holder(x)]
 
 
 def is_foreign(value: object) -> bool:
@@ -190,6 +232,10 @@ class Survey:
             return []
         if callable(value) and _is_checked_elsewhere(value):
             return []
+        if _acts_on_host(value):
+            self.suspect = f"it uses a {kind.__name__}"
+            return []
+        self._names |= _overridden(kind)
         if _is_users(value):
             self._read(value)
             self._containers.append(vars(value))
@@ -201,7 +247,7 @@ class Survey:
             return _wrapped(value)
         if callable(value) and trust.is_library_class(kind) and _is_harmless_library(value):
             self._containers += filter(None, [may_keep_state(value)])
-            return user_code_in(value)
+            return [*user_code_in(value), *(nodes.children(value) if _is_holder(value) else ())]
         found = nodes.split(value)
         if found is not None:
             is_users = not trust.is_library_class(kind)
@@ -272,6 +318,8 @@ class Survey:
 
     def _may_act_through(self, kind: type) -> bool:
         """Whether it is a library's class, as `datetime` is, whose methods may have effects."""
+        if trust.holder_base(kind) is kind:
+            return not _is_harmless_library(kind)
         is_inert = trust.has_trait(trust.package_of(kind), Trait.INERT_CLASSES)
         is_array = issubclass(kind, np.ndarray | np.generic)
         if is_array or not trust.is_library_class(kind) or is_inert:
@@ -299,25 +347,25 @@ class Survey:
         if asking and any(map(choice.is_of_several_sorts, self._seen.values())):
             raise choice.inspected(f"`{asking[0].co_qualname}`")
 
-    def run(self, what: str, call: Callable[[], T]) -> T:
-        """`call()`, or a refusal if it has effects."""
+    def run(self, what: str, call: Callable[[], T], tracked: Container[int] = ()) -> T:
+        """`call()`, or a refusal if it has effects but on the objects that are `tracked`."""
         if self.suspect is not None:
             raise may_have_effects(f"{what} ({self.suspect})")
         if rules.current().arrays and self._code:
             raise Refusal(causes.RUNS_UNCONVERTED.of(what=what))
         self.require_uninspected()
-        return _changing_none(self._slots(), what, call)
+        return _changing_none(self._slots(tracked), what, call)
 
     @property
     def reached(self) -> list[object]:
         return list(self._seen.values())
 
-    def _slots(self) -> list[journal.Slot]:
+    def _slots(self, tracked: Container[int] = ()) -> list[journal.Slot]:
         slots: list[journal.Slot] = []
         for owner in (*self._containers, *self._objects):
             if isinstance(owner, type):
                 slots += [journal.Attribute(owner, x) for x in vars(owner) if x in self._names]
-            else:
+            elif id(owner) not in tracked:
                 slots += _slots_of(owner)
         return slots
 
@@ -329,7 +377,7 @@ def _slots_of(owner: object) -> list[journal.Slot]:
         return [_Numbers(owner)] if owner.nbytes <= _LARGEST_COMPARED else []
     if may_keep_state(owner) is not None:  # It may add attributes, to cache in.
         return [journal.Entry(owner, name) for name in vars(owner)]
-    return [journal.Mapping(vars(owner))] if hasattr(owner, "__dict__") else []
+    return [journal.Mapping(vars(owner))] if type(owner).__dictoffset__ else []
 
 
 def make_undoable(callables: Iterable[object], hidden: list[object]) -> None:
@@ -346,17 +394,31 @@ def leaving_alone(values: Iterable[object], what: str, call: Callable[[], T]) ->
     return _changing_none([slot for owner in owners for slot in _slots_of(owner)], what, call)
 
 
+def guarding(containers: Iterable[object], what: str) -> contextlib.AbstractContextManager[None]:
+    """Around code that may change these: staged, that is refused, and else it can be undone."""
+    slots = [slot for owner in containers for slot in _slots_of(owner)]
+    if context.is_staging():
+        return _unchanged(slots, what)
+    journal.note_all(slots)
+    return contextlib.nullcontext()
+
+
 def _changing_none(slots: list[journal.Slot], what: str, call: Callable[[], T]) -> T:
+    with _unchanged(slots, what):
+        return call()
+
+
+@contextlib.contextmanager
+def _unchanged(slots: list[journal.Slot], what: str) -> Iterator[None]:
     before = [(slot, slot.read()) for slot in slots]
     try:
-        result = call()
+        yield
     finally:
         changed = [(slot, old) for slot, old in before if not slot.unchanged(old, slot.read())]
         for slot, old in changed:
             slot.write(old)
     if changed:
         raise may_have_effects(f"{what} (it changes {changed[0][0].label})")
-    return result
 
 
 def may_have_effects(what: str, callee: object = None) -> Refusal:
