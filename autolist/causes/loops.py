@@ -79,7 +79,7 @@ TRACING_FAILED = Cause(
 )
 NUMPY_ON_A_TRACER = Cause(
     Topic.LOOPS,
-    "passes a traced array to NumPy, other than to a ufunc",
+    "passes a traced array to NumPy, other than to a ufunc or the like of `np.mean`",
     "{context}tracing raised {error}",
     "Use the matching function of `jax.numpy` in place of NumPy's",
 )

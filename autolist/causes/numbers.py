@@ -17,7 +17,7 @@ NEEDS_A_STRING = Cause(
 )
 HOST_FUNCTION = Cause(
     Topic.NUMBERS,
-    "passes a traced number to `statistics`, or to NumPy other than to a ufunc",
+    "passes a traced number to `statistics`, or to NumPy but for ufuncs and the like of `np.mean`",
     "`{name}` is applied to a number that depends on traced data",
     "Use the matching function of `jax.numpy`",
 )

@@ -253,7 +253,7 @@ def test_method_of_a_number(xs, fixed):
 
 @refused("TracerArrayConversionError.*`jax.numpy`")
 def test_numpy_on_a_traced_array(xs, fixed):
-    return (jnp if fixed else np).median(xs)
+    return (jnp if fixed else np).sort(xs)
 
 
 def test_wide_numpy_ints_need_64_bit_mode():

@@ -17,6 +17,7 @@ from autolist.runtime.library import (
     shapes,
     stacks,
     standard,
+    summaries,
     tqdm,
     ufuncs,
 )
@@ -40,6 +41,7 @@ LIBRARIES = (
     shapes.LIBRARY,
     arrays.LIBRARY,
     stacks.LIBRARY,
+    summaries.LIBRARY,
     *ecosystem.LIBRARIES,
     numpyro.LIBRARY,
     tqdm.LIBRARY,

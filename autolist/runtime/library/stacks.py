@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any, cast
 
 import jax
@@ -14,6 +15,7 @@ from autolist.runtime.core import faults, provenance
 from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import Each, list_
+from autolist.runtime.library import summaries
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.lists import stacking
 from autolist.runtime.lists.tensor_list import TensorList
@@ -87,6 +89,9 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
     if not args or escape.is_calm() and type(args[0]) is not TensorList:
         return otherwise(*args, **options)
     first, *rest = args
+    is_list = isinstance(contents(first), list | tuple | deque)
+    if is_numpy and is_list and not rest and not options and summaries.is_traced(first):
+        return summaries.as_numpy_value(summaries.as_numpy_would(first))
     if padded.is_padded(first) and original is jnp.asarray and not rest and not options:
         return first
     dtype = (
