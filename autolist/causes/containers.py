@@ -84,12 +84,6 @@ CONDITIONAL_ATTRIBUTE = Cause(
     "whether {place} exists depends on traced data",
     "Give it a value beforehand",
 )
-UNSORTABLE = Cause(
-    Topic.CONTAINERS,
-    "sorts by traced values that are not numbers or tuples of numbers",
-    "traced values are sorted by a {type}",
-    "Give a `key` that is a number or a tuple of numbers",
-)
 LIST_IN_REACH = Cause(
     Topic.CONTAINERS,
     "calls unconverted code that can reach a staged list",

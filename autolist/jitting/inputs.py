@@ -11,7 +11,7 @@ import enum
 import functools
 import re
 import types
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import NamedTuple, NoReturn, Protocol, cast
@@ -21,7 +21,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.jitting import kinds
-from autolist.runtime.core import nodes, reach, trust
+from autolist.runtime.core import nodes, reach, table, trust
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import UNDEFINED, Symbolic
 from autolist.runtime.dispatch.callbacks import Converted
@@ -38,6 +38,8 @@ _LONG = 8
 _INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
 _BY_VALUE = frozenset([bool, str, bytes, type(None), type(...)])
 #: With one of these, code may read a member whose name it computes.
+_Dict = dict[str, object]
+_DICTS = dict, defaultdict, Counter, OrderedDict
 _REFLECTIVE = frozenset(
     "getattr hasattr vars dir attrgetter methodcaller __dict__ __getattribute__".split()
 )
@@ -249,13 +251,16 @@ class CallInputs:
             return items
         if type(value) is list or type(value) is deque:
             return self._sequence(value)
-        if type(value) is dict and all(map(kinds.is_simple_key, value)):
-            table: dict[str, object] = {}
-            self._remember(value, table)
-            return self._entries(value, table)
+        if type(value) in _DICTS and all(map(kinds.is_simple_key, cast(_Dict, value))):
+            factory = self._data(value.default_factory) if type(value) is defaultdict else None
+            self._remember(value, entries := table.empty_like(type(value), factory))
+            return self._entries(cast(_Dict, value), cast(_Dict, entries))
         if type(value) is set and all(map(kinds.is_simple_key, value)):
-            self._constant(value)  # A copy might come in another order.
-            return value
+            if list(members := value.copy()) != list(value):
+                return self._constant(value)
+            self.parts.append(repr(list(value)))
+            self._remember(value, members)
+            return members
         if streams.is_generator(value):
             return self._generator(cast(streams.Generator, value))
         if kinds.draws(value):
@@ -300,9 +305,10 @@ class CallInputs:
             copy.extend([self._data(item) for item in value])
         return copy
 
-    def _entries(self, table: Mapping[str, object], copy: dict[str, object]) -> object:
-        self.parts.append(repr(list(table)))
-        copy.update({key: self._data(item) for key, item in table.items()})
+    def _entries(self, entries: Mapping[str, object], copy: dict[str, object]) -> object:
+        self.parts.append(repr(list(entries)))
+        for key, item in entries.items():
+            copy[key] = self._data(item)
         return copy
 
     def _function(self, fn: FunctionType) -> object:

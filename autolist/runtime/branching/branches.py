@@ -162,7 +162,7 @@ def _side(
     if isinstance(block, Just):
         return Side(block.result)
     side = Side(None)
-    crossing = Crossing(test, when=first is None)
+    side.crossing = crossing = Crossing(test, first and first.crossing, when=first is None)
     test = test if first is None else arithmetic.negate(test)
 
     def attempt() -> Any:

@@ -26,8 +26,12 @@ T = TypeVar("T")
 class Crossing:
     region: Region
 
-    def __init__(self, test: Number, when: bool) -> None:
+    def __init__(self, test: Number, first: Crossing | None, when: bool) -> None:
+        """`first` is for the other side, if that has been traced already."""
         self.test, self.when = test, when
+        #: By the identity of a large array: what this side has made of it in place, if it has run.
+        self.reworked: dict[int, jax.Array] = {}
+        self._after_first = {} if first is None else first.reworked
         self.exported: dict[int, Any] = {}
         self.moved: dict[int, Any] = {}
         self.start = storage.now()
@@ -96,6 +100,9 @@ class Crossing:
             traced = dataclasses.replace(traced, program=lighter)
         inline = here.options.optimize and speculation.is_cheap(traced.program)
         program, args = traced.closed([], () if inline else context.session().lifted)
+        # Where this side runs, the other has left its arrays as they were. Going on from those
+        # makes one array of the two results, with no copy and no choice between them.
+        args = [self._after_first.get(id(arg), arg) for arg in args]
         pairs = zip(self.exported.values(), program.outputs, strict=True)
         inner = [(array, atom) for array, atom in pairs if id(array) not in outside]
         if not inner and not program.eqns:
@@ -124,13 +131,14 @@ class Crossing:
             self.moved[id(array)] = result
             if k in bases:
                 updates.note(updates.Rework(result, bases[k], self.test.array(), self.when))
+                self.reworked.setdefault(id(bases[k]), result)
 
     def _bases(self, arrays: list[Any], outside: set[int]) -> dict[int, Any]:
         """By position, what the large results were made from. Giving that back if the side does
         not run saves selecting between two whole arrays."""
         bases = {k: updates.origin(array, self.region) for k, array in enumerate(arrays)}
         return {
-            k: base
+            k: self._after_first.get(id(base), base)
             for k, base in bases.items()
             if here.options.optimize
             and id(base) in outside

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from autolist.facts import Exit
+from autolist.runtime.branching.crossing import Crossing
 from autolist.runtime.core import graph
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.heap import journal, references
@@ -34,6 +35,7 @@ class Side:
     #: The storages that it wrote to. Those that are still held have their root before and after.
     storages: frozenset[object] = frozenset()
     roots: dict[Storage, tuple[object, jax.Array]] = dataclasses.field(default_factory=dict)
+    crossing: Crossing | None = None
 
     @property
     def exits(self) -> frozenset[Exit]:

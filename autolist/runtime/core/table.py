@@ -30,7 +30,10 @@ class Table:
         self.heads: list[int] = []
         #: The number of buckets in use is this plus one, a power of two.
         self.mask = 0
-        self.removed = 0
+        #: `heads` has this added to each number. Raising it empties every bucket at once.
+        self.epoch = 0
+        #: How many entries have been removed, and a place before which all have been.
+        self.removed = self.first = 0
 
     # All tables are equal, so that `in` finds one in any container.
     def __eq__(self, other: object) -> bool:

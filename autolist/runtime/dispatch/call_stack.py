@@ -64,6 +64,7 @@ class Cycle:
     members: set[Definition]
     #: The places that do not always hold one of the first call's arguments.
     varying: set[_Place] = dataclasses.field(default_factory=set)
+    inner_plans: dict[object, object] = dataclasses.field(default_factory=dict)
 
 
 class Replan(Abandon):
@@ -124,6 +125,9 @@ class _Routine(Activation):
         self.registers = births.new(SimpleNamespace(**names))
         self.paused = [stack.new_list() for _ in parts]
 
+    def _runs_(self) -> Sequence[object]:
+        return [self.stack]
+
     def pause(self, label: int, variables: dict[str, object], value: object) -> None:
         assert type(value) is DeferredCall
         self.stack.call(self, label, variables, value)
@@ -139,6 +143,7 @@ class _Stack(Activation):
         self, cycle: Cycle, functions: list[FunctionType], variables: dict[str, object]
     ) -> None:
         self.cycle, self.functions, self.capacity = cycle, functions, here.options.capacity
+        self.extent = len(functions), len(cycle.members)
         self.limit = max(sys.getrecursionlimit(), self.capacity or 0)
         self.routines = [_Routine(self, fn, number) for number, fn in enumerate(functions)]
         self.is_all_tail_calls = all(x.is_tail for each in self.routines for x in each.parts[1:])
@@ -166,9 +171,12 @@ class _Stack(Activation):
     def _holds_(self) -> Sequence[object]:
         return [self.given, *(x for each in self.routines for x in (each.registers, *each.paused))]
 
+    def _runs_(self) -> Sequence[object]:
+        return self.state, self.callers, *self.functions
+
     def run(self) -> object:
         with self.in_progress():
-            loops.at_once(self._goes_on, self._iteration)
+            loops.at_once(self._goes_on, self._iteration, self.cycle.inner_plans)
         result = self._taken(self.routines[0], [_RESULT])
         if result is None:
             raise Refusal(causes.ENDLESS_RECURSION.of(name=self.functions[0].__name__))
@@ -182,6 +190,10 @@ class _Stack(Activation):
         return arithmetic.both(is_busy, state.depth <= self.limit)
 
     def _iteration(self) -> None:
+        if self.extent != (len(self.functions), len(self.cycle.members)) or not (
+            self.cycle.varying.isdisjoint(self.fixed)
+        ):
+            raise Replan(self.cycle)  # The trace that found this out was only a try of an old plan.
         for routine in self.routines:
             is_due = self.state.due == routine.number
             branch(is_due, functools.partial(self._begin, routine), Just(None))

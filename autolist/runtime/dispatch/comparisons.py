@@ -21,6 +21,7 @@ from autolist.runtime.core.symbolic import Symbolic, stands_for, type_of
 from autolist.runtime.dispatch import escape, reductions, special
 from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.heap import journal, storage
+from autolist.runtime.lists import rows
 from autolist.runtime.looping import screening, sources
 from autolist.runtime.looping.producers import Producer
 from autolist.runtime.numeric import arithmetic, doubles, indexing, numbers
@@ -46,7 +47,9 @@ def _identical(a: object, b: object) -> bool | Number:
     if isinstance(a, jax.Array) and isinstance(b, jax.Array) and _may_be_one_array(a, b):
         raise Refusal(causes.IDENTITY_OF_ARRAYS)
     if type(a) is type(b) and journal.is_entangled(a) and journal.is_entangled(b):
-        raise Refusal(causes.IDENTITY_OF_COPIES)
+        if (is_one := rows.are_one(a, b)) is None:
+            raise Refusal(causes.IDENTITY_OF_COPIES)
+        return is_one
     return False
 
 
@@ -78,6 +81,9 @@ def _by_python(symbol: str, a: object, b: object) -> object:
     op = special.COMPARISONS[symbol]
     if tables.is_staged(a) or tables.is_staged(b):
         return special.on_tables(op, a, b)
+    if type(a) is type(b) and (fields := special.compared_fields(type(a), op.method)) is not None:
+        left, right = (tuple(getattr(x, name) for name in fields) for x in (a, b))
+        return truth(_STAGED[symbol](left, right))
     if (result := special.by_array_rules(op.native, a, b)) is not NotImplemented:
         return result
     if special.has_methods_for(op, a, b):

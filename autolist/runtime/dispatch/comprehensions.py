@@ -233,6 +233,7 @@ def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
     if context.is_staging():
         screening.before_consuming(iterable)
     each, iterable.generator = iterable, iter(())
+    iterable, each.iterable = each.iterable, ()  # So that a generator has no other holder.
 
     def produce(args: Sequence[object]) -> Jump | None:
         value = _watched(each.fn, args)
@@ -246,7 +247,7 @@ def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
             else conditions.if_(_watched(each.when, args), lambda: produce(args))
         )
 
-    return for_each(each.iterable, body)
+    return for_each(iterable, body)
 
 
 def consuming(

@@ -150,12 +150,15 @@ class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
         return native
 
     def pull(self) -> tuple[bool | Number, object]:
-        if not self.is_staged() or (continuations := self._continuations()) is None:
+        session = context.session()
+        is_staged = self.is_staged(*session.iterating)
+        is_staged |= self._native is None and not (context.is_direct() or session.is_cautious)
+        if not is_staged or (continuations := self._continuations()) is None:
             return indexed.pulled(self._natively())
         for name in (name for part in continuations[1:] for name in part.names):
             vars(self._variables).setdefault(name, ANYTHING)
         at = self._state.at
-        context.session().optional_stagings += 1
+        session.optional_stagings += 1
         with self.in_progress():
             for label, continuation in enumerate(continuations):
                 run = functools.partial(self._resume, label, continuation)
@@ -225,6 +228,10 @@ class _Reader(Follows):
         self.returned = journal.new_variable(ANYTHING, "the returned value")
         self.exits = frozenset([Exit.NEXT])
         self.raised: StopIteration | None = None
+        self._places = self.exit, self.returned, body
+
+    def _runs_(self) -> Sequence[object]:
+        return self._places
 
 
 def give(reader: _Reader, item: object) -> bool | Number:

@@ -1,8 +1,8 @@
 """Choosing between unrolling a recursion and running it on a stack, as one loop.
 
-The choice is made when a function is called from within itself, so the outermost call always runs
-as it is. Under a trace, a trial that is thrown away shows whether the recursion is short. A direct
-call just goes on in Python until it has turned out to be long.
+The choice is made for a function that names itself, or else when one is called from within itself.
+Under a trace, a trial that is thrown away shows whether the recursion is short. A direct call just
+goes on in Python until it has turned out to be long.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import jax
 
 from autolist import causes, facts
 from autolist.ir.program import Tracing
-from autolist.runtime.core import context, interrupts, nodes, rules
+from autolist.runtime.core import context, interrupts, nodes, reach, rules
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.refusal import Abandon, Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
@@ -29,7 +29,6 @@ from autolist.runtime.looping import nesting, report, screening
 from autolist.runtime.values import tables
 
 Function = Callable[..., object]
-Arguments = dict[str, object]
 
 #: A recursion is long once it is this deep. Where the data decides, `nesting.SHORT` is enough.
 _DEEP = 16
@@ -63,13 +62,25 @@ def entered(fn: FunctionType, twin: FunctionType) -> Function | None:
     frames = _converted_frames()
     callers = [Definition.of(frame.f_code) for frame in frames]
     if definition not in callers:
-        return None
+        if context.is_direct() or not _names_itself(fn):
+            return None
+        history.cycle.members.add(definition)
+        return functools.partial(_first_call, history, fn, twin)
     members = set(callers[: callers.index(definition) + 1])
     for scope in reversed(session.recursing):
         if isinstance(scope, _Scope) and not members.isdisjoint(scope.cycle.members):
             return scope.entered(fn, twin, members)
     history.cycle.members |= members
-    return functools.partial(_call, history, fn, twin)
+    return functools.partial(_later_call, history, fn, twin)
+
+
+def _names_itself(fn: FunctionType) -> bool:
+    name, cells = fn.__code__.co_name, journal.cells(fn)
+    if name in cells:
+        found = journal.Variable(cells[name]).read()
+    else:
+        found = fn.__globals__.get(name) if name in reach.global_names(fn.__code__) else None
+    return call_stack.DeferredCall(found).unbound()[0] is fn
 
 
 def _converted_frames() -> list[FrameType]:
@@ -92,39 +103,79 @@ def _has_gone_on_for_long(history: _History, definition: Definition) -> bool:
     return history.looks >= _LOOKS
 
 
-def _call(
+def _first_call(
     history: _History, fn: FunctionType, twin: FunctionType, /, *args: object, **kwargs: object
 ) -> object:
-    session, cycle = context.session(), history.cycle
-    as_it_is = functools.partial(twin, *args, **kwargs)
+    """A first call may differ from the others, as after `if seen is None: seen = set()`.
+
+    It then runs as it is, and each call that it makes gets a stack of its own.
+    """
+    call = _Call(history.cycle, fn, twin, args, kwargs)
+    if call.arguments is None or any(x is None for x in call.arguments.values()) or history.refusal:
+        return call.as_it_is()
+    if not call.is_long():
+        return call.unrolled(None)
     try:
-        arguments = resuming.parameters(fn, args, kwargs)
-    except TypeError:
-        return as_it_is()  # For Python's own error.
-    if context.is_direct():
-        is_long = screening.reaches_arrays(fn, *arguments.values())
-        is_traced, history.looks = False, history.looks * is_long
-    elif not (context.is_in_a_block() or screening.reaches_arrays(fn, *arguments.values())):
-        is_long = is_traced = False
-    else:
-        trial = _Trial(cycle)
-        trial.run(functools.partial(trial.entered(fn, twin, set()), *args, **kwargs))
-        is_long, is_traced = trial.is_long, trial.is_traced
-    may_unroll = not is_traced and (history.refusal or session.is_cautious)
-    if is_long and not may_unroll:
+        return call.stacked()
+    except journal.NeedsTable:
+        raise
+    except Refusal:
+        history.cycle = Cycle(history.cycle.members)
+    return call.as_it_is()
+
+
+def _later_call(
+    history: _History, fn: FunctionType, twin: FunctionType, /, *args: object, **kwargs: object
+) -> object:
+    call = _Call(history.cycle, fn, twin, args, kwargs)
+    if call.arguments is None or not call.is_long():
+        history.looks = 0
+        return call.unrolled(None)
+    if call.trial.is_traced or not history.refusal:
         try:
-            with _Stacked(cycle).entered_into():
-                result = call_stack.run(cycle, fn, arguments)
+            return call.stacked()
         except Refusal as refusal:
-            if isinstance(refusal, journal.NeedsTable) or is_traced and trial.is_endless:
+            if isinstance(refusal, journal.NeedsTable) or call.trial.is_endless:
                 raise
             history.refusal = Refusal(refusal.cause, refusal.where)
-            report.unstaged(user_location(), history.refusal, nesting.SHORT + 1)
-        else:
-            session.optional_stagings += 1
-            return result
-    with _Unrolled(cycle, history.refusal if is_long else None).entered_into():
-        return as_it_is()
+            if refusal.cause is not causes.RAISES_IN_RECURSION:
+                report.unstaged(user_location(), history.refusal, nesting.SHORT + 1)
+    return call.unrolled(history.refusal)
+
+
+class _Call:
+    def __init__(
+        self,
+        cycle: Cycle,
+        fn: FunctionType,
+        twin: FunctionType,
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
+    ) -> None:
+        self.cycle, self.fn, self.trial = cycle, fn, _Trial(cycle)
+        self.as_it_is = functools.partial(twin, *args, **kwargs)
+        self.on_trial = functools.partial(self.trial.entered(fn, twin, set()), *args, **kwargs)
+        #: None if they do not fit, so that Python is to raise.
+        self.arguments: dict[str, object] | None = None
+        with contextlib.suppress(TypeError):
+            self.arguments = resuming.parameters(fn, args, kwargs)
+
+    def is_long(self) -> bool:
+        has_arrays = screening.reaches_arrays(self.fn, *(self.arguments or {}).values())
+        if context.is_direct() or not (has_arrays or context.is_in_a_block()):
+            return has_arrays
+        self.trial.run(self.on_trial)
+        return self.trial.is_long and (self.trial.is_traced or not context.session().is_cautious)
+
+    def stacked(self) -> object:
+        with _Stacked(self.cycle).entered_into():
+            result = call_stack.run(self.cycle, self.fn, self.arguments or {})
+        context.session().optional_stagings += 1
+        return result
+
+    def unrolled(self, refusal: Refusal | None) -> object:
+        with _Unrolled(self.cycle, refusal).entered_into():
+            return self.as_it_is()
 
 
 class _Scope:

@@ -112,6 +112,17 @@ def _is_generated(kind: type, method: object) -> bool:
     return is_record and filename.startswith(("<string>", "<attrs"))
 
 
+def compared_fields(kind: type, name: str) -> list[str] | None:
+    """If `dataclass` wrote this comparison for the class: the fields whose tuples it compares."""
+    if not dataclasses.is_dataclass(kind):
+        return None
+    name = "__eq__" if name == "__ne__" and lookup(kind, name) is object.__ne__ else name
+    owner = next(base for base in kind.__mro__ if name in vars(base))
+    if "__dataclass_fields__" not in vars(owner) or not _is_generated(owner, vars(owner)[name]):
+        return None
+    return [field.name for field in dataclasses.fields(owner) if field.compare]
+
+
 def user_method(value: object, name: str) -> Callable[..., object] | None:
     """What to call in place of a special method of `value`, if the user wrote it."""
     return _bound(value, name) if defines(value, name) else None

@@ -157,7 +157,7 @@ def _next(_: object, iterator: Iterator[object], /, *default: object) -> object:
     is_search = type(iterator) is Each and iterator.generator is None and not context.is_direct()
     if is_search and (iterator.when or isinstance(iterator.iterable, Producer)):  # type: ignore[attr-defined]
         return reductions.first(cast(Each, iterator), *default)
-    if type(iterator) is Generator and iterator.is_staged() or isinstance(iterator, sources.Lazy):
+    if isinstance(iterator, Generator | sources.Lazy):
         exists, item = indexed.pulled(iterator)
         return branch(exists, Just(item), lambda: next(iter(()), *default), tolerant=True)
     screening.before_consuming(iterator)

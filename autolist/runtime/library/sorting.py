@@ -16,13 +16,14 @@ from jax import lax
 from autolist import causes
 from autolist.runtime.core import buffer, context, faults
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.dispatch import comprehensions, special
+from autolist.runtime.dispatch import calls, comprehensions, special
 from autolist.runtime.dispatch.comprehensions import Each
+from autolist.runtime.library.polyfills import sorting as polyfills
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers, subnormals
-from autolist.runtime.values import containers, sharing, unify
+from autolist.runtime.values import containers, sharing
 from autolist.runtime.values.composites import Node
-from autolist.runtime.values.forms import Leaf
+from autolist.runtime.values.forms import Form, Leaf
 from autolist.runtime.values.segment import Segment
 
 
@@ -45,20 +46,29 @@ def sorted_(iterable: object, key: Callable[[object], Any] | None, reverse: bool
                 raise
         else:
             return list(map(rope.expanded(items).__getitem__, places))
-    order = _order(rope.coalesced(containers.settled(keys)), reverse)
+    run = rope.coalesced(containers.settled(keys))
+    if _is_flat(run.form):
+        order = _order(run, reverse)
+    else:
+        places = calls.call(polyfills.order)(keys, reverse)
+        found = rope.coalesced(containers.settled(places))
+        order = buffer.cast(found.window(found.rows)[0], np.int32)
     whole = rope.coalesced(containers.settled(items))
     sharing.note_rows([whole], are_copies=True)
     result = whole.picked(lambda places: buffer.resize(order, len(places)), whole.length)
     return containers.new_list([dataclasses.replace(result, is_listed=result.is_known)])
 
 
+def _is_flat(form: Form) -> bool:
+    """Whether such keys are in the order of their leaves, each of which is one number."""
+    if isinstance(form, Node):
+        is_tuple = issubclass(kind := form.layout.kind, tuple) and kind.__lt__ is tuple.__lt__
+        return is_tuple and all(map(_is_flat, form.children))
+    return isinstance(form, Leaf) and not form.stored.shape
+
+
 def _order(keys: Segment, reverse: bool) -> jax.Array:
     """The index of each element in turn, with equal keys in their old order as in Python."""
-    form = keys.form
-    is_tuple = isinstance(form, Node) and issubclass(form.layout.kind, tuple)
-    parts = form.parts if is_tuple else [form]
-    if not all(isinstance(part, Leaf) and not part.stored.shape for part in parts):
-        raise Refusal(causes.UNSORTABLE.of(type=unify.summary(form)))
     columns, is_real = map(lax.stop_gradient, keys.window(keys.rows)), keys.mask(keys.rows)
     places = jnp.arange(keys.rows, dtype=np.int32)
     with jax.enable_x64(True):

@@ -32,6 +32,7 @@ _COMMON = _named(contains="__contains__", clear="clear", copy="copy", equals="__
 _OF_DICTS = _COMMON | _named(
     getitem="__getitem__", setitem="__setitem__", delitem="__delitem__", get="get", pop="pop",
     setdefault="setdefault", popitem="popitem", update="update __ior__",
+    move_to_end="move_to_end",
 )  # fmt: skip
 _OF_COUNTERS = _OF_DICTS | _named(
     count="update", subtract="subtract", total="total", most_common="most_common"
@@ -46,7 +47,8 @@ _OF_SETS = _COMMON | _named(
 )  # fmt: skip
 #: The methods whose first argument is a key. The others take iterables, or nothing.
 _KEYED = frozenset(
-    "__contains__ __getitem__ __setitem__ __delitem__ get pop setdefault add discard remove".split()
+    """__contains__ __getitem__ __setitem__ __delitem__ get pop setdefault move_to_end add discard
+    remove""".split()
 )
 
 
@@ -87,7 +89,8 @@ def _method(method: Function, owner: object) -> Function | None:
             is_needed |= type(owner) is Counter and name in ("update", "subtract", "most_common")
         if not is_needed or name in ("keys", "values", "items"):
             return _natively(method, owner)(*args, **options)
-        if polyfill is None or options and name == "update":
+        is_unusual = name == "move_to_end" and (args[1:] or options) or name == "update" and options
+        if polyfill is None or is_unusual:
             if tables.is_staged(owner) or any(map(tables.is_staged, args)):
                 raise tables.looked_into(owner)
             return _natively(method, owner)(*args, **options)

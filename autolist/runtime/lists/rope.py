@@ -202,9 +202,13 @@ def _between(
 
 
 def put(container: Any, index: Any, value: object) -> None:
+    size = length_of(containers.settled(container))
+    put_at(container, checked_index(index, size, "list assignment index out of range"), value)
+
+
+def put_at(container: Any, position: int | Number, value: object) -> None:
     sharing.look_for_holders(container)
     contents = containers.settled(container)
-    position = checked_index(index, length_of(contents), "list assignment index out of range")
     found = _between(contents, position, position + 1)
     # Cutting a segment would change the list's layout from one iteration to the next.
     may_cut = type(position) is int and not context.is_staging() and type(container) is not deque

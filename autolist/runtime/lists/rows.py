@@ -16,6 +16,7 @@ from autolist.runtime.core.context import Origin
 from autolist.runtime.heap import births, journal
 from autolist.runtime.heap.census import Census
 from autolist.runtime.lists import rope
+from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, loans, segment, sharing, unify
 from autolist.runtime.values.composites import Constant
 from autolist.runtime.values.segment import Segment
@@ -130,3 +131,20 @@ def _other_copies(origin: Origin) -> list[Origin] | None:
     known = [other for other in held.values() if other is not None]
     # Rows of two tables are not the same, or they would have counted as shared.
     return [x for x in known if x.table is table] if len(known) == len(held) else None
+
+
+def are_one(a: object, b: object) -> bool | Number | None:
+    """`a is b`, where one at least is a copy of a list's element. None if that is not known."""
+    origins = [journal.origin_of(row) for row in (a, b)]
+    table = next((origin.table for origin in origins if origin is not None), None)
+    if table is None or sharing.is_shared(a) or len(set(map(id, table))) < len(table):
+        return None
+    forms = (form for run in segment.segments_in(table) for form in run.form.walk())
+    if any(getattr(form, "aliased", False) for form in forms):
+        return None
+    places = {} if containers.has_runs(table) else {id(row): i for i, row in enumerate(table)}
+    first, second = (
+        origin.position if origin and origin.table is table else places.get(id(row))
+        for row, origin in zip((a, b), origins, strict=True)
+    )
+    return None if first is None or second is None else first == second

@@ -141,9 +141,9 @@ def pulling(pull: Callable[[], tuple[bool | Number, object]], body: Body) -> Jum
     return _Run(spec).through()
 
 
-def at_once(test: Block, body: Block) -> None:
+def at_once(test: Block, body: Block, inner_plans: dict[object, object]) -> None:
     """A `while` loop of ours, all of which is staged or else refused."""
-    spec = Spec(user_location(), body, test=test, is_whole=True)
+    spec = Spec(user_location(), body, test=test, is_whole=True, inner_plans=inner_plans)
     run = _Run(spec, peels=_MOST_PEELS, has_opened_lists=True, has_let_aliases_settle=True)
     if run._try(None, True, must=True) is None:
         raise Refusal(causes.RAISES_IN_RECURSION)

@@ -92,7 +92,7 @@ class Planner:
         #: Inside `shard_map`, the mesh axes over which the trip count differs, and the faults.
         self.varying: frozenset[Any] = frozenset()
         self.faults_vary: frozenset[Any] = frozenset()
-        self.inner_plans: dict[Any, Any] = {}
+        self.inner_plans: dict[Any, Any] = {} if (known := self.spec.inner_plans) is None else known
         #: How the last iteration ended, and what it returned, as state like any other.
         self.exit = Variable(CellType(int(Exit.NEXT)), "the way out of the loop")
         self.returned = Variable(CellType(ANYTHING), "the returned value")

@@ -52,6 +52,8 @@ class Spec:
     copies_items: bool = False
     #: Whether no iteration may run by itself, nor be replayed on the host.
     is_whole: bool = False
+    #: The plans of its inner loops, where they are to outlast one attempt at it.
+    inner_plans: dict[object, object] | None = None
 
     def iterate(self, *item: object) -> Jump | None:
         """One iteration, and how it ended."""

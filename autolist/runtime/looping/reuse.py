@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from autolist.runtime.core import context
 from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.heap import journal
 from autolist.runtime.heap.journal import Slot, Variable
+from autolist.runtime.looping import paths
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.state import State
+from autolist.runtime.values.aliases import Follows
 from autolist.runtime.values.composites import Constant
 
 
@@ -54,8 +57,22 @@ def is_portable(state: State) -> bool:
     return is_plain and not state.growth.is_sized
 
 
+def _roots(planner: Planner) -> list[object]:
+    spec = planner.spec
+    blocks = (getattr(block, "__self__", block) for block in (spec.body, spec.test))
+    return [_Ends(planner.exit, planner.returned), *blocks]
+
+
+class _Ends(Follows):
+    def __init__(self, *slots: Slot) -> None:
+        self.slots = slots
+
+    def _runs_(self) -> Sequence[object]:
+        return self.slots
+
+
 def remembered(planner: Planner) -> Memory:
-    known = {slot.key: name for name, slot in slots_by_name(planner).items()}
+    known = paths.named(_roots(planner), planner.states)
     states = {
         known[key]: state
         for key, state in planner.states.items()
@@ -75,16 +92,18 @@ def remembered(planner: Planner) -> Memory:
 
 
 def recall(planner: Planner, memory: Memory, exactly: bool = False) -> bool:
-    """Give the planner an earlier plan, if that can hold the present values."""
-    slots, states = slots_by_name(planner), {}
-    for (name, kept), kind in zip(memory.states.items(), memory.kinds, strict=True):
-        if name not in slots:
+    """Give the planner the parts of an earlier plan that fit. `exactly`, it is all or none."""
+    roots, states = _roots(planner), {}
+    for (path, kept), kind in zip(memory.states.items(), memory.kinds, strict=True):
+        slot = paths.find(roots, path)
+        if slot is not None and type(slot) is kept.slot_kind and slot.key not in states:
+            (state := kept.detached()).bind(slot, planner.setting)
+            if (not exactly or type(state.initial) is kind) and state.still_fits():
+                states[slot.key] = state
+                continue
+        if exactly:
             return False
-        state = states[slots[name].key] = kept.detached()
-        state.bind(slots[name], planner.setting)
-        if (exactly and type(state.initial) is not kind) or not state.still_fits():
-            return False
-    planner.states, planner.inner_plans = states, dict(memory.inner_plans)
+    planner.states, planner.inner_plans = states, planner.inner_plans | memory.inner_plans
     planner.fault_width, planner.limit = memory.fault_width, memory.limit
     planner.stops |= memory.stops
     planner.is_dynamic |= memory.is_dynamic
@@ -97,7 +116,7 @@ def settle(planner: Planner) -> None:
     if level is None:
         planner.settle()
         return
-    place = planner.spec.where, planner.request.peels
+    place = planner.spec.where, getattr(planner.spec.body, "__code__", None), planner.request.peels
     key = place, level.visit(place)
     if key in level.inner_plans:
         recall(planner, level.inner_plans.pop(key))

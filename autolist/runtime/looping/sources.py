@@ -15,11 +15,11 @@ import jax
 import numpy as np
 
 from autolist import causes
-from autolist.runtime.core import context, faults, provenance, rules
+from autolist.runtime.core import context, faults, nodes, provenance, rules
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import StagedValue, Symbolic
-from autolist.runtime.heap import journal, storage
+from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import alike, rope
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
@@ -369,13 +369,14 @@ class Lazy(Source):
         raise NotImplementedError
 
 
-class Cursor(Lazy):
+class Cursor(Lazy, nodes.Opaque):
     #: Whether `end` must be told of a `break`.
     minds_jumps = False
 
     def __init__(self, source: Source) -> None:
         self.source, self.parts, self.home = source, (source,), here.region
         self.position: int | Number = 0
+        births.new(self)
         self.is_uniform, self.is_traced = source.is_uniform, source.is_traced
 
     @property

@@ -100,6 +100,7 @@ class State:
 
     def bind(self, slot: Slot, setting: Setting) -> None:
         self.slot, self.setting, self.initial = slot, setting, slot.read()
+        self.slot_kind = type(slot)
         #: What its container held at first, to see whether another thread has changed that.
         self.base = slot.identities()
         self.widenings = 0
@@ -165,7 +166,8 @@ class State:
                 type(new) is Choice and any(option is UNDEFINED for option in new._options)
             )
         if new is ANYTHING:
-            return self._learn(self.form or Node(nodes.Layout("sequence", tuple), ()), new)
+            start = () if self.initial is ANYTHING else self.initial
+            return self._learn(self.form or unify.describe(start, unify.by_identity), new)
         self.initial, new = self._with_room(self.initial, new)
         self.ends_promoted = not isinstance(new, jax.Array) or provenance.is_promoted(new)
         if not self._widen(new, unify.describe(new, self._copying(new, policy))):

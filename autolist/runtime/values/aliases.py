@@ -49,6 +49,10 @@ class Follows:
     def _holds_(self) -> Sequence[object]:
         return ()
 
+    def _runs_(self) -> Sequence[object]:
+        """Whatever else leads to places that it changes, for `looping/paths.py`."""
+        return ()
+
 
 class Reference(NamedTuple):
     """A value, and how it was reached."""

@@ -53,7 +53,7 @@ def _size(fn, args, capacity):
 def _assert_same(want, got):
     (want_value, want_error, want_text), (value, error, text) = want, got
     if want_error is not None:
-        assert type(want_error).__name__ in f"{error!r} {error}"
+        assert type(want_error).__name__ in f"{error!r} {error}", error
     elif error is not None:
         raise error
     else:

@@ -246,7 +246,7 @@ def test_effects_in_a_generator_happen_once_an_item():
 
     xs = jnp.asarray(floats())
     with pytest.warns(autolist.StagingWarning):
-        assert jax.jit(autolist.convert(fn, strict=True))(xs) == pytest.approx(fn(xs), rel=1e-5)
+        np.testing.assert_allclose(jax.jit(autolist.convert(fn, strict=True))(xs), fn(xs), 1e-5)
 
 
 def test_a_generator_with_cleanup_still_runs_it():

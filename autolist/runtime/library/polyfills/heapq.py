@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Iterable
 
 from autolist.runtime.core.rules import Library, Trait
 from autolist.runtime.library.overloading import Overloads
-from autolist.runtime.library.polyfills.bisect import Ordered, is_order_traced
+from autolist.runtime.library.polyfills.bisect import Key, Ordered, is_order_traced
 
 overloads = Overloads()
 
@@ -74,6 +75,16 @@ def heappushpop(heap: list[Ordered], item: Ordered, /) -> Ordered:
 def heapify(heap: list[Ordered], /) -> None:
     for top in reversed(range(len(heap) // 2)):
         _sink(heap, heap[top], top)
+
+
+@overloads.polyfill(heapq.nsmallest)
+def nsmallest(n: int, iterable: Iterable[Ordered], key: Key = None) -> list[Ordered]:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@overloads.polyfill(heapq.nlargest)
+def nlargest(n: int, iterable: Iterable[Ordered], key: Key = None) -> list[Ordered]:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
 
 
 LIBRARY = Library(("heapq", "_heapq"), (Trait.STATELESS,), overloads=overloads)

@@ -12,6 +12,7 @@ from typing import TypeVar
 from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.core.table import END, REMOVED, Keyed, Table, empty_like
 from autolist.runtime.heap import births
+from autolist.runtime.library.columns import once, read, write
 from autolist.runtime.values import tables
 
 K = TypeVar("K", bound=Keyed)
@@ -21,12 +22,16 @@ _NO_DEFAULT = Marker("no default")
 
 
 def _find(table: Table, key: object) -> int:
-    """The number of the key's entry, or `END`."""
+    return once(_search, table, key)
+
+
+def _search(table: Table, key: object) -> int:
+    """The number of the key's entry, or a negative one."""
     if not table.heads:
         return END
-    entry = table.heads[tables.hash_of(key) & table.mask]
-    while entry >= 0 and not table.keys[entry] == key:
-        entry = table.links[entry]
+    entry = read(table.heads, tables.hash_of(key) & table.mask) - table.epoch
+    while entry >= 0 and not read(table.keys, entry) == key:
+        entry = read(table.links, entry)
     return entry
 
 
@@ -39,35 +44,31 @@ def _add(table: Table, key: object, value: object) -> None:
     first = len(table.keys) - 1
     if len(table.keys) > 2 * table.mask + 1:
         table.mask = 2 * table.mask + 1
-        first = 0
+        table.epoch, first = table.epoch + first, 0
     _link(table, first)
 
 
 def _link(table: Table, first: int) -> None:
-    """Put the entries from `first` on into their chains. From 0, the chains begin anew."""
-    bucket = 0
-    while first == 0 and bucket < len(table.heads):
-        table.heads[bucket] = END
-        bucket += 1
+    """Put the entries from `first` on into their chains."""
     entry = first
     while entry < len(table.keys):
-        if table.removed == 0 or table.links[entry] != REMOVED:
-            bucket = tables.hash_of(table.keys[entry]) & table.mask
-            table.links[entry] = table.heads[bucket]
-            table.heads[bucket] = entry
+        if table.removed == 0 or read(table.links, entry) != REMOVED:
+            bucket = tables.hash_of(read(table.keys, entry)) & table.mask
+            write(table.links, entry, max(read(table.heads, bucket) - table.epoch, END))
+            write(table.heads, bucket, table.epoch + entry)
         entry += 1
 
 
 def _remove(table: Table, entry: int) -> None:
-    bucket = tables.hash_of(table.keys[entry]) & table.mask
-    before = table.heads[bucket]
+    bucket = tables.hash_of(read(table.keys, entry)) & table.mask
+    before = read(table.heads, bucket) - table.epoch
     if before == entry:
-        table.heads[bucket] = table.links[entry]
+        write(table.heads, bucket, table.epoch + read(table.links, entry))
     else:
-        while table.links[before] != entry:
-            before = table.links[before]
-        table.links[before] = table.links[entry]
-    table.links[entry] = REMOVED
+        while read(table.links, before) != entry:
+            before = read(table.links, before)
+        write(table.links, before, read(table.links, entry))
+    write(table.links, entry, REMOVED)
     table.removed += 1
     if 2 * table.removed > len(table.keys):
         _compact(table)
@@ -76,22 +77,26 @@ def _remove(table: Table, entry: int) -> None:
 def _compact(table: Table) -> None:
     kept, entry = 0, 0
     while entry < len(table.keys):
-        if table.links[entry] != REMOVED:
-            table.keys[kept], table.values[kept] = table.keys[entry], table.values[entry]
+        if read(table.links, entry) != REMOVED:
+            write(table.keys, kept, read(table.keys, entry))
+            write(table.values, kept, read(table.values, entry))
             kept += 1
         entry += 1
+        if table.mask >= max(len(table.keys) - table.removed, 1):
+            table.mask >>= 1
+    table.epoch += len(table.keys)
     for column in table.keys, table.values, table.links, table.heads:
         del column[kept:]
-    while table.mask > 0 and table.mask >= kept:
-        table.mask >>= 1
-    table.removed = 0
+    table.removed = table.first = 0
     _link(table, 0)
 
 
-def _last(table: Table) -> int:
-    entry = len(table.keys) - 1
-    while table.removed and table.links[entry] == REMOVED:
-        entry -= 1
+def _at_an_end(table: Table, last: bool) -> int:
+    entry = len(table.keys) - 1 if last else table.first
+    while table.removed and read(table.links, entry) == REMOVED:
+        entry += -1 if last else 1
+    if not last:
+        table.first = entry
     return entry
 
 
@@ -99,11 +104,11 @@ def entries(container: Keyed, view: str) -> Iterator[object]:
     """What a loop gets from the container, or from its view of this name."""
     table, size = tables.of(container), len(container)
     for entry in range(len(table.keys)):
-        if table.removed == 0 or table.links[entry] != REMOVED:
+        if table.removed == 0 or read(table.links, entry) != REMOVED:
             if view == "items":
-                yield table.keys[entry], table.values[entry]
+                yield read(table.keys, entry), read(table.values, entry)
             else:
-                yield table.keys[entry] if view == "keys" else table.values[entry]
+                yield read(table.keys, entry) if view == "keys" else read(table.values, entry)
             if len(container) != size:
                 raise RuntimeError("a dict or a set changed size during iteration")
 
@@ -116,7 +121,7 @@ def clear(container: Keyed, /) -> None:
     table = tables.put_in(container)
     for column in table.keys, table.values, table.links, table.heads:
         column.clear()
-    table.mask = table.removed = 0
+    table.mask = table.removed = table.first = 0
 
 
 def copy(container: K, /) -> K:
@@ -126,7 +131,7 @@ def copy(container: K, /) -> K:
     new.values.extend(old.values)
     new.links.extend(old.links)
     new.heads.extend(old.heads)
-    new.mask, new.removed = old.mask, old.removed
+    new.mask, new.removed, new.epoch = old.mask, old.removed, old.epoch
     return made  # type: ignore[return-value]
 
 
@@ -141,13 +146,13 @@ def getitem(mapping: Dict, key: object, /) -> object:
             raise KeyError(key)
         _add(table, key, factory())
         entry = len(table.keys) - 1
-    return table.values[entry]
+    return read(table.values, entry)
 
 
 def get(mapping: Dict, key: object, default: object = None, /) -> object:
     table = tables.of(mapping)
     entry = _find(table, key)
-    return default if entry < 0 else table.values[entry]
+    return default if entry < 0 else read(table.values, entry)
 
 
 def setitem(mapping: Dict, key: object, value: object, /) -> None:
@@ -156,7 +161,7 @@ def setitem(mapping: Dict, key: object, value: object, /) -> None:
     if entry < 0:
         _add(table, key, value)
     else:
-        table.values[entry] = value
+        write(table.values, entry, value)
 
 
 def setdefault(mapping: Dict, key: object, default: object = None, /) -> object:
@@ -165,7 +170,7 @@ def setdefault(mapping: Dict, key: object, default: object = None, /) -> object:
     if entry < 0:
         _add(table, key, default)
         entry = len(table.keys) - 1
-    return table.values[entry]
+    return read(table.values, entry)
 
 
 def pop(mapping: Keyed, key: object, default: object = _NO_DEFAULT, /) -> object:
@@ -175,7 +180,7 @@ def pop(mapping: Keyed, key: object, default: object = _NO_DEFAULT, /) -> object
         if default is _NO_DEFAULT:
             raise KeyError(key)
         return default
-    value = table.values[entry]
+    value = read(table.values, entry)
     _remove(table, entry)
     return value
 
@@ -187,14 +192,18 @@ def delitem(container: Keyed, key: object, /) -> None:
         pop(container, key)
 
 
-def popitem(container: Keyed, /) -> tuple[object, object]:
+def popitem(container: Keyed, /, last: bool = True) -> tuple[object, object]:
     if not container:
         raise KeyError("the dict or set is empty")
     table = tables.put_in(container)
-    entry = _last(table)
-    item = table.keys[entry], table.values[entry]
+    entry = _at_an_end(table, last)
+    item = read(table.keys, entry), read(table.values, entry)
     _remove(table, entry)
     return item
+
+
+def move_to_end(mapping: Dict, key: object) -> None:
+    _add(tables.put_in(mapping), key, pop(mapping, key))
 
 
 def update(mapping: Dict, items: Mapping[object, object] | Iterable[tuple[object, object]]) -> None:

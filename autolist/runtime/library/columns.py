@@ -1,0 +1,59 @@
+"""What the polyfills of a hash table know that a trace of plain Python could not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar, cast
+
+from autolist.runtime.core.table import Table
+from autolist.runtime.dispatch import calls
+from autolist.runtime.heap import journal
+from autolist.runtime.lists import rope
+from autolist.runtime.numeric import numbers
+from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.numeric.spans import Span
+from autolist.runtime.values import containers
+
+T = TypeVar("T")
+
+
+def _within(column: list[T], index: int) -> int | Number:
+    most = numbers.span_of(containers.length(column)).hi
+    return cast(int, numbers.limited(index, Span(0, max(most - 1, 0))))
+
+
+def read(column: list[T], index: int) -> T:
+    """`column[index]`, for an index that is sure to be in range."""
+    position = _within(column, index)
+    return cast(
+        T, rope.taken_from(column, position, rope.read(containers.settled(column), position))
+    )
+
+
+def write(column: list[T], index: int, value: T) -> None:
+    if type(index) is int and not containers.has_runs(column):
+        journal.change(column, column.__setitem__, index, value)
+    else:
+        rope.put_at(column, _within(column, index), value)
+
+
+def once(search: Callable[[Table, object], int], table: Table, key: object) -> int:
+    """`search(table, key)`, which is traced once for `if k in d: d[k] += 1`."""
+    index = (*table.keys, None, *table.links, None, *table.heads, table.mask, table.epoch)
+    # It holds the objects too, as a new one may get the `id` of one that is freed.
+    found = numbers.remembered(
+        (search, _identity(key), *map(id, index)),
+        lambda: (calls.call(search)(table, key), key, index),
+    )
+    return cast(int, found[0])
+
+
+def _identity(key: object) -> Hashable:
+    if isinstance(key, tuple):
+        return tuple(map(_identity, key))
+    if type(key) is Number:
+        terms = (
+            (id(atom if atom.value is None else atom.value), n) for atom, n in key.terms.items()
+        )
+        return key.kind, key.const, *terms
+    return id(key)
