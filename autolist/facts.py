@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 #: A variable of each converted function: a lambda whose closure has the cells of all its others.
 CELLS = "<cells>"
+#: The first parameter of a `Continuation`. No variable of the user's can have either name.
+FRAME = "<frame>"
 
 
 class Exit(enum.IntEnum):

@@ -18,14 +18,12 @@ from typing import NamedTuple
 
 import gast
 
+from autolist import facts
 from autolist.converters import exclusions, normalize, scopes, templates, tree, unbound
 from autolist.converters.context import Context, Pass, Surroundings
 from autolist.converters.flow import Flow
 from autolist.converters.pauses import CannotPause, Pauses, Yields
 from autolist.converters.tree import Node
-
-#: The first parameter of each part. No variable of the user's can have this name.
-_FRAME = "<frame>"
 
 
 class Part(NamedTuple):
@@ -98,7 +96,7 @@ def _declaring(function: Node, context: Context, body: list[Node]) -> Node:
 
 def _part(function: Node, context: Context, body: list[Node], names: tuple[str, ...]) -> Part:
     twin = _declaring(function, context, body)
-    parameters = [gast.Name(name, gast.Param(), None, None) for name in (_FRAME, *names)]
+    parameters = [gast.Name(name, gast.Param(), None, None) for name in (facts.FRAME, *names)]
     located = [gast.copy_location(parameter, function) for parameter in parameters]
     twin.args = gast.arguments(located, [], None, [], [], None, [])
     return Part(twin, context.operators, names)
@@ -144,7 +142,7 @@ class _Giving(Pass):
         if not isinstance(node.value, gast.Yield):
             return node
         snippet = "if al.give(FRAME, X): return"
-        return self.statements(snippet, node, FRAME=_FRAME, X=node.value.value)
+        return self.statements(snippet, node, FRAME=facts.FRAME, X=node.value.value)
 
 
 class _Pausing(Pass):
@@ -156,7 +154,7 @@ class _Pausing(Pass):
 
     def visit_Return(self, node: Node) -> Node:
         value = node.value or templates.constant(None, node)
-        return self.statements("return al.finish(FRAME, X)", node, FRAME=_FRAME, X=value)
+        return self.statements("return al.finish(FRAME, X)", node, FRAME=facts.FRAME, X=value)
 
     def visit_Expr(self, node: Node) -> Node:
         return self._pause(node, node.value.value) if hasattr(node, "label") else node
@@ -169,7 +167,7 @@ class _Pausing(Pass):
         call.args, call.keywords = [*call.args, *node.value.args], node.value.keywords
         pause = self._pause(node, self.expression("CALL", node, CALL=self.call))
         snippet = "CALL = X\nif al.recurs(FRAME, CALL): PAUSE\nNAME = al.make(CALL)"
-        parts = {"CALL": self.call, "FRAME": _FRAME, "NAME": node.targets[0].id}
+        parts = {"CALL": self.call, "FRAME": facts.FRAME, "NAME": node.targets[0].id}
         return self.statements(snippet, node, X=call, PAUSE=pause, **parts)
 
     def _pause(self, node: Node, value: Node) -> list[Node]:
@@ -178,4 +176,4 @@ class _Pausing(Pass):
             read.is_unbound = False  # The lambda only shows the cells, which may be empty.
         parts = {"LABEL": templates.constant(node.label, node), "READS": reads, "X": value}
         snippet = "return al.pause(FRAME, LABEL, lambda: (READS,), X)"
-        return self.statements(snippet, node, FRAME=_FRAME, **parts)
+        return self.statements(snippet, node, FRAME=facts.FRAME, **parts)

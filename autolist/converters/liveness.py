@@ -181,10 +181,22 @@ def _handed_over(statement: Node) -> set[Node]:
     if any(isinstance(part, gast.Subscript) for t in filter(None, targets) for part in _leaves(t)):
         return set(tree.walk(statement))
     call = getattr(statement, "value", None)
+    first = _first_argument(call)
     if not isinstance(call, gast.Call):
-        return set()
+        return first
     receiver = call.func.value if isinstance(call.func, gast.Attribute) else call.func
-    return {receiver, *call.args, *[keyword.value for keyword in call.keywords]}
+    return {receiver, *call.args, *[keyword.value for keyword in call.keywords]} | first
+
+
+def _first_argument(node: Node | None) -> set[Node]:
+    """The `xs` of `sum(xs) / n`, which is handed over before the rest of the statement runs."""
+    parent = None
+    while isinstance(node, (gast.BinOp, gast.Call, gast.Tuple)):
+        parent, parts = node, getattr(node, "args", None) or getattr(node, "elts", None)
+        if isinstance(node, gast.Call) and (node.args[1:] or tree.contains(node.func, gast.Call)):
+            return set()
+        node = node.left if isinstance(node, gast.BinOp) else parts[0] if parts else None
+    return {node} if isinstance(parent, gast.Call) and not parent.keywords else set()
 
 
 def _leaves(target: Node) -> Iterator[Node]:

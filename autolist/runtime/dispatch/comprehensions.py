@@ -163,6 +163,7 @@ class Each(Producer):
         unpack: tuple[object, ...] | None = None,
         nested: bool = False,
     ) -> None:
+        super().__init__()
         iterable = iterable if here.session is None else loops.as_producer(iterable)
         is_staged = isinstance(iterable, Symbolic | Producer | jax.Array)
         if not is_staged and sources.of(iterable) is None:

@@ -57,6 +57,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
     def __init__(
         self, fn: FunctionType, native: Native, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> None:
+        super().__init__()
         self._fn, self._make_native, self._gate = fn, native, context.gate()
         #: Where it is, with the call's arguments before it starts, and the item that it last gave.
         self._state = births.new(SimpleNamespace(at=_UNSTARTED, item=ANYTHING))
@@ -77,6 +78,9 @@ class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
 
     def _holds_(self) -> Sequence[object]:
         return self._state, self._call, self._variables, self._native
+
+    def _runs_(self) -> Sequence[object]:
+        return [self.ahead]
 
     def _as_written_(self) -> object | None:
         if self._native is None and self._is_unstarted():

@@ -19,7 +19,9 @@ T = TypeVar("T")
 
 def _within(column: list[T], index: int) -> int | Number:
     most = numbers.span_of(containers.length(column)).hi
-    return cast(int, numbers.limited(index, Span(0, max(most - 1, 0))))
+    if most == 0:  # An early trace of a loop may not know yet that this list grows too.
+        raise IndexError("list index out of range")
+    return cast(int, numbers.limited(index, Span(0, most - 1)))
 
 
 def read(column: list[T], index: int) -> T:

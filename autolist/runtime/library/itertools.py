@@ -22,7 +22,7 @@ from autolist.runtime.heap import births
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.library.polyfills import iterators
 from autolist.runtime.lists import stacking
-from autolist.runtime.looping import indexed, loops, nesting, screening, sources
+from autolist.runtime.looping import indexed, loops, nesting, producers, screening, sources
 from autolist.runtime.looping.producers import Producer
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.values import containers, tables
@@ -107,7 +107,7 @@ def _zip(_: object, *iterables: object, strict: bool = False) -> object:
 
 
 def _zipped(before: Sequence[object], fused: object, after: Sequence[object]) -> object:
-    return zip(*map(indexed.iterable_of, (*before, fused, *after)))
+    return zip(*map(producers.unwrapped, (*before, fused, *after)))  # type: ignore[call-overload]
 
 
 @overloads(enumerate)
@@ -233,7 +233,10 @@ def _islice(original: Function, iterable: object, /, *ends: object) -> object:
 def _chain(original: Function, *iterables: object) -> object:
     if not _is_worth_fusing(*(iterables := tuple(map(loops.as_producer, iterables)))):
         return _iterator(original, *iterables)
-    return _fused(iterators.chain, itertools.chain.from_iterable, iterables)
+    *others, last = iterables if iterables[1:] else (*iterables, ())
+    for first in reversed(others):
+        last = _fused(iterators.chain, original, first, last)
+    return last
 
 
 def _chain_method(method: Function, owner: object) -> Function | None:
@@ -244,7 +247,7 @@ def _chain_method(method: Function, owner: object) -> Function | None:
         iterables = loops.as_producer(iterables)
         if escape.is_calm() and not screening.reaches_jax(iterables):
             return foreign.unknown(method)(iterables)
-        return _fused(iterators.chain, method, iterables)
+        return _fused(iterators.from_iterable, method, iterables)
 
     return run
 

@@ -8,14 +8,13 @@ for x in xs:      items, index = indexed(xs), 0
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from types import SimpleNamespace
 from typing import NamedTuple, cast
 
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import context, faults
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
-from autolist.runtime.heap import births, journal
+from autolist.runtime.heap import journal
 from autolist.runtime.looping import screening, sources
 from autolist.runtime.looping.producers import Producer
 from autolist.runtime.numeric import arithmetic, numbers
@@ -30,6 +29,20 @@ class _Zipped(NamedTuple):
 
 class _Backwards(NamedTuple):
     items: object
+
+
+class _Foreign(Producer):
+    """An iterator that is not converted."""
+
+    def __init__(self, iterator: object) -> None:
+        super().__init__()
+        self.iterator = cast(Iterator[object], iterator)
+
+    def pull(self) -> tuple[bool | Number, object]:
+        return pulled(self.iterator)
+
+    def plain(self) -> Iterator[object]:
+        return self.iterator
 
 
 def indexed(iterable: object, is_new: bool) -> object:
@@ -49,7 +62,7 @@ def _indexed(iterable: object, is_new: bool) -> object:
     if sources.of(iterable) is not None:
         return iterable
     iterator = context.gate().call(iter)(iterable)
-    return births.new(SimpleNamespace(iterator=iterator, item=ANYTHING))
+    return iterator if isinstance(iterator, Producer) else _Foreign(iterator)
 
 
 def _as_data(source: sources.Source) -> object:
@@ -81,9 +94,9 @@ def _source(items: object) -> sources.Source:
 
 @distribute.on(0)
 def has_item(items: object, index: int | Number) -> bool | Number:
-    if type(items) is SimpleNamespace:
-        exists, item = pulled(items.iterator)
-        journal.assign(journal.Entry(items, "item"), item)
+    if isinstance(items, Producer):
+        exists, item = items.pull()
+        journal.assign(items.ahead, item)
         return exists
     if isinstance(items, sources.Lazy):
         return _has_more(items)
@@ -93,9 +106,9 @@ def has_item(items: object, index: int | Number) -> bool | Number:
 
 @distribute.on(0)
 def item_at(items: object, index: int | Number) -> object:
-    if type(items) is SimpleNamespace:
-        item = items.item
-        journal.assign(journal.Entry(items, "item"), ANYTHING)
+    if isinstance(items, Producer):
+        item = items.ahead.read()
+        journal.assign(items.ahead, ANYTHING)
         return item
     if isinstance(items, sources.Lazy):
         return _taken(items)
@@ -139,17 +152,18 @@ def pulled(iterator: Iterable[object]) -> tuple[bool | Number, object]:
     return (False, ANYTHING) if item is UNDEFINED else (True, item)
 
 
-def have_items(several: Sequence[object], index: int | Number) -> bool | Number:
-    """As in `zip`, the first that has run out keeps the later ones from being asked."""
+def next_of_each(several: Sequence[object], index: int | Number) -> tuple[bool | Number, object]:
+    """Whether each has another item, and those. None is asked after one has run out."""
     if not several:
-        return True
-    return branch(has_item(several[0], index), lambda: have_items(several[1:], index), Just(False))
+        return True, ()
 
+    has_all = journal.new_variable(False, "whether there is an item")
 
-def items_at(several: Sequence[object], index: int | Number) -> tuple[object, ...]:
-    return tuple(item_at(items, index) for items in several)
+    def taken() -> object:
+        item = item_at(several[0], index)
+        exists, rest = next_of_each(several[1:], index)
+        journal.assign(has_all, exists)
+        return ANYTHING if rest is ANYTHING else (item, *cast(tuple[object, ...], rest))
 
-
-def iterable_of(items: object) -> Iterable[object]:
-    """What `indexed` was given, or an iterator over that, while no item has been taken."""
-    return cast(Iterable[object], items.iterator if type(items) is SimpleNamespace else items)
+    items = branch(has_item(several[0], index), taken, Just(ANYTHING))
+    return has_all.read(), items

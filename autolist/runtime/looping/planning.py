@@ -13,11 +13,11 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from autolist import causes
-from autolist.facts import Exit
+from autolist.facts import FRAME, Exit
 from autolist.ir.loop import Stride
 from autolist.ir.program import Traced, Tracing
 from autolist.runtime.branching.branches import LiveVariables
-from autolist.runtime.core import avals, buffer, context, faults, provenance
+from autolist.runtime.core import avals, buffer, context, faults, provenance, trust
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import ANYTHING
@@ -437,6 +437,8 @@ class Planner:
             outer = (region.level.most for region in context.regions() if region.level)
             return most * math.prod(outer) <= _MOST_COUNTED
         assert self.trace.traced is not None
+        if self._is_better_on_the_device():
+            return False
         if (
             any(type(state) is not State for state in self.states.values())
             or any(item.placeholder is not None for item in self.carried)
@@ -444,6 +446,15 @@ class Planner:
         ):
             raise Refusal(causes.COUNTED_BY_OUTER_LOOP)
         return True
+
+    def _is_better_on_the_device(self) -> bool:
+        """For a loop that the user did not write as it is, and so could not give a bound."""
+        if (known := self.liveness.facts) is None:
+            return False
+        arrays = [item.placeholder for item in self.carried if item.placeholder is not None]
+        has_floats = any(avals.is_inexact(jax.typeof(array)) for array in arrays)
+        is_polyfill = trust.is_polyfill(self.spec.body.__code__)
+        return FRAME in known.variables or is_polyfill and not has_floats
 
     def _count_rows(self) -> None:
         """A list that is appended to on a static condition needs only the rows that it gets."""

@@ -8,7 +8,7 @@ from types import GeneratorType
 from autolist.facts import Exit
 from autolist.runtime.branching.branches import LiveVariables
 from autolist.runtime.core import context
-from autolist.runtime.core.symbolic import Aware
+from autolist.runtime.core.symbolic import ANYTHING, Aware
 from autolist.runtime.heap import births, journal
 from autolist.runtime.heap.census import Census
 from autolist.runtime.heap.journal import Variable
@@ -20,6 +20,10 @@ Body = Callable[[object], Jump | None]
 
 class Producer(Aware):
     """A generator, or a generator expression."""
+
+    def __init__(self) -> None:
+        #: The item that a loop which pauses has asked for, and is about to take.
+        self.ahead = journal.new_variable(ANYTHING, "the loop's item")
 
     def loop(self, body: Body) -> Jump | None:
         """A `for` loop over it."""

@@ -166,6 +166,8 @@ class State:
                 type(new) is Choice and any(option is UNDEFINED for option in new._options)
             )
         if new is ANYTHING:
+            if self.form is None and self.initial is not ANYTHING and self.setting.may_peel:
+                raise Peel  # It is used up for good, as a generator's arguments are as it starts.
             start = () if self.initial is ANYTHING else self.initial
             return self._learn(self.form or unify.describe(start, unify.by_identity), new)
         self.initial, new = self._with_room(self.initial, new)

@@ -27,17 +27,18 @@ def zip(
 ) -> Iterator[tuple[object, ...]]:
     """One of the iterables is fused. The others are indexed, or asked for each item."""
     index = 0
-    if not indexed.have_items(before, index):
+    exists, first = indexed.next_of_each(before, index)
+    if not exists:
         return
-    first = indexed.items_at(before, index)
     for item in fused:
-        if not indexed.have_items(after, index):
+        exists, last = indexed.next_of_each(after, index)
+        if not exists:
             return
-        yield *first, item, *indexed.items_at(after, index)
+        yield *first, item, *last  # type: ignore[misc]
         index += 1
-        if not indexed.have_items(before, index):
+        exists, first = indexed.next_of_each(before, index)
+        if not exists:
             return
-        first = indexed.items_at(before, index)
 
 
 def starmap(function: Callable[..., object], iterable: Iterable[Items]) -> Iterator[object]:
@@ -97,7 +98,13 @@ def islice(iterable: Items, start: int, stop: int | None, step: int) -> Iterator
             return
 
 
-def chain(iterables: Iterable[Items]) -> Iterator[object]:
+def chain(first: Items, rest: Items) -> Iterator[object]:
+    """With a variable for each, nothing else holds a generator when its turn comes."""
+    yield from first
+    yield from rest
+
+
+def from_iterable(iterables: Iterable[Items]) -> Iterator[object]:
     for iterable in iterables:
         yield from iterable
 
