@@ -27,9 +27,9 @@ from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.heap.census import Census
 from autolist.runtime.heap.journal import Items, Journal, Mapping, Outcome, Slot, Variable
-from autolist.runtime.numeric import arithmetic
+from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers, forms, jumps, loans, sharing, tables, unify
+from autolist.runtime.values import containers, forms, jumps, loans, segment, sharing, tables, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.forms import Policy
 from autolist.runtime.values.jumps import Jump
@@ -272,8 +272,11 @@ def _merge_lists(test: Number, x: list[Any], y: list[Any], of_x: Policy, of_y: P
     while x and y and x[-1] is y[-1]:
         back.append(x.pop())
         y.pop()
+    # If the two are as long, only parts that are as long pair up, or that would be forgotten.
+    is_even = numbers.same(segment.length_of(x), segment.length_of(y))
     for p, q in zip(x, y, strict=False):
         alike = type(p) is type(q) is Segment and p.rows == q.rows
+        alike = alike and (not is_even or numbers.same(p.length, q.length))
         if not (p is q or alike or RUNS.isdisjoint((type(p), type(q)))):
             break
         front.append(merge(test, p, q, of_x, of_y))

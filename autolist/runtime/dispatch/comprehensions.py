@@ -183,16 +183,25 @@ class Each(Producer):
         self.generator: Iterator[object] | None = None
         births.new(screening.made_here(self))
 
-    def arguments(self, item: object) -> Sequence[object]:
-        return (item,) if self.pattern is None else _flattened(item, self.pattern)
-
     def loop(self, body: Body) -> Jump | None:
         is_fused = self.generator is None and could_stage(self, body)
         if is_fused and producers.has_one_reader(self, body):
             return for_each(self, producers.forgetful(body))
-        return loops.unrolled(self, body)
+        pullable = self.pullable() if is_fused or self.generator is not None else self
+        return loops.unrolled(self, body) if pullable is self else pullable.loop(body)
+
+    def pullable(self) -> Producer:
+        """It turns into a generator, which can pause in a trace."""
+        may_change = not context.is_staging() or id(self) in context.region().iterators
+        if self.generator is None and may_change and could_stage(self):
+            if not context.session().is_cautious:
+                parts = self.iterable, self.fn, self.when, self.pattern, self.nested
+                self.generator, self.iterable = context.gate().call(generate)(*parts), ()
+        return self.generator if isinstance(self.generator, Producer) else self
 
     def pull(self) -> tuple[bool | Number, object]:
+        if isinstance(self.generator, Producer):
+            return self.generator.pull()
         screening.before_consuming(self)
         return indexed.pulled(screening.made_here(self.plain()))
 
@@ -202,8 +211,12 @@ class Each(Producer):
     def plain(self) -> Iterator[object]:
         """The real generator."""
         if self.generator is None:
-            self.generator = _generate(self.iterable, self.fn, self.when, self.pattern, self.nested)
+            self.generator = generate(self.iterable, self.fn, self.when, self.pattern, self.nested)
         return self.generator
+
+
+def targets(item: object, pattern: tuple[object, ...] | None) -> Sequence[object]:
+    return (item,) if pattern is None else _flattened(item, pattern)
 
 
 def _watched(fn: Callable[..., Any], args: Sequence[object]) -> Any:
@@ -211,15 +224,16 @@ def _watched(fn: Callable[..., Any], args: Sequence[object]) -> Any:
     return fn(*args)
 
 
-def _generate(
+def generate(
     iterable: object,
     fn: Callable[..., object],
     when: Callable[..., object] | None,
     pattern: tuple[object, ...] | None,
     nested: bool,
 ) -> Iterator[Any]:
+    """A generator expression, run by Python. `polyfills/iterators.py` has the staged one."""
     for item in iterate(iterable):
-        args = (item,) if pattern is None else _flattened(item, pattern)
+        args = targets(item, pattern)
         if when is None or conditions.decide(_watched(when, args)):
             if nested:
                 yield from _watched(fn, args)
@@ -241,7 +255,7 @@ def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
         return for_each(value, consume) if each.nested else consume(value)
 
     def body(item: object) -> Jump | None:
-        args = each.arguments(item)
+        args = targets(item, each.pattern)
         return (
             produce(args)
             if each.when is None

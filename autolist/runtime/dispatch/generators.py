@@ -93,7 +93,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
     def is_staged(self, *readers: object) -> bool:
         if self._native is not None:
             return False
-        if context.is_staging() or not self._is_unstarted():
+        if context.is_staging() or context.session().tables or not self._is_unstarted():
             return True
         if context.session().is_cautious:
             return False

@@ -81,6 +81,8 @@ class Census:
             cells = journal.cells(variables.pop(facts.CELLS, None))
             for name, value in variables.items():
                 if name in cells or name not in frame.f_code.co_freevars:
+                    if live is not None and _is_block_of(known, value):
+                        continue  # It only holds these same variables.
                     if live is None or name in live or name not in known.variables:
                         held.append(cells.get(name, value))
             if self._thorough:
@@ -126,6 +128,11 @@ class Census:
         if self._thorough:
             return parts
         return references.leading_to(context.session().private, parent, parts)
+
+
+def _is_block_of(known: facts.Facts, value: object) -> bool:
+    own = facts.lookup(value.__code__) if type(value) is FunctionType else None
+    return own is not None and not own.is_function and own.live_across is known.live_across
 
 
 def waiting() -> Iterator[object]:

@@ -36,6 +36,11 @@ def _fused(polyfill: Function, original: Function, *args: object) -> Generator:
     return Generator(cast(FunctionType, polyfill), cast(Native, original), args, {})
 
 
+overloads[id(comprehensions.generate)] = functools.partial(
+    _fused, iterators.generate, comprehensions.generate
+)
+
+
 def _is_worth_fusing(*iterables: object) -> bool:
     """Whether a loop over one of these could be staged, and would then be long."""
     for iterable in iterables:
@@ -97,7 +102,7 @@ def _zip(_: object, *iterables: object, strict: bool = False) -> object:
     is_steppable = all(isinstance(x, Producer) or sources.of(x) for x in iterables)
     if strict or not places or not is_steppable:
         return _iterator(functools.partial(zip, strict=strict), *iterables)
-    # A generator expression cannot be asked for one item at a time under a trace.
+    # A generator expression is the cheapest to fuse, and the dearest to ask for each item.
     at = next((i for i in places if type(iterables[i]) is Each), places[0])
     before, after = (
         tuple(indexed.indexed(x, is_new=False) for x in others)

@@ -6,7 +6,7 @@ import itertools
 import operator
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +21,7 @@ from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
 from autolist.runtime.numeric.numbers import Number, span_of
-from autolist.runtime.numeric.spans import ANY, Span
+from autolist.runtime.numeric.spans import ANY, INT32, Span
 from autolist.runtime.values import addressed, containers, segment, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Either
@@ -53,7 +53,7 @@ def get(container: Any, index: object) -> Any:
 def taken_from(table: object, position: int | Number, row: T) -> T:
     """Note where `row` is from, if it is a copy, so that a change to it can be made there too."""
     for copy in row._options if isinstance(row, Choice) else [row]:
-        if type(table) is list and journal.is_entangled(copy):
+        if type(table) in (list, deque) and journal.is_entangled(copy):
             moves = context.session().moves.setdefault(id(table), 0)
             context.region().origins[id(copy)] = context.Origin(copy, table, position, moves)
     return row
@@ -297,13 +297,25 @@ def splice(container: Any, key: slice, new: Sequence[Any]) -> None:
     contents = containers.settled(container)
     size = length_of(contents)
     start, stop = _bounds(key, size)
-    stop = stop if key.stop is None else maximum(start, stop)
+    if key.stop is None:
+        start = numbers.limited(size - _as_one_count(size - start), span_of(start))
+    else:
+        stop = maximum(start, stop)
+        stop = numbers.limited(start + _as_one_count(stop - start), span_of(stop))
     if found := _between(contents, start, stop) if contents else ([], [], []):
         front, _, back = found
     else:
         whole = coalesced(contents)
         front, back = [whole.part(0, start)], [whole.part(stop, size - stop)]
     install(container, [*front, *new, *back])
+
+
+def _as_one_count(count: int | Number) -> int | Number:
+    """The same, as a term that is not negative, so a loop can tell that the list gets no longer."""
+    if numbers.is_static(count) or len(numbers.terms_of(count)) == 1:
+        return count
+    span = span_of(count) & Span(0, INT32.hi)
+    return cast(Number, numbers.from_array(numbers.array_of(count, np.int32), int, span))
 
 
 def sliced(container: Any, key: slice) -> list[Any]:

@@ -62,7 +62,7 @@ def _indexed(iterable: object, is_new: bool) -> object:
     if sources.of(iterable) is not None:
         return iterable
     iterator = context.gate().call(iter)(iterable)
-    return iterator if isinstance(iterator, Producer) else _Foreign(iterator)
+    return iterator.pullable() if isinstance(iterator, Producer) else _Foreign(iterator)
 
 
 def _as_data(source: sources.Source) -> object:

@@ -33,6 +33,10 @@ class Producer(Aware):
         """Whether there is another item, which the data may decide, and that item."""
         raise NotImplementedError
 
+    def pullable(self) -> Producer:
+        """What to ask for its items, in a loop that has yet to begin."""
+        return self
+
     def plain(self) -> Iterator[object]:
         """What code that is not converted gets in its place."""
         raise NotImplementedError

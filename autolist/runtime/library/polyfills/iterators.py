@@ -9,11 +9,29 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from autolist.runtime.core.symbolic import Marker
+from autolist.runtime.dispatch import comprehensions
 from autolist.runtime.looping import indexed
 
 Items = Iterable[object]
 Test = Callable[[object], object]
 _NOTHING = Marker("no value yet")
+
+
+def generate(
+    iterable: Items,
+    fn: Callable[..., object],
+    when: Callable[..., object] | None,
+    pattern: tuple[object, ...] | None,
+    nested: bool,
+) -> Iterator[object]:
+    """A generator expression."""
+    for item in iterable:
+        args = comprehensions.targets(item, pattern)
+        if when is None or when(*args):
+            if nested:
+                yield from fn(*args)  # type: ignore[misc]
+            else:
+                yield fn(*args)
 
 
 def enumerate(iterable: Items, start: int = 0) -> Iterator[tuple[int, object]]:

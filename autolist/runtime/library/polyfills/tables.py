@@ -256,7 +256,9 @@ def pop_member(members: Set, /) -> object:
     return popitem(members)[0]
 
 
-def add_all(members: Set, /, *others: Iterable[object]) -> None:
+def add_all(members: Set, first: Iterable[object] = (), /, *others: Iterable[object]) -> None:
+    for key in first:  # Apart, since a generator is not fused while a tuple holds it too.
+        members.add(key)
     for other in others:
         for key in other:
             members.add(key)
