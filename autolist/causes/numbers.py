@@ -35,9 +35,9 @@ NO_DEVICE_UFUNC = Cause(
 )
 MODULAR_POWER = Cause(
     Topic.NUMBERS,
-    "has `pow(a, b, m)` with a traced `b`",
-    "`pow` with a modulus needs a constant exponent of 0 or more to take traced data",
-    "Square and multiply in a loop",
+    "has `pow(a, b, m)` with a negative `b`",
+    "`pow` with a modulus needs an exponent of 0 or more to take traced data",
+    "If `m` is prime, write `pow(a, b % (m - 1), m)`",
 )
 INT_TOO_WIDE = Cause(
     Topic.NUMBERS,

@@ -47,6 +47,7 @@ class Context:
         #: The globals and closure variables that it may read.
         self.outer = (named & surroundings.defined) - self.variables
         captured = self.captured_in(function.body)
+        captured -= self.variables & scopes.only_called(function, owner, self.is_builtin)
         self.captured, self.captured_outer = self.variables & captured, self.outer & captured
         #: Reads of variables that may be unbound.
         self.unbound: set[Node] = set()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import gast
 
@@ -110,7 +110,10 @@ def _captured_by(scope: Node, class_name: str | None) -> set[str]:
 
 
 def captured_names(
-    nodes: Iterable[Node], class_name: str | None, is_builtin: Callable[[str], bool]
+    nodes: Iterable[Node],
+    class_name: str | None,
+    is_builtin: Callable[[str], bool],
+    besides: Collection[Node] = (),
 ) -> set[str]:
     """The names that closures and generators among `nodes` may use after they were made."""
     names: set[str] = set()
@@ -118,7 +121,7 @@ def captured_names(
     for node in tree.walk(*nodes):
         consumed.update(_consumed_by(node, is_builtin))
         if tree.is_user_scope(node):
-            names |= _captured_by(node, class_name)
+            names |= set() if node in besides else _captured_by(node, class_name)
         elif isinstance(node, gast.TypeAlias):
             names |= _free_in([node.value, *node.type_params], class_name)
         elif isinstance(node, gast.GeneratorExp) and node not in consumed:
@@ -126,6 +129,30 @@ def captured_names(
             used = _free_in([node.elt, first.target, *first.ifs, *others], class_name)
             names |= used - bound_names([clause.target for clause in node.generators], class_name)
     return names
+
+
+def only_called(
+    function: Node, class_name: str | None, is_builtin: Callable[[str], bool]
+) -> set[str]:
+    """Its inner functions that nothing else can get hold of, though they may call themselves.
+
+    Such a function only runs while its name is being read, so it keeps that name alive no longer.
+    """
+    everything = [node for statement in function.body for node in gast.walk(statement)]
+    callees = {node.func for node in everything if isinstance(node, gast.Call)}
+    others = {x.id for x in everything if isinstance(x, gast.Name) and x not in callees}
+    found = set()
+    for node in tree.walk(*function.body):
+        if isinstance(node, gast.FunctionDef) and node.name not in others:
+            is_lazy = any(tree.contains(x, gast.Yield, gast.YieldFrom) for x in node.body)
+            if not is_lazy and not node.decorator_list:
+                found.add(node.name)
+    for name in list(found):
+        own = [x for x in everything if isinstance(x, gast.FunctionDef) and x.name == name]
+        inside = [statement for x in own for statement in x.body]
+        if name in captured_names([*function.body, *inside], class_name, is_builtin, own):
+            found.remove(name)
+    return found
 
 
 def _consumed_by(node: Node, is_builtin: Callable[[str], bool]) -> Iterator[Node]:

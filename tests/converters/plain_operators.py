@@ -97,6 +97,9 @@ def assert_(test, message=None):
         raise AssertionError(message()) if message else AssertionError
 
 
+dict_, set_ = dict, set
+
+
 def _same(value):
     return value
 

@@ -42,7 +42,7 @@ FORMS = {
     "g(y for x in xs for y in x)": (
         "al.call(g)(al.each(xs, lambda x: al.each(x, lambda y: y), nested=True))"
     ),
-    "{x for x in xs if x}": "al.unrolled({x for x in al.iterate(xs) if al.decide(x)})",
+    "{x for x in xs if x}": "al.set_(al.each(xs, lambda x: x, when=lambda x: x))",
 }
 
 

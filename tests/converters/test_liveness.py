@@ -69,12 +69,29 @@ def test_closures_and_handlers_keep_a_variable_live(text, live):
 
 
 @pytest.mark.parametrize(
+    ("inner", "use", "live"),
+    [
+        ("return k and g(k - 1)", "g(n)", False),
+        ("return sum(g(j) for j in range(k))", "g(n)", False),
+        ("return k and g(k - 1)", "xs.append(g)", True),
+        ("return lambda: g(k)", "xs.append(g(n))", True),
+        ("yield from g(k)", "xs.append(g(n))", True),
+        ("return g(k)", "xs.append(lambda: g(n))", True),
+    ],
+)
+def test_a_function_keeps_its_own_name_live_only_if_it_may_run_later(inner, use, live):
+    known = facts_of(f"if n:\n    def g(k):\n        {inner}\n    {use}\nreturn xs")
+    assert ("g" in known[1].live_after[Exit.NEXT]) == live
+
+
+@pytest.mark.parametrize(
     ("text", "live"),
     [
         ("xs = pin(xs)\nreturn xs", set()),
         ("pin(xs)\nreturn xs", {"xs"}),
         ("return pin(xs, k=n)", set()),
-        ("return pin(xs) + n", {"xs", "n"}),
+        ("return pin(xs) + n", {"n"}),
+        ("return n + pin(xs)", {"xs", "n"}),
         ("xs = xs.pin(n[0])", {"n"}),
         ("xs[n] = xs[0]", set()),
         ("xs[0] = 1\nreturn n", {"n"}),

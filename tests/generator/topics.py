@@ -384,7 +384,160 @@ SHAPES = Topic(
     compound=[],
 )
 
+#: Calls whose depth the data decides.
+RECURSION = Topic(
+    helpers={
+        "gcd": "def gcd(a, b):\n    return a if b == 0 else gcd(b, a % b)",
+        "fib": "def fib(k):\n    if k < 2:\n        return k\n    return fib(k - 1) + fib(k - 2)",
+        "is_even": """
+def is_even(k):
+    return True if k == 0 else is_odd(k - 1)
+def is_odd(k):
+    return k != 0 and is_even(k - 1)""",
+        "power": """
+def power(base, k):
+    if k == 0:
+        return 1.0
+    half = power(base, k // 2)
+    return half * half * (base if k % 2 else 1) % 101""",
+        "walk": """
+def walk(out, k, value, after=False):
+    if k > 0:
+        if not after:
+            out.append(value)
+        walk(out, k - 1, value + k, after=not after)
+        if after:
+            out.append(-value)""",
+        "extent": """
+def extent(xs, low, high):
+    if high - low <= 1:
+        return xs[low], xs[low]
+    middle = (low + high) // 2
+    (a, b), (c, d) = extent(xs, low, middle), extent(xs, middle, high)
+    return min(a, c), max(b, d)""",
+        "digits": "def digits(k):\n    return [k] if k < 3 else digits(k // 3) + [k % 3]",
+        "ways": """
+def ways(k, most):
+    total = int(k == 0)
+    for step in range(1, min(k, most) + 1):
+        total += ways(k - step, step)
+        if total > 2:
+            break
+    return total""",
+        "find": """
+def find(xs, at, wanted):
+    if at >= 6:
+        return None
+    return at if xs[at] == wanted else find(xs, at + 1, wanted)""",
+    },
+    start="t, n, out = x, 0, []",
+    result="(t, n, out)",
+    holes={
+        "K": ["int(ks[i % 12])", "int(ks[$N % 12])", "ks[i % 12]", "n % 5", "i % 4"],
+        "J": ["int(ks[i % 12])", "int(ks[$N % 12])", "n % 5"],
+        "M": ["t = (3 * t + $N) % 101", "out.append(x + $N)", "n += $N"],
+    },
+    simple=[
+        *["$M"] * 3,
+        *["n += gcd($J + $N, $J)", "n += fib($J % 4)", "t += is_even($K)", "t += power(x, $J)"],
+        *["walk(out, $K, x)", "t += extent(xs, 0, $J + 1)[1]", "n += sum(digits($J + $N))"],
+        *["n += ways($J, 2)", "at = find(xs, $J, x)\nif at is not None:\n    n += at"],
+        "if is_even($J):\n    $M",
+        "def down(k):\n    nonlocal t, n\n    if k <= 0 or $C:\n        return $N\n    $M\n"
+        "    r = down(k - 1)\n    $M\n    return (2 * r + k) % 101\nn = down($J) + n",
+        "def climb(k, v):\n    assert v < 24\n    return v if k > 4 else climb(k + 1, v + x)\n"
+        "t += climb($J, x)",
+    ],
+    compound=[],
+)
+
+#: Generators that are fused with their reader, and others that are asked for each item.
+GENERATORS = Topic(
+    helpers={
+        "itertools": "import itertools",
+        "doubled": """
+def doubled(items):
+    yield 1.0
+    yield from above(items, 2)
+    for item in items:
+        yield item
+        if item > 2:
+            yield -item
+        elif item < -2:
+            return""",
+        "above": """
+def above(items, least):
+    for item in items:
+        if item > least:
+            yield item""",
+        "orbit": "def orbit(v):\n    while True:\n        yield v\n        v = (3 * v + 1) % 7",
+        "noting": """
+def noting(out, items):
+    for item in items:
+        out.append(item)
+        yield item + len(out)
+    out.append(-9.0)""",
+        "countdown": "def countdown(k):\n    while k > 0:\n        k -= 1\n        yield k * 1.0",
+    },
+    start="t, n, out, g = x, 0, [], orbit(x)",
+    result="(t, n, out, next(g))",
+    holes={
+        "G": [
+            *["above(xs[:10], x)", "above(xs[:10], $N % 3)", "doubled(xs[:9])"],
+            *["noting(out, xs[:9])", "countdown(ks[i % 12])", "itertools.islice(orbit(x), 9)"],
+            *["(v + $N for v in $G if v != x)", "above($G, 0)", "map(abs, $G)"],
+            *["itertools.chain($G, xs[:2])", "itertools.takewhile(lambda v: v < 4, $G)"],
+            *["itertools.accumulate($G)", "itertools.islice($G, 1, 7, 2)"],
+        ],
+        "M": ["t = (3 * t + $N) % 101", "out.append(x + $N)", "n += $N"],
+    },
+    simple=[
+        *["$M"] * 4,
+        *["t += sum($G)", "t += max($G, default=-5.0)", "n += any(v > 3 for v in $G)"],
+        *["out.extend($G)", "n += len(list($G))", "t += next($G, 0.5)", "t += next(g)"],
+        *["t += next(g)", "t += sum(a * b for a, b in zip($G, $G))", "g = orbit(x + $N)"],
+        "h = $G\nt += next(h, 1.0)\nt += 2 * sum(h)",
+        "for j, v in enumerate($G):\n    t = (2 * t + j * v) % 101",
+        "for v in g:\n    n += 1\n    if v > 3 or n % 3 == 0:\n        break",
+    ],
+    compound=["for x in $G:\n    $LOOP", "for x in $G:\n    $LOOP\nelse:\n    $M"],
+)
+
+#: Dicts and sets whose keys the data decides, with heaps and bounded deques.
+CONTAINERS = Topic(
+    helpers={
+        "heapq": "import heapq",
+        "bisect": "import bisect",
+        "collections": "import collections",
+    },
+    start="t, d, s, heap, ranked = 0, $DICT, $SET, [], []\n"
+    "recent = collections.deque([1], maxlen=3)",
+    result="(t, list(d.items()), len(s), 2 in s, len(heap), ranked, list(recent))",
+    holes={
+        "DICT": ["{}", "{2: 5}", "collections.defaultdict(int)", "collections.Counter()"],
+        "SET": ["set()", "{1, 4}"],
+        "K": ["int(ks[i % 12])", "int(ks[i % 12])", "int(x)", "int(x) * 64", "t % 5"],
+        "V": ["$N", "i", "int(x) + $N"],
+        "M": ["t = (3 * t + $V) % 101"],
+    },
+    simple=[
+        *["$M", "$M", "d[$K] = $V", "d[$K] = $V", "k = $K\nd[k] = d.get(k, 0) + 1", "t += len(d)"],
+        *["t += d.get($K, $N)", "t += d.pop($K, $N)", "t += d.setdefault($K, $V)", "t += $K in d"],
+        *["if $K in d:\n    $M", "if d:\n    t += d.popitem()[0]", "t += sum(d.values())"],
+        *["t += max(d, default=7)", "if len(d) > 3:\n    d.clear()", "if x > 3:\n    t += d[$K]"],
+        "for k, v in d.items():\n    t = (2 * t + k * v) % 101",
+        *["s.add($K)", "s.add($K)", "s.discard($K)", "t += $K in s", "t += sum(s)"],
+        *["heapq.heappush(heap, ($K, $V))", "if heap:\n    t += heapq.heappop(heap)[1]"],
+        *["bisect.insort(ranked, $K)", "t += bisect.bisect(ranked, $K)", "recent.append($K)"],
+        *["recent.appendleft($V)", "t += recent[-1] - recent[0]"],
+    ],
+    compound=[],
+)
+
 TOPICS = {
+    "recursion": RECURSION,
+    "generators": GENERATORS,
+    "containers": CONTAINERS,
     "gradients": GRADIENTS,
     "exits": EXITS,
     "objects": OBJECTS,

@@ -39,6 +39,13 @@ class Opaque:
     """An immutable value that is compared with `==` and never taken apart."""
 
 
+class Resumable(Opaque):
+    """A generator of ours. It is kept by identity, and its parts are changed in place."""
+
+    def _parts_(self) -> Sequence[object]:
+        raise NotImplementedError
+
+
 class Transparent:
     """A pytree of our own that staging handles through its attributes instead."""
 

@@ -53,7 +53,7 @@ def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
     return make
 
 
-class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
+class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
     def __init__(
         self, fn: FunctionType, native: Native, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> None:
@@ -78,6 +78,9 @@ class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
 
     def _holds_(self) -> Sequence[object]:
         return self._state, self._call, self._variables, self._native
+
+    def _parts_(self) -> Sequence[object]:
+        return self._fn, *self._holds_()
 
     def _runs_(self) -> Sequence[object]:
         return [self.ahead]

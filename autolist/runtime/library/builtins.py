@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from autolist import causes
 from autolist.runtime.branching import conditions, distribute
-from autolist.runtime.core import provenance, rules
+from autolist.runtime.core import faults, provenance, rules
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.rules import Function, Library, Trait
 from autolist.runtime.core.symbolic import UNDEFINED, StagedValue, type_of
@@ -33,6 +33,7 @@ from autolist.runtime.dispatch.comprehensions import iterate, list_
 from autolist.runtime.heap import births, storage
 from autolist.runtime.library import extremes, sorting
 from autolist.runtime.library.overloading import Overloads
+from autolist.runtime.library.polyfills import integers
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.producers import Producer
 from autolist.runtime.numeric import arithmetic, indexing, numbers
@@ -246,6 +247,9 @@ def _pow(original: Function, base: object, exp: int | Number, mod: object = None
         return _by_special_method(original, *args)
     if not all(numbers.kind_of(arg) in (bool, int) for arg in args):
         original(*map(numbers.sample, args))  # For Python's own error.
+    if type(exp) is Number and not all(map(numbers.is_static, args)):
+        faults.refuse_unless(exp >= 0, causes.MODULAR_POWER)
+        return calls.call(integers.modular_power)(*args)
     return arithmetic.modular_power(*args)
 
 

@@ -68,6 +68,8 @@ class Substitution:
     def inside(self, value: object) -> Any:
         if isinstance(value, CellType):
             Variable(value).write(self(Variable(value).read()))
+        elif isinstance(value, nodes.Resumable):
+            self(tuple(value._parts_()))
         elif (found := nodes.split(value)) is not None:
             layout, children = found
             replaced = [self(child) for child in children]
