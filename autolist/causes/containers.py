@@ -5,7 +5,7 @@ from autolist.causes.cause import Cause, Topic
 OUTLIVING_LIST = Cause(
     Topic.CONTAINERS,
     "leaves a list of traced length in an argument, attribute or global",
-    "a list whose length depends on traced data outlives the call, as an argument, attribute or "
+    "{list} whose length depends on traced data outlives the call, as an argument, attribute or "
     "global",
     "Build it in a local variable and return it",
 )
@@ -62,8 +62,8 @@ NEEDS_EVERY_KEY = Cause(
 )
 OUTLIVING_KEYS = Cause(
     Topic.CONTAINERS,
-    "returns such a dict or set from a JAX transformation",
-    "a {kind} whose keys depend on traced data outlives the call, and JAX has no such value",
+    "returns a dict or a set whose keys are traced from a JAX transformation",
+    "{container} whose keys depend on traced data outlives the call, and JAX has no such value",
     "Make it in the function, and return a list of its items, such as `list(counts.items())`",
 )
 UNFIT_KEY = Cause(

@@ -4,9 +4,17 @@ from autolist.causes.cause import Cause, Topic
 
 EFFECT = Cause(
     Topic.EFFECTS,
-    "calls a function that may have effects: `np.random`, a logger, a file",
+    "calls a function that may have effects: a clock, a logger, a file",
     "{what} may have effects, which must happen exactly as often as in Python",
     "Move it out of the loop or branch",
+    effect=True,
+)
+DRAWS = Cause(
+    Topic.EFFECTS,
+    "draws from `random` or `np.random`",
+    "{what} may have effects: it draws new numbers at each call, and a trace calls it only once",
+    "Use `jax.random` with a key that you split for each draw, or draw the numbers before the "
+    "call and pass them in as an array",
     effect=True,
 )
 PERHAPS_PURE = Cause(
@@ -32,16 +40,17 @@ EFFECT_OF_ITERABLE = Cause(
 )
 ADVANCES_ITERATOR = Cause(
     Topic.EFFECTS,
-    "calls `next` in the body",
+    "calls `next` in the body, on a library's iterator or a generator from outside the call",
     "{iterator} is advanced, which must happen once for each iteration",
-    "Put its items in a list or an array beforehand",
+    "Take the items from a generator function of yours that the converted function calls, or put "
+    "them in an array beforehand and index that",
     effect=True,
 )
 ADVANCES_ROWS = Cause(
     Topic.EFFECTS,
     "advances an earlier `zip` or `enumerate` of arrays in the body",
-    "an iterator is advanced under traced control flow",
-    "Index a list or an array instead",
+    "{iterator} is advanced under traced control flow",
+    "Make it where it is used, or index the arrays instead",
     effect=True,
 )
 SPENT_GENERATOR = Cause(

@@ -4,15 +4,22 @@ from autolist.causes.cause import Cause, Topic
 
 CHANGING_TYPE = Cause(
     Topic.TYPES,
-    "changes a variable's shape in each iteration, as with `jnp.append`",
-    "a value keeps changing its type or shape ({types}, ...)",
+    "gives a variable more dimensions, or a much larger shape, in each iteration",
+    "{value} keeps changing its type or shape ({types}, ...)",
     "Give it one shape and dtype, for instance with a padded array or a list",
+)
+CHANGING_TEXT = Cause(
+    Topic.TYPES,
+    "builds a string from pieces that traced data chooses",
+    "{value} may be any of too many strings ({types}, ...)",
+    "Collect numbers or flags in a list, return it, and make the string after the call",
 )
 NEEDS_ONE_TYPE = Cause(
     Topic.TYPES,
     "needs in Python a value whose type depends on traced data",
     "Python needs {value} that, depending on traced data, is a different {types}",
-    "Give it the same type and shape on every path",
+    "Give it the same type and shape on every path, or do this for each of its values beforehand "
+    "and choose between the results",
 )
 NOT_ONE_ARRAY = Cause(
     Topic.TYPES,

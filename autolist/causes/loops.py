@@ -4,7 +4,7 @@ from autolist.causes.cause import Cause, Topic
 
 UNBOUNDED_LIST = Cause(
     Topic.LOOPS,
-    "appends in a `while` loop",
+    "adds to a list, a dict, a set or an array in a `while` loop",
     "{list} grows in a loop whose number of iterations depends on traced data, so nothing bounds "
     "its length",
     "Pass `capacity=N` to `convert`, or loop over a fixed `range` and `break`",
@@ -29,9 +29,28 @@ CAPACITY_TOO_LARGE = Cause(
 )
 ONE_BY_ONE = Cause(
     Topic.LOOPS,
-    "loops over a generator, a dict, a set or a list of objects; this only warns",
+    "loops over a dict with fixed keys, or an iterator from outside the call; this only warns",
     "it {why}",
-    "Stack the items into arrays and loop over those, or use `jax.tree.map`",
+    "Loop over an array, a list of like items or a generator that the converted function makes, "
+    "or use `jax.tree.map`",
+)
+UNLIKE_ITEMS = Cause(
+    Topic.LOOPS,
+    "loops over a list of unlike things; this only warns",
+    "it runs over {list} whose items differ in type, shape or structure",
+    "Give the items one structure, shape and dtype, as by padding, or use `jax.tree.map`",
+)
+KEEPS_AN_ITEM = Cause(
+    Topic.LOOPS,
+    "loops over a list of objects and keeps one, as in `best = agent`; this only warns",
+    "it runs over a list of objects, and keeps one of them in {place}",
+    "Keep its index instead",
+)
+UNCONVERTED_GENERATOR = Cause(
+    Topic.LOOPS,
+    "uses a generator that yields inside a `try` or a `with`, is sent values, or returns one",
+    "the generator `{name}` cannot be compiled, as {reason}",
+    "Write it with plain `yield` statements, outside any `try` or `with`, or have it return a list",
 )
 UNSETTLED_STATE = Cause(
     Topic.LOOPS,
@@ -54,10 +73,11 @@ COUNTED_BY_OUTER_LOOP = Cause(
 )
 LEAVES_AN_ITERATOR = Cause(
     Topic.LOOPS,
-    "on a traced condition leaves a loop over a generator, or over an iterator with more than "
-    "10,000 items left",
-    "a loop over an iterator is left on a condition that depends on traced data",
-    "Loop over a `range`, an array or a list",
+    "on a traced condition leaves a loop over a library's iterator or a generator from outside the "
+    "call, if its length is unknown or more than 10,000",
+    "a loop over {iterator} is left on a condition that depends on traced data",
+    "Take the items from a generator function of yours that the converted function calls, or loop "
+    "over a `range`, an array or a list",
 )
 CANNOT_PAUSE = Cause(
     Topic.LOOPS,

@@ -4,16 +4,16 @@ from autolist.causes.cause import Cause, Topic
 
 NEEDS_A_NUMBER = Cause(
     Topic.NUMBERS,
-    "uses a traced number as a shape, a dict key or text",
+    'uses a traced number where Python needs its value, as in `"-" * n`',
     "Python needs the value of {number} that {origin}",
-    "Use it in arithmetic, comparisons, indices, `jax.numpy` and `print`, not as a shape, key or "
-    "text",
+    "Use it in arithmetic, comparisons, indices, `jax.numpy` and `print`, or return it and use it "
+    "after the call",
 )
 NEEDS_A_STRING = Cause(
     Topic.NUMBERS,
     "asks a formatted string what only its traced parts can tell",
     "Python needs {string} that is formatted from values which are not known while tracing",
-    "Only `print` it, or keep the values in a list and format them afterwards",
+    "Only `print` it, or return the values and format them after the call",
 )
 HOST_FUNCTION = Cause(
     Topic.NUMBERS,

@@ -11,13 +11,13 @@ IMMUTABLE_LIST_FULL = Cause(
 LIST_FULL = Cause(
     Topic.RUN_TIME,
     "grows a list past `capacity`",
-    "a list has outgrown capacity={capacity}",
+    "{list} has outgrown capacity={capacity}",
     "Pass a larger `capacity` to `convert`",
 )
 RECURSION_TOO_DEEP = Cause(
     Topic.RUN_TIME,
     "has more than `capacity` recursive calls waiting for a result",
-    "the recursion is deeper than capacity={capacity}",
+    "the recursion of `{name}` is deeper than capacity={capacity}",
     "Pass a larger `capacity` to `convert`",
 )
 TENSOR_LIST_FULL = Cause(
@@ -44,6 +44,12 @@ RESULT_OF_ANOTHER_TYPE = Cause(
     "returns a value of another type or shape for some data",
     "for this data a result is {rare}, but a traced function must always return {usual}",
     "Give it the same type and shape on every path",
+)
+UNSET_VARIABLE = Cause(
+    Topic.RUN_TIME,
+    "reads a variable that is set only for some data, which is Python's `UnboundLocalError`",
+    "{error}",
+    "Give it a value before the loop or the `if` that sets it",
 )
 SORTS_NAN = Cause(
     Topic.RUN_TIME,

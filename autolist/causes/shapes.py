@@ -29,7 +29,7 @@ LOOSE_BOUND = Cause(
 RAGGED_LIST = Cause(
     Topic.SHAPES,
     "collects arrays whose size follows a loop's counter, as in `out.append(x[:i])`",
-    "the arrays in this list differ in length from one iteration to the next",
+    "the arrays in {value} differ in length from one iteration to the next",
     "Reduce each one before appending it, or write it into a row of one array",
 )
 RAGGED_RESULT = Cause(

@@ -174,7 +174,7 @@ def test_a_traced_call_starts_again_for_a_write_after_the_loop():
 
 
 def test_a_direct_call_cannot_start_again():
-    with pytest.raises(autolist.ConversionError, match=r"test_addresses.py:\d+: `first` holds"):
+    with pytest.raises(autolist.ConversionError, match=r"test_addresses.py:\d+: .*`first` holds"):
         staged(passed_down_a_chain)(jnp.asarray(XS), jnp)
 
 

@@ -137,7 +137,9 @@ def test_pure_is_not_suggested_for_what_has_effects(effect):
             xs += x
         return xs
 
-    with pytest.raises(ConversionError, match="Move it out of the loop") as caught:
+    with pytest.raises(
+        ConversionError, match="Move it out of the loop|draw the numbers before"
+    ) as caught:
         staged(total)(XS)
     assert "pure" not in str(caught.value).rpartition(".py")[2]
 

@@ -42,7 +42,9 @@ def test_what_the_known_parts_settle_is_answered(question):
 
 @pytest.mark.parametrize("question", UNKNOWN)
 def test_what_depends_on_the_value_is_refused(question):
-    with pytest.raises(autolist.ConversionError, match=r"test_text.py:\d+: Python needs a string"):
+    with pytest.raises(
+        autolist.ConversionError, match=r"test_text.py:\d+: .*Python needs a string"
+    ):
         jax.jit(autolist.convert(asking(question)))(1.0)
 
 

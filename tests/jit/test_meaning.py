@@ -344,7 +344,7 @@ def test_what_cannot_be_compiled_runs_in_python(fn, because):
 
 def test_strict_refuses_and_changes_nothing():
     xs = XS.copy()
-    with pytest.raises(autolist.ConversionError, match=r"test_meaning.py:\d+: `eigvals`"):
+    with pytest.raises(autolist.ConversionError, match=r"test_meaning.py:\d+: .*`eigvals`"):
         autolist.jit(no_rule, strict=True)(xs)
     np.testing.assert_array_equal(xs, XS)
 

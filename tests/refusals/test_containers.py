@@ -1,7 +1,6 @@
 """Refusals about lists and other containers."""
 
-import collections
-
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -114,34 +113,30 @@ def test_list_subclass(xs, fixed):
     return sum(out)
 
 
-@refused("bounded deque.*pop\\(0\\)")
-def test_bounded_deque(xs, fixed):
-    window = [] if fixed else collections.deque(maxlen=3)
-    for x in xs:
-        if x > 0:
-            window.append(x)
-            if fixed and len(window) > 3:
-                window.pop(0)
-    return sum(window)
-
-
 @refused("keys of a dict.*beforehand")
 def test_dict_keys(xs, fixed):
-    found = {"last": 0.0} if fixed else {}
+    found = {"name": "a", "count": 1} | ({"last": 0.0} if fixed else {})
     if xs[0] > 0:
         found["last"] = xs[0]
     return found["last"]
 
 
-@refused("in every iteration. Use a list")
-def test_growing_dict(xs, fixed):
-    seen = [] if fixed else {}
-    for x in xs:
-        if fixed:
-            seen.append(x)
-        else:
-            seen[len(seen)] = x
-    return seen[5]
+class Tally(dict):
+    pass
+
+
+@refused("keys of a Tally \\(`found`\\) depend on traced data.*plain `dict`")
+def test_dict_subclass(xs, fixed):
+    found = {} if fixed else Tally()
+    if xs[0] > 0:
+        found[1] = xs[0]
+    return len(found)
+
+
+@refused("every key of a dict \\(`last`\\).*make a list of it")
+def test_every_key(xs, fixed):
+    last = {int(x): x for x in xs}
+    return sum(list(last.values()) if fixed else jax.tree.leaves(last))
 
 
 class Box:
@@ -156,17 +151,6 @@ def test_missing_attribute(xs, fixed):
     if xs[0] > 0:
         box.value = xs[0]
     return box.value
-
-
-@refused("a set is changed.*boolean array")
-def test_changed_set(xs, fixed):
-    seen = jnp.zeros(1, bool) if fixed else set()
-    if xs[0] > 0:
-        if fixed:
-            seen[0] = True
-        else:
-            seen.add(0)
-    return seen.sum() if fixed else len(seen)
 
 
 @refused("list \\(`row`\\) that staging had to copy.*store a copy")

@@ -1,6 +1,7 @@
 """Refusals about arrays, numbers, effects and control flow."""
 
 import functools
+import itertools
 import json
 import math
 
@@ -53,9 +54,12 @@ def test_write_to_a_temporary(xs, fixed):
     return xs
 
 
-@refused("is a different.*same type and shape on every path")
+@refused("is a different str or int.*for each of its values beforehand")
 def test_string_by_data(xs, fixed):
-    return ("yes" if xs[0] > 0 else "no") == "yes" if fixed else 1 in {"a" if xs[0] > 0 else 2, 1}
+    if fixed:
+        first, second = json.dumps("a"), json.dumps(2)
+        return len(first if xs[0] > 0 else second)
+    return len(json.dumps("a" if xs[0] > 0 else 2))
 
 
 @refused("type of a value is asked for.*Start it as an array")
@@ -68,9 +72,9 @@ def test_type_of_a_mixture(xs, fixed):
 
 
 @refused("needs the value of a number \\(`count`\\).*arithmetic")
-def test_number_as_a_key(xs, fixed):
+def test_number_that_repeats_a_string(xs, fixed):
     count = len(positives(xs))
-    return count == 7 if fixed else {count: 1} == {7: 1}
+    return count * 2 if fixed else len("ab" * count)
 
 
 @refused("tracing raised.*Keep shapes")
@@ -133,34 +137,40 @@ def test_unknown_callee(xs, fixed):
     return total
 
 
-@refused("generator \\(`source`\\) is advanced.*in a list or an array")
-def test_generator_in_a_loop(xs, fixed):
-    def weights():
-        yield from range(12)
+def counted(items):
+    yield from items
 
-    total, source = 0.0, jnp.array(list(weights())) if fixed else weights()
-    for i, x in enumerate(xs):
-        total += x * (source[i] if fixed else next(source))
+
+@refused("list_iterator \\(`source`\\) is advanced.*generator function of yours")
+def test_iterator_in_a_loop(xs, fixed):
+    total, source = 0.0, counted(range(12)) if fixed else iter(list(range(12)))
+    for x in xs:
+        total += x * next(source)
     return total
 
 
-@refused("iterator is advanced under traced.*Index")
+@refused("iterator \\(`pairs`\\) is advanced under traced.*where it is used")
 def test_iterator_in_a_branch(xs, fixed):
-    pairs, value = enumerate(xs), 0.0
+    pairs, total = enumerate(xs), 0.0
     if xs[0] > 0:
-        value = xs[0] if fixed else next(pairs)[1]
-    return value
+        for i, x in enumerate(xs) if fixed else pairs:
+            total += i * x
+    return total
 
 
-@refused("loop over an iterator is left.*`range`")
-def test_break_from_a_generator(xs, fixed):
-    def indices():
-        yield from range(12)
+@refused("loop over an iterator is left.*generator function of yours")
+def test_break_from_an_endless_iterator(xs, fixed):
+    def cycle():
+        while True:
+            yield 2.0
+            yield 3.0
 
-    for i in range(12) if fixed else indices():
-        if xs[i] > 3:
+    x = xs[0]
+    for factor in cycle() if fixed else itertools.cycle([2.0, 3.0]):
+        x = x * factor
+        if x > 100:
             break
-    return i
+    return x
 
 
 @refused("string \\(`label`\\) that is formatted.*Only `print` it")
@@ -341,3 +351,19 @@ def test_operator_that_asks_what_a_value_is(xs, fixed):
             ceiling.top = x
         count += ceiling.is_set() if fixed else ceiling > 0
     return count
+
+
+def guarded_depth(n):
+    try:
+        return 0 if n <= 0 else 1 + guarded_depth(n - 1)
+    finally:
+        n = 0
+
+
+def depth(n):
+    return 0 if n <= 0 else 1 + depth(n - 1)
+
+
+@refused("recursion of `guarded_depth` cannot become a loop.*plain statement")
+def test_recursive_call_inside_try(xs, fixed):
+    return (depth if fixed else guarded_depth)(int(xs[4]))

@@ -20,9 +20,7 @@ from autolist.runtime.branching.sides import Side, refill_private_containers
 from autolist.runtime.core import context, faults
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.refusal import (
-    Refusal,
-)
+from autolist.runtime.core.refusal import Refusal, about
 from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.heap.census import Census
@@ -121,7 +119,8 @@ def _merged(
             side.value_of(slot) if liveness.matters(slot, side.exits) else ANYTHING
             for side in (a, b)
         )
-        merged.append((slot, _merge_slot(test, slot, x, y, a, b)))
+        with about(slot.owner, slot.name):
+            merged.append((slot, _merge_slot(test, slot, x, y, a, b)))
     result = _merge_results(test, a, b)
     for slot, value in merged:
         store(slot, value)

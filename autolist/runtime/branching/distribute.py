@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from autolist import causes
 from autolist.runtime.branching.branches import branch
 from autolist.runtime.core import faults
 from autolist.runtime.core.symbolic import UNDEFINED
@@ -102,7 +103,11 @@ def without_undefined(choice: object, message: str) -> object:
     missing = next((tag for tag, option in options if option is UNDEFINED), None)
     if missing is None:
         return choice
-    faults.require(choice._tag != missing, UnboundLocalError, message)
+    is_set = choice._tag != missing
+    if faults.is_unknown(is_set) and len(options) > 1:  # No handler can see this text.
+        faults.require(is_set, UnboundLocalError, causes.UNSET_VARIABLE.of(error=message).message())
+    else:
+        faults.require(is_set, UnboundLocalError, message)
     rest = [option for tag, option in enumerate(choice._options) if tag != missing]
     if len(options) == 1:
         raise UnboundLocalError(message)

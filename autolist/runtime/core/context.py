@@ -171,6 +171,8 @@ class Session:
         self.has_transposed = False
         #: The function that was called, for errors that arise as it returns.
         self.where: Any = None
+        #: Its code, while its result is being handed back.
+        self.returning: CodeType | None = None
         #: The layouts of mutable elements that two lists share, each True if one has copies.
         self.shared_rows: dict[Any, bool] = {}
         #: For each list that rows were read from, by identity: how often it was rearranged.

@@ -99,7 +99,8 @@ def _outermost(resolve: Resolver, args: object, kwargs: object) -> object:
 def _tried_again(resolve: Resolver, args: object, kwargs: object, refusal: Refusal) -> object:
     """What plain `jit` can do must not be lost, so a refused call is tried with less staged."""
     session = context.session()
-    if session.optional_stagings and not session.is_cautious:
+    has_staged_less = bool(session.optional_stagings) and not session.is_cautious
+    if has_staged_less:
         session.is_cautious, session.is_data_dependent = True, False
         try:
             return _with_loops_staged(resolve, args, kwargs, Journal())
@@ -110,7 +111,13 @@ def _tried_again(resolve: Resolver, args: object, kwargs: object, refusal: Refus
     if not has_staged or session.is_data_dependent or here.options.strict:
         raise refusal
     session.unroll_because, session.is_cautious = Refusal(refusal.cause, refusal.where), True
-    return _undone_if_abandoned(resolve, args, kwargs, Journal())
+    try:
+        return _undone_if_abandoned(resolve, args, kwargs, Journal())
+    except Refusal:
+        if not has_staged_less:
+            raise
+    # This try may only have missed what was left out, such as a table for traced keys.
+    raise refusal
 
 
 def _with_loops_staged(

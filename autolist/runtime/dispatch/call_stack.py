@@ -238,7 +238,7 @@ class _Stack(Activation):
                 self.sites.append(site)
             if (capacity := here.options.capacity) is not None and self.capacity is not None:
                 fits = containers.length(self.callers) < capacity
-                cause = causes.RECURSION_TOO_DEEP.of(capacity=capacity)
+                cause = causes.RECURSION_TOO_DEEP.of(name=fn.__name__, capacity=capacity)
                 faults.refuse_unless(fits, cause, faults.CapacityExceeded)
             journal.change(self.callers, self.callers.append, (self.sites.index(site), depth))
             if kept := self._varying(caller, label, dict(sorted(variables.items()))):

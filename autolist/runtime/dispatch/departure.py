@@ -11,10 +11,11 @@ from typing import Any, cast
 import jax
 
 from autolist import causes
+from autolist.errors import Location
 from autolist.runtime.branching.branches import merge
-from autolist.runtime.core import context, faults, graph, nodes, reach
+from autolist.runtime.core import context, faults, graph, nodes, quoting, reach
 from autolist.runtime.core.context import Region
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, name_in_call, named, user_location
 from autolist.runtime.core.symbolic import Symbolic, stands_for
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.heap.census import Census
@@ -40,6 +41,7 @@ class Departure:
         self.region, self.is_callback = region, is_callback
         self.value = graph.Rewrite(self._visit)
         self._callers = Census()
+        self._callee, self._args, _ = region.arguments or (None, (), ())
 
     def _is_own(self, value: object) -> bool:
         """Whether only the call that is ending holds `value`."""
@@ -57,7 +59,7 @@ class Departure:
         for container, _ in context.session().tables.values() if region.parent is None else ():
             if not births.is_private(container):
                 self._visit(container)
-        result = self.value(result)
+        result = self._returned(result)
         for home in list(region.homes.values()):
             if containers.has_runs(home):
                 self._fill(home)
@@ -73,6 +75,23 @@ class Departure:
         region.entangled.clear()
         return result
 
+    def _returned(self, result: object) -> object:
+        """The function's frame has ended, so a refusal has to be told where the `return` is."""
+        session = context.session()
+        if self.region.parent is None and not self.is_callback:
+            session.returning = getattr(self._callee, "__code__", None)
+        try:
+            return self.value(result)
+        finally:
+            session.returning = None
+
+    def _named(self, value: object) -> tuple[str, Location | None]:
+        """For a container that cannot leave: what to call it, and the line to blame."""
+        what = f"a {type(value).__name__}"
+        if name := name_in_call(value, self._callee, self._args):
+            return named(value, what, name), self.region.where
+        return named(value, what), None if context.session().returning else self.region.where
+
     def _contents(self, copy: list[object] | dict[object, object]) -> object:
         if isinstance(copy, dict):
             return {key: self.value(item) for key, item in copy.items()}
@@ -80,7 +99,8 @@ class Departure:
 
     def _fill(self, container: Any) -> None:
         if type(containers.length(container)) is not int:
-            raise Refusal(causes.OUTLIVING_LIST, self.region.where)
+            what, where = self._named(container)
+            raise Refusal(causes.OUTLIVING_LIST.of(list=what), where)
         rope.realize(container)
 
     def _visit(self, value: Any) -> object:
@@ -90,7 +110,8 @@ class Departure:
         if isinstance(value, Symbolic):
             return value._result_(self)
         if tables.is_staged(value):
-            raise Refusal(causes.OUTLIVING_KEYS.of(kind=kind.__name__), self.region.where)
+            what, where = self._named(value)
+            raise Refusal(causes.OUTLIVING_KEYS.of(container=what), where)
         if kind is TensorList and "_flat" in vars(value):
             return value
         if kind in (list, deque) and containers.has_runs(value):
@@ -154,7 +175,7 @@ class Departure:
             if isinstance(unify.join(*pair), Either) and unify.as_one_array(pair) is None:
                 rare, usual = unify.summary(forms[tag]), unify.summary(forms[main])
                 cause = causes.RESULT_OF_ANOTHER_TYPE.of(rare=rare, usual=usual)
-                faults.refuse_unless(choice._tag != tag, cause)
+                faults.refuse_unless(choice._tag != tag, quoting.with_quote(cause, user_location()))
             elif tag != main:
                 result = merge(
                     choice._tag == tag, option, result, unify.as_private, unify.as_private

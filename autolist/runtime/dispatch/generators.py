@@ -20,7 +20,7 @@ from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import context, nodes, trust
 from autolist.runtime.core.context import Session, here
-from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.refusal import UNCONVERTED_GENERATORS, blaming_generator, named
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.dispatch import boundary, escape, resuming
 from autolist.runtime.dispatch.resuming import Activation
@@ -43,7 +43,8 @@ def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
 
     `native` takes its place for readers that are not converted.
     """
-    if isinstance(context.gate().continuations(fn, None), Obstacle):
+    if isinstance(found := context.gate().continuations(fn, None), Obstacle):
+        UNCONVERTED_GENERATORS[fn.__code__] = found
         return None
 
     def make(*args: object, **kwargs: object) -> Iterator[object]:
@@ -146,11 +147,15 @@ class Generator(Producer, Activation, context.Decorated, nodes.Opaque):
 
     def _continuations(self) -> list[Continuation] | None:
         found = self._gate.continuations(self._fn, frozenset())
-        return None if isinstance(found, Obstacle) else found
+        if not isinstance(found, Obstacle):
+            return found
+        UNCONVERTED_GENERATORS[self._fn.__code__] = found
+        return None
 
     def _natively(self) -> Iterator[object]:
         if (native := self.plain()) is self:
-            raise Refusal(causes.ADVANCES_ITERATOR.of(iterator=named(self, "a generator")))
+            cause = causes.ADVANCES_ITERATOR.of(iterator=named(self, "a generator"))
+            raise blaming_generator(self._fn, cause)
         return native
 
     def pull(self) -> tuple[bool | Number, object]:

@@ -112,6 +112,8 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
             **options,
         )
     parts = contents(first)
+    if original not in (jnp.concatenate, jnp.vstack, jnp.hstack):
+        stacking.require_one_shape(parts)
     if not stacking.is_uniform(parts) or (is_numpy and not stacking.holds_only_arrays(parts)):
         return otherwise(*args, **options)
     if original not in (jnp.array, jnp.asarray, np.array, np.asarray):

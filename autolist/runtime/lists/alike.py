@@ -15,7 +15,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.runtime.core import buffer, context, nodes, provenance
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
@@ -41,8 +41,7 @@ def element(items: Sequence[object], index: Number) -> object:
     form = unify.describe(items[0], unify.as_copies)
     forms = (unify.describe(item, unify.as_copies) for item in items)
     if form.variety or any(other != form for other in forms):
-        why = f"runs over a {type(items).__name__} whose items differ in type, shape or structure"
-        raise Refusal(causes.ONE_BY_ONE.of(why=why))
+        raise Refusal(causes.UNLIKE_ITEMS.of(list=named(items, f"a {type(items).__name__}")))
     form = unify.element_form(items, unify.as_copies)
     columns = zip(*map(form.pack, items), strict=True)
     leaves = (_read(leaf, column, index) for leaf, column in zip(form.leaves, columns, strict=True))

@@ -15,7 +15,7 @@ from autolist import causes
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.core import context, faults, nodes
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.refusal import Refusal, name_of, named
 from autolist.runtime.heap import journal
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
@@ -162,7 +162,7 @@ def coalesced(contents: Sequence[Any], *also: object, policy: Policy | None = No
     )
     rows = segment.rows_needed(contents)
     if largest is not None and largest.capped and context.is_staging():
-        require_room(total < largest.rows, largest.rows - 1)
+        require_room(total < largest.rows, largest.rows - 1, name_of(contents))
         rows = largest.rows
     elif largest is not None and (
         type(total) is not int or (context.is_staging() and largest.rows <= 2 * rows)

@@ -25,6 +25,9 @@ from autolist.runtime.values.composites import Constant, Either, Node
 from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Hidden, Segment
 
+#: Each element that may have two shapes doubles the number of stacks to trace.
+_MOST_COMBINED = 4
+
 
 def narrowed(run: Segment) -> Segment:
     """`run` without the placeholders, such as None, that its elements may once have been."""
@@ -157,6 +160,15 @@ def stack(container: Sequence[object], weak: bool = True) -> Any:
     return (
         data[: whole.length] if type(whole.length) is int else padded.first_rows(data, whole.length)
     )
+
+
+def require_one_shape(container: Sequence[object]) -> None:
+    """Otherwise a stack is tried for every combination of shapes that the data may choose."""
+    for part in container if not context.is_direct() else ():
+        if type(part) is Segment and isinstance(part.form, Either):
+            shapes = {x.shape for x in part.form.options if isinstance(x, Tensor)}
+            if len(shapes) > 1 and span_of(part.length).hi > _MOST_COMBINED:
+                raise Refusal(causes.MIXED_STACK.of(types=unify.summary(part.form)))
 
 
 def is_uniform(container: Sequence[object]) -> bool:

@@ -16,7 +16,7 @@ from autolist.ir.loop import Inputs, Loop, Outputs, Results, Stride
 from autolist.runtime.branching.branches import store
 from autolist.runtime.core import avals, buffer, context, provenance
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, name_of
 from autolist.runtime.heap import addresses, storage
 from autolist.runtime.looping import report, reuse
 from autolist.runtime.looping.carry import Carried, index_dtype
@@ -27,6 +27,9 @@ from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number, span_of
 from autolist.runtime.numeric.spans import Span
 from autolist.runtime.values import jumps, segment
+from autolist.runtime.values.composites import Rows
+from autolist.runtime.values.forms import Form
+from autolist.runtime.values.padded import Bounded
 
 #: No machine holds a buffer of this many bytes, and XLA is slow to say so.
 _ALLOCATABLE = 2**40
@@ -82,10 +85,16 @@ class Assembly:
             )
         context.session().guessed_capacity |= planner.setting.needs_capacity
         if planner.setting.needs_capacity and here.options.capacity is None:
-            names = [name for name, _ in self._description().lists]
-            name = f"`{names[0]}`" if names and names[0].isidentifier() else "a list"
+            name = f"`{found}`" if (found := self.growing()) else "a list"
             raise Refusal(causes.UNBOUNDED_LIST.of(list=name), self.where)
         return length
+
+    def growing(self) -> str | None:
+        """The user's name for a list, table or array that only `capacity` bounds."""
+        states = self.planner.states.values()
+        capped = (x for x in states if x.form is not None and any(map(_is_capped, x.form.walk())))
+        names = (x.slot.name or name_of(x.slot.owner) for x in (*self.streams, *capped))
+        return next((name for name in names if name and " " not in name), None)
 
     def _build(self, length: int | None) -> None:
         planner, trace = self.planner, self.planner.trace
@@ -260,6 +269,10 @@ class Assembly:
                 )
         notes = tuple(planner.trace.iteration.level.notes)
         return report.Staged(form, tuple(state), tuple(lists), notes)
+
+
+def _is_capped(form: Form) -> bool:
+    return isinstance(form, Rows) and form.capped or isinstance(form, Bounded)
 
 
 def _on_device(table: np.ndarray) -> jax.Array:

@@ -11,6 +11,7 @@ from jax import lax
 
 from autolist.runtime.branching.branches import store
 from autolist.runtime.core import buffer, context, provenance
+from autolist.runtime.core.refusal import name_of
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.heap import addresses
 from autolist.runtime.heap.census import Census
@@ -264,7 +265,8 @@ class Buffer(_ListState):
     def _packed(self, parts: Sequence[Any]) -> Segment:
         assert isinstance(self.form, Rows)
         if self.form.capped:
-            segment.require_room(segment.length_of(parts) < self.form.rows, self.form.rows - 1)
+            fits = segment.length_of(parts) < self.form.rows
+            segment.require_room(fits, self.form.rows - 1, name_of(self.slot.owner))
         whole = segment.packed(containers.settled(parts), self.form.element, self.form.rows)
         whole.length = segment.length_of(parts)
         return whole

@@ -27,6 +27,8 @@ from autolist.runtime.core.refusal import (
     NeedsAddresses,
     Refusal,
     because_of,
+    blaming_generator,
+    named,
     user_location,
 )
 from autolist.runtime.core.symbolic import ANYTHING, Aware
@@ -237,12 +239,13 @@ def _report_items(items: object, body: Callable[..., object], item: object) -> N
     if not report.is_decided(user_location()) and screening.reaches_jax(body, item):
         kind = "generator" if isinstance(items, Aware) else type(items).__name__
         what = "Python objects" if isinstance(items, sources.Source) else f"a {kind}"
-        report_unrolled(f"runs over {what}, whose items are taken one by one")
+        report_unrolled(f"runs over {named(items, what)}, whose items are taken one by one", items)
 
 
-def report_unrolled(reason: str) -> None:
+def report_unrolled(reason: str, items: object = None) -> None:
     if not _is_jit_disabled():
-        report.unstaged(user_location(), Refusal(causes.ONE_BY_ONE.of(why=reason)), SHORT + 1)
+        refusal = blaming_generator(items, causes.ONE_BY_ONE.of(why=reason))
+        report.unstaged(user_location(), refusal, SHORT + 1)
 
 
 def _iteration(body: Callable[[Any], Any], item: Any) -> Jump | None:

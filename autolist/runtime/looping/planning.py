@@ -19,7 +19,7 @@ from autolist.ir.program import Traced, Tracing
 from autolist.runtime.branching.branches import LiveVariables
 from autolist.runtime.core import avals, buffer, context, faults, provenance, trust
 from autolist.runtime.core.context import Region, here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, about
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.heap import addresses, journal, storage
 from autolist.runtime.heap.journal import Journal, Outcome, Slot, Variable
@@ -162,8 +162,7 @@ class Planner:
         for state in self.states.values() if self.spec.copies_items else ():
             forms = filter(None, (state.form, getattr(state, "element", None)))
             if any(getattr(part, "aliased", False) for form in forms for part in form.walk()):
-                why = f"runs over a list of objects, and keeps one of them in {state.slot.label}"
-                raise Refusal(causes.ONE_BY_ONE.of(why=why), self.spec.where)
+                raise Refusal(causes.KEEPS_AN_ITEM.of(place=state.slot.label), self.spec.where)
 
     def _has_found_its_bound(self) -> bool:
         setting, bound = self.setting, self.bound
@@ -305,8 +304,9 @@ class Planner:
             return
         for key, state in self.states.items():
             new = changes[key][1] if key in changes else state.slot.read()
-            if state.leave(new, policy, self.liveness.is_read(state.slot)):
-                self.changed.append(state.slot.label)
+            with about(state.slot.owner, state.slot.name):
+                if state.leave(new, policy, self.liveness.is_read(state.slot)):
+                    self.changed.append(state.slot.label)
         if not self.changed and part_lengths(self.carried):
             self.changed.append("the length of an array")
 

@@ -15,7 +15,7 @@ import jax
 from autolist import causes
 from autolist.runtime.core import context, graph, reach, rules, trust
 from autolist.runtime.core.growable import Growable
-from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.refusal import blaming_generator, named
 from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.heap import births
 from autolist.runtime.looping import sources
@@ -109,7 +109,8 @@ def before_consuming(value: object) -> None:
             births.lose_track()
     elif id(value) not in context.region().iterators:
         kind = "generator" if isinstance(value, Aware) else type(value).__name__
-        raise Refusal(causes.ADVANCES_ITERATOR.of(iterator=named(value, f"a {kind}")))
+        cause = causes.ADVANCES_ITERATOR.of(iterator=named(value, f"a {kind}"))
+        raise blaming_generator(value, cause)
 
 
 def _walks_containers(iterator: object) -> bool:
@@ -121,7 +122,8 @@ def _walks_containers(iterator: object) -> bool:
 def require_an_end(iterator: object) -> None:
     """After a traced jump, every item that is left gets traced, as any of them may run."""
     if not _walks_containers(iterator) or _items_left(iterator) > _MOST_BRANCHES:
-        raise Refusal(causes.LEAVES_AN_ITERATOR)
+        cause = causes.LEAVES_AN_ITERATOR.of(iterator=named(iterator, "an iterator"))
+        raise blaming_generator(iterator, cause)
 
 
 def _items_left(iterator: object) -> int:

@@ -17,7 +17,7 @@ import numpy as np
 from autolist import causes
 from autolist.runtime.core import context, faults, nodes, provenance, rules
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import StagedValue, Symbolic
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import alike, rope
@@ -353,7 +353,7 @@ class Lazy(Source):
 
     def check_use(self) -> None:
         if context.is_staging() and any(cursor.home is not here.region for cursor in self.cursors):
-            raise Refusal(causes.ADVANCES_ROWS)
+            raise Refusal(causes.ADVANCES_ROWS.of(iterator=named(self, "an iterator")))
 
     def skip(self, count: int | Number) -> None:
         for cursor in self.cursors:

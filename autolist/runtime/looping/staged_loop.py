@@ -12,7 +12,7 @@ from autolist.backends import driver
 from autolist.errors import Location
 from autolist.ir import nodes, program, traversal
 from autolist.ir.loop import Derivative, Loop, Operands, Results
-from autolist.runtime.core import avals, buffer, context, effects, faults, graph, updates
+from autolist.runtime.core import avals, buffer, context, effects, faults, graph, quoting, updates
 from autolist.runtime.core.context import here
 from autolist.runtime.core.nodes import plain_children
 from autolist.runtime.core.refusal import Abandon, user_location
@@ -70,7 +70,7 @@ def _in_the_trace(request: Request) -> Ending:
     if planner.bound is None and loop.length is not None:
         has_items = planner.count is None or numbers.from_array(results.trips, int) < planner.count
         unfinished = arithmetic.both(numbers.from_array(results.go, bool), has_items)
-        results = _unless_out_of_room(loop, results, unfinished)
+        results = _unless_out_of_room(loop, results, unfinished, assembly.growing())
     for result, first in zip(results.carry, operands.carry, strict=True):
         updates.note(updates.Rework(result, first))
     ending = assembly.commit(results, request.go)
@@ -126,15 +126,19 @@ def _may_check_by_value(loop: Loop) -> bool:
     return is_alone and not any(eqn.effects for eqn in loop.eqns)
 
 
-def _unless_out_of_room(loop: Loop, results: Results, unfinished: bool | numbers.Number) -> Results:
+def _unless_out_of_room(
+    loop: Loop, results: Results, unfinished: bool | numbers.Number, name: str | None
+) -> Results:
     capacity = here.options.capacity
     is_small = sum(map(avals.bytes_of, loop.inputs.carry)) <= _CHEAP_TO_COPY
     by_value = is_small and here.options.checks and _may_check_by_value(loop)
     if not (by_value and isinstance(unfinished, numbers.Number)):
-        segment.require_room(arithmetic.negate(unfinished), capacity)
+        segment.require_room(arithmetic.negate(unfinished), capacity, name)
         return results
     # The rows that were stacked are right in any case; only how it ended is not.
-    message = causes.LIST_FULL.of(capacity=capacity).message()
+    message = causes.LIST_FULL.of(
+        list=f"`{name}`" if name else "a list", capacity=capacity
+    ).message()
     fault = faults.Fault(faults.CapacityExceeded, message, user_location())
     ending: Results = faults.checked(results._replace(stacked=()), unfinished.array(), fault)
     return ending._replace(stacked=results.stacked)
@@ -153,4 +157,5 @@ def _derivative(loop: Loop, where: Location | None) -> Derivative:
             faults.check((flag.astype(np.int32),), [fault])
         return results
 
-    return Derivative(capacity, exceeded, causes.UNBOUNDED_GRADIENT.message(where))
+    unbounded = quoting.with_quote(causes.UNBOUNDED_GRADIENT, quoting.header(where))
+    return Derivative(capacity, exceeded, unbounded.message(where))

@@ -415,5 +415,6 @@ def rows_needed(parts: Sequence[Any]) -> int:
     return int(length) if type(length) is int else int(length.span.hi) + 1
 
 
-def require_room(fits: bool | Number, capacity: int | None) -> None:
-    faults.refuse_unless(fits, causes.LIST_FULL.of(capacity=capacity), faults.CapacityExceeded)
+def require_room(fits: bool | Number, capacity: int | None, name: str | None = None) -> None:
+    cause = causes.LIST_FULL.of(list=f"`{name}`" if name else "a list", capacity=capacity)
+    faults.refuse_unless(fits, cause, faults.CapacityExceeded)

@@ -11,7 +11,7 @@ from typing import NoReturn, cast
 
 from autolist import causes
 from autolist.runtime.core import context
-from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.refusal import TRACING_ERRORS, Refusal, named
 from autolist.runtime.core.symbolic import TRACED, Symbolic
 from autolist.runtime.values.search import everything_in
 
@@ -72,7 +72,12 @@ class Text(Symbolic):
             isinstance(part, Symbolic) and type(part) is not Text for part in parts
         ):
             self._refuse_()
-        return self.render(*(arg._plain_() if type(arg) is Text else arg for arg in self.args))
+        try:
+            return self.render(*(arg._plain_() if type(arg) is Text else arg for arg in self.args))
+        except TypeError as error:
+            if "Tracer" not in str(error) and not isinstance(error, TRACING_ERRORS):
+                raise
+        self._refuse_()  # A tracer has a name to show, but no digits for a format such as `.1f`.
 
     def _outline_(self) -> str:
         """The text with a mark for each traced value, for the message of an exception."""

@@ -14,7 +14,7 @@ import numpy as np
 from autolist import causes
 from autolist.runtime.core import context, nodes
 from autolist.runtime.core.context import here
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, Unjoinable
 from autolist.runtime.core.symbolic import Marker, Symbolic
 from autolist.runtime.heap import addresses, journal
 from autolist.runtime.numeric import numbers
@@ -187,7 +187,7 @@ def element_form(parts: Sequence[Any], policy: Policy, around: Around = ()) -> F
     assert result is not None
     # In a buffer their sizes would become data. Unrolled, the loop gives ordinary arrays.
     if any(isinstance(form, Bounded) and form.is_counted for form in result.walk()):
-        raise Refusal(causes.RAGGED_LIST)
+        raise Unjoinable(causes.RAGGED_LIST, "this list")
     if any(isinstance(form, Node) and form.layout.family == "table" for form in result.walk()):
         raise Refusal(
             causes.NEEDS_EVERY_KEY.of(container="a dict or a set that a staged list holds")
@@ -212,7 +212,9 @@ def join(a: Form, b: Form) -> Form:
         len(options) > _MOST_OPTIONS
         or sum(isinstance(option, Tensor | Addressed) for option in options) > _MOST_SHAPES
     ):
-        raise Refusal(causes.CHANGING_TYPE.of(types=", ".join(map(summary, options[:4]))))
+        is_text = all(isinstance(x, Constant) and type(x.value) is str for x in options)
+        cause = causes.CHANGING_TEXT if is_text else causes.CHANGING_TYPE
+        raise Unjoinable(cause, "a value", types=", ".join(map(summary, options[:4])))
     return options[0] if len(options) == 1 else Either(tuple(options))
 
 

@@ -11,6 +11,7 @@ import contextlib
 import enum
 import functools
 import inspect
+import random
 import sys
 from collections import deque
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
@@ -29,7 +30,7 @@ import numpy as np
 
 from autolist import causes
 from autolist.runtime.core import context, effects, graph, nodes, reach, rules, trust
-from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.refusal import Refusal, blaming_generator, named
 from autolist.runtime.core.rules import Effects, Trait
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.heap import births, journal
@@ -422,7 +423,16 @@ def _unchanged(slots: list[journal.Slot], what: str) -> Iterator[None]:
 
 
 def may_have_effects(what: str, callee: object = None) -> Refusal:
-    return Refusal((causes.PERHAPS_PURE if _may_be_pure(callee) else causes.EFFECT).of(what=what))
+    if _is_random(callee):
+        return Refusal(causes.DRAWS.of(what=what))
+    cause = causes.PERHAPS_PURE if _may_be_pure(callee) else causes.EFFECT
+    return blaming_generator(callee, cause.of(what=what))
+
+
+def _is_random(fn: object) -> bool:
+    """The functions of `random` and `np.random` are methods of a generator too."""
+    owner = fn.__self__ if inspect.ismethod(fn) or inspect.isbuiltin(fn) else None
+    return isinstance(owner, random.Random | np.random.RandomState | np.random.Generator)
 
 
 def _may_be_pure(fn: object) -> bool:

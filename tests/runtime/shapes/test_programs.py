@@ -367,7 +367,7 @@ def test_setting_the_shape_of_an_array_with_two_names_is_refused(other):
         return a, b
 
     with pytest.raises(
-        autolist.ConversionError, match=r"test_programs.py:\d+: this sets the shape"
+        autolist.ConversionError, match=r"test_programs.py:\d+: .*this sets the shape"
     ):
         compiled(flattened)(jnp.zeros(12))
 
