@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", *(f"docs/{x}.md" for x in "guide staging shapes numpy api native".split())]
+PAGES = [
+    "README.md",
+    *(f"docs/{x}.md" for x in "guide recipes staging shapes numpy api native".split()),
+]
 
 
 @pytest.mark.filterwarnings("error::autolist.StagingWarning")
