@@ -44,7 +44,7 @@ class _Twin(NamedTuple):
     module_cells: tuple[int, ...] = ()
 
 
-_Parts = list[tuple[_Twin, continuations.Part]] | facts.Obstacle
+_Parts = list[tuple[_Twin, continuations.Resumption]] | facts.Obstacle
 
 # These are keyed by the identity of a code object, and an entry goes when its code does.
 _TWINS: dict[int, _Twin] = {}

@@ -84,6 +84,18 @@ CONDITIONAL_ATTRIBUTE = Cause(
     "whether {place} exists depends on traced data",
     "Give it a value beforehand",
 )
+UNSORTABLE = Cause(
+    Topic.CONTAINERS,
+    "sorts by traced arrays of several elements, or by tuples that hold some",
+    "traced values are sorted by a {type}",
+    "Give a `key` that is a number or a tuple of numbers",
+)
+NESTED_TABLES = Cause(
+    Topic.CONTAINERS,
+    "picks a set or a `Counter` from a `defaultdict` by a traced key",
+    "traced data decides which of the sets or counters in {container} this is",
+    "Use one set or `Counter` of pairs, as in `pairs.add((key, item))`, or a `defaultdict(list)`",
+)
 LIST_IN_REACH = Cause(
     Topic.CONTAINERS,
     "calls unconverted code that can reach a staged list",

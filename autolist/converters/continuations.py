@@ -26,7 +26,7 @@ from autolist.converters.pauses import CannotPause, Pauses, Yields
 from autolist.converters.tree import Node
 
 
-class Part(NamedTuple):
+class Resumption(NamedTuple):
     """A function to convert, and what `facts.Continuation` says of it."""
 
     function: Node
@@ -36,7 +36,7 @@ class Part(NamedTuple):
     is_tail: bool = False
 
 
-def fused(function: Node, surroundings: Surroundings) -> list[Part]:
+def fused(function: Node, surroundings: Surroundings) -> list[Resumption]:
     """A generator as a function that hands each item to its reader, which may tell it to stop."""
     context = _prepared(function, surroundings)
     function.body = _Giving(context).visit_all(function.body)
@@ -45,7 +45,7 @@ def fused(function: Node, surroundings: Surroundings) -> list[Part]:
     return [part]
 
 
-def split(function: Node, surroundings: Surroundings, callees: frozenset[str]) -> list[Part]:
+def split(function: Node, surroundings: Surroundings, callees: frozenset[str]) -> list[Resumption]:
     """The function's start, and then the continuation of each pause."""
     context = _prepared(function, surroundings)
     Pauses(context, callees).run(function)
@@ -94,12 +94,12 @@ def _declaring(function: Node, context: Context, body: list[Node]) -> Node:
     return gast.copy_location(twin, function)
 
 
-def _part(function: Node, context: Context, body: list[Node], names: tuple[str, ...]) -> Part:
+def _part(function: Node, context: Context, body: list[Node], names: tuple[str, ...]) -> Resumption:
     twin = _declaring(function, context, body)
     parameters = [gast.Name(name, gast.Param(), None, None) for name in (facts.FRAME, *names)]
     located = [gast.copy_location(parameter, function) for parameter in parameters]
     twin.args = gast.arguments(located, [], None, [], [], None, [])
-    return Part(twin, context.operators, names)
+    return Resumption(twin, context.operators, names)
 
 
 def _after(pause: Node, statements: list[Node]) -> list[Node]:

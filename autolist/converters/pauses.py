@@ -9,7 +9,7 @@ A function pauses at a `yield`, and at a call that may be recursive.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import gast
@@ -185,9 +185,9 @@ class Pauses(Pass):
     def _operands(self, node: Node) -> Iterator[_Operand]:
         """The expressions directly inside `node`, in the order in which Python evaluates them."""
         found: list[_Operand] = []
-        for field in tree.child_fields(type(node)):
+        for field in tree.child_fields(node.__class__):
             value = getattr(node, field, None)
-            places = range(len(value)) if isinstance(value, list) else [None]
+            places: Iterable[int | None] = range(len(value)) if type(value) is list else [None]
             found += [_Operand(node, field, place) for place in places]
         if isinstance(node, gast.Dict):
             found.sort(key=lambda operand: operand.place or 0)

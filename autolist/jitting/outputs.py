@@ -171,7 +171,7 @@ class Packer:
         return lambda call: layout.build(items(call))
 
     def entries(self, own: Table) -> Callable[[Call], dict[object, object]]:
-        columns = list(map(self.items, (own.keys, own.values, own.links)))
+        columns = [self.items(own.keys), self.items(own.values), self.items(own.links)]
         return lambda call: tables.entries(*(column(call) for column in columns))
 
     def _table(self, container: object, own: Table) -> Builder:

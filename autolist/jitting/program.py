@@ -103,8 +103,10 @@ class Executable:
             build: Builder
             if type(value) is table.Table:
                 build = packer.entries(value)
+            elif type(slot) is Items:
+                build = packer.items(cast(list[object], value))
             else:
-                build = packer.items(value) if type(slot) is Items else packer.pack(value)
+                build = packer.pack(value)
             self._changes.append(
                 Change(owner, type(slot), slot.name, build, packer.may_hold_an_input(value))
             )

@@ -120,12 +120,19 @@ def test_a_traced_break_from_an_endless_repeat_is_staged(way):
 @pytest.mark.parametrize(
     "factors",
     [
-        lambda: itertools.cycle([2.0, 3.0]),
         lambda: itertools.repeat(2.0, 10**12),
-        lambda: iter(range(2, 10**12)),
         lambda: itertools.chain([3.0], itertools.repeat(2.0)),
     ],
-    ids=["cycle", "long repeat", "long range", "chain"],
+    ids=["long repeat", "chain"],
+)
+def test_a_traced_break_from_an_endless_polyfill_is_staged(factors):
+    assert jitted(lambda x: grow(x, factors()))(1.0) == grow(1.0, factors())
+
+
+@pytest.mark.parametrize(
+    "factors",
+    [lambda: itertools.cycle([2.0, 3.0]), lambda: iter(range(2, 10**12))],
+    ids=["cycle", "long range"],
 )
 def test_a_traced_break_from_another_endless_iterator_is_refused(factors):
     with pytest.raises(ConversionError, match=r"test_hangs.py:\d+: a loop over an iterator"):

@@ -24,7 +24,7 @@ XS = jnp.arange(20.0)
 
 
 def over_layers(count):
-    layers = [{"w": jnp.eye(2) * k, "b": jnp.ones(2)} for k in range(count)]
+    layers = [{"w": jnp.eye(2) * k, "b": jnp.ones(2), f"layer {k}": k} for k in range(count)]
 
     def forward(x):
         for layer in layers:
@@ -52,7 +52,7 @@ def over_a_dict(count):
 
 
 def over_numbered_layers(count):
-    layers = [(jnp.ones(2), "name")] * count
+    layers = [(jnp.ones(2), jnp.ones(k)) for k in range(count)]
 
     def forward(x):
         for i, (w, _) in enumerate(layers):
@@ -72,7 +72,7 @@ def over_combinations(count):
 
 
 def into_a_dict(count):
-    return lambda x: {k: x * k for k in range(count)}[1]
+    return lambda x: {f"{k}" * k: x * k for k in range(count)}["1"]
 
 
 def warnings_of(fn, *args):
@@ -99,6 +99,12 @@ def test_a_long_loop_that_is_not_staged_warns_once(make, strict, way):
     (warning,) = warnings_of(way(converted), jnp.ones(2))
     assert warning.filename == __file__
     assert warnings_of(way(converted), jnp.zeros(2)) == []
+
+
+def test_a_dict_comprehension_only_warns_even_if_strict():
+    numbered = jax.jit(convert(lambda x: {k: x * k for k in range(12)}, strict=True))
+    with pytest.warns(StagingWarning):
+        assert numbered(2.0) == {k: 2.0 * k for k in range(12)}
 
 
 @both_ways

@@ -534,7 +534,29 @@ CONTAINERS = Topic(
     compound=[],
 )
 
+#: Lists in a list or a dict, which grow at places that the data decides and may have aliases.
+GROUPS = Topic(
+    helpers={"collections": "import collections"},
+    start="t, rows, d = 0, [[1]], collections.defaultdict(list)\nrow = $NEW",
+    result="(t, sum(row), sum((k + 1) * sum(r) for k, r in enumerate(rows)), sum(d[2]), len(d))",
+    holes={
+        "NEW": ["[]", "[]", "[$N]", "rows[0]"],
+        "K": ["int(ks[i % 12])", "int(x)", "2"],
+        "R": ["rows[-1]", "rows[-1]", "rows[$K % len(rows)]", "d[$K]", "d[$K]", "row"],
+    },
+    simple=[
+        *["$R.append(i + $N)"] * 6,
+        *["rows.append([])", "rows.append([$N])", "rows.append([$N])", "t += len($R)"],
+        *["t += sum($R)", "row = $R", "row = [$N]", "rows.append($R)", "d[$K] = $R"],
+        *["d[$K] = [$N]", "rows.append(list($R))", "if len(rows) > 1:\n    row = rows.pop()"],
+        "old = $R\n$R.append($N)\nt += len(old)",
+        "old = $R\nold.append($N)\nif old[0] > 2:\n    old[0] += $N",
+    ],
+    compound=[],
+)
+
 TOPICS = {
+    "groups": GROUPS,
     "recursion": RECURSION,
     "generators": GENERATORS,
     "containers": CONTAINERS,

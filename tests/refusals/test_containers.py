@@ -1,5 +1,7 @@
 """Refusals about lists and other containers."""
 
+import collections
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -220,6 +222,17 @@ def test_repetition_without_a_bound(xs, fixed):
 def test_sorting_by_arrays(xs, fixed):
     pairs = [(x, xs) for x in xs + jnp.arange(12) / 100]
     return sorted(pairs, key=(lambda pair: pair[0]) if fixed else None)[0][0]
+
+
+@refused("sets or counters in.*`baskets`.*set or `Counter` of pairs")
+def test_sets_by_a_traced_key(xs, fixed):
+    baskets, pairs = collections.defaultdict(set), set()
+    for x in xs:
+        if fixed:
+            pairs.add((int(x > 0), int(x)))
+        else:
+            baskets[int(x > 0)].add(int(x))
+    return len(pairs) + sum(map(len, baskets.values()))
 
 
 class Batches:

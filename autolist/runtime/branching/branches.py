@@ -161,7 +161,7 @@ def _side(
     if isinstance(block, Just):
         return Side(block.result)
     side = Side(None)
-    side.crossing = crossing = Crossing(test, first and first.crossing, when=first is None)
+    side.crossing = crossing = Crossing(test, first.crossing if first else None, when=not first)
     test = test if first is None else arithmetic.negate(test)
 
     def attempt() -> Any:

@@ -283,6 +283,17 @@ class Region:
         self.iterators, self.origins, self.arguments = {}, {}, None
 
 
+@contextlib.contextmanager
+def leniently() -> Iterator[None]:
+    """Around the loops of a generator, or of a set or dict comprehension, which only ever warn."""
+    options = here.options
+    here.options = dataclasses.replace(options, strict=False)
+    try:
+        yield
+    finally:
+        here.options = options
+
+
 class Decorated:
     """What `convert` or `jit` has made of a function."""
 

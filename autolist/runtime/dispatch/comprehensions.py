@@ -196,7 +196,8 @@ class Each(Producer):
         if self.generator is None and may_change and could_stage(self):
             if not context.session().is_cautious:
                 parts = self.iterable, self.fn, self.when, self.pattern, self.nested
-                self.generator, self.iterable = context.gate().call(generate)(*parts), ()
+                self.generator = cast(Producer, context.gate().call(generate)(*parts))
+                self.iterable = ()
         return self.generator if isinstance(self.generator, Producer) else self
 
     def pull(self) -> tuple[bool | Number, object]:

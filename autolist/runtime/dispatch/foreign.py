@@ -145,9 +145,16 @@ def _with_arrays(
             return converted(*args, **kwargs)
         return vetted(padded_calls.lifted(fn, rule), args, kwargs)
 
+    region = context.region()
+
+    def on_one_option(plain: tuple[Arguments, Keywords]) -> object:
+        """A choice among the arguments gives a branch, which must know what was made in it."""
+        result = on_plain(*plain)
+        return result if context.region() is region else births.made_by(result, fn, plain)
+
     def attempt(numbers: bool) -> object:
         return escape.with_plain_values(
-            (args, kwargs), lambda plain: on_plain(*plain), numbers=numbers, arrays=False
+            (args, kwargs), on_one_option, numbers=numbers, arrays=False
         )
 
     if rule.takes_numbers or getattr(fn, "takes_numbers", None) is True:

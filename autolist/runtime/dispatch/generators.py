@@ -113,7 +113,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
             elif here.session is not None:
                 args = tuple(map(storage.latest, args))
             births.hand_over(self._fn, args, kwargs)
-            self._native = unseen_views.yielded(self._make_native(*args, **kwargs))
+            self._native = iter(unseen_views.yielded(self._make_native(*args, **kwargs)))
         return self if self._native is None else self._native
 
     def loop(self, body: Body) -> Jump | None:
@@ -134,18 +134,16 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
 
     def _fused(self, body: Body) -> Jump | None:
         [whole] = cast(list[Continuation], self._gate.continuations(self._fn, None))
-        reader, options = _Reader(body), here.options
+        reader = _Reader(body)
         context.session().optional_stagings += 1
         journal.assign(Entry(self._state, "at"), _FINISHED)
-        here.options = dataclasses.replace(options, strict=False)  # Such a loop only ever warns.
         try:
-            resuming.resume(whole, reader, self._arguments())
+            with context.leniently():
+                resuming.resume(whole, reader, self._arguments())
         except StopIteration as error:
             if error is reader.raised:
                 raise
             raise RuntimeError("generator raised StopIteration") from error
-        finally:
-            here.options = options
         return jumps.make(reader.exit.read(), reader.exits, reader.returned.read())
 
     def _continuations(self) -> list[Continuation] | None:

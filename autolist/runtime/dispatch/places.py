@@ -191,9 +191,9 @@ def _set_item_of(target: Any, key: Any, value: object, step: _Step) -> None:
         if changed is not target:
             step.replace(changed)
     elif type(
-        method := getattr(kind, "__delitem__" if value is _DELETE else "__setitem__", None)
-    ) is FunctionType and (trust.is_user_code(method) or trust.rule_of(method).tracking):
-        calls.call(method.__get__(target))(key, *([] if value is _DELETE else [value]))
+        setter := getattr(kind, "__delitem__" if value is _DELETE else "__setitem__", None)
+    ) is FunctionType and (trust.is_user_code(setter) or trust.rule_of(setter).tracking):
+        calls.call(setter.__get__(target))(key, *([] if value is _DELETE else [value]))
     elif isinstance(target, list | deque):
         _assign_in_list(target, key, value)
     elif isinstance(target, dict):
@@ -390,7 +390,7 @@ def dynamic_list_append(target: Any, element: object) -> object:
     """
     kind = type(target)
     if kind is list:
-        journal.change(target, target.append, element)
+        rows.append(target, element)
     elif kind is Place:
         step = _step(target)
         if (result := dynamic_list_append(step.value, element)) is not step.value:
@@ -414,6 +414,6 @@ def _appended(target: object, element: object) -> object:
 def _append(target: Any, element: object) -> None:
     """For a list that changes in place. With no result, there is nothing for a branch to merge."""
     if type(target) is list:
-        journal.change(target, target.append, element)
+        rows.append(target, element)
     else:
         calls.call(target.append)(element)

@@ -28,7 +28,7 @@ def read(column: list[T], index: int) -> T:
     """`column[index]`, for an index that is sure to be in range."""
     position = _within(column, index)
     return cast(
-        T, rope.taken_from(column, position, rope.read(containers.settled(column), position))
+        T, rope.taken_from(column, position, rope.read(rope.with_rows_alike(column), position))
     )
 
 

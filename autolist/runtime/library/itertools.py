@@ -112,7 +112,7 @@ def _zip(_: object, *iterables: object, strict: bool = False) -> object:
 
 
 def _zipped(before: Sequence[object], fused: object, after: Sequence[object]) -> object:
-    return zip(*map(producers.unwrapped, (*before, fused, *after)))  # type: ignore[call-overload]
+    return zip(*map(producers.unwrapped, (*before, fused, *after)))
 
 
 @overloads(enumerate)

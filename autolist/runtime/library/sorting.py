@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ from autolist.runtime.dispatch.comprehensions import Each
 from autolist.runtime.library.polyfills import sorting as polyfills
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers, subnormals
-from autolist.runtime.values import containers, sharing
+from autolist.runtime.values import containers, sharing, unify
 from autolist.runtime.values.composites import Node
 from autolist.runtime.values.forms import Form, Leaf
 from autolist.runtime.values.segment import Segment
@@ -49,6 +50,8 @@ def sorted_(iterable: object, key: Callable[[object], Any] | None, reverse: bool
     run = rope.coalesced(containers.settled(keys))
     if _is_flat(run.form):
         order = _order(run, reverse)
+    elif _has_vectors(run.form):
+        raise Refusal(causes.UNSORTABLE.of(type=unify.summary(run.form)))
     else:
         places = calls.call(polyfills.order)(keys, reverse)
         found = rope.coalesced(containers.settled(places))
@@ -65,6 +68,13 @@ def _is_flat(form: Form) -> bool:
         is_tuple = issubclass(kind := form.layout.kind, tuple) and kind.__lt__ is tuple.__lt__
         return is_tuple and all(map(_is_flat, form.children))
     return isinstance(form, Leaf) and not form.stored.shape
+
+
+def _has_vectors(form: Form) -> bool:
+    """Whether a tie would have Python ask for the truth of an array, which it has not."""
+    if isinstance(form, Node) and form.layout.family in ("sequence", "record"):
+        return any(map(_has_vectors, form.children))
+    return isinstance(form, Leaf) and math.prod(form.stored.shape) > 1
 
 
 def _order(keys: Segment, reverse: bool) -> jax.Array:

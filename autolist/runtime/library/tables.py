@@ -7,8 +7,10 @@ from collections import Counter
 
 import jax
 
+from autolist import causes
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, rules
+from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.rules import Function, Library
 from autolist.runtime.dispatch import calls, comprehensions, escape, foreign
 from autolist.runtime.dispatch.comprehensions import iterate
@@ -89,6 +91,8 @@ def _method(method: Function, owner: object) -> Function | None:
             is_needed |= type(owner) is Counter and name in ("update", "subtract", "most_common")
         if not is_needed or name in ("keys", "values", "items"):
             return _natively(method, owner)(*args, **options)
+        if getattr(owner, "default_factory", None) in (set, Counter) and name == "__getitem__":
+            raise Refusal(causes.NESTED_TABLES.of(container=named(owner, "a defaultdict")))
         is_unusual = name == "move_to_end" and (args[1:] or options) or name == "update" and options
         if polyfill is None or is_unusual:
             if tables.is_staged(owner) or any(map(tables.is_staged, args)):
@@ -118,8 +122,9 @@ def _filled(kind: type, *args: object, **options: object) -> object:
     if type(args[0]) is kind:
         return calls.call(polyfills.copy)(args[0])
     made = births.new(kind())
-    fill = {set: polyfills.add_all, Counter: polyfills.count}.get(kind, polyfills.update)
-    calls.call(fill)(made, args[0])
+    fillers: dict[type, Function] = {set: polyfills.add_all, Counter: polyfills.count}
+    with context.leniently():
+        calls.call(fillers.get(kind, polyfills.update))(made, args[0])
     return made
 
 

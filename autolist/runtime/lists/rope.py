@@ -17,6 +17,7 @@ from autolist.runtime.core import context, faults, nodes
 from autolist.runtime.core.context import here
 from autolist.runtime.core.refusal import Refusal, name_of, named
 from autolist.runtime.heap import journal
+from autolist.runtime.heap.census import Census
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
@@ -45,9 +46,30 @@ def note_lookback(container: Any, index: int) -> None:
 def get(container: Any, index: object) -> Any:
     if type(index) is int and index < 0:
         note_lookback(container, index)
-    contents = containers.settled(container)
+    contents = with_rows_alike(container)
     position = checked_index(index, length_of(contents), "list index out of range")
     return taken_from(container, position, read(contents, position))
+
+
+def with_rows_alike(table: list[object]) -> list[Any]:
+    """Its contents, after any real lists in it that nothing else holds have joined its segment.
+
+    A row that is read is then always a copy, and not a choice between that and a real list.
+    """
+    contents = containers.settled(table)
+    rows = [part for part in contents if type(part) is list]
+    if not rows or type(table) is not list or here.options.capacity is None:
+        return contents
+    runs = [part for part in contents if type(part) in RUNS]
+    if not (runs and all(type(run) is Segment for run in runs) and context.is_staging()):
+        return contents
+    is_alone = sharing.held_only_by(rows, census=Census(table))
+    if journal.is_entangled(table) or not all(map(is_alone, rows)):
+        return contents
+    if any(journal.is_entangled(row) or any(map(nodes.is_mutable, row)) for row in rows):
+        return contents
+    install(table, [coalesced(contents, policy=unify.as_private)])
+    return containers.settled(table)
 
 
 def taken_from(table: object, position: int | Number, row: T) -> T:
@@ -55,7 +77,9 @@ def taken_from(table: object, position: int | Number, row: T) -> T:
     for copy in row._options if isinstance(row, Choice) else [row]:
         if type(table) in (list, deque) and journal.is_entangled(copy):
             moves = context.session().moves.setdefault(id(table), 0)
-            context.region().origins[id(copy)] = context.Origin(copy, table, position, moves)
+            context.region().origins[id(copy)] = context.Origin(
+                copy, cast(list[object], table), position, moves
+            )
     return row
 
 

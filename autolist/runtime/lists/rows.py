@@ -6,6 +6,7 @@ row[j] = x        # Changes the table, the copy, and any other copy of the same 
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -16,9 +17,10 @@ from autolist.runtime.core.context import Origin
 from autolist.runtime.heap import births, journal
 from autolist.runtime.heap.census import Census
 from autolist.runtime.lists import rope
+from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, loans, segment, sharing, unify
-from autolist.runtime.values.composites import Constant
+from autolist.runtime.values.composites import Constant, Rows, Run
 from autolist.runtime.values.segment import Segment
 
 Change = Callable[[object], None]
@@ -33,6 +35,23 @@ def change_everywhere(row: object, change: Change, is_one_cell: bool) -> bool:
         return _change(origin, change, is_one_cell)
 
 
+def append(row: list[object], value: object) -> None:
+    """`row.append(value)`, where `row` may be a copy, as in `neighbours[a].append(b)`."""
+    if journal.is_entangled(row) and context.here.options.capacity is not None:
+        if change_everywhere(row, lambda copy: journal.change(copy, copy.append, value), False):
+            return
+    journal.change(row, row.append, value)
+
+
+def _with_room_in_each_row(whole: Segment) -> Segment:
+    """Nothing else bounds how many elements go to one row, so each gets room for `capacity`."""
+    form, capacity = whole.form, context.here.options.capacity
+    if not isinstance(form, Run) or form.content.capped or capacity is None:
+        return whole
+    content = Rows(form.content.element, max(capacity, form.content.rows) + 1, capped=True)
+    return segment.packed([whole], dataclasses.replace(form, content=content), whole.rows)
+
+
 def _change(origin: Origin, change: Change, is_one_cell: bool) -> bool:
     if (others := _other_copies(origin)) is None:
         return False
@@ -43,6 +62,8 @@ def _change(origin: Origin, change: Change, is_one_cell: bool) -> bool:
     if not all(map(_may_be_copied, _new_parts(row, changed))):
         return False
     whole = rope.coalesced(containers.settled(table), changed, policy=unify.as_private)
+    if type(row) is list and not numbers.same(*map(containers.length, (row, changed))):
+        whole = _with_room_in_each_row(whole)
     with journal.keeping_in_step(table):
         containers.install(table, [whole.with_change(origin.position, row, changed)])
     _refill(row, changed)

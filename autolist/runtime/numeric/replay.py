@@ -24,7 +24,7 @@ from autolist.runtime.numeric.spans import ANY, Span
 MOST_STEPS = 20_000_000
 
 
-class Table(NamedTuple):
+class Tabulated(NamedTuple):
     """A static number that the body receives as one row of an array."""
 
     number: Number
@@ -39,7 +39,7 @@ class Level:
         self.tracing, self.most = tracing, most
         self.depth = sum(region.level is not None for region in context.regions())
         self.atoms: list[Atom] = []
-        self.tables: list[Table] = []
+        self.tables: list[Tabulated] = []
         self.closed = False
         #: Whether an exception was raised in the body, and caught or staged.
         self.saw_exception = False
@@ -64,7 +64,7 @@ class Level:
             if table.dtype == dtype and numbers.same(table.number, number):
                 return table.placeholder
         shape = number.kind.shape if isinstance(number.kind, NumpyKind) else ()
-        self.tables.append(Table(number, np.dtype(dtype), self.tracing.blank(shape, dtype)))
+        self.tables.append(Tabulated(number, np.dtype(dtype), self.tracing.blank(shape, dtype)))
         return self.tables[-1].placeholder
 
 
@@ -112,7 +112,7 @@ class Replay:
         self,
         count: int | Number | None,
         bound: int,
-        tables: Sequence[Table],
+        tables: Sequence[Tabulated],
         finals: Sequence[Replayed],
     ) -> tuple[list[Any], list[Any]]:
         """An array of `bound` rows for each table, and the last value of each of `finals`."""
@@ -160,7 +160,7 @@ class Replay:
 
     def _compile(
         self,
-        tables: Sequence[Table],
+        tables: Sequence[Tabulated],
         finals: Sequence[Replayed],
         go_on: bool | Number,
         count: int | Number | None,

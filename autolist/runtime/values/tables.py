@@ -171,7 +171,8 @@ def _take_out_all() -> None:
     session.tables.clear()
     for container, own in found:
         if own is not None:
-            real = entries(*map(containers.elements, (own.keys, own.values, own.links)))
+            columns: list[Sequence[object]] = [own.keys, own.values, own.links]
+            real = entries(*map(containers.elements, columns))
             journal.slot_of(container).write(real)
             births.stored(container, *real.values())
 
@@ -186,7 +187,7 @@ def hash_of(key: object) -> int:
 
 
 def _mixed(parts: Sequence[object]) -> int | jax.Array:
-    return functools.reduce(_mix, map(_word, parts), 0)
+    return functools.reduce(_mix, map(_word, parts), cast(int | jax.Array, 0))
 
 
 def _mix(state: int | jax.Array, word: int | jax.Array) -> int | jax.Array:
@@ -214,7 +215,7 @@ def _word(key: object) -> int | jax.Array:
     if not indexing.is_symbolic(key):
         if isinstance(key, str):
             return zlib.crc32(key.encode(errors="replace"))  # `hash` differs between processes.
-        is_whole = isinstance(key, int | float | np.number | np.bool_) and key % 1 == 0
+        is_whole = isinstance(key, int | float | np.number | np.bool_) and cast(float, key) % 1 == 0
         whole = int(cast(int, key)) if is_whole else hash(key)
         return whole + (whole >> 32) & _WORD
     if not (indexing.is_integer(key) or type_of(key) is bool):

@@ -120,8 +120,8 @@ def local_value_numbering(block, n_registers):
     return redundant, [value_of[register] for register in range(n_registers)]
 
 
-# Games
-@case(lambda n: (ints(81, low=-50, high=50, seed=7), 3, 4), capacity=128)
+# Games. Under `jit` the score, which may be `-inf` or an int, comes back as a float.
+@case(lambda n: (ints(81, low=-50, high=50, seed=7), 3, 4), capacity=128, jit="skip")
 def negamax_best_move(leaf_scores, branching, depth):
     visited = 0
 
@@ -407,8 +407,8 @@ def canny_hysteresis(magnitude, low, high):
     return edges, jnp.sum(edges)
 
 
-# Text compression
-@case(lambda n: (ints(n, high=4, seed=25), 4), capacity=256, rolled=True)
+# Text compression. `groupby` cannot compare traced keys.
+@case(lambda n: (ints(n, high=4, seed=25), 4), capacity=256, jit="exact-or-refuse")
 def block_sorting_cost(text, alphabet_size):
     symbols = text.tolist()
     rotations = sorted(range(len(symbols)), key=lambda i: symbols[i:] + symbols[:i])
@@ -493,11 +493,11 @@ def radial_velocity_residuals(times, observed, period, eccentricity, omega, ampl
     return residuals - residuals.mean(), residuals.std()
 
 
-# Recommender systems
+# Recommender systems. A set cannot be picked by a traced key.
 @case(
     lambda n: (ints(2 * n, high=8, seed=31), ints(2 * n, high=16, seed=32), 0, 3),
     capacity=512,
-    rolled=True,
+    jit="exact-or-refuse",
 )
 def shared_basket_suggestions(users, items, target, k):
     baskets = defaultdict(set)

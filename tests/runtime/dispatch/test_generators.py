@@ -216,6 +216,19 @@ def advances_an_iterator_of_rows(xs):
     return total
 
 
+@programs(vector, "jit")
+def makes_one_in_a_branch(xs):
+    values = orbit(xs[0])
+    if xs[1] > 0:
+        values = orbit(xs[2] + 1)
+    return next(values) + next(values)
+
+
+@programs(vector, "direct jit rolled")
+def zips_two_expressions(xs):
+    return sum(a * b for a, b in zip((x for x in xs if x > 0), (2 * x for x in xs if x < 1)))
+
+
 @programs.each
 def test_generator_is_staged(fn, args, mode, capacity):
     assert_staged(fn, args, mode, capacity)

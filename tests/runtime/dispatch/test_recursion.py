@@ -309,6 +309,23 @@ def long_but_static(xs):
     return pairwise_sum(xs, 0, len(xs))
 
 
+@programs(lambda n=24: (ints(n, 5),), "jit rolled")
+def defines_one_in_a_loop(ks):
+    total = 0
+    for k in ks:
+
+        def triangle(n):
+            return n and n + triangle(n - 1)
+
+        total += triangle(int(k))
+    return total
+
+
+@programs(lambda: (ints(24, 500),), "direct jit")
+def takes_modular_powers(ks):
+    return [pow(3, int(k), 1019) for k in ks]
+
+
 @programs.each
 def test_recursion_is_staged(fn, args, mode, capacity):
     assert_staged(fn, args, mode, capacity)

@@ -192,6 +192,28 @@ def pushes_out_at_both_ends(xs):
     return total, recent[0], len(recent), last[0]
 
 
+@programs(lambda n=24: (ints(2 * n, 6).reshape(n, 2),), "jit rolled vmap", capacity=100)
+def groups_by_key(pairs):
+    groups, runs = defaultdict(list), [[]]
+    for key, value in pairs:
+        groups[int(key)].append(int(value))
+        if key > 3:
+            runs.append([])
+        runs[-1].append(int(value))
+    digest = sum(k * len(group) + group[-1] for k, group in groups.items())
+    return digest, sum(i * sum(run) for i, run in enumerate(runs))
+
+
+@programs(lambda n=24: (ints(n),), "jit rolled")
+def cuts_a_list_back(ks):
+    kept = []
+    for k in ks:
+        kept.append(k)
+        if k > 6:
+            del kept[int(k) - 3 :]
+    return sum(kept), len(kept)
+
+
 @dataclasses.dataclass(order=True)
 class Job:
     due: float

@@ -137,7 +137,7 @@ def copy(container: K, /) -> K:
 
 def getitem(mapping: Dict, key: object, /) -> object:
     if isinstance(mapping, Counter):
-        return get(mapping, key, 0)
+        return get(mapping, key, 0)  # type: ignore[arg-type]
     factory = mapping.default_factory if isinstance(mapping, defaultdict) else None
     table = tables.of(mapping) if factory is None else tables.put_in(mapping)
     entry = _find(table, key)
@@ -187,7 +187,7 @@ def pop(mapping: Keyed, key: object, default: object = _NO_DEFAULT, /) -> object
 
 def delitem(container: Keyed, key: object, /) -> None:
     if isinstance(container, Counter):
-        discard(container, key)
+        discard(container, key)  # type: ignore[arg-type]
     else:
         pop(container, key)
 
