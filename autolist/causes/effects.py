@@ -59,6 +59,12 @@ SPENT_GENERATOR = Cause(
     "a generator is used again after `next` searched it under a transformation",
     "Use a `for` loop with `break`",
 )
+CARRIED_GENERATOR = Cause(
+    Topic.EFFECTS,
+    "makes a generator in one iteration, and reads it in a later one",
+    "{place} keeps a generator that an iteration made for a later one",
+    "Make the generator before the loop, or keep its state in a variable",
+)
 READS_PROGRESS = Cause(
     Topic.EFFECTS,
     "reads a progress bar's `n`",

@@ -1,5 +1,6 @@
 """An assignment into an array is seen through every alias and view, as in NumPy."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -482,11 +483,22 @@ def rows_of(m):
         yield m[i]
 
 
-def from_a_generator(xs):
+def guarded_rows_of(m):
+    with contextlib.nullcontext():  # This leaves it unconverted.
+        for i in range(len(m)):
+            yield m[i]
+
+
+def from_a_generator(xs, rows=guarded_rows_of):
     m = jnp.zeros((2, 2))
-    for row, x in zip(rows_of(m), xs):
+    for row, x in zip(rows(m), xs):
         row[0] = x
     return m
+
+
+def test_a_converted_generator_yields_views():
+    got = jax.jit(staged(lambda xs: from_a_generator(xs, rows_of)))(XS)
+    np.testing.assert_array_equal(got, [[XS[0], 0], [XS[1], 0]])
 
 
 @dataclasses.dataclass

@@ -21,6 +21,9 @@ def f(xs, ks, log):
             out.append(x * x)
     return (out,)
 """
+#: Rows only grow under a transformation, and half the statements on them make aliases. Programs
+#: with generators often run for too long in Python, and are discarded.
+_OF_TOPICS = {"groups": (["jit"], 6), "generators": (["direct", "jit"], 6)}
 
 
 @pytest.mark.parametrize(("modes", "count"), [(MODES[:3], 12), (MODES[3:], 2)], ids=str)
@@ -58,8 +61,9 @@ def test_lists_that_are_cut_and_joined_match_python(elements):
 @pytest.mark.parametrize("name", topics.TOPICS)
 def test_programs_on_one_topic_match_python(name):
     sources = [nests.write(Random(seed), 3, topic=topics.TOPICS[name]) for seed in range(10)]
-    kinds = [check(source, 0, ["direct", "jit"]).kind for source in sources]
-    assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= 8, kinds
+    modes, least = _OF_TOPICS.get(name, (["direct", "jit"], 8))
+    kinds = [check(source, 0, modes).kind for source in sources]
+    assert set(kinds).isdisjoint(FAULTS) and kinds.count("staged") >= least, kinds
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode not in ("rolled", "guarded")])

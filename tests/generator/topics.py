@@ -482,12 +482,15 @@ def noting(out, items):
     start="t, n, out, g = x, 0, [], orbit(x)",
     result="(t, n, out, next(g))",
     holes={
-        "G": [
+        "H": [
             *["above(xs[:10], x)", "above(xs[:10], $N % 3)", "doubled(xs[:9])"],
             *["noting(out, xs[:9])", "countdown(ks[i % 12])", "itertools.islice(orbit(x), 9)"],
-            *["(v + $N for v in $G if v != x)", "above($G, 0)", "map(abs, $G)"],
-            *["itertools.chain($G, xs[:2])", "itertools.takewhile(lambda v: v < 4, $G)"],
-            *["itertools.accumulate($G)", "itertools.islice($G, 1, 7, 2)"],
+        ],
+        "G": [
+            *["$H"] * 6,
+            *["(v + $N for v in $H if v != x)", "above($G, 0)", "map(abs, $H)"],
+            *["itertools.chain($H, xs[:2])", "itertools.takewhile(lambda v: v < 4, $H)"],
+            *["itertools.accumulate($H)", "itertools.islice($H, 1, 7, 2)"],
         ],
         "M": ["t = (3 * t + $N) % 101", "out.append(x + $N)", "n += $N"],
     },

@@ -297,7 +297,8 @@ def no_rule(xs):
 
 def elements(xs):
     for i in range(len(xs)):
-        yield xs[i] / xs[0]
+        if (yield xs[i] / xs[0]):  # Using what is sent leaves it unconverted.
+            return
 
 
 def by_a_generator(xs):

@@ -235,6 +235,22 @@ def test_sets_by_a_traced_key(xs, fixed):
     return len(pairs) + sum(map(len, baskets.values()))
 
 
+@refused("`values` keeps a generator.*before the loop")
+def test_generator_made_for_a_later_iteration(xs, fixed):
+    def from_on(start):
+        while True:
+            yield start
+            start = start + 1
+
+    values, state, total = from_on(xs[0]), xs[0], 0.0
+    for x in xs:
+        if fixed:
+            total, state = total + state, x
+        else:
+            total, values = total + next(values), from_on(x)
+    return total
+
+
 class Batches:
     served = 0
 

@@ -279,3 +279,19 @@ def test_a_with_that_swallows_other_errors_is_staged(make):
     with pytest.raises(Exception, match="ValueError at .*positive"):
         compiled(1.0)
         jax.effects_barrier()
+
+
+def test_a_late_fault_is_raised_in_a_loop_whose_break_the_host_counts():
+    def fn(xs):
+        total, t = 0.0, 0.0
+        for x in xs:
+            if t > 2.0:
+                break
+            t += 0.1
+            total += x
+            if total > 70:
+                raise Done
+        return total
+
+    with pytest.raises(Done):
+        autolist.convert(fn)(jnp.arange(30.0))

@@ -136,4 +136,4 @@ def grown_through_an_alias_inside_a_dict(xs):
 @pytest.mark.filterwarnings("ignore::autolist.StagingWarning")
 @cases(COUNTED)
 def test_operator_methods_find_real_elements(fn, jit):
-    assert_like_python(fn, jit, refused=jit and fn is stored_by_a_dataclass)
+    assert_like_python(fn, jit)

@@ -41,7 +41,7 @@ _MOST_FUNCTIONS = 12
 _RESULT = "the result"
 
 
-class Declaration(NamedTuple):
+class CodeKey(NamedTuple):
     """What the code of a function has in common with all that is generated from it."""
 
     filename: str
@@ -49,19 +49,19 @@ class Declaration(NamedTuple):
     name: str
 
     @staticmethod
-    def of(code: CodeType) -> Declaration:
-        return Declaration(code.co_filename, code.co_firstlineno, code.co_name)
+    def of(code: CodeType) -> CodeKey:
+        return CodeKey(code.co_filename, code.co_firstlineno, code.co_name)
 
 
 #: A variable: its function, the label of the pause that it is kept at or 0, and its name.
-_Place = tuple[Declaration, int, str]
+_Place = tuple[CodeKey, int, str]
 
 
 @dataclasses.dataclass
 class Cycle:
     """What traces have shown of functions that call each other."""
 
-    members: set[Declaration]
+    members: set[CodeKey]
     #: The places that do not always hold one of the first call's arguments.
     varying: set[_Place] = dataclasses.field(default_factory=set)
     inner_plans: dict[object, object] = dataclasses.field(default_factory=dict)
@@ -96,7 +96,7 @@ def make(call: DeferredCall) -> object:
 
 def recurs(frame: _Routine, call: DeferredCall) -> bool:
     fn, _ = call.unbound()
-    return type(fn) is FunctionType and Declaration.of(fn.__code__) in frame.stack.cycle.members
+    return type(fn) is FunctionType and CodeKey.of(fn.__code__) in frame.stack.cycle.members
 
 
 def run(cycle: Cycle, fn: FunctionType, variables: dict[str, object]) -> object:
@@ -115,7 +115,7 @@ class _Routine(Activation):
 
     def __init__(self, stack: _Stack, fn: FunctionType, number: int) -> None:
         self.stack, self.fn, self.number = stack, fn, number
-        self.definition = Declaration.of(fn.__code__)
+        self.definition = CodeKey.of(fn.__code__)
         parts = context.gate().continuations(fn, frozenset(x.name for x in stack.cycle.members))
         if isinstance(parts, Obstacle):
             cause = causes.CANNOT_PAUSE.of(name=fn.__name__, reason=parts.reason)

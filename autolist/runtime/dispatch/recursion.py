@@ -23,7 +23,7 @@ from autolist.runtime.core.context import Region
 from autolist.runtime.core.refusal import Abandon, Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import call_stack, resuming
-from autolist.runtime.dispatch.call_stack import Cycle, Declaration, Replan
+from autolist.runtime.dispatch.call_stack import CodeKey, Cycle, Replan
 from autolist.runtime.heap import journal
 from autolist.runtime.looping import nesting, report, screening
 from autolist.runtime.values import tables
@@ -53,14 +53,14 @@ class _History:
 
 def entered(fn: FunctionType, twin: FunctionType) -> Function | None:
     """What to call in place of `fn`, if this is a recursive call that needs more than its twin."""
-    session, definition = context.session(), Declaration.of(fn.__code__)
+    session, definition = context.session(), CodeKey.of(fn.__code__)
     if (history := session.recursions.get(definition)) is None:
         history = session.recursions[definition] = _History(Cycle(set()))
     assert isinstance(history, _History)
     if context.is_direct() and not _has_gone_on_for_long(history, definition):
         return None
     frames = _converted_frames()
-    callers = [Declaration.of(frame.f_code) for frame in frames]
+    callers = [CodeKey.of(frame.f_code) for frame in frames]
     if definition not in callers:
         if context.is_direct() or not _names_itself(fn):
             return None
@@ -92,11 +92,11 @@ def _converted_frames() -> list[FrameType]:
     return frames
 
 
-def _has_gone_on_for_long(history: _History, definition: Declaration) -> bool:
+def _has_gone_on_for_long(history: _History, definition: CodeKey) -> bool:
     history.calls += 1
     if history.refusal or history.looks < _LOOKS and history.calls % _CALLS_A_LOOK:
         return False
-    frames = [x for x in _converted_frames() if Declaration.of(x.f_code) == definition]
+    frames = [x for x in _converted_frames() if CodeKey.of(x.f_code) == definition]
     outermost = frames[-1] if frames else None
     history.looks = history.looks + 1 if frames and outermost is history.outermost else 0
     history.looks, history.outermost = history.looks + _LOOKS * (len(frames) > _DEEP), outermost
@@ -185,7 +185,7 @@ class _Scope:
         self.cycle = cycle
 
     def entered(
-        self, fn: FunctionType, twin: FunctionType, members: set[Declaration]
+        self, fn: FunctionType, twin: FunctionType, members: set[CodeKey]
     ) -> Function | None:
         raise NotImplementedError
 
@@ -200,7 +200,7 @@ class _Scope:
 
 
 class _Stacked(_Scope):
-    def entered(self, fn: FunctionType, twin: FunctionType, members: set[Declaration]) -> None:
+    def entered(self, fn: FunctionType, twin: FunctionType, members: set[CodeKey]) -> None:
         """The stack takes the calls that it knows of, so this one has come another way."""
         if members <= self.cycle.members:
             reason = "it is called through a lambda, a library or another name"
@@ -216,7 +216,7 @@ class _Unrolled(_Scope):
         super().__init__(cycle)
         self.refusal, self.calls = refusal, 0
 
-    def entered(self, fn: FunctionType, twin: FunctionType, members: set[Declaration]) -> None:
+    def entered(self, fn: FunctionType, twin: FunctionType, members: set[CodeKey]) -> None:
         self.calls += 1
         if self.refusal and self.calls > _MOST_UNROLLED and rules.current().arrays:
             raise self.refusal
@@ -273,7 +273,7 @@ class _Trial(_Scope):
         # The calls for the parts of a tree of objects have nothing in common that a loop could use.
         self.is_long &= self.is_traced or not self.follows_objects
 
-    def entered(self, fn: FunctionType, twin: FunctionType, members: set[Declaration]) -> Function:
+    def entered(self, fn: FunctionType, twin: FunctionType, members: set[CodeKey]) -> Function:
         self.cycle.members |= members
 
         def call(*args: object, **kwargs: object) -> object:

@@ -56,6 +56,8 @@ _KEYED = frozenset(
 
 def _may_have_traced_keys(iterable: object) -> bool:
     """Whether to take its items in a loop of ours, and not to leave them to Python."""
+    if isinstance(iterable, Producer) and comprehensions.could_stage(iterable):
+        return True
     if escape.is_calm() or tables.is_staged(iterable):
         return tables.is_staged(iterable)
     if isinstance(iterable, jax.Array) or padded.is_padded(iterable):

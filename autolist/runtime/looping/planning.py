@@ -17,7 +17,7 @@ from autolist.facts import FRAME, Exit
 from autolist.ir.loop import Stride
 from autolist.ir.program import Traced, Tracing
 from autolist.runtime.branching.branches import LiveVariables
-from autolist.runtime.core import avals, buffer, context, faults, provenance, trust
+from autolist.runtime.core import avals, buffer, context, faults, nodes, provenance, trust
 from autolist.runtime.core.context import Region, here
 from autolist.runtime.core.refusal import Refusal, about
 from autolist.runtime.core.symbolic import ANYTHING
@@ -36,6 +36,8 @@ from autolist.runtime.values import sharing, unify
 from autolist.runtime.values.forms import Leaf, Tensor
 from autolist.runtime.values.transport import Substitution
 
+#: After so many iterations by themselves, a generator that the body keeps is taken to be new.
+_SETTLING = 2
 _MOST_TRACES = 24
 #: A limit that rests on spans which the last one narrowed could shrink for ever.
 _MOST_LIMITS = 4
@@ -295,6 +297,11 @@ class Planner:
         for key, (slot, new) in changes.items():
             look = survey if key in wanted else Substitution(seen, outcome.fresh)
             look.of_slot(slot, new)
+            if any(isinstance(made, nodes.Resumable) for made in survey.visited.values()):
+                # A new one each time never settles. The first iterations may make one for good.
+                if self.request.may_peel and self.request.peels < _SETTLING:
+                    raise Peel
+                raise Refusal(causes.CARRIED_GENERATOR.of(place=slot.label), self.spec.where)
         policy = unify.owned(outcome.fresh, survey.repeated)
         found = [change for key, change in wanted.items() if key not in self.states]
         earlier = dict(self.states)
