@@ -6,7 +6,7 @@ CUDA ?= cuda
 COMMA = ,
 PYTEST = -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
-.PHONY: help demo test test-quick test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-overheads gpu gpu-on-cpu test-gpu docs lint format clean
+.PHONY: help demo test test-quick test-newest test-install test-tensorflow test-gpt2 gpt2 fuzz litert bench bench-gradients bench-scaling bench-lists bench-containers bench-overheads gpu gpu-on-cpu test-gpu docs lint format clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
@@ -57,6 +57,9 @@ bench-scaling: .venv/ready ## show how costs grow with trip count, source length
 
 bench-overheads: .venv-test/ready ## time a progress bar, the import, and a call of autolist.jit
 	.venv-test/bin/python benchmarks/overheads.py
+
+bench-containers: .venv-bench/ready ## time a heap, a dict and a recursion beside Numba
+	.venv-bench/bin/python benchmarks/containers.py --worst 2
 
 bench-lists: .venv/ready ## time the explicit lists
 	.venv/bin/python benchmarks/lists.py

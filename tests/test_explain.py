@@ -194,3 +194,19 @@ def test_the_ir_of_a_function_without_staged_loops():
     assert explanation.ir().count("No staged loops.") == 2
     with pytest.raises(ValueError, match="no stage 'hosit'.*hoist"):
         explanation.ir("hosit")
+
+
+def test_a_loop_over_a_generator_is_shown_as_fused():
+    def positives(xs):
+        for x in xs:
+            if x > 0:
+                yield x
+
+    def total(xs):
+        result = 0.0
+        for x in positives(xs):
+            result += x
+        return result
+
+    text = str(autolist.explain(total, jnp.arange(20.0)))
+    assert text.count("fused") == 2 and "`positives`" in text and "unrolled" not in text

@@ -15,7 +15,7 @@ def reason_to_leave(function: Node, context: Context, may_yield: bool = False) -
         return "it is asynchronous"
     for node in tree.walk(*function.body):
         if isinstance(node, (gast.Yield, gast.YieldFrom)) and not may_yield:
-            return "it is a generator"
+            return "it is a generator. Converted code that reads it converts it then"
         if isinstance(node, gast.Await) or getattr(node, "is_async", False):
             return "it has an asynchronous generator expression"
         if isinstance(node, gast.Call) and _reads_frame(node, function, context):

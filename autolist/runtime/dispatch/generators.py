@@ -20,13 +20,18 @@ from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import context, nodes, trust
 from autolist.runtime.core.context import Session, here
-from autolist.runtime.core.refusal import UNCONVERTED_GENERATORS, blaming_generator, named
+from autolist.runtime.core.refusal import (
+    UNCONVERTED_GENERATORS,
+    blaming_generator,
+    named,
+    user_location,
+)
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.dispatch import boundary, escape, resuming
 from autolist.runtime.dispatch.resuming import Activation
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.heap.journal import Entry
-from autolist.runtime.looping import indexed, loops, producers, screening
+from autolist.runtime.looping import indexed, loops, producers, report, screening
 from autolist.runtime.looping.producers import Body, Producer
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
@@ -136,6 +141,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
         [whole] = cast(list[Continuation], self._gate.continuations(self._fn, None))
         reader = _Reader(body)
         context.session().optional_stagings += 1
+        report.fused(user_location(), self._fn.__name__)
         journal.assign(Entry(self._state, "at"), _FINISHED)
         try:
             with context.leniently():

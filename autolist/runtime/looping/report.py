@@ -49,6 +49,11 @@ def plain(where: Location | None) -> None:
     context.session().decisions.setdefault(where, Decision("Python", "it touches no JAX value"))
 
 
+def fused(where: Location | None, generator: str) -> None:
+    reason = f"its body runs inside the generator `{generator}`, at each `yield`"
+    context.session().decisions.setdefault(where, Decision("fused", reason))
+
+
 def unstaged(where: Location | None, refusal: Refusal, trips: int) -> None:
     outcome = "Python" if context.is_direct() else "unrolled"
     reason = refusal.message
