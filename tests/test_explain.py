@@ -209,4 +209,4 @@ def test_a_loop_over_a_generator_is_shown_as_fused():
         return result
 
     text = str(autolist.explain(total, jnp.arange(20.0)))
-    assert text.count("fused") == 2 and "`positives`" in text and "unrolled" not in text
+    assert text.count(" fused ") == 2 and "`positives`" in text and "unrolled" not in text

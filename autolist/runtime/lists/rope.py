@@ -51,7 +51,7 @@ def get(container: Any, index: object) -> Any:
     return taken_from(container, position, read(contents, position))
 
 
-def with_rows_alike(table: list[object]) -> list[Any]:
+def with_rows_alike(table: list[T]) -> list[Any]:
     """Its contents, after any real lists in it that nothing else holds have joined its segment.
 
     A row that is read is then always a copy, and not a choice between that and a real list.

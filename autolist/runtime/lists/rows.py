@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from typing import cast
 
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import context, graph, nodes
@@ -38,9 +39,13 @@ def change_everywhere(row: object, change: Change, is_one_cell: bool) -> bool:
 def append(row: list[object], value: object) -> None:
     """`row.append(value)`, where `row` may be a copy, as in `neighbours[a].append(b)`."""
     if journal.is_entangled(row) and context.here.options.capacity is not None:
-        if change_everywhere(row, lambda copy: journal.change(copy, copy.append, value), False):
+        if change_everywhere(row, functools.partial(_append_to, value), False):
             return
-    journal.change(row, row.append, value)
+    _append_to(value, row)
+
+
+def _append_to(value: object, row: object) -> None:
+    journal.change(row, cast(list[object], row).append, value)
 
 
 def _with_room_in_each_row(whole: Segment) -> Segment:
