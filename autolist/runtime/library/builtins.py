@@ -247,7 +247,7 @@ def _pow(original: Function, base: object, exp: int | Number, mod: object = None
         return _by_special_method(original, *args)
     if not all(numbers.kind_of(arg) in (bool, int) for arg in args):
         original(*map(numbers.sample, args))  # For Python's own error.
-    if type(exp) is Number and not all(map(numbers.is_static, args)):
+    if indexing.is_symbolic(exp) and not all(map(numbers.is_static, args)):
         faults.refuse_unless(exp >= 0, causes.MODULAR_POWER)
         return calls.call(integers.modular_power)(*args)
     return arithmetic.modular_power(*args)

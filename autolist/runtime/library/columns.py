@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import TypeVar, cast
 
 from autolist.runtime.core.table import Table
@@ -44,18 +44,7 @@ def once(search: Callable[[Table, object], int], table: Table, key: object) -> i
     index = (*table.keys, None, *table.links, None, *table.heads, table.mask, table.epoch)
     # It holds the objects too, as a new one may get the `id` of one that is freed.
     found = numbers.remembered(
-        (search, _identity(key), *map(id, index)),
+        (search, numbers.identity_of(key), *map(id, index)),
         lambda: (calls.call(search)(table, key), key, index),
     )
     return cast(int, found[0])
-
-
-def _identity(key: object) -> Hashable:
-    if isinstance(key, tuple):
-        return tuple(map(_identity, key))
-    if type(key) is Number:
-        terms = (
-            (id(atom if atom.value is None else atom.value), n) for atom, n in key.terms.items()
-        )
-        return key.kind, key.const, *terms
-    return id(key)

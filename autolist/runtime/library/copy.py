@@ -13,7 +13,7 @@ import numpy as np
 
 from autolist.runtime.core import graph, nodes, trust
 from autolist.runtime.core.rules import Function, Library
-from autolist.runtime.core.symbolic import StagedValue, Symbolic
+from autolist.runtime.core.symbolic import Numeric, StagedValue, Symbolic
 from autolist.runtime.dispatch import foreign
 from autolist.runtime.dispatch.comprehensions import list_
 from autolist.runtime.heap import births, storage
@@ -77,7 +77,7 @@ def _copied_with(part: object) -> Sequence[object]:
 @overloads(copy.deepcopy)
 def _deepcopy(original: Function, x: object, *args: object, **options: object) -> object:
     parts = list(graph.reachable([x], _copied_with))
-    kept = {id(part): part for part in parts if type(part) is Number or _is_function(part)}
+    kept = {id(part): part for part in parts if isinstance(part, Numeric) or _is_function(part)}
     if args or options or not all(id(part) in kept or _is_plain(part) for part in parts):
         return foreign.unknown(original)(x, *args, **options)
     return births.made_by(original(x, nnx.with_copies(x, kept)), x)

@@ -15,6 +15,7 @@ import jax
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import context, faults, rules
 from autolist.runtime.core.rules import Function, Library, Trait
+from autolist.runtime.core.symbolic import type_of
 from autolist.runtime.dispatch import calls, comprehensions, escape, foreign, reductions, views
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.dispatch.generators import Generator, Native
@@ -286,7 +287,7 @@ def _eager(original: Function, *args: object, **options: object) -> object:
 
 @overloads(itertools.combinations, itertools.combinations_with_replacement, itertools.permutations)
 def _combinations(original: Function, iterable: object, *args: object, **options: object) -> object:
-    is_fixed = isinstance(iterable, range | sources.Range | jax.Array)
+    is_fixed = issubclass(type_of(iterable), range) or isinstance(iterable, jax.Array)
     is_of_two = original is not itertools.permutations and args == (2,) and not options
     if not (is_of_two and is_fixed and _is_worth_fusing(iterable)):
         return _eager(original, iterable, *args, **options)

@@ -17,7 +17,7 @@ from autolist.runtime.dispatch import escape, foreign
 from autolist.runtime.dispatch.comprehensions import Each, list_
 from autolist.runtime.library import summaries
 from autolist.runtime.library.overloading import Overloads
-from autolist.runtime.lists import stacking
+from autolist.runtime.lists import stacking, stacking_like_numpy
 from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric import arithmetic, like_numpy, numbers
 from autolist.runtime.numeric.numbers import Number
@@ -90,8 +90,8 @@ def _stack(original: Function, *args: Any, **options: Any) -> object:
         return otherwise(*args, **options)
     first, *rest = args
     is_list = isinstance(contents(first), list | tuple | deque)
-    if is_numpy and is_list and not rest and not options and summaries.is_traced(first):
-        return summaries.as_numpy_value(summaries.as_numpy_would(first))
+    if is_numpy and is_list and not rest and not options and stacking_like_numpy.is_traced(first):
+        return summaries.as_numpy_value(stacking_like_numpy.as_numpy_would(first))
     if padded.is_padded(first) and original is jnp.asarray and not rest and not options:
         return first
     dtype = (

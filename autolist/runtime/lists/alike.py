@@ -16,6 +16,7 @@ import numpy as np
 from autolist import causes
 from autolist.runtime.core import buffer, context, nodes, provenance
 from autolist.runtime.core.refusal import Refusal, named
+from autolist.runtime.core.symbolic import Numeric
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
@@ -53,7 +54,7 @@ def _read(leaf: Leaf, column: Sequence[object], index: Number) -> object:
     first = column[0]
     if not isinstance(first, jax.Array) and all(numbers.same(x, first) for x in column):
         return first
-    if index.is_static and not any(isinstance(x, jax.Array | Number) for x in column):
+    if index.is_static and not any(isinstance(x, jax.Array | Numeric) for x in column):
         kind = numbers.kind_of(first)
         span = Span.of(*column) if kind is int else ANY  # type: ignore[arg-type]
         return numbers.derived(

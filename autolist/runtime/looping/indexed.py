@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Just, branch
 from autolist.runtime.core import context, faults
-from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED
+from autolist.runtime.core.symbolic import ANYTHING, UNDEFINED, stands_for
 from autolist.runtime.heap import journal
 from autolist.runtime.looping import screening, sources
 from autolist.runtime.looping.producers import Producer
@@ -81,7 +81,7 @@ def _as_data(source: sources.Source) -> object:
         return source.array
     if type(source) is sources.Listed:
         return source.container
-    return source if type(source) is sources.Range else None
+    return source if stands_for(source, range) else None
 
 
 def _source(items: object) -> sources.Source:

@@ -80,10 +80,9 @@ def for_(iterable: Any, body: Callable[[Any], Any], orelse: Block | None = None)
     return _finish(jump_from(iterable, body, orelse is not None), orelse)
 
 
+@distribute.on(0)
 def jump_from(iterable: object, body: Body, minds_break: bool = True) -> Jump | None:
     """How a `for` loop is left. Without `minds_break`, a `break` may pass for its end."""
-    if type(iterable) is Choice:
-        return distribute.over(iterable, lambda option: jump_from(option, body, minds_break))
     session = context.session()
     outer, session.iterating = session.iterating, (*session.iterating, iterable, body)
     try:

@@ -250,7 +250,7 @@ class Listed(Source):
         ):
             arrays = [provenance.view(read(data, run.position(index)), data) for data in run.data]
             row = rope.borrowed(run.form.load(arrays))
-        elif self._is_alike and isinstance(index, Number) and not containers.has_runs(parts):
+        elif self._is_alike and not isinstance(index, int) and not containers.has_runs(parts):
             row = alike.element(self.container, index)
         else:
             row = rope.read(parts, index)

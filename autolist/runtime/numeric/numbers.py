@@ -11,7 +11,7 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar, cast
 
 import jax
@@ -438,6 +438,18 @@ def same(a: Any, b: Any) -> bool:
     if type(a) is not type(b) or type(a) not in PYTHON_KINDS:
         return False
     return bool(a == b) and (type(a) is not float or math.copysign(1, a) == math.copysign(1, b))
+
+
+def identity_of(key: object) -> Hashable:
+    """Equal for two values that are surely the same, for as long as both are held."""
+    if isinstance(key, tuple):
+        return tuple(map(identity_of, key))
+    if type(key) is Number:
+        terms = (
+            (id(atom if atom.value is None else atom.value), n) for atom, n in key.terms.items()
+        )
+        return key.kind, key.const, *terms
+    return id(key)
 
 
 def deepest_level(values: Sequence[Any]) -> Level:

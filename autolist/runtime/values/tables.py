@@ -16,7 +16,7 @@ from jax import lax
 from autolist import causes
 from autolist.runtime.core import buffer, context, rules, table
 from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.symbolic import type_of
+from autolist.runtime.core.symbolic import Numeric, type_of
 from autolist.runtime.core.table import END, REMOVED, Keyed, Table
 from autolist.runtime.heap import births, journal
 from autolist.runtime.heap.journal import NeedsTable
@@ -100,7 +100,7 @@ def _parts(key: object) -> Iterator[object]:
 
 
 def is_traced(key: object) -> bool:
-    return any(isinstance(part, Number | Choice | jax.core.Tracer) for part in _parts(key))
+    return any(isinstance(part, Numeric | Choice | jax.core.Tracer) for part in _parts(key))
 
 
 def is_needed(container: object, *keys: object) -> TypeGuard[Keyed]:

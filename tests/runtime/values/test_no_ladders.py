@@ -27,7 +27,7 @@ dispatch/comparisons dispatch/comprehensions dispatch/escape dispatch/places dis
 dispatch/augmented dispatch/text lists/tensor_list looping/carry looping/limits
 looping/sources""".split()
 #: Those that are left in other files. Lower it as they go, and never raise it.
-MOST = 97
+MOST = 95
 
 
 def kinds_in(node):
