@@ -96,6 +96,12 @@ NESTED_TABLES = Cause(
     "traced data decides which of the sets or counters in {container} this is",
     "Use one set or `Counter` of pairs, as in `pairs.add((key, item))`, or a `defaultdict(list)`",
 )
+KEYED_WHILE_READ = Cause(
+    Topic.CONTAINERS,
+    "first changes a dict or a set by a traced key inside a loop over it",
+    "{container} is changed by a traced key while Python is iterating over it",
+    "Loop over a copy, as in `for key in list(d)`",
+)
 LIST_IN_REACH = Cause(
     Topic.CONTAINERS,
     "calls unconverted code that can reach a staged list",

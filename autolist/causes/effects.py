@@ -55,15 +55,21 @@ ADVANCES_ROWS = Cause(
 )
 SPENT_GENERATOR = Cause(
     Topic.EFFECTS,
-    "uses a generator expression after `next` has searched it",
-    "a generator is used again after `next` searched it under a transformation",
-    "Use a `for` loop with `break`",
+    "uses a generator expression while a staged loop reads it, or after one has left it",
+    "a generator is used again after a staged loop began to read it",
+    "Use one `for` loop with `break`, or make a list of it first",
 )
 CARRIED_GENERATOR = Cause(
     Topic.EFFECTS,
     "makes a generator in one iteration, and reads it in a later one",
     "{place} keeps a generator that an iteration made for a later one",
     "Make the generator before the loop, or keep its state in a variable",
+)
+SENDS_TO_A_DELEGATE = Cause(
+    Topic.EFFECTS,
+    "calls `send` or `throw` on a generator that has a `yield from`",
+    "{generator} is staged, and cannot pass this on through its `yield from`",
+    "Call it on the inner generator, or mark the outer one with `do_not_convert`",
 )
 READS_PROGRESS = Cause(
     Topic.EFFECTS,

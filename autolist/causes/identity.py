@@ -55,9 +55,9 @@ IDENTITY_OF_ARRAYS = Cause(
 )
 IDENTITY_OF_COPIES = Cause(
     Topic.TYPES,
-    "asks `is` of the elements of a staged list",
-    "`is` is applied to a container that staging had to copy",
-    "Compare the contents, or keep a flag",
+    "asks `is` or `id` of the elements of a staged list, or has them as keys",
+    "`is` is applied to a container that staging had to copy, or its identity is needed",
+    "Compare the contents or the indices, or keep a flag",
 )
 CLASS_PATTERN = Cause(
     Topic.TYPES,

@@ -85,10 +85,13 @@ class Pauses(Pass):
         super().__init__(context)
         self.callees = callees
         self.stable = set(context.variables)
+        self.assigned_attributes: set[str] = set()
 
     def run(self, function: Node) -> None:
         walruses = [x.target for x in tree.walk(*function.body) if isinstance(x, gast.NamedExpr)]
         self.stable -= scopes.bound_names(walruses)
+        attributes = (x for x in tree.walk(*function.body) if isinstance(x, gast.Attribute))
+        self.assigned_attributes = {x.attr for x in attributes if type(x.ctx) is gast.Store}
         function.body = self._block(function.body)
 
     def is_pause(self, node: Node) -> bool:
@@ -204,7 +207,21 @@ class Pauses(Pass):
         pausing = [i for i, operand in enumerate(operands) if self._pauses(operand.get())]
         for i, operand in enumerate(operands[: max(pausing, default=-1) + 1]):
             value = self._value(operand.get(), code)
-            operand.put(value if i == pausing[-1] else self._kept(value, code))
+            if i != pausing[-1]:
+                value = self._kept(self._as_it_is_now(operand, value), code)
+            operand.put(value)
+
+    def _as_it_is_now(self, operand: _Operand, value: Node) -> Node:
+        """For what Python looks into at once, and so before the pause can change it."""
+        parent = operand.parent
+        if isinstance(parent, gast.FormattedValue):
+            raise CannotPause(parent, "it comes after another field of an f-string")
+        if isinstance(parent, gast.Attribute) and parent.attr in self.assigned_attributes:
+            raise CannotPause(parent, f"it is an argument of `{parent.attr}`, which is assigned")
+        is_spread = isinstance(parent, gast.keyword) and parent.arg is None
+        if isinstance(parent, gast.Dict) and operand.field == "values":
+            is_spread = parent.keys[operand.place] is None
+        return self.expression("{**X}", value, X=value) if is_spread else value
 
     def _kept(self, node: Node, code: list[Node]) -> Node:
         """An operand that is evaluated before a pause, and used after it."""

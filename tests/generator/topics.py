@@ -455,6 +455,11 @@ def find(xs, at, wanted):
 GENERATORS = Topic(
     helpers={
         "itertools": "import itertools",
+        "above": """
+def above(items, least):
+    for item in items:
+        if item > least:
+            yield item""",
         "doubled": """
 def doubled(items):
     yield 1.0
@@ -465,11 +470,6 @@ def doubled(items):
             yield -item
         elif item < -2:
             return""",
-        "above": """
-def above(items, least):
-    for item in items:
-        if item > least:
-            yield item""",
         "orbit": "def orbit(v):\n    while True:\n        yield v\n        v = (3 * v + 1) % 7",
         "noting": """
 def noting(out, items):
@@ -527,7 +527,11 @@ CONTAINERS = Topic(
         *["$M", "$M", "d[$K] = $V", "d[$K] = $V", "k = $K\nd[k] = d.get(k, 0) + 1", "t += len(d)"],
         *["t += d.get($K, $N)", "t += d.pop($K, $N)", "t += d.setdefault($K, $V)", "t += $K in d"],
         *["if $K in d:\n    $M", "if d:\n    t += d.popitem()[0]", "t += sum(d.values())"],
-        *["t += max(d, default=7)", "if len(d) > 3:\n    d.clear()", "if x > 3:\n    t += d[$K]"],
+        *[
+            "t += max(d, default=7)",
+            "if len(d) > 3:\n    d.clear()",
+            "if x > 3:\n    t += d[int(x)]",
+        ],
         "for k, v in d.items():\n    t = (2 * t + k * v) % 101",
         *["s.add($K)", "s.add($K)", "s.discard($K)", "t += $K in s", "t += sum(s)"],
         *["heapq.heappush(heap, ($K, $V))", "if heap:\n    t += heapq.heappop(heap)[1]"],

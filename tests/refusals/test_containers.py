@@ -251,6 +251,14 @@ def test_generator_made_for_a_later_iteration(xs, fixed):
     return total
 
 
+@refused("`counts`.*while Python is iterating.*Loop over a copy")
+def test_traced_key_in_a_loop_over_the_dict(xs, fixed):
+    counts = dict.fromkeys(range(4), 0)
+    for key in list(counts) if fixed else counts:
+        counts[int(xs[key : key + 2].argmax())] += 1
+    return counts[0]
+
+
 class Batches:
     served = 0
 
@@ -266,17 +274,3 @@ def test_iterable_with_an_effect(xs, fixed):
         for batch in batches:
             total += x * batch
     return total
-
-
-@refused("generator is used again.*`for` loop with `break`")
-def test_generator_searched_twice(xs, fixed):
-    if not fixed:
-        large = filter(lambda x: x > 2, xs)
-        return next(large) + next(large)
-    found = []
-    for x in xs:
-        if x > 2:
-            found.append(x)
-        if len(found) == 2:
-            break
-    return sum(found)

@@ -98,6 +98,8 @@ class Session:
         self.private: set[int] = set()
         #: Those of the segments that a new list was made with, and that may so be in two.
         self.spread: set[int] = set()
+        #: Those of the dicts and sets over which Python has made an iterator.
+        self.iterated: set[int] = set()
         #: By identity, long containers that have escaped. They can hold nothing private any more,
         #: so a loop that passes one to a library need not scan it each time.
         self.escaped = Recent(4)
@@ -284,14 +286,18 @@ class Region:
 
 
 @contextlib.contextmanager
-def leniently() -> Iterator[None]:
-    """Around the loops of a generator, or of a set or dict comprehension, which only ever warn."""
+def with_options(**changes: bool | int | None) -> Iterator[None]:
     options = here.options
-    here.options = dataclasses.replace(options, strict=False)
+    here.options = dataclasses.replace(options, **changes)  # type: ignore[arg-type]
     try:
         yield
     finally:
         here.options = options
+
+
+def leniently() -> contextlib.AbstractContextManager[None]:
+    """Around the loops of a generator, or of a set or dict comprehension, which only ever warn."""
+    return with_options(strict=False)
 
 
 class Decorated:

@@ -93,6 +93,8 @@ def _in_sequence(target: list[object] | deque[object], symbol: str, operand: obj
     if symbol == "*" and type(target) is list and stands_for(operand, *numbers.TYPES):
         containers.install(target, rope.repeated(target, cast(Number, operand)))
         return target
+    if symbol == "*":
+        rope.realize_if_bounded(target)
     # Python asks the operand first, as a sequence's own `+=` ranks below any `__radd__`.
     asked = special.user_method(operand, special.ARITHMETIC[symbol].reflected)
     if asked and (result := asked(target)) is not NotImplemented:

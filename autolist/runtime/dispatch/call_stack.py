@@ -67,6 +67,13 @@ class Cycle:
     inner_plans: dict[object, object] = dataclasses.field(default_factory=dict)
 
 
+class CallCount(NamedTuple):
+    """Of a recursion that does not depend on the data."""
+
+    calls: int
+    depth: int
+
+
 class Replan(Abandon):
     """The cycle has changed, so the loop must be set up again."""
 
@@ -99,12 +106,14 @@ def recurs(frame: _Routine, call: DeferredCall) -> bool:
     return type(fn) is FunctionType and CodeKey.of(fn.__code__) in frame.stack.cycle.members
 
 
-def run(cycle: Cycle, fn: FunctionType, variables: dict[str, object]) -> object:
+def run(
+    cycle: Cycle, fn: FunctionType, variables: dict[str, object], size: CallCount | None
+) -> object:
     """The result of a call of `fn` that begins with these variables."""
     functions = [fn]
     while True:
         try:
-            return _Stack(cycle, functions, variables).run()
+            return _Stack(cycle, functions, variables, size).run()
         except Replan as replan:
             if replan.cycle is not cycle:
                 raise
@@ -140,11 +149,18 @@ class _Routine(Activation):
 
 class _Stack(Activation):
     def __init__(
-        self, cycle: Cycle, functions: list[FunctionType], variables: dict[str, object]
+        self,
+        cycle: Cycle,
+        functions: list[FunctionType],
+        variables: dict[str, object],
+        size: CallCount | None,
     ) -> None:
-        self.cycle, self.functions, self.capacity = cycle, functions, here.options.capacity
+        self.cycle, self.functions, self.size = cycle, functions, size
+        self.capacity = None if size else here.options.capacity
         self.extent = len(functions), len(cycle.members)
         self.limit = max(sys.getrecursionlimit(), self.capacity or 0)
+        #: An iteration begins a call, or returns to a caller, or both.
+        self.most_steps = 2 * size.calls if size else self.limit
         self.routines = [_Routine(self, fn, number) for number, fn in enumerate(functions)]
         self.is_all_tail_calls = all(x.is_tail for each in self.routines for x in each.parts[1:])
         self.state = births.new(SimpleNamespace(due=0, depth=1, steps=0))
@@ -165,7 +181,7 @@ class _Stack(Activation):
     def new_list(self) -> list[object]:
         made: list[object] = births.new([])
         if self.capacity is None:
-            containers.bound(made, self.limit)
+            containers.bound(made, self.size.depth if self.size else self.limit)
         return made
 
     def _holds_(self) -> Sequence[object]:
@@ -175,7 +191,10 @@ class _Stack(Activation):
         return self.state, self.callers, *self.functions
 
     def run(self) -> object:
-        with self.in_progress():
+        capacity = here.options.capacity
+        if self.size and capacity is not None:  # What has a bound of its own is not held to it.
+            capacity = max(capacity, 2 * self.most_steps)
+        with self.in_progress(), context.with_options(capacity=capacity):
             loops.at_once(self._goes_on, self._iteration, self.cycle.inner_plans)
         result = self._taken(self.routines[0], [_RESULT])
         if result is None:
@@ -185,8 +204,10 @@ class _Stack(Activation):
     def _goes_on(self) -> bool | Number:
         state = self.state
         if self.is_all_tail_calls:  # Counting the iterations shows the loop its bound.
-            return arithmetic.both(state.due >= 0, state.steps <= self.limit)
+            return arithmetic.both(state.due >= 0, state.steps <= self.most_steps)
         is_busy = arithmetic.either(state.due >= 0, containers.length(self.callers) > 0)
+        if self.size:
+            return arithmetic.both(is_busy, state.steps <= self.most_steps)
         return arithmetic.both(is_busy, state.depth <= self.limit)
 
     def _iteration(self) -> None:
@@ -197,9 +218,9 @@ class _Stack(Activation):
         for routine in self.routines:
             is_due = self.state.due == routine.number
             branch(is_due, functools.partial(self._begin, routine), Just(None))
-        if self.is_all_tail_calls:
+        if self.is_all_tail_calls or self.size:
             self.assign(steps=self.state.steps + 1)
-        else:
+        if not self.is_all_tail_calls:
             has_caller = containers.length(self.callers) > 0
             branch(arithmetic.both(self.state.due < 0, has_caller), self._return, Just(None))
 

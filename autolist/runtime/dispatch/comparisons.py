@@ -81,6 +81,9 @@ def _by_python(symbol: str, a: object, b: object) -> object:
     op = special.COMPARISONS[symbol]
     if tables.is_staged(a) or tables.is_staged(b):
         return special.on_tables(op, a, b)
+    if symbol in ("==", "!=") and type(a) is type(b) and not isinstance(a, tuple):
+        if journal.is_false_identity(a) or journal.is_false_identity(b):
+            return _STAGED["is" if symbol == "==" else "is not"](a, b)
     if type(a) is type(b) and (fields := special.compared_fields(type(a), op.method)) is not None:
         left, right = (tuple(getattr(x, name) for name in fields) for x in (a, b))
         return truth(_STAGED[symbol](left, right))
@@ -166,6 +169,8 @@ def _within(item: object, container: Any) -> bool | Number:
         index = offset // container.step
         return (offset % container.step == 0) & (index >= 0) & (index < len(container))
     owner, view = tables.viewed(container)
+    if isinstance(owner, dict | set | frozenset):
+        journal.require_real(item)
     is_few = (
         stands_for(item, *numbers.TYPES)
         and isinstance(owner, Sized)

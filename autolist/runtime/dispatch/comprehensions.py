@@ -13,9 +13,11 @@ from typing import Any, TypeVar, cast
 
 import jax
 
+from autolist import causes
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.core import context, faults
 from autolist.runtime.core.context import here
+from autolist.runtime.core.refusal import Refusal, reported
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import escape
 from autolist.runtime.heap import births, journal, storage
@@ -186,7 +188,7 @@ class Each(Producer):
     def loop(self, body: Body) -> Jump | None:
         is_fused = self.generator is None and could_stage(self, body)
         if is_fused and producers.has_one_reader(self, body):
-            return for_each(self, producers.forgetful(body))
+            return _fused(self, producers.forgetful(body))
         pullable = self.pullable() if is_fused or self.generator is not None else self
         return loops.unrolled(self, body) if pullable is self else pullable.loop(body)
 
@@ -242,14 +244,28 @@ def generate(
                 yield _watched(fn, args)
 
 
+class _Spent(Iterator[object]):
+    """What is left of a fused generator expression, which keeps no place to go on from."""
+
+    @reported
+    def __next__(self) -> object:
+        raise Refusal(causes.SPENT_GENERATOR)
+
+
 def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
     """A `for` loop with `consume` as its body. It passes a `break` on, as any other jump."""
     if type(iterable) is not Each or iterable.generator is not None:
         return loops.jump_from(iterable, consume)
+    if producers.is_held(iterable, consume):
+        return loops.jump_from(iterable, consume)
+    return _fused(iterable, consume)
+
+
+def _fused(each: Each, consume: Callable[[Any], Any]) -> Any:
     if context.is_staging():
-        screening.before_consuming(iterable)
-    each, iterable.generator = iterable, iter(())
-    iterable, each.iterable = each.iterable, ()  # So that a generator has no other holder.
+        screening.before_consuming(each)
+    # So that a generator behind it has no other holder.
+    iterable, each.iterable, each.generator = each.iterable, (), _Spent()
 
     def produce(args: Sequence[object]) -> Jump | None:
         value = _watched(each.fn, args)
@@ -263,7 +279,9 @@ def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
             else conditions.if_(_watched(each.when, args), lambda: produce(args))
         )
 
-    return for_each(iterable, body)
+    if (jump := for_each(iterable, body)) is None:
+        each.generator = iter(())
+    return jump
 
 
 def consuming(

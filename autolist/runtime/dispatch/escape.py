@@ -39,7 +39,10 @@ def is_unknown(value: object) -> bool:
 def compares_unknown(value: object) -> bool:
     """Whether comparing parts of `value` may be traced, as under a trace it is for any array."""
     arrays = jax.core.Tracer if context.is_direct() else jax.Array
-    return any(isinstance(part, (arrays, Symbolic)) for part in everything_in(value))
+    return any(
+        isinstance(part, (arrays, Symbolic)) or journal.is_false_identity(part)
+        for part in everything_in(value)
+    )
 
 
 def rewrite(value: object, convert: Callable[[Any], Any], in_place: bool = False) -> Any:

@@ -7,29 +7,33 @@ the generator from one `yield` to the next, with its variables as state.
 
 from __future__ import annotations
 
-import dataclasses
+import dis
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FunctionType, GeneratorType, SimpleNamespace
+from types import CodeType, FunctionType, GeneratorType, SimpleNamespace
 from typing import cast
 
 from autolist import causes
 from autolist.facts import Continuation, Exit, Obstacle
 from autolist.runtime.branching import conditions
 from autolist.runtime.branching.branches import Just, branch
-from autolist.runtime.core import context, nodes, trust
+from autolist.runtime.core import context, nodes, reach, trust
 from autolist.runtime.core.context import Session, here
 from autolist.runtime.core.refusal import (
     UNCONVERTED_GENERATORS,
+    Refusal,
     blaming_generator,
     named,
     user_location,
 )
+from autolist.runtime.core.rules import Arguments, Keywords
 from autolist.runtime.core.symbolic import ANYTHING
-from autolist.runtime.dispatch import boundary, escape, resuming
+from autolist.runtime.dispatch import boundary, escape, foreign, resuming
 from autolist.runtime.dispatch.resuming import Activation
 from autolist.runtime.heap import births, journal, storage
+from autolist.runtime.heap.census import Census
 from autolist.runtime.heap.journal import Entry
 from autolist.runtime.looping import indexed, loops, producers, report, screening
 from autolist.runtime.looping.producers import Body, Producer
@@ -54,9 +58,38 @@ def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
 
     def make(*args: object, **kwargs: object) -> Iterator[object]:
         fn(*args, **kwargs)  # This runs none of its code, and has the error for bad arguments.
+        if _delegates(fn) and _minds_its_delegate(fn, args, kwargs):
+            return cast(Native, foreign.unknown(fn))(*args, **kwargs)
         return Generator(fn, native or fn, args, kwargs)
 
     return make
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_yield_from(code: CodeType) -> bool:
+    return any(step.opname == "SEND" for step in dis.get_instructions(code))
+
+
+def _delegates(fn: FunctionType) -> bool:
+    return _has_yield_from(fn.__code__)
+
+
+def _minds_its_delegate(fn: FunctionType, args: Arguments, kwargs: Keywords) -> bool:
+    """`yield from g` passes `send`, `throw` and `close` on to `g`, which a plain loop does not.
+
+    That only shows if `g` is not converted, or if something else holds it.
+    """
+    for value in reach.from_function(fn):
+        if isinstance(value, Producer | GeneratorType):
+            return True
+        if type(value) is FunctionType and inspect.isgeneratorfunction(value):
+            if isinstance(context.gate().continuations(value, None), Obstacle):
+                return True
+    census = Census(live_only=True)
+    return any(
+        type(x) is GeneratorType or isinstance(x, Producer) and census.seen(x)
+        for x in (*args, *kwargs.values())
+    )
 
 
 class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
@@ -71,6 +104,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
         self._variables = births.new(SimpleNamespace())
         #: Python's own generator, once it is settled that this is what runs.
         self._native: Iterator[object] | None = None
+        self._is_running = False
         births.new(self)
 
     @property  # type: ignore[misc]
@@ -86,7 +120,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
         return self._state, self._call, self._variables, self._native
 
     def _parts_(self) -> Sequence[object]:
-        return self._fn, *self._holds_()
+        return self._fn, self.ahead.owner, *self._holds_()
 
     def _runs_(self) -> Sequence[object]:
         return [self.ahead]
@@ -149,7 +183,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
         except StopIteration as error:
             if error is reader.raised:
                 raise
-            raise RuntimeError("generator raised StopIteration") from error
+            self._stopped(error)
         return jumps.make(reader.exit.read(), reader.exits, reader.returned.read())
 
     def _continuations(self) -> list[Continuation] | None:
@@ -166,6 +200,8 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
         return native
 
     def pull(self) -> tuple[bool | Number, object]:
+        if self._is_running:
+            raise ValueError("generator already executing")
         session = context.session()
         is_staged = self.is_staged(*session.iterating)
         is_staged |= self._native is None and not (context.is_direct() or session.is_cautious)
@@ -190,10 +226,13 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
             return
         variables = dict(given) if label else self._arguments()
         self.finish(None)  # So it stays if it raises.
+        self._is_running = True
         try:
             resuming.resume(continuation, self, variables)
         except StopIteration as error:
-            raise RuntimeError("generator raised StopIteration") from error
+            self._stopped(error)
+        finally:
+            self._is_running = False
 
     def pause(self, label: int, variables: dict[str, object], value: object) -> None:
         for name, kept in variables.items():
@@ -219,6 +258,8 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
 
     def send(self, value: object) -> object:
         """No `yield` of its uses the value."""
+        if value is not None:
+            self._require_no_delegate()
         return self.plain().send(value) if self._is_natives() else next(self)  # type: ignore[attr-defined]
 
     def close(self) -> None:
@@ -228,8 +269,20 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
         return self.finish(None)
 
     def throw(self, error: BaseException | type[BaseException]) -> object:
+        if self._native is not None:
+            return self._native.throw(error)  # type: ignore[attr-defined]
+        self._require_no_delegate()
         self.close()
         raise error
+
+    def _require_no_delegate(self) -> None:
+        if not self._is_natives() and _delegates(self._fn):
+            raise Refusal(causes.SENDS_TO_A_DELEGATE.of(generator=named(self, "a generator")))
+
+    def _stopped(self, error: StopIteration) -> None:
+        """Python turns it into an error, but a function that `map` calls may end the loop so."""
+        if not trust.is_polyfill(self._fn.__code__) or self._fn.__name__.startswith("generate"):
+            raise RuntimeError("generator raised StopIteration") from error
 
     def _is_natives(self) -> bool:
         return self._native is not None or self._is_unstarted()
@@ -252,15 +305,12 @@ class _Reader(Follows):
 
 def give(reader: _Reader, item: object) -> bool | Number:
     """`yield item`, in a fused generator. Tells whether the loop has been left."""
-    options = here.options
-    here.options = dataclasses.replace(options, strict=reader.strict)
     try:
-        jump = jumps.absorb(reader.body(item), Exit.CONTINUE)
+        with context.with_options(strict=reader.strict):
+            jump = jumps.absorb(reader.body(item), Exit.CONTINUE)
     except StopIteration as error:
         reader.raised = error
         raise
-    finally:
-        here.options = options
     if jump is None:
         return False
     reader.exits |= jump.exits

@@ -23,9 +23,9 @@ from autolist.runtime.core.context import Region
 from autolist.runtime.core.refusal import Abandon, Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import call_stack, resuming
-from autolist.runtime.dispatch.call_stack import CodeKey, Cycle, Replan
+from autolist.runtime.dispatch.call_stack import CallCount, CodeKey, Cycle, Replan
 from autolist.runtime.heap import journal
-from autolist.runtime.looping import nesting, report, screening
+from autolist.runtime.looping import nesting, report, screening, staged_loop
 from autolist.runtime.values import tables
 
 Function = Callable[..., object]
@@ -169,7 +169,7 @@ class _Call:
 
     def stacked(self) -> object:
         with _Stacked(self.cycle).entered_into():
-            result = call_stack.run(self.cycle, self.fn, self.arguments or {})
+            result = call_stack.run(self.cycle, self.fn, self.arguments or {}, self.trial.size)
         context.session().optional_stagings += 1
         return result
 
@@ -246,11 +246,16 @@ class _Trial(_Scope):
         self.open: list[tuple[object, int]] = []
         self.calls, self.loops = 0, context.session().loops_staged
         self.is_long = self.is_traced = self.is_endless = self.follows_objects = False
+        #: A recursion whose calls do not depend on the data needs no `capacity` once it is counted.
+        self.may_count, self.level = staged_loop.may_be_differentiated(), context.level()
+        self.deepest = 0
+        self.size: CallCount | None = None
 
     def run(self, call: Callable[[], object]) -> None:
         def trace() -> list[jax.Array]:
             with Region(journal.Journal(), staged=True) as region:
                 journal.rehearse(region, call)
+            self.size = CallCount(self.calls, self.deepest) if self.may_count else None
             raise _TrialEnds(self)
 
         def attempt() -> None:
@@ -268,7 +273,7 @@ class _Trial(_Scope):
             interrupts.let_through(error)
             if isinstance(error, journal.NeedsTable):
                 raise
-            self.is_long = isinstance(error.__cause__ or error, RecursionError)
+            self.is_long |= isinstance(error.__cause__ or error, RecursionError)
         context.session().decisions = decisions
         # The calls for the parts of a tree of objects have nothing in common that a loop could use.
         self.is_long &= self.is_traced or not self.follows_objects
@@ -302,8 +307,12 @@ class _Trial(_Scope):
         has_loops = context.session().loops_staged > self.loops
         most = nesting.SHORT if has_loops else nesting.MOST_UNROLLED
         is_deep = len(self.open) >= (nesting.SHORT if is_traced else _DEEP)
-        if self.is_endless or is_deep or self.calls > most:
-            self.is_long = True
+        self.is_long |= self.is_endless or is_deep or self.calls > most
+        self.deepest = max(self.deepest, len(self.open) + 1)
+        # A call in a staged loop is traced once, however often it is made.
+        self.may_count &= not self.is_traced and context.level() is self.level
+        self.may_count &= self.calls <= (nesting.MOST_UNROLLED if has_loops else _MOST_UNROLLED)
+        if self.is_long and not self.may_count:
             raise _TrialEnds(self)
         self.open.append((known, conditions))
 

@@ -6,19 +6,17 @@ import functools
 import math
 import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from autolist import causes
 from autolist.facts import Exit
 from autolist.runtime.branching import conditions, distribute
 from autolist.runtime.branching.branches import merge
 from autolist.runtime.branching.conditions import truth
 from autolist.runtime.core import buffer, context, rules
-from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import escape, special
 from autolist.runtime.dispatch.comprehensions import Each, could_stage, for_each, iterate
 from autolist.runtime.heap import births, journal
@@ -178,19 +176,13 @@ def _plus_segment(total: jax.Array | float, run: Segment) -> jax.Array:
 
 
 def first(iterable: Each, *default: object) -> Any:
-    """`next` of a generator expression, which cannot be used again afterwards."""
+    """`next` of a generator expression."""
 
     def none_found() -> Jump | None:
         return jumps.return_(next(iter(()), *default))
 
     jump = conditions.unless(for_each(iterable, jumps.return_), none_found)
-    iterable.generator = _spent()
     return jump.value
-
-
-def _spent() -> Iterator[object]:
-    raise Refusal(causes.SPENT_GENERATOR)
-    yield
 
 
 def exists(iterable: object, test: Callable[[Any], Any]) -> bool | Number:

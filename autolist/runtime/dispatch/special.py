@@ -252,6 +252,8 @@ def _binary(op: Operator) -> Binary:
             return native(a, b)
         if here.session.tables and (tables.is_staged(a) or tables.is_staged(b)):
             return on_tables(op, a, b)
+        if left is deque or right is deque:
+            rope.realize_if_bounded(a, b)
         if not (left.__flags__ | right.__flags__) & nodes.HEAP_TYPE:  # Built in, or NumPy's.
             return births.new(result) if isinstance(result := native(a, b), _CONTAINERS) else result
         return on_objects(a, b)

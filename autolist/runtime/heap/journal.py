@@ -225,6 +225,21 @@ def copies() -> dict[int, object]:
     return {key[1]: copy for key, copy in pairs if type(key) is tuple}
 
 
+def is_false_identity(value: object) -> bool:
+    """Whether `value` is, or is a tuple with, a copy of an object that equals only itself."""
+    if isinstance(value, tuple):
+        return any(map(is_false_identity, value))
+    return type(value).__eq__ is object.__eq__ and any(
+        ("copy", id(value)) in region.entangled for region in context.regions()
+    )
+
+
+def require_real(key: object) -> None:
+    """For a key of a dict or a set."""
+    if is_false_identity(key):
+        raise Refusal(causes.IDENTITY_OF_COPIES)
+
+
 def origin_of(row: object) -> Origin | None:
     """Where in a list this copy is from, if it is still there."""
     for region in context.regions():

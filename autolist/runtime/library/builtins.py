@@ -30,7 +30,7 @@ from autolist.runtime.dispatch import (
     views,
 )
 from autolist.runtime.dispatch.comprehensions import iterate, list_
-from autolist.runtime.heap import births, storage
+from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.library import extremes, sorting
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.library.polyfills import integers
@@ -193,7 +193,6 @@ def _setattr(original: Function, target: object, name: str, /, *value: object) -
 @overloads(
     issubclass,
     slice,
-    id,
     ord,
     chr,
     object,
@@ -204,6 +203,13 @@ def _setattr(original: Function, target: object, name: str, /, *value: object) -
 )
 def _transparent(original: Function, /, *args: object, **options: object) -> object:
     return original(*args, **options)
+
+
+@overloads(id, choices=False)
+def _id(original: Function, value: object, /) -> object:
+    if id(value) in journal.copies():
+        raise Refusal(causes.IDENTITY_OF_COPIES)
+    return original(value)
 
 
 @overloads(callable)

@@ -19,7 +19,7 @@ from autolist.runtime.core.symbolic import type_of
 from autolist.runtime.dispatch import calls, comprehensions, escape, foreign, reductions, views
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.dispatch.generators import Generator, Native
-from autolist.runtime.heap import births
+from autolist.runtime.heap import births, storage
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.library.polyfills import iterators
 from autolist.runtime.lists import stacking
@@ -37,9 +37,13 @@ def _fused(polyfill: Function, original: Function, *args: object) -> Generator:
     return Generator(cast(FunctionType, polyfill), cast(Native, original), args, {})
 
 
-overloads[id(comprehensions.generate)] = functools.partial(
-    _fused, iterators.generate, comprehensions.generate
-)
+def _generate(*parts: object) -> Generator:
+    *_, is_nested = parts
+    polyfill = iterators.generate_nested if is_nested else iterators.generate
+    return _fused(polyfill, comprehensions.generate, *parts)
+
+
+overloads[id(comprehensions.generate)] = _generate
 
 
 def _is_worth_fusing(*iterables: object) -> bool:
@@ -160,6 +164,8 @@ def _iter(_: object, *args: object) -> object:
 def _next(_: object, iterator: Iterator[object], /, *default: object) -> object:
     if not isinstance(iterator, Iterator) or len(default) > 1:
         return next(iterator, *default)
+    if type(iterator) is Each and isinstance(iterator.generator, Generator):
+        iterator = iterator.generator
     is_search = type(iterator) is Each and iterator.generator is None and not context.is_direct()
     if is_search and (iterator.when or isinstance(iterator.iterable, Producer)):  # type: ignore[attr-defined]
         return reductions.first(cast(Each, iterator), *default)
@@ -266,14 +272,25 @@ def _compress(original: Function, data: object, selectors: object) -> object:
     return _fused(iterators.compress, iterators.compress, pairs)
 
 
+def _as_it_is_now(iterable: object) -> object:
+    """For what takes all the items at once. Rows are views, which go on seeing assignments."""
+    if isinstance(iterable, jax.Array) and iterable.ndim == 1:
+        return storage.latest(iterable).copy()
+    return iterable
+
+
 @overloads(itertools.cycle)
 def _cycle(original: Function, iterable: object, /) -> object:
-    """Python saves the items as they come, so only what cannot change is indexed instead."""
-    if isinstance(iterable, range | tuple | jax.Array):
-        return _fused(iterators.cycle, original, iterable)
-    if type(iterable) is list and screening.reaches_arrays(iterable):
-        return _fused(iterators.cycle, original, comprehensions.list_(iterable))
-    return foreign.unknown(original)(iterable)
+    """Python saves the items as they come. Only those of a vector can change meanwhile."""
+    if not isinstance(iterable, range | tuple | jax.Array):
+        return foreign.unknown(original)(iterable)
+    saved = _as_it_is_now(iterable)
+    return _fused(
+        iterators.cycle,
+        lambda items, _: original(items),
+        iterable,
+        None if saved is iterable else saved,
+    )
 
 
 @overloads(itertools.zip_longest)
@@ -292,7 +309,9 @@ def _combinations(original: Function, iterable: object, *args: object, **options
     if not (is_of_two and is_fixed and _is_worth_fusing(iterable)):
         return _eager(original, iterable, *args, **options)
     offset = int(original is itertools.combinations)
-    return _fused(iterators.pairs, lambda items, _: original(items, 2), iterable, offset)
+    return _fused(
+        iterators.pairs, lambda items, _: original(items, 2), _as_it_is_now(iterable), offset
+    )
 
 
 @overloads(itertools.repeat)
@@ -302,24 +321,31 @@ def _repeat(original: Function, *args: object, **options: object) -> object:
     return screening.made_here(original(*args, **options))
 
 
-@overloads(itertools.product, itertools.pairwise)
-def _tuples(original: Function, *args: object, **options: object) -> object:
-    # Only what cannot change meanwhile, as Python takes its items early.
-    found = [sources.of(arg) for arg in args if isinstance(arg, range | jax.Array)]
-    parts = [source for source in found if source is not None]
-    source: sources.Source | None = None
-    if len(parts) == len(args) and original is itertools.product:
-        repeat = options.get("repeat", 1)
-        if options.keys() <= {"repeat"} and type(repeat) is int:
-            source = sources.Product(parts * repeat)
-    elif len(parts) == len(args) == 1 and not options:
-        source = sources.Pairs(parts[0])
-    elif original is itertools.pairwise and len(args) == 1 and not options:
-        if _is_worth_fusing(iterable := loops.as_producer(args[0])):
-            return _fused(iterators.pairwise, original, iterable)
-    if source is None or source.count <= nesting.SHORT:
-        return _eager(original, *args, **options)
-    return sources.Cursor(source)
+@overloads(itertools.product)
+def _product(original: Function, *args: object, **options: object) -> object:
+    repeat = options.get("repeat", 1)
+    are_fixed = all(isinstance(arg, range | jax.Array) for arg in args)
+    if are_fixed and options.keys() <= {"repeat"} and type(repeat) is int:
+        parts = [x for x in map(sources.of, map(_as_it_is_now, args)) if x is not None]
+        if (
+            len(parts) == len(args)
+            and (source := sources.Product(parts * repeat)).count > nesting.SHORT
+        ):
+            return sources.Cursor(source)
+    return _eager(original, *args, **options)
+
+
+@overloads(itertools.pairwise)
+def _pairwise(original: Function, iterable: object, /) -> object:
+    # The first of a pair is taken an iteration early, when a vector may have held another value.
+    if isinstance(iterable, range | jax.Array) and getattr(iterable, "ndim", 2) > 1:
+        if (items := sources.of(iterable)) and (
+            source := sources.Pairs(items)
+        ).count > nesting.SHORT:
+            return sources.Cursor(source)
+    if _is_worth_fusing(iterable := loops.as_producer(iterable)):
+        return _fused(iterators.pairwise, original, iterable)
+    return _iterator(original, iterable)
 
 
 def unzip(zipper: object, rows: object) -> object:

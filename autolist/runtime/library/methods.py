@@ -55,6 +55,13 @@ def _on_list(owner: Any, method: Function, /, *args: object, **options: object) 
     name, is_staged = method.__name__, containers.has_runs(owner)
     if name == "extend" and len(args) == 1:
         return comprehensions.extend(owner, args[0])
+    if name == "extendleft" and len(args) == 1:
+        items = comprehensions.list_(args[0])
+        if is_staged or containers.has_runs(items):
+            return comprehensions.for_each(items, lambda x: calls.call(owner.appendleft)(x))
+        args = (items,)
+    if isinstance(owner, deque) and name in ("pop", "popleft") and args:
+        return method(*args)  # For Python's own error.
     if is_staged and getattr(owner, "maxlen", None) is not None:
         if name in ("append", "appendleft") and len(args) == 1:
             return rope.push_out(owner, args[0], at_left=name == "appendleft")
@@ -63,16 +70,16 @@ def _on_list(owner: Any, method: Function, /, *args: object, **options: object) 
             is_staged = False
     if name in ("pop", "popleft") and (is_staged or any(map(indexing.is_symbolic, args))):
         return rope.pop(owner, *([0] if name == "popleft" else args))
+    is_traced = not context.is_direct() or journal.is_false_identity(args)
     if (
         name in ("index", "count")
         and len(args) == 1
-        and not context.is_direct()
+        and is_traced
         and escape.compares_unknown((owner, args))
     ):
         return (comparisons.position_of if name == "index" else comparisons.occurrences)(
             owner, args[0]
         )
-    is_traced = name in ("sort", "remove") and not context.is_direct()
     if is_traced and name == "sort" and not args:
         return containers.install(owner, sorted_(sorted, owner, **options))
     if is_traced and name == "remove" and len(args) == 1 and escape.compares_unknown((owner, args)):

@@ -25,9 +25,9 @@ def _container(original: Function, /, *args: object, **options: object) -> objec
     return births.new(original(*args, **options))
 
 
-@overloads(deque, collections.OrderedDict)
-def _filled(original: Function, /, *args: object, **options: object) -> object:
-    if original is deque and args:
+@overloads(deque)
+def _deque(original: Function, /, *args: object, **options: object) -> object:
+    if args:
         if isinstance(args[0], Producer) or containers.has_runs(containers.contents(args[0])):
             extend(queue := births.new(deque[object]((), *args[1:], **options)), args[0])  # type: ignore[call-overload]
             return queue

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
+import inspect
+from collections import Counter, OrderedDict
+from collections.abc import Mapping
 
 import jax
 
@@ -11,10 +13,10 @@ from autolist import causes
 from autolist.runtime.branching import distribute
 from autolist.runtime.core import context, rules
 from autolist.runtime.core.refusal import Refusal, named
-from autolist.runtime.core.rules import Function, Library
+from autolist.runtime.core.rules import Arguments, Function, Keywords, Library
 from autolist.runtime.dispatch import calls, comprehensions, escape, foreign
 from autolist.runtime.dispatch.comprehensions import iterate
-from autolist.runtime.heap import births
+from autolist.runtime.heap import births, journal
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.library.polyfills import tables as polyfills
 from autolist.runtime.looping import sources
@@ -77,6 +79,20 @@ def _is_pair(item: tuple[object, ...]) -> bool:
     return len(item) == 2 and not (indexing.is_integer(item[1]) or isinstance(item[1], tuple))
 
 
+def _is_usual(polyfill: Function, owner: object, args: Arguments, options: Keywords) -> bool:
+    """Whether the polyfill does with these arguments all that Python would."""
+    try:
+        inspect.signature(polyfill).bind(owner, *args, **options)
+    except TypeError:
+        return False
+    if polyfill is polyfills.popitem:
+        return type(owner) is OrderedDict or not (args or options)
+    if polyfill in (polyfills.update, polyfills.count, polyfills.subtract):
+        is_mapping_like = hasattr(args[0], "keys") and not isinstance(args[0], Mapping)
+        return not (options or args[1:] or args[0] is None or is_mapping_like)
+    return True
+
+
 def _method(method: Function, owner: object) -> Function | None:
     if type(owner) not in tables.KINDS or escape.is_calm():
         return None
@@ -95,8 +111,7 @@ def _method(method: Function, owner: object) -> Function | None:
             return _natively(method, owner)(*args, **options)
         if getattr(owner, "default_factory", None) in (set, Counter) and name == "__getitem__":
             raise Refusal(causes.NESTED_TABLES.of(container=named(owner, "a defaultdict")))
-        is_unusual = name == "move_to_end" and (args[1:] or options) or name == "update" and options
-        if polyfill is None or is_unusual:
+        if polyfill is None or not _is_usual(polyfill, owner, args, options):
             if tables.is_staged(owner) or any(map(tables.is_staged, args)):
                 raise tables.looked_into(owner)
             return _natively(method, owner)(*args, **options)
@@ -118,9 +133,12 @@ def _natively(method: Function, owner: object) -> Function:
 
 
 def _filled(kind: type, *args: object, **options: object) -> object:
-    """`kind(*args, **options)`, for a dict, a set or a `Counter`."""
+    """`kind(*args, **options)`, for a set or a dict of some kind."""
     if len(args) != 1 or options or not _may_have_traced_keys(args[0]):
-        return births.new(kind(*map(iterate, args), **options))
+        made = births.new(kind(*map(iterate, args), **options))
+        if context.region().entangled or context.is_staging():
+            journal.require_real(tuple(made))
+        return made
     if type(args[0]) is kind:
         return calls.call(polyfills.copy)(args[0])
     made = births.new(kind())
@@ -130,7 +148,7 @@ def _filled(kind: type, *args: object, **options: object) -> object:
     return made
 
 
-overloads(set, dict, Counter)(_filled)
+overloads(set, dict, Counter, OrderedDict)(_filled)
 for _kind in set, dict:
     overloads[id(_kind)] = functools.partial(comprehensions.consuming, _kind, overloads[id(_kind)])
 overloads[id(tables.items_of)] = lambda *args: calls.call(polyfills.entries)(*args)

@@ -429,6 +429,13 @@ def realize(container: Any) -> None:
     install(container, expanded(container))
 
 
+def realize_if_bounded(*operands: object) -> None:
+    """Python's `+` and `*` would hold a segment against `maxlen` as if it were one element."""
+    if any(getattr(x, "maxlen", None) is not None for x in operands if type(x) is deque):
+        for operand in filter(has_runs, operands):
+            realize(operand)
+
+
 def iterate(container: Any) -> Iterator[Any]:
     if type(container) is Parts:
         return one_by_one(container)

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
@@ -255,6 +255,8 @@ def _follows_changes(source: sources.Lazy | None) -> bool:
     """Whether its count and items are always those of its lists as they now are."""
     if type(source) is sources.Zip:
         return not source.strict and all(map(_follows_changes, source.parts))
+    if source is not None and any(isinstance(x, deque) for x in source.lists()):
+        return False  # Python raises if a deque is changed while it is read.
     return type(source) is sources.Cursor and type(source.source) in (sources.Listed, sources.Range)
 
 

@@ -73,6 +73,12 @@ def has_one_reader(producer: Producer, body: Body) -> bool:
     return births.is_private(producer) and loops <= 1 and census.count(producer) == loops
 
 
+def is_held(producer: Producer, body: Body) -> bool:
+    """Whether the user's code is known to have it, and so may ask for the items that are left."""
+    loops = sum(x is producer for x in context.session().iterating)
+    return Census(live_only=True, also=[body]).seen(producer) > loops
+
+
 def forgetful(body: Body) -> Body:
     """`body`, leaving its temporaries as it found them.
 

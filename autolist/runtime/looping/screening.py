@@ -20,7 +20,7 @@ from autolist.runtime.core.symbolic import Aware, Symbolic
 from autolist.runtime.heap import births
 from autolist.runtime.looping import sources
 from autolist.runtime.looping.request import Spec
-from autolist.runtime.values import vetting
+from autolist.runtime.values import tables, vetting
 from autolist.runtime.values.aliases import Follows
 
 T = TypeVar("T")
@@ -96,6 +96,7 @@ def before_consuming(value: object) -> None:
     """Taking items from an iterator that was there before is an effect."""
     if isinstance(value, Follows):
         return  # A converted generator, whose every step the journal sees.
+    tables.note_iteration(value)
     is_ours = isinstance(value, sources.Source | jax.Array)
     runs_code = type(getattr(type(value), "__iter__", None)) is FunctionType and not is_ours
     if runs_code or isinstance(value, GeneratorType if context.is_staging() else _CALLING):

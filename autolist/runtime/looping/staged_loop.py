@@ -46,7 +46,7 @@ def _in_the_trace(request: Request) -> Ending:
         go = faults.reached()
         if request.go is not True:
             go = request.go.array() if go is None else go & request.go.array()
-    if _may_be_differentiated():
+    if may_be_differentiated():
         loop = dataclasses.replace(loop, derivative=_derivative(loop, request.spec.where))
     operands = Operands(
         program.opaque(assembly.consts),
@@ -79,7 +79,7 @@ def _in_the_trace(request: Request) -> Ending:
     return ending
 
 
-def _may_be_differentiated() -> bool:
+def may_be_differentiated() -> bool:
     """Inside a direct call, only a library that calls converted code back can do that."""
     session = context.session()
     calls = sum(region.is_call and region.staged for region in context.regions())

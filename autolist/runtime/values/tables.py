@@ -33,6 +33,9 @@ _VIEWS = {
     for kind in (dict, OrderedDict)
     for name in ("keys", "values", "items")
 }
+_ITERATORS: set[type] = {type(iter(kind())) for kind in KINDS} | {
+    type(order(getattr({}, name)())) for name in _VIEWS.values() for order in (iter, reversed)
+}
 #: To read one of so many keys, it is compared with them all.
 FEW_KEYS = 64
 #: The golden ratio as a fraction of 2**32, which spreads evenly spaced keys evenly.
@@ -78,7 +81,7 @@ def call(container: object, name: str, *args: object) -> object:
 
 def items_of(value: object) -> object:
     """A generator of what a loop gets from a container that has a table, or from its view."""
-    return context.gate().call(items_of)(*viewed(value))
+    return context.gate().call(items_of)(*viewed(value), length(value))
 
 
 def length(value: object) -> int | Number:
@@ -105,7 +108,10 @@ def is_traced(key: object) -> bool:
 
 def is_needed(container: object, *keys: object) -> TypeGuard[Keyed]:
     """Whether using these keys on `container` takes a table."""
-    if type(container) not in KINDS or context.here.session is None:
+    if context.here.session is None or not isinstance(container, dict | set | frozenset):
+        return False
+    journal.require_real(keys)
+    if type(container) not in KINDS:
         return False
     if is_staged(container):
         return True
@@ -117,6 +123,19 @@ def is_needed(container: object, *keys: object) -> TypeGuard[Keyed]:
         *_, outermost = context.regions()
         return outermost.journal is None or rules.current().arrays is not None
     return True
+
+
+def note_iteration(value: object) -> None:
+    """Call as Python may make an iterator over `value`."""
+    if (session := context.here.session) is not None and type(owner := viewed(value)[0]) in KINDS:
+        session.iterated.add(id(owner))
+
+
+def _is_being_read(container: Keyed) -> bool:
+    """Whether one of Python's iterators is over its real entries, which a table would replace."""
+    if not container or id(container) not in context.session().iterated:
+        return False
+    return any(type(holder) in _ITERATORS for holder in gc.get_referrers(container))
 
 
 def of(container: Keyed) -> Table:
@@ -135,6 +154,8 @@ def put_in(container: Keyed) -> Table:
         # Such a dict is a record, whose ints must not become floats by sharing a list with some.
         if len({(type_of(x), getattr(x, "dtype", None)) for x in container.values()}) > 1:
             raise Refusal(causes.CONDITIONAL_KEY)
+    if _is_being_read(container):
+        raise Refusal(causes.KEYED_WHILE_READ.of(container=named(container, "a dict or a set")))
     made = _from_entries(container)
     journal.assign(journal.slot_of(container), table.contents_for(container, made))
     context.session().optional_stagings += 1

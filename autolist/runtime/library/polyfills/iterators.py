@@ -14,24 +14,29 @@ from autolist.runtime.looping import indexed
 
 Items = Iterable[object]
 Test = Callable[[object], object]
+Function = Callable[..., object]
+Pattern = tuple[object, ...] | None
 _NOTHING = Marker("no value yet")
 
 
 def generate(
-    iterable: Items,
-    fn: Callable[..., object],
-    when: Callable[..., object] | None,
-    pattern: tuple[object, ...] | None,
-    nested: bool,
+    iterable: Items, fn: Function, when: Function | None, pattern: Pattern, _: bool
 ) -> Iterator[object]:
     """A generator expression."""
     for item in iterable:
         args = comprehensions.targets(item, pattern)
         if when is None or when(*args):
-            if nested:
-                yield from fn(*args)  # type: ignore[misc]
-            else:
-                yield fn(*args)
+            yield fn(*args)
+
+
+def generate_nested(
+    iterable: Items, fn: Callable[..., Items], when: Function | None, pattern: Pattern, _: bool
+) -> Iterator[object]:
+    """One with several `for` clauses, where `fn` gives the expression for the later ones."""
+    for item in iterable:
+        args = comprehensions.targets(item, pattern)
+        if when is None or when(*args):
+            yield from fn(*args)
 
 
 def enumerate(iterable: Items, start: int = 0) -> Iterator[tuple[int, object]]:
@@ -127,10 +132,13 @@ def from_iterable(iterables: Iterable[Items]) -> Iterator[object]:
         yield from iterable
 
 
-def cycle(items: Sequence[object]) -> Iterator[object]:
+def cycle(items: Sequence[object], saved: list[object] | None) -> Iterator[object]:
+    """If the items can change, `saved` is a copy, which gets each as it is first taken."""
     index = 0
     while len(items) > 0:
-        yield items[index % len(items)]
+        if saved is not None and index < len(items):
+            saved[index] = items[index]
+        yield (items if saved is None else saved)[index % len(items)]
         index += 1
 
 

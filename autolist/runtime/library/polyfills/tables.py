@@ -100,17 +100,25 @@ def _at_an_end(table: Table, last: bool) -> int:
     return entry
 
 
-def entries(container: Keyed, view: str) -> Iterator[object]:
-    """What a loop gets from the container, or from its view of this name."""
-    table, size = tables.of(container), len(container)
-    for entry in range(len(table.keys)):
+def entries(container: Keyed, view: str, size: int) -> Iterator[object]:
+    """What a loop gets from the container, or from its view of this name, made at this `size`."""
+    table = tables.of(container)
+    count, epoch = len(table.keys), table.epoch
+    _require_unchanged(len(container) == size)
+    for entry in range(count):
         if table.removed == 0 or read(table.links, entry) != REMOVED:
             if view == "items":
                 yield read(table.keys, entry), read(table.values, entry)
             else:
                 yield read(table.keys, entry) if view == "keys" else read(table.values, entry)
-            if len(container) != size:
-                raise RuntimeError("a dict or a set changed size during iteration")
+            _require_unchanged(
+                len(container) == size and len(table.keys) == count and table.epoch == epoch
+            )
+
+
+def _require_unchanged(is_unchanged: bool) -> None:
+    if not is_unchanged:
+        raise RuntimeError("the keys of a dict or a set changed during iteration")
 
 
 def contains(container: Keyed, key: object, /) -> bool:
@@ -203,10 +211,18 @@ def popitem(container: Keyed, /, last: bool = True) -> tuple[object, object]:
 
 
 def move_to_end(mapping: Dict, key: object) -> None:
-    _add(tables.put_in(mapping), key, pop(mapping, key))
+    table = tables.put_in(mapping)
+    entry = _find(table, key)
+    if entry < 0:
+        raise KeyError(key)
+    key, value = read(table.keys, entry), read(table.values, entry)
+    _remove(table, entry)
+    _add(table, key, value)
 
 
-def update(mapping: Dict, items: Mapping[object, object] | Iterable[tuple[object, object]]) -> None:
+def update(
+    mapping: Dict, items: Mapping[object, object] | Iterable[tuple[object, object]], /
+) -> None:
     for key, value in items.items() if isinstance(items, Mapping) else items:
         mapping[key] = value
 
