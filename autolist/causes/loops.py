@@ -91,6 +91,18 @@ ENDLESS_RECURSION = Cause(
     "no path through `{name}` returns without calling it again",
     "Add the case that ends the recursion",
 )
+PASSES_A_PART = Cause(
+    Topic.LOOPS,
+    "passes parts of a large array down a recursion, under `autolist.jit`",
+    "`{name}` is a part of a large array, which each compiled call would move whole",
+    "Pass the whole array and two indices, as in `sort(a, low, high)`",
+)
+LONG_UNROLLING = Cause(
+    Topic.LOOPS,
+    "recurs for long over new lists or over a tree of objects, under `autolist.jit`",
+    "each of the many calls of `{name}` would be compiled by itself",
+    "Keep the data in arrays, and pass indices",
+)
 RAISES_IN_RECURSION = Cause(
     Topic.LOOPS,
     "raises deep in a recursion, in a direct call; Python then runs that part",

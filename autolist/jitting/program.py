@@ -76,7 +76,7 @@ class Executable:
         gate = NUMPY_GATE
         session = Session(gate._replace(rules=gate.rules.but({id(print): self._print})))
         session.where, session.follows_addresses = call.where, self.attempt.follows_addresses
-        session.may_restart = not session.follows_addresses
+        session.may_restart, session.falls_back = not session.follows_addresses, True
         options = dataclasses.replace(self.attempt.options, strict=True)
         arrays, rest = values[: len(real.arrays)], values[len(real.arrays) :]
         # As a staged block stands for any number of runs, it refuses every effect.

@@ -151,6 +151,8 @@ class Session:
         self.looks_at_data = False
         #: Whether this trace is to stand for later direct calls: see `jitting.replays`.
         self.is_replay = False
+        #: Whether a refusal sends the whole call to Python, as in a plain call of `autolist.jit`.
+        self.falls_back = False
         #: Whether a value's type has come to depend on traced data.
         self.has_choices = False
         #: How many loops have been staged.

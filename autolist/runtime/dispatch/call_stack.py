@@ -33,11 +33,13 @@ from autolist.runtime.lists import rope
 from autolist.runtime.looping import loops
 from autolist.runtime.numeric import arithmetic, numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.values import containers
+from autolist.runtime.values import containers, padded
 
 #: What is due, in place of the number of a function to begin, when a call has ended.
 _RETURNING = -1
 _MOST_FUNCTIONS = 12
+#: Moving more elements than this takes longer than one of Python's calls.
+_LARGEST_PART = 1024
 _RESULT = "the result"
 
 
@@ -79,6 +81,16 @@ class Replan(Abandon):
 
     def __init__(self, cycle: Cycle) -> None:
         self.cycle = cycle
+
+
+class SlowerThanPython(Refusal):
+    """For `autolist.jit`, which can leave the whole function to Python."""
+
+
+def _require_cheap_calls(name: str, value: object) -> None:
+    """A part of an array is passed at its full bound, so halving it would take quadratic time."""
+    if padded.is_padded(value) and value.data.size > _LARGEST_PART and context.session().falls_back:
+        raise SlowerThanPython(causes.PASSES_A_PART.of(name=name))
 
 
 class DeferredCall:
@@ -282,6 +294,7 @@ class _Stack(Activation):
 
     def store(self, routine: _Routine, values: dict[str, object]) -> None:
         for name, value in self._varying(routine, 0, values).items():
+            _require_cheap_calls(name, value)
             journal.assign(Entry(routine.registers, name), value)
 
     def _taken(self, routine: _Routine, names: Sequence[str]) -> dict[str, object] | None:

@@ -18,12 +18,12 @@ import jax
 
 from autolist import causes, facts
 from autolist.ir.program import Tracing
-from autolist.runtime.core import context, interrupts, nodes, reach, rules
+from autolist.runtime.core import context, interrupts, nodes, reach
 from autolist.runtime.core.context import Region
 from autolist.runtime.core.refusal import Abandon, Refusal, user_location
 from autolist.runtime.core.symbolic import Symbolic
 from autolist.runtime.dispatch import call_stack, resuming
-from autolist.runtime.dispatch.call_stack import CallCount, CodeKey, Cycle, Replan
+from autolist.runtime.dispatch.call_stack import CallCount, CodeKey, Cycle, Replan, SlowerThanPython
 from autolist.runtime.heap import journal
 from autolist.runtime.looping import nesting, report, screening, staged_loop
 from autolist.runtime.values import tables
@@ -34,8 +34,8 @@ Function = Callable[..., object]
 _DEEP = 16
 #: A direct call looks at its stack once in so many calls, and stages after so many looks.
 _CALLS_A_LOOK, _LOOKS = 32, 8
-#: Under `autolist.jit` the other way is Python, which is quicker than unrolling more calls.
-_MOST_UNROLLED = 2000
+#: Under `autolist.jit` the other way is Python, which is quicker than unrolling any further.
+_MOST_UNROLLED, _MOST_LOOPS = 2000, 128
 
 
 @dataclasses.dataclass
@@ -117,7 +117,7 @@ def _first_call(
         return call.unrolled(None)
     try:
         return call.stacked()
-    except journal.NeedsTable:
+    except (journal.NeedsTable, SlowerThanPython):
         raise
     except Refusal:
         history.cycle = Cycle(history.cycle.members)
@@ -135,7 +135,7 @@ def _later_call(
         try:
             return call.stacked()
         except Refusal as refusal:
-            if isinstance(refusal, journal.NeedsTable) or call.trial.is_endless:
+            if isinstance(refusal, journal.NeedsTable | SlowerThanPython) or call.trial.is_endless:
                 raise
             history.refusal = Refusal(refusal.cause, refusal.where)
             if refusal.cause is not causes.RAISES_IN_RECURSION:
@@ -214,12 +214,15 @@ class _Unrolled(_Scope):
 
     def __init__(self, cycle: Cycle, refusal: Refusal | None) -> None:
         super().__init__(cycle)
-        self.refusal, self.calls = refusal, 0
+        self.refusal, self.calls, self.loops = refusal, 0, context.session().loops_staged
 
     def entered(self, fn: FunctionType, twin: FunctionType, members: set[CodeKey]) -> None:
         self.calls += 1
-        if self.refusal and self.calls > _MOST_UNROLLED and rules.current().arrays:
-            raise self.refusal
+        session = context.session()
+        is_long = self.calls > _MOST_UNROLLED or session.loops_staged - self.loops > _MOST_LOOPS
+        if is_long and session.falls_back:
+            refusal = self.refusal or Refusal(causes.LONG_UNROLLING.of(name=fn.__name__))
+            raise SlowerThanPython(refusal.cause, refusal.where)
 
     @contextlib.contextmanager
     def entered_into(self) -> Iterator[None]:
@@ -247,7 +250,8 @@ class _Trial(_Scope):
         self.calls, self.loops = 0, context.session().loops_staged
         self.is_long = self.is_traced = self.is_endless = self.follows_objects = False
         #: A recursion whose calls do not depend on the data needs no `capacity` once it is counted.
-        self.may_count, self.level = staged_loop.may_be_differentiated(), context.level()
+        self.may_count = staged_loop.may_be_differentiated() and not context.session().falls_back
+        self.level = context.level()
         self.deepest = 0
         self.size: CallCount | None = None
 

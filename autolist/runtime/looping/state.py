@@ -13,7 +13,7 @@ import jax
 from jax.extend import core
 
 from autolist.runtime.branching.branches import merge, store
-from autolist.runtime.core import nodes, provenance
+from autolist.runtime.core import nodes, provenance, table
 from autolist.runtime.core.context import here
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.refusal import Abandon
@@ -170,6 +170,14 @@ class State:
                 raise Peel  # It is used up for good, as a generator's arguments are as it starts.
             start = () if self.initial is ANYTHING else self.initial
             return self._learn(self.form or unify.describe(start, unify.by_identity), new)
+        is_variable = not isinstance(self.slot, Items | Mapping)
+        if (
+            is_variable
+            and table.is_in(new)
+            and type(self.initial) is type(new)
+            and not table.is_in(self.initial)
+        ):
+            raise NeedsTable(self.initial)  # As for `frontier = following`, where both are sets.
         self.initial, new = self._with_room(self.initial, new)
         self.ends_promoted = not isinstance(new, jax.Array) or provenance.is_promoted(new)
         if not self._widen(new, unify.describe(new, self._copying(new, policy))):

@@ -326,6 +326,24 @@ def takes_modular_powers(ks):
     return [pow(3, int(k), 1019) for k in ks]
 
 
+def halved_list(items):
+    if len(items) < 2:
+        return items[0]
+    return halved_list(items[: len(items) // 2]) - halved_list(items[len(items) // 2 :])
+
+
+@pytest.mark.parametrize(
+    ("fn", "message"),
+    [
+        (sorted_by_halves, "`a` is a part of a large array"),
+        (lambda a: halved_list(list(a)), "many calls of `halved_list`"),
+    ],
+)
+def test_jit_leaves_to_python_what_it_would_make_slower(fn, message):
+    with pytest.warns(autolist.StagingWarning, match=message):
+        np.testing.assert_array_equal(autolist.jit(fn)(floats(3000)), fn(floats(3000)))
+
+
 @programs.each
 def test_recursion_is_staged(fn, args, mode, capacity):
     assert_staged(fn, args, mode, capacity)

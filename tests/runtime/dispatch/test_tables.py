@@ -280,5 +280,5 @@ def test_an_abandoned_loop_leaves_the_dict_as_it_was():
 
     counts = {1: 2.0}
     with pytest.raises(autolist.ConversionError):
-        jax.jit(lambda ks: autolist.convert(fn)(ks, counts))(jnp.asarray(ints()))
+        jax.jit(lambda ks: autolist.convert(fn)(ks, counts))(jnp.asarray(ints(9)))
     assert counts == {1: 2.0}
