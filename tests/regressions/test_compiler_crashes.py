@@ -47,3 +47,21 @@ def test_a_short_loop_that_clamps_its_state_in_a_branch(start, clamp):
         return w
 
     assert jax.jit(autolist.convert(f))(jnp.sin(jnp.arange(16.0))) == 35
+
+
+def test_llvm_reads_the_signs_of_the_right_register():
+    """With AVX-512, this has enough live values for an index to be in `ymm16`."""
+
+    def fn(xs):
+        out = []
+        for x in xs:
+            if x > 0:
+                if x > 1:
+                    for y in xs[:9]:
+                        out.append(y)
+                    out.append(-9.0)
+        return out
+
+    xs = jnp.array([-3.0, 2, -2, -1, 4, -3, 1, -1, 0, 3, 2, 2] * 2)
+    got = jax.jit(autolist.convert(fn, capacity=512))(xs)
+    assert list(map(float, got)) == list(map(float, fn(xs)))

@@ -12,6 +12,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jax
 
@@ -21,9 +22,17 @@ from autolist.backends.cpu.arrays.arithmetic import LIBRARY
 from autolist.backends.cpu.scalar.text import SHARE
 from autolist.errors import StagingWarning
 
+if TYPE_CHECKING:
+    from llvmlite.binding import TargetMachine
+
 _PROCESSORS = "x86_64", "aarch64", "arm64"
 #: What LLVM may call besides, in place of an instruction that the processor lacks.
 _SUPPORT = "pow fmod floor ceil rint round sqrt fma".split()
+#: LLVM 22 shortens AVX-512's `vpmov*2m` and `kmov` to a `vmovmsk`, which may then read the wrong
+#: register (llvm-project issue 191304). Code that may have one is compiled again without the two
+#: extensions that have `vpmov*2m`. These are its bytes, after a VEX prefix of either length.
+_MOVMSK = re.compile(rb"(?:\xc5|\xc4.)[\x78\x79\x7c\x7d\xf8\xf9\xfc\xfd][\x50\xd7]", re.DOTALL)
+_NO_SIGN_MASKS = "-avx512dq,-avx512bw"
 _lock = threading.Lock()
 
 
@@ -45,9 +54,15 @@ class _Machine:
         llvm.check_jit_execution()
         # The engine owns its target machine, and all code for as long as the process lives: XLA
         # has no way to forget a handler.
-        self.target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
+        target = functools.partial(
+            llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine,
+            cpu=llvm.get_host_cpu_name(),
+            jit=True,
         )
+        features = llvm.get_host_cpu_features().flatten()
+        self.target = target(features=features)
+        is_affected = llvm.llvm_version_info[0] >= 22 and "+avx512vl" in features
+        self.without_sign_masks = is_affected and target(features=f"{features},{_NO_SIGN_MASKS}")
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.target)
         self.names: set[str] = set()
 
@@ -62,7 +77,14 @@ class _Machine:
         self.names.add(name)
 
     def _add(self, text: str) -> None:
-        llvm, target = self.llvm, self.target
+        code = self._compiled(text, self.target)
+        if self.without_sign_masks and _MOVMSK.search(code):
+            code = self._compiled(text, self.without_sign_masks)
+        self.engine.add_object_file(self.llvm.ObjectFileRef.from_data(code))
+        self.engine.finalize_object()
+
+    def _compiled(self, text: str, target: TargetMachine) -> bytes:
+        llvm = self.llvm
         head = f'target datalayout = "{target.target_data}"\ntarget triple = "{target.triple}"\n'
         with llvm.create_context() as context, llvm.parse_assembly(head + text, context) as module:
             module.verify()
@@ -70,9 +92,7 @@ class _Machine:
             options.loop_vectorization = options.slp_vectorization = True
             passes = llvm.create_pass_builder(target, options)
             passes.getModulePassManager().run(module, passes)
-            code = target.emit_object(module)
-        self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self.engine.finalize_object()
+            return bytes(target.emit_object(module))
 
 
 def _require_known_interface() -> None:

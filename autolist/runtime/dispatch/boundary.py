@@ -106,7 +106,7 @@ def _tried_again(resolve: Resolver, args: object, kwargs: object, refusal: Refus
             return _with_loops_staged(resolve, args, kwargs, Journal())
         except Refusal:
             if session.irreversible:
-                raise
+                raise refusal from refusal.__cause__
     has_staged = session.loops_staged or session.segments is not None
     if not has_staged or session.is_data_dependent or here.options.strict:
         raise refusal
