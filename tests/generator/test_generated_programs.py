@@ -21,9 +21,9 @@ def f(xs, ks, log):
             out.append(x * x)
     return (out,)
 """
-#: Rows only grow under a transformation, and half the statements on them make aliases. Programs
-#: with generators often run for too long in Python, and are discarded.
-_OF_TOPICS = {"groups": (["jit"], 6), "generators": (["direct", "jit"], 6)}
+#: Rows only grow under a transformation. Of the ten programs with generators, four run for too
+#: long in Python, and are discarded.
+_OF_TOPICS = {"groups": (["jit"], 8), "generators": (["direct", "jit"], 5)}
 
 
 @pytest.mark.parametrize(("modes", "count"), [(MODES[:3], 12), (MODES[3:], 2)], ids=str)
