@@ -37,7 +37,7 @@ class Context:
     """The names of one function, and notes that one pass leaves for another."""
 
     def __init__(self, function: Node, surroundings: Surroundings, operators: str = "") -> None:
-        """`operators` is the name that the function has for those, if it already uses them."""
+        """A continuation already calls the runtime, as `al.pause`. `operators` is that `al`."""
         self.surroundings = surroundings
         self.class_name = owner = surroundings.class_name
         self.variables = frozenset(scopes.local_names(function, owner))

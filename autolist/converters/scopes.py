@@ -138,6 +138,8 @@ def only_called(
 
     Such a function only runs while its name is being read, so it keeps that name alive no longer.
     """
+    if not any(tree.contains(statement, gast.FunctionDef) for statement in function.body):
+        return set()
     everything = [node for statement in function.body for node in gast.walk(statement)]
     callees = {node.func for node in everything if isinstance(node, gast.Call)}
     others = {x.id for x in everything if isinstance(x, gast.Name) and x not in callees}

@@ -37,9 +37,9 @@ _MOST_VALUES = 2000
 _LONG = 8
 _INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
 _BY_VALUE = frozenset([bool, str, bytes, type(None), type(...)])
-#: With one of these, code may read a member whose name it computes.
 _Dict = dict[str, object]
 _DICTS = dict, defaultdict, Counter, OrderedDict
+#: With one of these, code may read a member whose name it computes.
 _REFLECTIVE = frozenset(
     "getattr hasattr vars dir attrgetter methodcaller __dict__ __getattribute__".split()
 )

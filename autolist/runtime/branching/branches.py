@@ -271,7 +271,8 @@ def _merge_lists(test: Number, x: list[Any], y: list[Any], of_x: Policy, of_y: P
     while x and y and x[-1] is y[-1]:
         back.append(x.pop())
         y.pop()
-    # If the two are as long, only parts that are as long pair up, or that would be forgotten.
+    # Merging parts of unlike lengths would lose the fact that the whole lists are equally long,
+    # which a loop needs to bound its list. Such parts are left to be merged as one.
     is_even = numbers.same(segment.length_of(x), segment.length_of(y))
     for p, q in zip(x, y, strict=False):
         alike = type(p) is type(q) is Segment and p.rows == q.rows

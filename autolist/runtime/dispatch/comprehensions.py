@@ -254,11 +254,10 @@ class _Spent(Iterator[object]):
 
 def for_each(iterable: object, consume: Callable[[Any], Any]) -> Any:
     """A `for` loop with `consume` as its body. It passes a `break` on, as any other jump."""
-    if type(iterable) is not Each or iterable.generator is not None:
-        return loops.jump_from(iterable, consume)
-    if producers.is_held(iterable, consume):
-        return loops.jump_from(iterable, consume)
-    return _fused(iterable, consume)
+    is_unstarted = type(iterable) is Each and iterable.generator is None
+    if is_unstarted and not producers.is_held(each := cast(Each, iterable), consume):
+        return _fused(each, consume)
+    return loops.jump_from(iterable, consume)
 
 
 def _fused(each: Each, consume: Callable[[Any], Any]) -> Any:

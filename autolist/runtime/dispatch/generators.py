@@ -58,7 +58,7 @@ def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
 
     def make(*args: object, **kwargs: object) -> Iterator[object]:
         fn(*args, **kwargs)  # This runs none of its code, and has the error for bad arguments.
-        if _delegates(fn) and _minds_its_delegate(fn, args, kwargs):
+        if _has_yield_from(fn.__code__) and _minds_its_delegate(fn, args, kwargs):
             return cast(Native, foreign.unknown(fn))(*args, **kwargs)
         return Generator(fn, native or fn, args, kwargs)
 
@@ -68,10 +68,6 @@ def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
 @functools.lru_cache(maxsize=1024)
 def _has_yield_from(code: CodeType) -> bool:
     return any(step.opname == "SEND" for step in dis.get_instructions(code))
-
-
-def _delegates(fn: FunctionType) -> bool:
-    return _has_yield_from(fn.__code__)
 
 
 def _minds_its_delegate(fn: FunctionType, args: Arguments, kwargs: Keywords) -> bool:
@@ -276,7 +272,7 @@ class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
         raise error
 
     def _require_no_delegate(self) -> None:
-        if not self._is_natives() and _delegates(self._fn):
+        if not self._is_natives() and _has_yield_from(self._fn.__code__):
             raise Refusal(causes.SENDS_TO_A_DELEGATE.of(generator=named(self, "a generator")))
 
     def _stopped(self, error: StopIteration) -> None:

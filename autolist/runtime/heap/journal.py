@@ -225,13 +225,15 @@ def copies() -> dict[int, object]:
     return {key[1]: copy for key, copy in pairs if type(key) is tuple}
 
 
+def is_copy(value: object) -> bool:
+    return any(("copy", id(value)) in region.entangled for region in context.regions())
+
+
 def is_false_identity(value: object) -> bool:
     """Whether `value` is, or is a tuple with, a copy of an object that equals only itself."""
     if isinstance(value, tuple):
         return any(map(is_false_identity, value))
-    return type(value).__eq__ is object.__eq__ and any(
-        ("copy", id(value)) in region.entangled for region in context.regions()
-    )
+    return type(value).__eq__ is object.__eq__ and is_copy(value)
 
 
 def require_real(key: object) -> None:

@@ -207,7 +207,7 @@ def _transparent(original: Function, /, *args: object, **options: object) -> obj
 
 @overloads(id, choices=False)
 def _id(original: Function, value: object, /) -> object:
-    if id(value) in journal.copies():
+    if journal.is_copy(value):
         raise Refusal(causes.IDENTITY_OF_COPIES)
     return original(value)
 

@@ -70,7 +70,8 @@ def _on_list(owner: Any, method: Function, /, *args: object, **options: object) 
             is_staged = False
     if name in ("pop", "popleft") and (is_staged or any(map(indexing.is_symbolic, args))):
         return rope.pop(owner, *([0] if name == "popleft" else args))
-    is_traced = not context.is_direct() or journal.is_false_identity(args)
+    compares = name in ("index", "count", "sort", "remove")
+    is_traced = compares and (not context.is_direct() or journal.is_false_identity(args))
     if (
         name in ("index", "count")
         and len(args) == 1

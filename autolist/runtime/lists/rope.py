@@ -57,11 +57,11 @@ def with_rows_alike(table: list[T]) -> list[Any]:
     A row that is read is then always a copy, and not a choice between that and a real list.
     """
     contents = containers.settled(table)
-    rows = [part for part in contents if type(part) is list]
-    if not rows or type(table) is not list or here.options.capacity is None:
+    if type(table) is not list or here.options.capacity is None or not context.is_staging():
         return contents
+    rows = [part for part in contents if type(part) is list]
     runs = [part for part in contents if type(part) in RUNS]
-    if not (runs and all(type(run) is Segment for run in runs) and context.is_staging()):
+    if not (rows and runs and all(type(run) is Segment for run in runs)):
         return contents
     is_alone = sharing.held_only_by(rows, census=Census(table))
     if journal.is_entangled(table) or not all(map(is_alone, rows)):

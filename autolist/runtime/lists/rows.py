@@ -38,7 +38,7 @@ def change_everywhere(row: object, change: Change, is_one_cell: bool) -> bool:
 
 def append(row: list[object], value: object) -> None:
     """`row.append(value)`, where `row` may be a copy, as in `neighbours[a].append(b)`."""
-    if journal.is_entangled(row) and context.here.options.capacity is not None:
+    if context.here.options.capacity is not None and journal.is_entangled(row):
         if change_everywhere(row, functools.partial(_append_to, value), False):
             return
     _append_to(value, row)

@@ -36,7 +36,7 @@ from autolist.runtime.values import sharing, unify
 from autolist.runtime.values.forms import Leaf, Tensor
 from autolist.runtime.values.transport import Substitution
 
-#: After so many iterations by themselves, a generator that the body keeps is taken to be new.
+#: A body that still makes and keeps a generator after this many peeled iterations always will.
 _SETTLING = 2
 _MOST_TRACES = 24
 #: A limit that rests on spans which the last one narrowed could shrink for ever.

@@ -136,9 +136,7 @@ def _unless_out_of_room(
         segment.require_room(arithmetic.negate(unfinished), capacity, name)
         return results
     # The rows that were stacked are right in any case; only how it ended is not.
-    message = causes.LIST_FULL.of(
-        list=f"`{name}`" if name else "a list", capacity=capacity
-    ).message()
+    message = segment.list_full(capacity, name).message()
     fault = faults.Fault(faults.CapacityExceeded, message, user_location())
     ending: Results = faults.checked(results._replace(stacked=()), unfinished.array(), fault)
     return ending._replace(stacked=results.stacked)

@@ -415,6 +415,9 @@ def rows_needed(parts: Sequence[Any]) -> int:
     return int(length) if type(length) is int else int(length.span.hi) + 1
 
 
+def list_full(capacity: int | None, name: str | None) -> causes.Cause:
+    return causes.LIST_FULL.of(list=f"`{name}`" if name else "a list", capacity=capacity)
+
+
 def require_room(fits: bool | Number, capacity: int | None, name: str | None = None) -> None:
-    cause = causes.LIST_FULL.of(list=f"`{name}`" if name else "a list", capacity=capacity)
-    faults.refuse_unless(fits, cause, faults.CapacityExceeded)
+    faults.refuse_unless(fits, list_full(capacity, name), faults.CapacityExceeded)
