@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 import jax
 from jax import Array
 
-from autolist.backends.cpu import backend
+from autolist.backends.native import backend
 from autolist.ir.program import Program, Tracing, is_our_trace
 from autolist.passes import pipeline
 

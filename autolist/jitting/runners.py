@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from autolist.backends import target
+from autolist.backends.codegen.instructions import Unsuitable
 from autolist.backends.cpu import machine
-from autolist.backends.cpu.instructions import Unsuitable
 from autolist.backends.cpu.standalone import Standalone
 from autolist.ir.program import Program
 from autolist.jitting.outputs import Column

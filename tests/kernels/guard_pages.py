@@ -9,9 +9,9 @@ import warnings
 
 import numpy as np
 
+from autolist.backends.codegen.scalar import text
+from autolist.backends.codegen.scalar.code import BITS, PARTS, While, used_by
 from autolist.backends.cpu import compiler, handler, machine
-from autolist.backends.cpu.scalar import text
-from autolist.backends.cpu.scalar.code import BITS, PARTS, While, used_by
 
 _GUARD = 64 * mmap.PAGESIZE
 #: A hostile trip count makes a loop endless, which is no fault.

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 
 import autolist
-from autolist.backends.cpu import flatten, kernel, launch
+from autolist.backends.codegen import flatten
+from autolist.backends.native import kernel, launch
 from autolist.ir.program import Program
 from tests.transforms.oracle import equations
 

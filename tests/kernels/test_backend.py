@@ -12,8 +12,8 @@ import pytest
 from jax.experimental import checkify
 
 import autolist
+from autolist.backends.codegen.scalar.code import Fork, Store, While, inside, walk
 from autolist.backends.cpu import compiler, threads
-from autolist.backends.cpu.scalar.code import Fork, Store, While, inside, walk
 from tests.backends import test_in_place
 from tests.kernels.support import assert_like_xla, backends, kernel_calls, routine_of, routines
 from tests.transforms.oracle import assert_close, floats

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import autolist
+from autolist.backends.codegen.scalar.code import While, walk
 from autolist.backends.cpu import compiler
-from autolist.backends.cpu.scalar.code import While, walk
 from tests.kernels.guard_pages import stays_in_bounds
 from tests.kernels.support import routines
 from tests.regressions.like_python import collector

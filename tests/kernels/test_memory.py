@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from autolist.backends.cpu.scalar.builder import Builder
+from autolist.backends.codegen.scalar.builder import Builder
 from tests.kernels.guard_pages import stays_in_bounds
 from tests.kernels.support import as_kernel, routine_of
 

@@ -9,8 +9,8 @@ import pytest
 from jax import lax
 
 import autolist
+from autolist.backends.codegen.scalar.code import While, walk
 from autolist.backends.cpu import compiler
-from autolist.backends.cpu.scalar.code import While, walk
 from tests.kernels.guard_pages import stays_in_bounds
 from tests.kernels.support import assert_like_xla, routine_of, routines
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from autolist.backends.codegen.arrays import control
+from autolist.backends.codegen.arrays.frame import Frame
+from autolist.backends.codegen.arrays.values import Elementwise, InMemory, type_of, whole_of
+from autolist.backends.codegen.instructions import Routine
+from autolist.backends.codegen.scalar import independence, optimiser, recycling, text
+from autolist.backends.codegen.scalar.builder import Builder
+from autolist.backends.codegen.scalar.code import Allocation, Code, While, stored_to, used_by, walk
 from autolist.backends.cpu import handler, threads
-from autolist.backends.cpu.arrays import control
-from autolist.backends.cpu.arrays.frame import Frame
-from autolist.backends.cpu.arrays.values import Elementwise, InMemory, type_of, whole_of
-from autolist.backends.cpu.instructions import Routine
-from autolist.backends.cpu.scalar import independence, optimiser, recycling, text
-from autolist.backends.cpu.scalar.builder import Builder
-from autolist.backends.cpu.scalar.code import Allocation, Code, While, stored_to, used_by, walk
 from autolist.runtime.core import avals
 
 #: The bytes of one array on the stack, and of all of them. A thread's stack may be small.

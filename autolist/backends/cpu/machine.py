@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING
 import jax
 
 from autolist import causes
+from autolist.backends.codegen.arrays.arithmetic import LIBRARY
+from autolist.backends.codegen.scalar.text import SHARE
 from autolist.backends.cpu import handler, threads
-from autolist.backends.cpu.arrays.arithmetic import LIBRARY
-from autolist.backends.cpu.scalar.text import SHARE
 from autolist.errors import StagingWarning
 
 if TYPE_CHECKING:

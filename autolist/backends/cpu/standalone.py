@@ -15,9 +15,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jax.extend.core import Literal, Var
 
-from autolist.backends.cpu import compiler, costs, flatten, handler, machine
-from autolist.backends.cpu.arrays.values import is_key
-from autolist.backends.cpu.instructions import Instruction, Routine, Unsuitable
+from autolist.backends.codegen import costs, flatten
+from autolist.backends.codegen.arrays.values import is_key
+from autolist.backends.codegen.instructions import Instruction, Routine, Unsuitable
+from autolist.backends.cpu import compiler, handler, machine
 from autolist.ir.program import Operand, Program, variables
 from autolist.runtime.core import avals
 

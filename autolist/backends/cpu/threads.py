@@ -11,7 +11,7 @@ import ctypes
 import os
 import time
 
-from autolist.backends.cpu.scalar.text import SHARE
+from autolist.backends.codegen.scalar.text import SHARE
 
 #: What it needs from the C library.
 SYMBOLS = "pthread_create pthread_detach clock_gettime sched_yield malloc free".split()

@@ -1,0 +1,80 @@
+"""Whether a kernel would beat XLA.
+
+XLA pays for each operation that it starts, and a kernel does not. But XLA has tuned libraries for
+large products, and threads for large arrays.
+"""
+
+from __future__ import annotations
+
+import collections
+import math
+
+from autolist.backends import padding
+from autolist.backends.codegen.instructions import ADD_BLOCK, Instruction, Routine, TooLarge
+from autolist.runtime.core import avals
+
+#: The multiplications from which a product of two matrices, and one with a vector, count as large.
+_LARGE_PRODUCT, _LARGE_WITH_VECTOR = 2**14, 2**16 - 1
+#: The elements from which XLA shares an operation among threads to good effect.
+_LARGE_ARRAY = 2**17
+#: A kernel loses on this much large work what it gains on one operation.
+_BREAK_EVEN = {"products": 128, "arrays": 2048}
+#: A guess at the iterations of a `while`.
+_TRIPS = 64
+#: These move no data, or only that of their last operands.
+_FREE = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose", "iota"])
+
+
+def require_gain(routine: Routine, for_arrays: bool = True) -> None:
+    """Without `for_arrays`, only products count against a kernel."""
+    if any(large_product(step) for step in routine.instructions):
+        raise TooLarge("XLA's libraries are quicker at its large products")
+    work = collections.Counter[str]()
+    counted = {step.result.size for step in routine.every_instruction() if step.name == "iota"}
+    _count(routine, 1, work, counted)
+    if work["products"] > _BREAK_EVEN["products"] * work["operations"]:
+        raise TooLarge("XLA's libraries are quicker at its large products")
+    if for_arrays and work["arrays"] > _BREAK_EVEN["arrays"] * work["operations"]:
+        raise TooLarge("XLA's threads are quicker at its large arrays")
+
+
+def _count(routine: Routine, times: int, work: collections.Counter[str], counted: set[int]) -> None:
+    # XLA would work on all the padding of `x[i:j]`, which a kernel skips.
+    is_padded = any(padding.bound_tested(x.name, x.inputs) in counted for x in routine.instructions)
+    for step in routine.instructions:
+        trips = _TRIPS if step.name == "while" else step.params.get("length", 1)
+        for body in step.bodies:
+            _count(body, times * trips, work, counted)
+        work["operations"] += times
+        if not (is_padded and step.name == "dot_general" and has_vector(step)):
+            work["products"] += times * large_product(step)
+        if (size := _touched(step)) >= _LARGE_ARRAY and not is_padded:
+            work["arrays"] += times * size
+
+
+def _multiplications(step: Instruction) -> int:
+    (contracted, _), _ = step.params["dimension_numbers"]
+    return step.result.size * math.prod(step.operand(0).shape[k] for k in contracted)
+
+
+def has_vector(step: Instruction) -> bool:
+    return _multiplications(step) == max(map(avals.size, step.inputs))
+
+
+def large_product(step: Instruction) -> int:
+    """Its multiplications, if it is a large product, and otherwise 0."""
+    if step.name != "dot_general":
+        return 0
+    _, (batched, _) = step.params["dimension_numbers"]
+    each = _multiplications(step) // math.prod(step.operand(0).shape[k] for k in batched)
+    is_large = each > (_LARGE_WITH_VECTOR if has_vector(step) else _LARGE_PRODUCT)
+    return _multiplications(step) * is_large
+
+
+def _touched(step: Instruction) -> int:
+    if step.bodies or step.name in _FREE or (step.name == "select_n" and not step.operand(0).shape):
+        return 0
+    if step.name in ("dynamic_update_slice", ADD_BLOCK) or step.name.startswith("scatter"):
+        return max(map(avals.size, step.inputs[1:]))
+    picks = step.name in ("dynamic_slice", "slice", "gather")
+    return max(map(avals.size, step.outputs if picks else [*step.inputs, *step.outputs]))

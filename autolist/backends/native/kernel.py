@@ -1,0 +1,145 @@
+"""The primitive that stands for a kernel in the user's jaxpr.
+
+It holds the `lax` form, which is what it means. Each transformation is done to that form, and
+gives another kernel. Only lowering makes machine code, and only for a CPU that is about to run it.
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.extend import core
+from jax.extend.core import Jaxpr, JaxprEqn, Primitive
+from jax.interpreters import mlir
+from jax.interpreters import partial_eval as pe
+
+from autolist.backends.codegen import flatten
+from autolist.backends.codegen.instructions import Routine, Unsuitable
+from autolist.backends.native import launch, outlining
+from autolist.ir.program import Program
+
+#: Parameters: the `jaxpr`; for a batch, the same function `by_example`, or None; and whether it is
+#: `in_loop`, one of XLA's.
+KERNEL = Primitive(flatten.KERNEL)
+KERNEL.multiple_results = True
+KERNEL.def_abstract_eval(lambda *operands, jaxpr, **_: [atom.aval for atom in jaxpr.outvars])
+
+_routines = weakref.WeakKeyDictionary[Jaxpr, Routine]()
+
+
+def jaxpr_of(program: Program) -> Jaxpr:
+    effects = frozenset[core.Effect]().union(*(eqn.effects for eqn in program.eqns))
+    names = core.DebugInfo("autolist", "kernel", None, None)
+    return Jaxpr(
+        [], list(program.inputs), list(program.outputs), list(program.eqns), effects, names
+    )
+
+
+def traced(
+    fn: Callable[..., Sequence[Array]], types: Sequence[ShapedArray]
+) -> tuple[Program, list[Array]]:
+    """The trace of `fn`, which takes the values returned beside it and then its own arguments."""
+    is_x64 = jax.enable_x64.value
+
+    def narrow(*args: Array) -> Sequence[Array]:
+        with jax.enable_x64(is_x64):
+            return fn(*args)
+
+    with jax.enable_x64(True):  # Or 64-bit inputs would be narrowed.
+        closed = jax.make_jaxpr(narrow)(*types)
+    return Program.of(closed.jaxpr).pruned(), list(closed.consts)
+
+
+def bind(
+    program: Program, args: Sequence[Array], routine: Routine | None = None, in_loop: bool = False
+) -> list[Array]:
+    jaxpr = jaxpr_of(program)
+    if routine is not None:
+        _routines[jaxpr] = routine
+    return list(KERNEL.bind(*args, jaxpr=jaxpr, by_example=None, in_loop=in_loop))
+
+
+def show_to_checkify(program: Program, args: Sequence[Array]) -> None:
+    """Put the `lax` form beside its kernel, with no result, so that it is dropped as dead code.
+
+    `checkify` cannot look into a primitive of ours. It adds its checks to this copy instead.
+    """
+    if not isinstance(lax.iota(np.int32, 1), jax.core.Tracer):
+        return  # Nothing is being traced, so the copy would run.
+
+    @jax.custom_jvp
+    def unused(*args: Array) -> tuple[()]:
+        program(*args)
+        return ()
+
+    unused.defjvp(lambda *_: ((), ()), symbolic_zeros=True)
+    unused(*args)
+
+
+@KERNEL.def_impl
+def _run(*args: Array, jaxpr: Jaxpr, **params: object) -> Sequence[Array]:
+    if jax.config.jax_disable_jit or jax.config.jax_debug_nans or jax.config.jax_debug_infs:  # type: ignore[attr-defined]
+        return Program.of(jaxpr)(*args)
+    return _jitted(jaxpr, **params)(*args)
+
+
+@functools.lru_cache(32)
+def _jitted(jaxpr: Jaxpr, **params: object) -> Callable[..., Sequence[Array]]:
+    def kernel(*args: Array) -> Sequence[Array]:
+        return KERNEL.bind(*args, jaxpr=jaxpr, **params)
+
+    return jax.jit(kernel)
+
+
+def _portable(*args: Array, jaxpr: Jaxpr, **_: object) -> list[Array]:
+    return Program.of(jaxpr)(*args)
+
+
+def _native(*args: Array, jaxpr: Jaxpr, by_example: Jaxpr | None, **_: object) -> list[Array]:
+    try:
+        chosen = by_example or jaxpr
+        routine = _routines.get(chosen) or outlining.suitable(Program.of(chosen))
+    except Unsuitable:  # A derivative may have operations that the function has not.
+        parts = outlining.in_parts(Program.of(jaxpr), lambda _, part, __, xs: launch.call(part, xs))
+        return parts(*args)
+    return launch.call(routine, args)
+
+
+def _lower_for_cpu(
+    ctx: mlir.LoweringRuleContext, *operands: mlir.Value, **params: object
+) -> Sequence[mlir.Value | Sequence[mlir.Value]]:
+    module = ctx.module_context
+    # An export outlives this process, and XLA cannot share a call of ours among devices.
+    stays = not module.lowering_parameters.for_export
+    is_native = stays and getattr(module.axis_context, "num_devices", None) == 1
+    return mlir.lower_fun(_native if is_native else _portable)(ctx, *operands, **params)
+
+
+mlir.register_lowering(KERNEL, mlir.lower_fun(_portable))
+mlir.register_lowering(KERNEL, _lower_for_cpu, platform="cpu")
+
+
+def _without_unused(used: list[bool], *rest: object) -> tuple[list[bool], JaxprEqn | None]:
+    eqn = rest[-1]  # Newer versions of JAX pass something about `Ref`s before it.
+    assert isinstance(eqn, JaxprEqn)
+    if not any(used):
+        return [False] * len(eqn.invars), None
+    if all(used):
+        return [True] * len(eqn.invars), eqn
+    forms = {key: eqn.params[key] for key in ("jaxpr", "by_example") if eqn.params[key]}
+    needed = list(map(any, zip(*(pe.dce_jaxpr(form, used)[1] for form in forms.values()))))
+    forms = {key: pe.dce_jaxpr(form, used, needed)[0] for key, form in forms.items()}
+    return needed, eqn.replace(
+        invars=[atom for atom, is_needed in zip(eqn.invars, needed) if is_needed],
+        outvars=[var for var, is_used in zip(eqn.outvars, used) if is_used],
+        params=eqn.params | forms,
+    )
+
+
+pe.dce_rules[KERNEL] = _without_unused
