@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from typing import Literal
 
 import jax
 
@@ -12,6 +13,9 @@ from autolist.errors import FinalError
 
 TARGET_VARIABLE = "AUTOLIST_TARGET"
 BACKEND_VARIABLE = "AUTOLIST_BACKEND"
+
+#: JAX's names for the devices that have native kernels.
+Platform = Literal["cpu", "cuda"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +27,8 @@ class Target:
     #: The most bytes that one vectorised value may take.
     largest_block: int
     unroll: int
-    #: Whether a nest may become a native kernel.
-    is_native: bool = False
+    #: The device for which a nest may become a native kernel, if it may.
+    native: Platform | None = None
 
 
 CPU = Target(launches_kernels=False, largest_row=2**15, largest_block=2**23, unroll=1)
@@ -37,7 +41,9 @@ def current() -> Target:
         details = {"variable": TARGET_VARIABLE, "expected": "cpu or gpu"}
         raise FinalError(causes.BAD_ENVIRONMENT.of(value=name, **details).message())
     backend = os.environ.get(BACKEND_VARIABLE) or "native"
-    if backend not in ("native", "lax"):
-        details = {"variable": BACKEND_VARIABLE, "expected": "native or lax"}
+    if backend not in ("native", "lax", "cuda"):
+        details = {"variable": BACKEND_VARIABLE, "expected": "native, lax or cuda"}
         raise FinalError(causes.BAD_ENVIRONMENT.of(value=backend, **details).message())
-    return GPU if name == "gpu" else dataclasses.replace(CPU, is_native=backend == "native")
+    if name == "gpu":  # CUDA kernels stay off unless asked for, until a real GPU has checked them.
+        return dataclasses.replace(GPU, native="cuda" if backend == "cuda" else None)
+    return dataclasses.replace(CPU, native=None if backend == "lax" else "cpu")

@@ -51,3 +51,9 @@ NO_KERNELS = Cause(
     "loops run on XLA, and some of them far more slowly, as there are no native kernels: {problem}",
     "Install a working llvmlite, or set AUTOLIST_BACKEND=lax to choose XLA without this warning",
 )
+NO_CUDA = Cause(
+    Topic.SETUP,
+    "asks for CUDA kernels where they cannot run (a warning: its loops run on XLA)",
+    "loops run on XLA, as there are no CUDA kernels: {problem}",
+    "Install JAX for CUDA with its NVIDIA packages, or unset AUTOLIST_BACKEND",
+)

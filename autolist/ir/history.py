@@ -31,7 +31,7 @@ _current = contextvars.ContextVar[Recording | None]("recording", default=None)
 
 
 @contextlib.contextmanager
-def recording(record: Recording) -> Iterator[None]:
+def recording(record: Recording | None) -> Iterator[None]:
     token = _current.set(record)
     try:
         yield

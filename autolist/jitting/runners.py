@@ -39,7 +39,7 @@ def runner_for(
     traced: jax.stages.Traced, optimize: bool, replacing: Mapping[int, int]
 ) -> Standalone | ByXla:
     """`replacing` has the output that is to go into each argument that the function changes."""
-    if optimize and target.current().is_native and machine.problem() is None:
+    if optimize and target.current().native == "cpu" and machine.problem() is None:
         with contextlib.suppress(Unsuitable):
             return Standalone(Program.of(traced.jaxpr.jaxpr), traced.jaxpr.consts, replacing)
     return ByXla(traced)

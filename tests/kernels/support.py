@@ -18,7 +18,7 @@ def routine_of(fn, *args):
 
 def as_kernel(fn, *args):
     routine, operands = routine_of(fn, *args)
-    return jax.jit(lambda *xs: launch.call(routine, xs))(*operands)
+    return jax.jit(launch.on_cpu(routine))(*operands)
 
 
 def assert_like_xla(fn, *args, rtol=0.0, atol=0.0):

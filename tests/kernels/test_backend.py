@@ -69,7 +69,9 @@ def test_what_gets_the_lax_form(monkeypatch):
     monkeypatch.setenv("AUTOLIST_BACKEND", "lax")
     assert backends(smooth, XS) == ["XLA, as AUTOLIST_BACKEND is lax"]
     monkeypatch.setenv("AUTOLIST_BACKEND", "quick")
-    with pytest.raises(autolist.ConversionError, match="AUTOLIST_BACKEND must be native or lax"):
+    with pytest.raises(
+        autolist.ConversionError, match="AUTOLIST_BACKEND must be native, lax or cuda"
+    ):
         autolist.convert(smooth)(XS)
 
 

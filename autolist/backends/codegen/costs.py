@@ -8,47 +8,67 @@ from __future__ import annotations
 
 import collections
 import math
+from typing import NamedTuple
 
 from autolist.backends import padding
 from autolist.backends.codegen.instructions import ADD_BLOCK, Instruction, Routine, TooLarge
+from autolist.backends.target import Platform
 from autolist.runtime.core import avals
 
-#: The multiplications from which a product of two matrices, and one with a vector, count as large.
-_LARGE_PRODUCT, _LARGE_WITH_VECTOR = 2**14, 2**16 - 1
-#: The elements from which XLA shares an operation among threads to good effect.
-_LARGE_ARRAY = 2**17
-#: A kernel loses on this much large work what it gains on one operation.
-_BREAK_EVEN = {"products": 128, "arrays": 2048}
+
+class Thresholds(NamedTuple):
+    #: The multiplications from which a product of two matrices, and one with a vector, is large.
+    product: int
+    with_vector: int
+    #: The elements from which XLA shares an operation among threads to good effect.
+    array: int
+    #: A kernel loses on this much large work what it gains on one operation.
+    products_to_break_even: int
+    elements_to_break_even: int
+
+
+#: The CPU's are measured. CUDA's are estimates: one thread does about 300 dependent operations in
+#: the microsecond that XLA needs, at the least, to launch one for all the examples.
+_THRESHOLDS = {
+    "cpu": Thresholds(2**14, 2**16 - 1, 2**17, 128, 2048),
+    "cuda": Thresholds(2**10, 2**10, 2**8, 32, 128),
+}
 #: A guess at the iterations of a `while`.
 _TRIPS = 64
 #: These move no data, or only that of their last operands.
 _FREE = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose", "iota"])
 
 
-def require_gain(routine: Routine, for_arrays: bool = True) -> None:
+def require_gain(routine: Routine, platform: Platform, for_arrays: bool = True) -> None:
     """Without `for_arrays`, only products count against a kernel."""
-    if any(large_product(step) for step in routine.instructions):
+    if any(large_product(step, platform) for step in routine.instructions):
         raise TooLarge("XLA's libraries are quicker at its large products")
-    work = collections.Counter[str]()
+    work, limits = collections.Counter[str](), _THRESHOLDS[platform]
     counted = {step.result.size for step in routine.every_instruction() if step.name == "iota"}
-    _count(routine, 1, work, counted)
-    if work["products"] > _BREAK_EVEN["products"] * work["operations"]:
+    _count(routine, platform, 1, work, counted)
+    if work["products"] > limits.products_to_break_even * work["operations"]:
         raise TooLarge("XLA's libraries are quicker at its large products")
-    if for_arrays and work["arrays"] > _BREAK_EVEN["arrays"] * work["operations"]:
+    if for_arrays and work["arrays"] > limits.elements_to_break_even * work["operations"]:
         raise TooLarge("XLA's threads are quicker at its large arrays")
 
 
-def _count(routine: Routine, times: int, work: collections.Counter[str], counted: set[int]) -> None:
+def _count(
+    routine: Routine,
+    platform: Platform,
+    times: int,
+    work: collections.Counter[str],
+    counted: set[int],
+) -> None:
     # XLA would work on all the padding of `x[i:j]`, which a kernel skips.
     is_padded = any(padding.bound_tested(x.name, x.inputs) in counted for x in routine.instructions)
     for step in routine.instructions:
         trips = _TRIPS if step.name == "while" else step.params.get("length", 1)
         for body in step.bodies:
-            _count(body, times * trips, work, counted)
+            _count(body, platform, times * trips, work, counted)
         work["operations"] += times
         if not (is_padded and step.name == "dot_general" and has_vector(step)):
-            work["products"] += times * large_product(step)
-        if (size := _touched(step)) >= _LARGE_ARRAY and not is_padded:
+            work["products"] += times * large_product(step, platform)
+        if (size := _touched(step)) >= _THRESHOLDS[platform].array and not is_padded:
             work["arrays"] += times * size
 
 
@@ -61,13 +81,14 @@ def has_vector(step: Instruction) -> bool:
     return _multiplications(step) == max(map(avals.size, step.inputs))
 
 
-def large_product(step: Instruction) -> int:
+def large_product(step: Instruction, platform: Platform = "cpu") -> int:
     """Its multiplications, if it is a large product, and otherwise 0."""
     if step.name != "dot_general":
         return 0
     _, (batched, _) = step.params["dimension_numbers"]
     each = _multiplications(step) // math.prod(step.operand(0).shape[k] for k in batched)
-    is_large = each > (_LARGE_WITH_VECTOR if has_vector(step) else _LARGE_PRODUCT)
+    limits = _THRESHOLDS[platform]
+    is_large = each > (limits.with_vector if has_vector(step) else limits.product)
     return _multiplications(step) * is_large
 
 

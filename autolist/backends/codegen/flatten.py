@@ -15,6 +15,7 @@ from jax.extend.core import JaxprEqn, Literal, Var
 from autolist.backends.codegen import accumulation, expansions
 from autolist.backends.codegen.arrays import arithmetic, complex_numbers, control, values
 from autolist.backends.codegen.instructions import ADD_BLOCK, Instruction, Routine, Unsuitable
+from autolist.backends.target import Platform
 from autolist.ir.program import Operand, Program, expanded
 from autolist.runtime.core import avals
 
@@ -28,11 +29,11 @@ _LARGEST_CONSTANT = 2**16
 _MODES = lax.GatherScatterMode
 
 
-def routine_of(program: Program) -> Routine:
+def routine_of(program: Program, platform: Platform = "cpu") -> Routine:
     """Raises `Unsuitable` if there is none."""
     if any(eqn.effects for eqn in program.eqns):
         raise Unsuitable("it has an effect, such as `print`")
-    routine = accumulation.in_place(_routine(program, ()))
+    routine = accumulation.in_place(_routine(platform, program, ()))
     for atom in *routine.inputs, *routine.outputs:
         _require_type(atom)
     for step in routine.every_instruction():
@@ -40,10 +41,10 @@ def routine_of(program: Program) -> Routine:
     return routine
 
 
-def _routine(program: Program, consts: Sequence[object]) -> Routine:
+def _routine(platform: Platform, program: Program, consts: Sequence[object]) -> Routine:
     inputs = [Var(var.aval) for var in program.inputs[len(consts) :]]
     steps: list[Instruction] = []
-    outputs = _inline(program, [*_literals(program, consts), *inputs], steps)
+    outputs = _inline(platform, program, [*_literals(program, consts), *inputs], steps)
     return Routine(inputs, steps, outputs).pruned()
 
 
@@ -56,7 +57,9 @@ def _opened(jaxpr: core.Jaxpr | core.ClosedJaxpr) -> tuple[Program, Sequence[obj
     return Program.of(inner), getattr(jaxpr, "consts", ())
 
 
-def _inline(program: Program, args: Sequence[Operand], steps: list[Instruction]) -> list[Operand]:
+def _inline(
+    platform: Platform, program: Program, args: Sequence[Operand], steps: list[Instruction]
+) -> list[Operand]:
     names = dict(zip(program.inputs, args, strict=True))
 
     def read(atoms: Sequence[Operand]) -> list[Operand]:
@@ -64,11 +67,14 @@ def _inline(program: Program, args: Sequence[Operand], steps: list[Instruction])
 
     for eqn in program.eqns:
         if eqn.outvars:
-            names.update(zip(eqn.outvars, _add(eqn, read(eqn.invars), steps), strict=True))
+            results = _add(platform, eqn, read(eqn.invars), steps)
+            names.update(zip(eqn.outvars, results, strict=True))
     return read(program.outputs)
 
 
-def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequence[Operand]:
+def _add(
+    platform: Platform, eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]
+) -> Sequence[Operand]:
     name, params = eqn.primitive.name, eqn.params
     if name in _IDENTITIES:
         return args[: len(eqn.outvars)]
@@ -80,7 +86,7 @@ def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequen
         return [case]
     if (called := _called(eqn, args)) is not None:
         program, consts = _opened(called[0])
-        return _inline(program, [*_literals(program, consts), *called[1]], steps)
+        return _inline(platform, program, [*_literals(program, consts), *called[1]], steps)
     if (definition := _definition(eqn)) is not None:
         for atom in *args, *eqn.outvars:
             _require_type(atom)
@@ -88,7 +94,7 @@ def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequen
         # Whatever the user's settings, the types are the operands' own.
         with eqn.ctx.manager, jax.enable_x64(True), jax.numpy_dtype_promotion("standard"):
             program = expanded(functools.partial(definition, eqn), inputs)
-        return _inline(program, args, steps)
+        return _inline(platform, program, args, steps)
     jaxprs = []
     if name == "scan":
         jaxprs, params = [params["jaxpr"]], params | _roles(eqn)
@@ -98,12 +104,12 @@ def _add(eqn: JaxprEqn, args: list[Operand], steps: list[Instruction]) -> Sequen
         jaxprs = params["branches"]
     elif name == "platform_index":
         places = list(enumerate(params["platforms"]))
-        chosen = [k for k, names in places if names and "cpu" in names]
+        chosen = [k for k, names in places if names and platform in names]
         chosen += [k for k, names in places if names is None]
         if chosen:
             return [Literal(np.int32(chosen[0]), eqn.outvars[0].aval)]
     outputs = [Var(var.aval) for var in eqn.outvars]
-    bodies = [_routine(*_opened(jaxpr)) for jaxpr in jaxprs]
+    bodies = [_routine(platform, *_opened(jaxpr)) for jaxpr in jaxprs]
     steps.append(Instruction(name, params, args, outputs, bodies))
     return outputs
 

@@ -5,8 +5,10 @@ The offsets are those of `xla/ffi/api/c_api.h`, on a 64-bit machine.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
+
+from autolist.backends.codegen.scalar.code import Allocation
 
 #: What the handler's name stands for, until the module has one.
 NAME = "@handler"
@@ -22,7 +24,16 @@ class Pointer(NamedTuple):
     offset: int = 0
 
 
-_PROLOGUE = f"""
+def places(
+    operands: Mapping[Allocation, int], outputs: Sequence[Allocation]
+) -> dict[Allocation, Pointer]:
+    """An operand that is written in place is found as the result that it becomes."""
+    found = {memory: Pointer("operand", k) for memory, k in operands.items()}
+    return found | {memory: Pointer("result", k) for k, memory in enumerate(outputs)}
+
+
+#: A handler up to its real work, which has the `%frame`.
+PROLOGUE = f"""
 define internal ptr @follow(ptr %base, i64 %offset) alwaysinline {{
   %field = getelementptr i8, ptr %base, i64 %offset
   %value = load ptr, ptr %field
@@ -58,11 +69,13 @@ describe:  ; XLA asks for the version when the handler is registered.
 run:"""
 
 
+def address(pointer: Pointer) -> str:
+    where = f"i64 {_LISTS[pointer.kind]}, i64 {8 * pointer.position}, i64 {pointer.offset}"
+    return f"call ptr @data(ptr %frame, {where})"
+
+
 def text(pointers: Sequence[Pointer]) -> str:
-    lines = [_PROLOGUE]
-    for k, (kind, position, offset) in enumerate(pointers):
-        where = f"i64 {_LISTS[kind]}, i64 {8 * position}, i64 {offset}"
-        lines.append(f"%p{k} = call ptr @data(ptr %frame, {where})")
+    lines = [PROLOGUE, *(f"%p{k} = {address(pointer)}" for k, pointer in enumerate(pointers))]
     arguments = ", ".join(f"ptr %p{k}" for k in range(len(pointers)))
     return "\n".join([*lines, f"call void @kernel({arguments})", "ret ptr null\n}"])
 

@@ -66,14 +66,14 @@ class _Machine:
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.target)
         self.names: set[str] = set()
 
-    def load(self, name: str, text: str, is_for_xla: bool) -> None:
+    def load(self, name: str, text: str, platform: str | None) -> None:
         if SHARE in text and SHARE not in self.names:
             self._add(threads.text())
             self.names.add(SHARE)
         self._add(text.replace(handler.NAME, f"@{name}"))
-        if is_for_xla:
+        if platform is not None:
             function = ctypes.cast(self.engine.get_function_address(name), ctypes.CFUNCTYPE(None))
-            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform=platform)
         self.names.add(name)
 
     def _add(self, text: str) -> None:
@@ -122,25 +122,27 @@ def problem() -> str | None:
         return found if isinstance(found := _started(), str) else None
 
 
-def registered(text: str) -> str:
-    """The name under which XLA can call this module.
+def name_for(text: str) -> str:
+    """A hash, so that a program from JAX's persistent cache finds the right kernel."""
+    return f"autolist_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
-    It is a hash of the text, so a program from JAX's persistent cache finds the right kernel.
-    """
-    return _loaded(text, is_for_xla=True)[0]
+
+def registered(text: str, platform: str = "cpu", name: str | None = None) -> str:
+    """The name under which XLA can call this module, in its programs for `platform`."""
+    _loaded(name := name or name_for(text), text, platform)
+    return name
 
 
 def function(text: str) -> Callable[[bytes], None]:
     """The entry of a module that Python is to call. Other threads can run meanwhile."""
-    return ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_loaded(text, is_for_xla=False)[1])
+    return ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_loaded(name_for(text), text, None))
 
 
-def _loaded(text: str, is_for_xla: bool) -> tuple[str, int]:
-    """The name of its entry, and its address."""
-    name = f"autolist_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+def _loaded(name: str, text: str, platform: str | None) -> int:
+    """The address of its entry."""
     with _lock:
         machine = _started()
         assert isinstance(machine, _Machine)
         if name not in machine.names:
-            machine.load(name, text, is_for_xla)
-        return name, machine.engine.get_function_address(name)
+            machine.load(name, text, platform)
+        return int(machine.engine.get_function_address(name))

@@ -116,7 +116,7 @@ def _left_to_numpy(routine: Routine) -> set[Instruction]:
         if not is_fused and step.result.dtype.kind in "fc":
             found |= {step, *(view for atom in step.inputs for view in views(atom))}
     loops = [step for step in routine.instructions if step.bodies]
-    costs.require_gain(Routine([], loops, []), for_arrays=False)
+    costs.require_gain(Routine([], loops, []), "cpu", for_arrays=False)
     return found
 
 

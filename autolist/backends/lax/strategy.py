@@ -23,7 +23,7 @@ from autolist.backends.lax import (
     vectorise,
 )
 from autolist.backends.lax.emit import Runner, Stretch
-from autolist.backends.target import Target, current
+from autolist.backends.target import Target
 from autolist.ir import history, motion
 from autolist.ir.loop import Loop, Operands, Results
 from autolist.runtime.core import avals, buffer
@@ -33,9 +33,9 @@ _SMALLEST_CHUNK = 16
 _WORTH_NOT_COPYING = 2**16
 
 
-def run(loop: Loop, operands: Operands) -> Results:
-    """Run a loop that has no node in its body."""
-    target = current() if loop.optimize else None
+def run(target: Target | None, loop: Loop, operands: Operands) -> Results:
+    """Run a loop that has no node in its body. With no target it stays as it was written."""
+    target = target if loop.optimize else None
     if loop.derivative is not None:
         loop = dataclasses.replace(loop, eqns=ordering.with_draws_pinned(loop))
     runner = None

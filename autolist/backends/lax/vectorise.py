@@ -192,7 +192,7 @@ def is_stateless(loop: Loop, target: Target) -> bool:
         <= target.largest_row
     )
     # A kernel skips the padding of `x[i:j]`, which a `vmap` would work on.
-    if target.is_native and any(
+    if target.native == "cpu" and any(
         padding.bound_tested(x.primitive.name, x.invars) for x in loop.eqns
     ):
         return False

@@ -1,21 +1,24 @@
 """A kernel under `vmap`.
 
-Examples that all take the same steps run side by side, in the lanes of vectors. Examples that
-branch, stop early or write at places of their own run one after another, each to its own end.
+On a CPU, examples that all take the same steps run side by side, in the lanes of vectors.
+Examples that branch, stop early or write at places of their own run one after another, each to its
+own end. On a GPU each example is a thread.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Jaxpr, Primitive
-from jax.interpreters import batching
+from jax.interpreters import ad, batching, mlir
 
 from autolist.backends.codegen.instructions import Unsuitable
 from autolist.backends.native import kernel, outlining
+from autolist.backends.target import Platform
 from autolist.ir.program import Program
 from autolist.ir.traversal import every_equation
 
@@ -26,6 +29,9 @@ _DIVERGING = frozenset(["while", "cond", "dynamic_update_slice", "autolist_put",
 _PROBE = Primitive("autolist_probe")
 _PROBE.multiple_results = True
 _PROBE.def_abstract_eval(lambda *operands, note: [])
+_PROBE.def_impl(lambda *operands, note: [])
+mlir.register_lowering(_PROBE, lambda *_, note: [])
+ad.primitive_jvps[_PROBE] = lambda primals, _, note: (_PROBE.bind(*primals, note=note), [])
 
 
 def _probed(args: Sequence[Array], axes: Axes, note: Callable[[Axes], None]) -> tuple[Axes, Axes]:
@@ -36,8 +42,20 @@ def _probed(args: Sequence[Array], axes: Axes, note: Callable[[Axes], None]) -> 
 batching.primitive_batchers[_PROBE] = _probed
 
 
+def is_any_batched(values: Sequence[Array]) -> bool:
+    found: list[Axes] = []
+    _PROBE.bind(*values, note=found.append)
+    return bool(found)
+
+
 def batched(
-    args: Sequence[Array], axes: Axes, *, jaxpr: Jaxpr, by_example: Jaxpr | None, in_loop: bool
+    args: Sequence[Array],
+    axes: Axes,
+    *,
+    jaxpr: Jaxpr,
+    by_example: Jaxpr | None,
+    platform: Platform,
+    in_loop: bool,
 ) -> tuple[Sequence[Array], Axes]:
     found: list[int | None] = []
 
@@ -60,21 +78,13 @@ def batched(
     size = next(x.shape[axis] for x, axis in zip(types, axes) if axis is not None)
     if not isinstance(size, int) or not size or not all(x.sharding.mesh.empty for x in types):
         return jax.vmap(Program.of(jaxpr), tuple(axes))(*args), [0] * len(jaxpr.outvars)
-    together, consts = kernel.traced(lambda *xs: shared(jax.vmap(one, tuple(axes))(*xs)), types)
+    call = kernel.KernelCall.of(lambda *xs: shared(jax.vmap(one, tuple(axes))(*xs)), args)
     result_axes = [None if axis is None else 0 for axis in found]
-    apart = None
-    if any(eqn.primitive.name in _DIVERGING for eqn in every_equation(jaxpr.eqns)):
-        apart, own = kernel.traced(
-            lambda *xs: in_turn(*xs[len(consts) :]), [*map(jax.typeof, consts), *types]
-        )
-        apart = None if own or not _is_suitable(apart) else apart
-    forms = {"jaxpr": kernel.jaxpr_of(together), "by_example": apart and kernel.jaxpr_of(apart)}
-    return kernel.KERNEL.bind(*consts, *args, **forms, in_loop=in_loop), result_axes
-
-
-def _is_suitable(program: Program) -> bool:
-    try:
-        outlining.suitable(program)
-    except Unsuitable:
-        return False
-    return True
+    names = (eqn.primitive.name for eqn in every_equation(jaxpr.eqns))
+    if platform == "cuda" or not _DIVERGING.isdisjoint(names):
+        apart = call.with_form(in_turn, len(args))
+        assert apart.by_example is not None
+        with contextlib.suppress(Unsuitable):
+            outlining.suitable(apart.by_example, platform)
+            call = apart
+    return call.bind(platform, in_loop=in_loop), result_axes

@@ -3,10 +3,14 @@
 The results and their tangents come from two kernels, so JAX never has to split one. The second
 repeats the loop. Its transpose runs the loop forwards and then backwards, and keeps its records in
 memory of its own.
+
+A CPU differentiates the `lax` form. A GPU also differentiates the form `by_example`, so that the
+gradient of a batch has a thread for each example too.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import cast
 
@@ -15,9 +19,10 @@ from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import Jaxpr
 from jax.interpreters import ad
-from jax.interpreters import partial_eval as pe
 
-from autolist.backends.native import kernel
+from autolist.backends.native import batches, kernel, outlining
+from autolist.backends.native.kernel import KernelCall
+from autolist.backends.target import Platform
 from autolist.ir import motion
 from autolist.ir.program import Program
 from autolist.runtime.core import avals
@@ -27,19 +32,13 @@ def _with(args: Sequence[object], places: Sequence[int], values: Sequence[Array]
     return list((dict(enumerate(args)) | dict(zip(places, values, strict=True))).values())
 
 
-def _pruned(program: Program, args: Sequence[Array], first: int = 0) -> tuple[Program, list[Array]]:
-    """With only its outputs from `first` on, and the arguments that those need."""
-    wanted = [k >= first for k in range(len(program.outputs))]
-    jaxpr, needed = pe.dce_jaxpr(kernel.jaxpr_of(program), wanted)
-    return Program.of(jaxpr), [x for x, is_needed in zip(args, needed, strict=True) if is_needed]
-
-
 def jvp(
     primals: Sequence[Array],
     tangents: Sequence[Array | ad.Zero],
     *,
     jaxpr: Jaxpr,
     by_example: Jaxpr | None,
+    platform: Platform,
     in_loop: bool,
 ) -> tuple[list[Array], list[Array | ad.Zero]]:
     program, count, types = Program.of(jaxpr), len(primals), list(map(avals.of, jaxpr.invars))
@@ -48,42 +47,54 @@ def jvp(
     ]
     moved: list[int] = []
 
-    def both(*args: Array) -> list[Array]:
+    def both(form: Jaxpr, *args: Array) -> list[Array]:
         def of_moving(*values: Array) -> list[Array]:
-            results = program(*_with(args[:count], moving, values))
+            results = Program.of(form)(*_with(args[:count], moving, values))
             # The others keep a symbolic zero, which no later infinity can turn into NaN.
-            moved[:] = [
+            moved.extend(
                 k
                 for k, x in enumerate(results)
+                if form is jaxpr and avals.is_inexact(jaxpr.outvars[k].aval)
                 if isinstance(x, ad.JVPTracer) and type(x.tangent) is not ad.Zero
-                if avals.is_inexact(jaxpr.outvars[k].aval)
-            ]
+            )
             return results
 
         results, changes = jax.jvp(of_moving, [args[k] for k in moving], list(args[count:]))
         return [*results, *(changes[k] for k in moved)]
 
     given = [*primals, *(cast(Array, tangents[k]) for k in moving)]
-    joint, consts = kernel.traced(both, list(map(jax.typeof, given)))
-    given, made = [*consts, *given], len(jaxpr.outvars)
+    joint, made = KernelCall.of(functools.partial(both, jaxpr), given), len(jaxpr.outvars)
     # The user's own rule must run once, and may change the results. In a loop of XLA's, a record
     # of the kernel's operands for each iteration could take far more memory than the `lax` form's.
-    is_plain = all(map(motion.is_plain, program.eqns)) and not any(x.effects for x in joint.eqns)
-    if in_loop or not is_plain:
-        flat = joint(*given)
+    has_effects = any(eqn.effects for eqn in joint.program.eqns)
+    is_plain = all(map(motion.is_plain, program.eqns)) and not has_effects
+    if in_loop or not is_plain or platform == "cuda" and _is_for_xla(by_example or jaxpr, primals):
+        flat = joint.program(*joint.args)
         results, changes = flat[:made], flat[made:]
     else:
         kernel.show_to_checkify(program, primals)
-        results = kernel.KERNEL.bind(*primals, jaxpr=jaxpr, by_example=by_example, in_loop=False)
-        changes = kernel.bind(*_pruned(joint, given, made)) if moved else []
+        results = kernel.KERNEL.bind(
+            *primals, jaxpr=jaxpr, by_example=by_example, platform=platform, in_loop=False
+        )
+        if platform == "cuda" and by_example is not None:
+            joint = joint.with_form(functools.partial(both, by_example), len(given))
+        changes = joint.from_output(made).bind(platform) if moved else []
     zeros = [ad.Zero(atom.aval.to_tangent_aval()) for atom in jaxpr.outvars]
     return results, cast(list[Array | ad.Zero], _with(zeros, moved, changes))
+
+
+def _is_for_xla(form: Jaxpr, args: Sequence[Array]) -> bool:
+    """Whether it has no threads, and is not about to get any. XLA need not run it twice then."""
+    program = Program.of(form)
+    return not batches.is_any_batched(args) and outlining.with_threads(program) is program
 
 
 def transpose(
     cotangents: Sequence[Array | ad.Zero],
     *args: Array | ad.UndefinedPrimal,
     jaxpr: Jaxpr,
+    by_example: Jaxpr | None,
+    platform: Platform,
     **_: object,
 ) -> list[object]:
     linear = [k for k, x in enumerate(args) if ad.is_undefined_primal(x)]
@@ -92,17 +103,19 @@ def transpose(
     if not reached:
         return [None] * len(args)
 
-    def backwards(*values: Array) -> Sequence[Array]:
+    def backwards(form: Jaxpr, *values: Array) -> Sequence[Array]:
         fixed = _with(args, known, values[: len(known)])
 
         def forwards(*unknown: Array) -> list[Array]:
-            results = Program.of(jaxpr)(*_with(fixed, linear, unknown))
+            results = Program.of(form)(*_with(fixed, linear, unknown))
             return [results[k] for k in reached]
 
         types: list[ShapedArray] = [avals.of(jaxpr.invars[k]) for k in linear]
         return jax.linear_transpose(forwards, *types)(list(values[len(known) :]))
 
     given = cast(list[Array], [*(args[k] for k in known), *(cotangents[k] for k in reached)])
-    program, consts = kernel.traced(backwards, list(map(jax.typeof, given)))
-    kernel.show_to_checkify(program, given := [*consts, *given])
-    return _with([None] * len(args), linear, kernel.bind(*_pruned(program, given)))
+    call = KernelCall.of(functools.partial(backwards, jaxpr), given)
+    kernel.show_to_checkify(call.program, call.args)
+    if platform == "cuda" and by_example is not None:
+        call = call.with_form(functools.partial(backwards, by_example), len(given))
+    return _with([None] * len(args), linear, call.from_output(0).bind(platform))

@@ -1,14 +1,17 @@
 """The primitive that stands for a kernel in the user's jaxpr.
 
 It holds the `lax` form, which is what it means. Each transformation is done to that form, and
-gives another kernel. Only lowering makes machine code, and only for a CPU that is about to run it.
+gives another kernel. Only lowering makes machine code, for a device that is about to run it.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -22,14 +25,17 @@ from jax.interpreters import partial_eval as pe
 from autolist.backends.codegen import flatten
 from autolist.backends.codegen.instructions import Routine, Unsuitable
 from autolist.backends.native import launch, outlining
+from autolist.backends.target import Platform
 from autolist.ir.program import Program
+from autolist.runtime.core import avals
 
-#: Parameters: the `jaxpr`; for a batch, the same function `by_example`, or None; and whether it is
-#: `in_loop`, one of XLA's.
+#: Parameters: the `jaxpr`; the same function as a kernel had better run it, `by_example`, or None;
+#: the `platform` that it was traced for; and whether it is `in_loop`, one of XLA's.
 KERNEL = Primitive(flatten.KERNEL)
 KERNEL.multiple_results = True
 KERNEL.def_abstract_eval(lambda *operands, jaxpr, **_: [atom.aval for atom in jaxpr.outvars])
 
+_FORMS = "jaxpr", "by_example"
 _routines = weakref.WeakKeyDictionary[Jaxpr, Routine]()
 
 
@@ -56,13 +62,45 @@ def traced(
     return Program.of(closed.jaxpr).pruned(), list(closed.consts)
 
 
-def bind(
-    program: Program, args: Sequence[Array], routine: Routine | None = None, in_loop: bool = False
-) -> list[Array]:
-    jaxpr = jaxpr_of(program)
-    if routine is not None:
-        _routines[jaxpr] = routine
-    return list(KERNEL.bind(*args, jaxpr=jaxpr, by_example=None, in_loop=in_loop))
+class KernelCall(NamedTuple):
+    """A kernel that is about to be bound."""
+
+    program: Program
+    args: Sequence[Array]
+    by_example: Program | None = None
+
+    @staticmethod
+    def of(fn: Callable[..., Sequence[Array]], args: Sequence[Array]) -> KernelCall:
+        program, consts = traced(fn, list(map(jax.typeof, args)))
+        return KernelCall(program, [*consts, *args])
+
+    def with_form(self, fn: Callable[..., Sequence[Array]], count: int) -> KernelCall:
+        """With `fn` as `by_example`. It takes the last `count` arguments."""
+        types = list(map(avals.of, self.program.inputs))
+        form, consts = traced(lambda *args: fn(*args[len(args) - count :]), types)
+        unused = [core.Var(var.aval) for var in form.inputs[: len(consts)]]
+        program = dataclasses.replace(self.program, inputs=[*unused, *self.program.inputs])
+        return KernelCall(program, [*consts, *self.args], form)
+
+    def from_output(self, first: int) -> KernelCall:
+        """With only its outputs from `first` on, and the arguments that those need."""
+        wanted = [k >= first for k in range(len(self.program.outputs))]
+        needed, forms = _trimmed(self._forms(), wanted)
+        main, *other = map(Program.of, forms.values())
+        return KernelCall(main, list(itertools.compress(self.args, needed)), *other)
+
+    def _forms(self) -> dict[str, Jaxpr]:
+        forms = zip(_FORMS, (self.program, self.by_example), strict=True)
+        return {key: jaxpr_of(form) for key, form in forms if form is not None}
+
+    def bind(
+        self, platform: Platform, routine: Routine | None = None, in_loop: bool = False
+    ) -> list[Array]:
+        forms = self._forms()
+        if routine is not None:
+            _routines[forms["jaxpr"]] = routine
+        params = dict.fromkeys(_FORMS) | forms
+        return list(KERNEL.bind(*self.args, **params, platform=platform, in_loop=in_loop))
 
 
 def show_to_checkify(program: Program, args: Sequence[Array]) -> None:
@@ -101,28 +139,44 @@ def _portable(*args: Array, jaxpr: Jaxpr, **_: object) -> list[Array]:
     return Program.of(jaxpr)(*args)
 
 
-def _native(*args: Array, jaxpr: Jaxpr, by_example: Jaxpr | None, **_: object) -> list[Array]:
+def _for_cpu(*args: Array, jaxpr: Jaxpr, by_example: Jaxpr | None, **_: object) -> Sequence[Array]:
     try:
         chosen = by_example or jaxpr
-        routine = _routines.get(chosen) or outlining.suitable(Program.of(chosen))
+        routine = _routines.get(chosen) or outlining.suitable(Program.of(chosen), "cpu")
     except Unsuitable:  # A derivative may have operations that the function has not.
-        parts = outlining.in_parts(Program.of(jaxpr), lambda _, part, __, xs: launch.call(part, xs))
+        parts = outlining.in_parts(Program.of(jaxpr), "cpu", lambda _, x, __: launch.on_cpu(x))
         return parts(*args)
-    return launch.call(routine, args)
+    return launch.on_cpu(routine)(*args)
 
 
-def _lower_for_cpu(
-    ctx: mlir.LoweringRuleContext, *operands: mlir.Value, **params: object
+def _for_cuda(*args: Array, jaxpr: Jaxpr, by_example: Jaxpr | None, **_: object) -> Sequence[Array]:
+    threaded = outlining.with_threads(program := Program.of(by_example or jaxpr))
+    return (Program.of(jaxpr) if threaded is program else threaded)(*args)
+
+
+_NATIVE = {"cpu": _for_cpu, "cuda": _for_cuda}
+
+
+def lower_for(
+    platform: str, /, ctx: mlir.LoweringRuleContext, *operands: mlir.Value, **params: object
 ) -> Sequence[mlir.Value | Sequence[mlir.Value]]:
     module = ctx.module_context
     # An export outlives this process, and XLA cannot share a call of ours among devices.
     stays = not module.lowering_parameters.for_export
-    is_native = stays and getattr(module.axis_context, "num_devices", None) == 1
-    return mlir.lower_fun(_native if is_native else _portable)(ctx, *operands, **params)
+    is_alone = getattr(module.axis_context, "num_devices", None) == 1
+    is_native = stays and is_alone and params["platform"] == platform
+    return mlir.lower_fun(_NATIVE[platform] if is_native else _portable)(ctx, *operands, **params)
 
 
 mlir.register_lowering(KERNEL, mlir.lower_fun(_portable))
-mlir.register_lowering(KERNEL, _lower_for_cpu, platform="cpu")
+for _platform in _NATIVE:
+    mlir.register_lowering(KERNEL, functools.partial(lower_for, _platform), platform=_platform)
+
+
+def _trimmed(forms: dict[str, Jaxpr], used: list[bool]) -> tuple[list[bool], dict[str, Jaxpr]]:
+    """The inputs that any of the forms needs for these outputs, and the forms without the rest."""
+    needed = list(map(any, zip(*(pe.dce_jaxpr(form, used)[1] for form in forms.values()))))
+    return needed, {key: pe.dce_jaxpr(form, used, needed)[0] for key, form in forms.items()}
 
 
 def _without_unused(used: list[bool], *rest: object) -> tuple[list[bool], JaxprEqn | None]:
@@ -132,9 +186,7 @@ def _without_unused(used: list[bool], *rest: object) -> tuple[list[bool], JaxprE
         return [False] * len(eqn.invars), None
     if all(used):
         return [True] * len(eqn.invars), eqn
-    forms = {key: eqn.params[key] for key in ("jaxpr", "by_example") if eqn.params[key]}
-    needed = list(map(any, zip(*(pe.dce_jaxpr(form, used)[1] for form in forms.values()))))
-    forms = {key: pe.dce_jaxpr(form, used, needed)[0] for key, form in forms.items()}
+    needed, forms = _trimmed({key: eqn.params[key] for key in _FORMS if eqn.params[key]}, used)
     return needed, eqn.replace(
         invars=[atom for atom, is_needed in zip(eqn.invars, needed) if is_needed],
         outvars=[var for var, is_used in zip(eqn.outvars, used) if is_used],

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from autolist.backends.codegen.scalar import induction, intervals
@@ -59,32 +60,37 @@ def mark(code: Code, threads: int) -> None:
     accesses = collections.Counter(map(memory_of, walk(code)))
 
     def is_shared(loop: While) -> bool:
-        own = collections.Counter(map(memory_of, walk([loop])))
-        written = stored_to(loop.body)
-        private = frozenset(x for x in written if x.is_temporary and own[x] == accesses[x])
+        private = temporaries(loop, accesses)
         fits = sum(memory.bytes for memory in private) * threads <= _MOST_PRIVATE
-        if fits and (count := _count(loop)) and is_independent(loop, private):
+        if fits and (count := trips(loop)) and is_independent(loop, private):
             loop.sharing = Sharing(count, threads, private)
         return loop.sharing is not None
 
     pending = list(code) if threads > 1 else []
     while pending:
-        if _work(part := pending.pop()) >= _LEAST_WORK:
+        if work(part := pending.pop()) >= _LEAST_WORK:
             if not (isinstance(part, While) and is_shared(part)):
                 pending += [statement for inner in inside(part) for statement in inner]
 
 
-def _count(loop: While) -> int | None:
+def temporaries(loop: While, accesses: Mapping[Allocation | None, int]) -> frozenset[Allocation]:
+    """The memory of which each iteration may have its own copy. `accesses` counts the kernel's."""
+    own = collections.Counter(map(memory_of, walk([loop])))
+    return frozenset(x for x in stored_to(loop.body) if x.is_temporary and own[x] == accesses[x])
+
+
+def trips(loop: While) -> int | None:
     return found[1] if (found := induction.constant_count(loop)) else None
 
 
-def _work(statement: Statement) -> int:
-    total = 1 + sum(_work(part) for code in inside(statement) for part in code)
-    return total * (_count(statement) or _TRIPS) if isinstance(statement, While) else total
+def work(statement: Statement) -> int:
+    """About how many operations it takes."""
+    total = 1 + sum(work(part) for code in inside(statement) for part in code)
+    return total * (trips(statement) or _TRIPS) if isinstance(statement, While) else total
 
 
 def is_independent(loop: While, private: frozenset[Allocation] = frozenset()) -> bool:
-    if not (count := _count(loop)):
+    if not (count := trips(loop)):
         return False
     for param, init, after in zip(loop.params, loop.inits, loop.nexts, strict=True):
         is_wide = param.type in ("i32", "i64")

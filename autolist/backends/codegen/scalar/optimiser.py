@@ -10,7 +10,6 @@ from autolist.backends.codegen.scalar import (
     demand,
     guesses,
     induction,
-    jamming,
     pruning,
     trimming,
     vector_math,
@@ -43,8 +42,7 @@ def simplified(code: Code, outputs: Sequence[Allocation]) -> Code:
     code = Copier(demand.settled_selects(code)).run(code, outputs)
     branches.join_stores(code)
     settled = trimming.trim(code, outputs)
-    code = Copier(settled).run(code, outputs) if settled else code
-    return jamming.jammed(code, outputs)
+    return Copier(settled).run(code, outputs) if settled else code
 
 
 def tuned(code: Code, outputs: Sequence[Allocation]) -> Code:

@@ -35,11 +35,17 @@ _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
 
 
 def function(
-    name: str, code: Code, given: Sequence[Allocation], local: Sequence[Allocation]
+    name: str,
+    code: Code,
+    given: Sequence[Allocation],
+    local: Sequence[Allocation],
+    thread: Value | None = None,
 ) -> str:
     """A function that takes a pointer for each of `given`, of which no two written ones overlap.
 
-    The `local` allocations are constants, or go on the stack.
+    The `local` allocations are constants, or go on the stack. With a `thread`, it takes that
+    number last, and is to be inlined into the GPU's entry point, where pointers are known to be
+    global.
     """
     writer = _Writer({}, {memory: f"%m{k}" for k, memory in enumerate([*given, *local])}, {})
     for k, memory in enumerate(local):
@@ -50,7 +56,11 @@ def function(
     writer.on_stack = [memory for memory in local if memory.content is None]
     writer.allocate(writer.on_stack)
     writer.write(code)
-    main = writer.defined(name, [f"ptr noalias {writer.places[memory]}" for memory in given])
+    pointers = [f"ptr noalias {writer.places[memory]}" for memory in given]
+    if thread is None:
+        main = writer.defined(name, pointers)
+    else:
+        main = writer.defined(name, [*pointers, writer.typed(thread)], "alwaysinline")
     return "\n".join([*writer.globals, main, f"!0 = {_LIKELY}"])
 
 
@@ -66,8 +76,8 @@ class _Writer:
         self.count = 0
         self.label, self.on_failure = "entry", ""
 
-    def defined(self, name: str, parameters: Sequence[str]) -> str:
-        head = f"define internal void @{name}({', '.join(parameters)}) noinline nounwind {{"
+    def defined(self, name: str, parameters: Sequence[str], inlining: str = "noinline") -> str:
+        head = f"define internal void @{name}({', '.join(parameters)}) {inlining} nounwind {{"
         return "\n".join([head, "entry:", *self.lines, "ret void\n}"])
 
     def allocate(self, memories: Sequence[Allocation]) -> None:
