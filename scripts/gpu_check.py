@@ -2,9 +2,9 @@
 
     python scripts/gpu_check.py --out gpu-check.json
 
-It needs only a Python with JAX, NumPy, gast and astunparse. The report is written again after
-every result, so a run that is killed leaves what it had. The exit status is 0 if all that could
-run passed, 1 if something failed or there is no GPU, and 3 if time ran out first.
+It needs only a Python with JAX, NumPy, llvmlite, gast and astunparse. The report is written again
+after every result, so a run that is killed leaves what it had. The exit status is 0 if all that
+could run passed, 1 if something failed or there is no GPU, and 3 if time ran out first.
 
 This process never imports JAX: all the work is in children (`gpu_worker.py`), which it can stop.
 """
@@ -35,8 +35,10 @@ Result: TypeAlias = dict[str, object]
 NOT_RUN = "not run"
 #: The harness says "refused" only for a located refusal, in a case that allows one.
 HARMLESS = frozenset(["ok", "refused", "skipped"])
-#: The workloads come first and have the device to themselves, but must leave time for the corpus.
-WORKLOADS_SHARE = 0.4
+#: Ends the name of a task that is done a second time, with the CUDA back end on.
+ON_CUDA = "-cuda"
+#: These come first, and have the device to themselves for this share of the time that is left.
+TIMED_SHARES = {"ensembles": 0.2, "workloads": 0.45}
 SHORT_WORKLOADS, SHORT_CHECKS = ("ema", "rnn_grad", "filter"), 12
 
 
@@ -49,6 +51,7 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         environment = os.environ | {
+            "AUTOLIST_BACKEND": "native",  # Each task says for itself if it wants CUDA kernels.
             "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # The oracle may be NumPy.
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Several processes share the device.
             **({"JAX_PLATFORMS": "cpu"} if self._options.cpu else {}),
@@ -98,7 +101,9 @@ class Report:
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock, self._start = path, threading.Lock(), time.monotonic()
-        self.sections: dict[str, dict[str, Result]] = {"setup": {}, "workloads": {}, "corpus": {}}
+        self.sections: dict[str, dict[str, Result]] = {
+            section: {} for section in ("setup", *TIMED_SHARES, "corpus")
+        }
 
     def record(self, section: str, results: dict[str, Result]) -> None:
         with self._lock:
@@ -157,6 +162,12 @@ def run_all(
             pending.clear()  # So that Ctrl-C starts nothing more.
 
 
+def on_both_back_ends(names: Sequence[str]) -> list[str]:
+    """A `rolled` check only traces, so once will do."""
+    twice = ([name] if name.endswith("-rolled") else [name, name + ON_CUDA] for name in names)
+    return [name for pair in twice for name in pair]
+
+
 def check(report: Report, options: argparse.Namespace) -> None:
     deadline = time.monotonic() + options.seconds
     report.record("setup", {"machine": {"status": NOT_RUN}})
@@ -169,23 +180,26 @@ def check(report: Report, options: argparse.Namespace) -> None:
         found = worker.ask("tasks", [], deadline)
     finally:
         worker.stop()
-    workloads, checks = found.pop("workloads", []), found.pop("checks", [])
+    ensembles, workloads, checks = (found.pop(x, []) for x in ("ensembles", "workloads", "checks"))
     skipped = found.pop("skipped", {})
-    assert isinstance(workloads, list) and isinstance(checks, list) and isinstance(skipped, dict)
+    assert isinstance(ensembles, list) and isinstance(workloads, list)
+    assert isinstance(checks, list) and isinstance(skipped, dict)
 
     # If time runs out, what did run is a fair sample, and the same one each time.
     random.Random(0).shuffle(checks)
     if options.short:
         workloads, checks = list(SHORT_WORKLOADS), checks[:SHORT_CHECKS]
-    if options.no_timing:
-        workloads = []
-    report.record("workloads", {name: {"status": NOT_RUN} for name in workloads})
+    if not options.cpu:
+        workloads, checks = on_both_back_ends(workloads), on_both_back_ends(checks)
+    timed = {} if options.no_timing else {"ensembles": ensembles, "workloads": workloads}
+    for section, names in timed.items():
+        report.record(section, {name: {"status": NOT_RUN} for name in names})
     report.record("corpus", {name: {"status": NOT_RUN} for name in sorted(checks)} | skipped)
     report.record("setup", {"tasks": found})
 
-    now = time.monotonic()
-    timed = {name: [name, options.short] for name in workloads}
-    run_all("workloads", timed, 1, now + WORKLOADS_SHARE * (deadline - now), report, options)
+    for section, names in timed.items():
+        end = (now := time.monotonic()) + TIMED_SHARES[section] * (deadline - now)
+        run_all(section, {name: [name, options.short] for name in names}, 1, end, report, options)
     run_all("corpus", {name: [name] for name in checks}, options.jobs, deadline, report, options)
 
 
@@ -195,7 +209,7 @@ def main() -> int:
     add("--out", type=Path, default=Path("gpu-check.json"), help="where to write the report")
     add("--cpu", action="store_true", help="run on the CPU")
     add("--short", action="store_true", help="only a few checks, and a few small workloads")
-    add("--no-timing", action="store_true", help="leave out the workloads")
+    add("--no-timing", action="store_true", help="leave out the ensembles and the workloads")
     add("--seconds", type=float, default=450, help="when to stop everything (default: 450)")
     add("--patience", type=float, default=90, help="seconds after which one task has hung")
     add(

@@ -5,17 +5,24 @@ Each task imports what it needs, so that a missing or broken package is reported
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import faulthandler
 import functools
 import importlib
+import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
+from unittest import mock
 
-from gpu_check import ROOT, Result
+from gpu_check import ON_CUDA, ROOT, Result
+
+if TYPE_CHECKING:
+    from timing import Timing
 
 #: A workload shrinks until a call of its hand-written version takes about this many seconds.
 LONGEST_CALL = 0.1
@@ -43,6 +50,7 @@ def machine(cpu_is_wanted: bool) -> Result:
 
 def tasks(cases: Path) -> Result:
     import harness
+    from ensembles import ENSEMBLES
     from workloads import WORKLOADS
 
     checks, skipped = [], {}
@@ -54,12 +62,35 @@ def tasks(cases: Path) -> Result:
             continue
         own = [case for case in harness.CASES if case.fn.__module__ == path.stem]
         checks += [f"{case.name}-{check}" for case in own for check in case.checks]
-    names = [work.name for work in WORKLOADS]
-    return {"status": "ok", "workloads": names, "checks": checks, "skipped": skipped}
+    return {
+        "status": "ok",
+        "ensembles": [each.name for each in ENSEMBLES],
+        "workloads": [work.name for work in WORKLOADS],
+        "checks": checks,
+        "skipped": skipped,
+    }
+
+
+@contextlib.contextmanager
+def backend(name: str) -> Iterator[None]:
+    """A task that is to check CUDA kernels must not pass on XLA alone."""
+    import jax
+
+    from autolist.backends.cuda import launcher
+
+    if name == "cuda" and jax.default_backend() != "cpu" and (problem := launcher.problem()):
+        raise OSError(problem)
+    with mock.patch.dict(os.environ, AUTOLIST_BACKEND=name):
+        yield
 
 
 def corpus(name: str) -> Result:
+    import forcing
     import harness
+
+    if name.endswith(ON_CUDA):
+        with backend("cuda"), forcing.everywhere():
+            return corpus(name.removesuffix(ON_CUDA))
 
     case_name, _, check = name.rpartition("-")
     importlib.import_module(case_name.partition(".")[0])
@@ -77,11 +108,37 @@ def warm_up() -> None:
     timing.start()
 
 
+def ensemble(name: str, is_short: bool) -> Result:
+    import run_ensembles
+    from ensembles import ENSEMBLES
+
+    (found,) = [each for each in ENSEMBLES if each.name == name]
+    size = 256 if is_short else found.size
+    try:
+        with backend("cuda"):
+            times = run_ensembles.measure(found, size, 0.1 if is_short else 1.0)
+    except AssertionError as error:
+        return {"status": "wrong", "size": size, "detail": str(error)}
+    rivals = times.keys() - {"jit"}
+    ratios = {f"jit_over_{x}": round(times["jit"].steady / times[x].steady, 4) for x in rivals}
+    return {"status": "ok", "size": size} | ratios | in_milliseconds(times)
+
+
+def in_milliseconds(times: Mapping[str, Timing]) -> Result:
+    return {
+        "ms": {how: round(1e3 * time.steady, 4) for how, time in times.items()},
+        "first_call_ms": {how: round(1e3 * time.first) for how, time in times.items()},
+    }
+
+
 def workload(name: str, is_short: bool) -> Result:
     import run
     import timing
     from workloads import WORKLOADS
 
+    if name.endswith(ON_CUDA):
+        with backend("cuda"):
+            return workload(name.removesuffix(ON_CUDA), is_short)
     warm_up()
     (full,) = [work for work in WORKLOADS if work.name == name]
     work = dataclasses.replace(full, size=full.size // 100)
@@ -101,17 +158,17 @@ def workload(name: str, is_short: bool) -> Result:
         "size": work.size,
         "full_size": full.size,
         "jit_over_lax": round(run.ratio(times, "jit"), 3),
-        "ms": {how: round(1e3 * time.steady, 4) for how, time in times.items()},
-        "first_call_ms": {how: round(1e3 * time.first) for how, time in times.items()},
-    }
+    } | in_milliseconds(times)
 
 
 def serve(connection: Connection, cases: Path) -> None:
-    sys.path[:0] = map(str, [ROOT, ROOT / "benchmarks", ROOT / "tests/corpus", cases])
+    folders = ROOT, ROOT / "benchmarks", ROOT / "tests/corpus", ROOT / "tests/cuda", cases
+    sys.path[:0] = map(str, folders)
     faulthandler.enable()
     handlers: dict[str, Callable[..., Result]] = {
         "machine": machine,
         "tasks": functools.partial(tasks, cases),
+        "ensembles": ensemble,
         "workloads": workload,
         "corpus": corpus,
     }

@@ -58,6 +58,16 @@ def variable(name, type=ctypes.c_int):
     return type.in_dll(stand_in(), f"stand_in_{name}")
 
 
+@contextlib.contextmanager
+def setting(name, value, type=ctypes.c_int):
+    found = variable(name, type)
+    before, found.value = found.value, value
+    try:
+        yield
+    finally:
+        found.value = before
+
+
 def complaint():
     """What the stand-in has first found fault with since the last call, if anything."""
     text = variable("complaint", ctypes.c_char * 200)
@@ -107,13 +117,30 @@ def for_the_cpu(text):
     return "\n".join([*lines, f"call void @{compiler.ENTRY}({pointers})", "ret void }"])
 
 
+class Device:
+    """What has been launched since it was made."""
+
+    def __init__(self):
+        self._count, self._threads = variable("launches"), variable("threads", ctypes.c_long * 64)
+        self._count.value = 0
+
+    @property
+    def launches(self):
+        return self._count.value
+
+    @property
+    def threads(self):
+        """For each of the first 64 launches, the threads that stored something."""
+        return self._threads[: self.launches]
+
+
 @contextlib.contextmanager
 def emulated(architectures=ARCHITECTURES):
-    """Gives a list, which gets the PTX of each kernel that is new to this process."""
-    compiled, registered, made = ptx.compiled, machine.registered, []
+    """Each kernel that is compiled meanwhile must also assemble for these architectures."""
+    compiled, registered = ptx.compiled, machine.registered
 
     def compiled_twice(text):
-        made.append(code := compiled(text))
+        code = compiled(text)
         for architecture in architectures:
             assembled(code, architecture)
         stand_in().stand_in_provide(code.encode(), machine.function(for_the_cpu(text)))
@@ -142,7 +169,7 @@ def emulated(architectures=ARCHITECTURES):
     ):
         lower_as("cuda")
         try:
-            yield made
+            yield Device()
         finally:
             lower_as("cpu")
     assert not complaint()

@@ -17,9 +17,10 @@
 // What the tests set and read.
 int stand_in_capability = 90;
 CUresult stand_in_init_status, stand_in_launch_status;
-bool stand_in_has_no_stream;
+bool stand_in_has_no_stream, stand_in_flushes_subnormals;
 char stand_in_complaint[200];
-long stand_in_launches, stand_in_most_threads;
+int stand_in_launches;
+long stand_in_threads[64];
 
 #define REQUIRE(condition, otherwise)                                         \
   if (!(condition)) {                                                         \
@@ -63,6 +64,7 @@ static __thread struct {
   Buffer *buffers;
   int count;
   uint32_t block, lane, thread;
+  bool has_stored;
 } call;
 
 void stand_in_provide(const char *ptx, void (*run)(void **)) {
@@ -148,6 +150,7 @@ void stand_in_access(const char *address, int64_t bytes, int32_t is_store) {
   REQUIRE(buffer->is_result || !is_store, );
   REQUIRE((uintptr_t)address % (bytes < 8 ? bytes : 8) == 0, );
   if (!buffer->is_result) return;
+  call.has_stored |= is_store;
   if (!buffer->writers) {
     buffer->writers = calloc(buffer->bytes, sizeof(uint32_t));
     buffer->readers = calloc(buffer->bytes, sizeof(uint32_t));
@@ -178,18 +181,20 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
     REQUIRE(buffer_at(*(char **)arguments[k], 1), CUDA_ERROR_INVALID_VALUE);
   if (stand_in_launch_status) return stand_in_launch_status;
 
-  long threads = (long)grid_x * block_x;
-  stand_in_launches++;
-  if (threads > stand_in_most_threads) stand_in_most_threads = threads;
+  long storers = 0;
   // XLA has the CPU flush subnormal numbers to zero, which a GPU does not.
   fenv_t before;
   fegetenv(&before);
-  fesetenv(FE_DFL_ENV);
-  for (call.thread = threads; call.thread; call.thread--) {
+  if (!stand_in_flushes_subnormals) fesetenv(FE_DFL_ENV);
+  for (call.thread = grid_x * block_x; call.thread; call.thread--) {
     call.block = (call.thread - 1) / block_x;
     call.lane = (call.thread - 1) % block_x;
+    call.has_stored = false;
     kernel->library->run(arguments);
+    storers += call.has_stored;
   }
+  int number = __atomic_fetch_add(&stand_in_launches, 1, __ATOMIC_RELAXED);
+  if (number < 64) stand_in_threads[number] = storers;
   fesetenv(&before);
   for (Buffer *buffer = call.buffers; buffer < call.buffers + call.count; buffer++) {
     free(buffer->writers);

@@ -17,6 +17,7 @@ import autolist
 from autolist.jitting import direct_calls
 from tests.converters.helpers import define
 from tests.corpus.harness import Verdict, compare, describe, equations, numbers, outcome
+from tests.cuda import emulation, forcing
 from tests.kernels import guard_pages, support
 
 #: Both are more than the eight iterations that simply unroll. The optimiser unrolls the first.
@@ -166,6 +167,12 @@ class Trial:
         with mock.patch.dict(os.environ, AUTOLIST_BACKEND="lax"):
             self.jit()
 
+    def cuda(self):
+        """As emulated CUDA kernels, alone and in a batch, with threads wherever they can be."""
+        with emulation.emulated(["sm_90"]), forcing.everywhere(worth_a_launch=32):
+            self.jit()
+            self.vmap()
+
     def guarded(self):
         """With no checks and hostile operands, no kernel may leave its arrays."""
         routines, _, _ = outcome(
@@ -252,7 +259,7 @@ def _by_position(part):
 
 
 MODES = tuple(
-    "direct jit rolled grad vmap unoptimized gpu checkpoint lax guarded numpy repeated".split()
+    "direct jit rolled grad vmap unoptimized gpu checkpoint lax cuda guarded numpy repeated".split()
 )
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 

@@ -16,7 +16,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from autolist.backends.codegen.scalar import branches, independence, pruning, recycling
+from autolist.backends.codegen.scalar import branches, independence, intervals, pruning, recycling
 from autolist.backends.codegen.scalar.builder import param
 from autolist.backends.codegen.scalar.code import (
     FLOATS,
@@ -159,9 +159,10 @@ class _ThreadWriter(Copier):
         return b.op("add", b.op("mul", copy, home.memory.size // copies), index)
 
     def computed(self, value: Value) -> Value:
-        if value.source is None or (home := self.homes.get(value.source)) is None:
-            return super().computed(value)
-        return self.builder.load(home.memory, self.place(home, self.current(value.args[0])))
+        if value.source is not None and (home := self.homes.get(value.source)):
+            return self.builder.load(home.memory, self.place(home, self.current(value.args[0])))
+        copy = super().computed(value)
+        return self.builder.emit("opaque", "i32", (copy,)) if _starts_a_hash(value) else copy
 
     def copy_one(self, statement: Statement) -> None:
         if isinstance(statement, Store) and (home := self.homes.get(statement.target)):
@@ -169,6 +170,23 @@ class _ThreadWriter(Copier):
             self.builder.store(home.memory, self.place(home, index), *rest)
         else:
             super().copy_one(statement)
+
+
+def _starts_a_hash(value: Value) -> bool:
+    """Whether it is like the `step + key` with which `fold_in(key, step)` begins.
+
+    LLVM would take each later sum for a function of the counter, and work each one out afresh. That
+    doubles the instructions of a loop that draws random numbers.
+    """
+    is_sum = value.op == "add" and value.type == "i32" and value.args[1].op != "const"
+    wraps = is_sum and not intervals.fits(intervals.unwrapped("add", *value.args), "i32")
+    return wraps and any(map(_is_counted, value.args))
+
+
+def _is_counted(value: Value) -> bool:
+    is_affine = value.op in ("add", "sub", "mul") and value.args[1].op == "const"
+    is_cast = value.op in ("narrow", "trunc", "sext", "zext")
+    return _is_counted(value.args[0]) if is_affine or is_cast else value.op == "param"
 
 
 class _Crossings:

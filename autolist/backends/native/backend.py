@@ -49,7 +49,7 @@ def run(nest: Program, args: Sequence[Array]) -> list[Array]:
         with history.recording(None):
             call = call.with_form(functools.partial(lower.run, None, nest), len(args))
     if history.is_recording():
-        history.note_backend(nest, _described(call.by_example))
+        history.note_backend(nest, _described(call))
     return call.bind(platform, routine)
 
 
@@ -63,12 +63,14 @@ def _outlined(
     return call
 
 
-def _described(for_threads: Program | None) -> str:
-    if for_threads is None:
+def _described(call: kernel.KernelCall) -> str:
+    if call.by_example is None:
         return "a native kernel"
-    if outlining.with_threads(for_threads) is for_threads:
-        return "XLA, as its iterations cannot be threads; under `vmap`, on a CUDA kernel"
-    return "a CUDA kernel"
+    if outlining.as_threads(call.by_example) is not None:
+        return "a CUDA kernel"
+    has_none = outlining.with_threads(call.program) is call.program
+    extent = "XLA" if has_none else "CUDA kernels for some loops and XLA for the rest"
+    return f"{extent}, as its iterations cannot be threads; under `vmap`, on a CUDA kernel"
 
 
 def _obstacle(nest: Program, chosen: target.Target) -> str | None:

@@ -85,8 +85,7 @@ def jvp(
 
 def _is_for_xla(form: Jaxpr, args: Sequence[Array]) -> bool:
     """Whether it has no threads, and is not about to get any. XLA need not run it twice then."""
-    program = Program.of(form)
-    return not batches.is_any_batched(args) and outlining.with_threads(program) is program
+    return not batches.is_any_batched(args) and outlining.as_threads(Program.of(form)) is None
 
 
 def transpose(

@@ -47,6 +47,11 @@ def with_threads(program: Program) -> Program:
     return in_parts(program, "cuda", outline)
 
 
+def as_threads(program: Program) -> Program | None:
+    """`with_threads`, if that leaves no loop to XLA."""
+    return None if has_loop((threaded := with_threads(program)).eqns) else threaded
+
+
 def in_parts(
     program: Program, platform: Platform, outline: Outliner, in_loop: bool = False
 ) -> Program:

@@ -43,7 +43,8 @@ class Value:
 
     Besides LLVM's operations there are `const`, `param` for what a loop or a branch sets, and
     `narrow`, which is its operand at a place where more is known of it. `pair` makes a complex
-    number, and `extractvalue` takes the part that its `detail` says.
+    number, and `extractvalue` takes the part that its `detail` says. `opaque` is its operand, of
+    which LLVM then knows nothing.
     """
 
     op: str

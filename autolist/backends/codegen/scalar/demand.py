@@ -9,7 +9,19 @@ A gradient needs the inner select. Here its result only matters if `c` is set, s
 
 from __future__ import annotations
 
-from autolist.backends.codegen.scalar.code import Code, Store, Value, inside, is_const, operands
+from collections.abc import Container
+
+from autolist.backends.codegen.scalar import induction
+from autolist.backends.codegen.scalar.code import (
+    Code,
+    Store,
+    Value,
+    While,
+    inside,
+    is_const,
+    operands,
+    walk,
+)
 
 #: Flags, each with the value that it has.
 Facts = frozenset[tuple[Value, bool]]
@@ -46,8 +58,9 @@ def _visit(code: Code, needed_if: dict[Value, Facts], settled: dict[Value, Value
                 use(value, _implied(statement.when, True, _DEPTH))
             continue
         if not isinstance(statement, Value) or is_partial(statement):
+            later = _if_it_goes_on(statement, needed_if) if isinstance(statement, While) else {}
             for value in operands(statement):
-                use(value, _NONE)
+                use(value, later.get(value, _NONE))
             for inner in reversed(inside(statement)):
                 _visit(inner, needed_if, settled)
             continue
@@ -64,6 +77,16 @@ def _visit(code: Code, needed_if: dict[Value, Facts], settled: dict[Value, Value
         else:
             for value in args:
                 use(value, facts)
+
+
+def _if_it_goes_on(loop: While, used_after: Container[Value]) -> dict[Value, Facts]:
+    """State that only the body reads does not matter once a `break` has cleared the loop's flag."""
+    nexts = dict(zip(loop.params, loop.nexts, strict=True))
+    flags = [nexts[x] for x in induction.conjuncts(loop.condition) if x in nexts]
+    facts = _NONE.union(*(_implied(flag, True, _DEPTH) for flag in flags))
+    tested = {loop.condition, *(x for part in walk(loop.head) for x in operands(part))}
+    always = {after for state, after in nexts.items() if state in tested or state in used_after}
+    return {x: facts for x in loop.nexts if x not in {*always, *loop.inits, loop.condition}}
 
 
 def is_partial(value: Value) -> bool:

@@ -150,6 +150,8 @@ class _Writer:
             return f"insertvalue {type} {half}, {self.typed(args[1])}, 1"
         if op == "extractvalue":
             return f"extractvalue {self.typed(args[0])}, {value.detail}"
+        if op == "opaque":
+            return f'call i32 asm "", "=r,0"({self.typed(args[0])}) nounwind memory(none)'
         if op in _CASTS:
             return f"{op} {self.typed(args[0])} to {type}"
         if op in ("select", "fneg", "freeze"):
