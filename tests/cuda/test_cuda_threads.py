@@ -111,12 +111,6 @@ def summed_within(xs):
     return total
 
 
-class Zeros:
-    """`jnp`, for Python to run: JAX's own arrays cannot be assigned into."""
-
-    zeros, stack, float32, int32 = np.zeros, jnp.stack, jnp.float32, jnp.int32
-
-
 @pytest.mark.parametrize(
     ("fn", "threads"),
     [
@@ -132,7 +126,7 @@ def test_independent_iterations_are_threads(fn, threads, wrap, gpu, monkeypatch)
     got = jax.block_until_ready(wrap(autolist.convert(fn))(XS))
     assert [count for count in gpu.threads if count > 1] == threads
     assert backends(fn, XS)[0] == "a CUDA kernel"
-    monkeypatch.setitem(fn.__globals__, "jnp", Zeros)
+    monkeypatch.setattr(jnp, "zeros", np.zeros)  # Python cannot assign into JAX's arrays.
     assert_close(got, fn(XS))
 
 

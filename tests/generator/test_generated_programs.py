@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import autolist
 from tests.converters.helpers import body, define
-from tests.generator import nests, splices, topics
-from tests.generator.checks import FAULTS, MODES, TooLong, check, line_limit
+from tests.generator import checks, nests, splices, topics
+from tests.generator.checks import FAULTS, TooLong, check, line_limit
 from tests.generator.shrink import shrink
 from tests.generator.writer import write
 
@@ -24,6 +24,9 @@ def f(xs, ks, log):
 #: Rows only grow under a transformation. Of the ten programs with generators, four run for too
 #: long in Python, and are discarded.
 _OF_TOPICS = {"groups": (["jit"], 8), "generators": (["direct", "jit"], 5)}
+
+#: `tests/cuda` has the other one, which needs more of the machine.
+MODES = [mode for mode in checks.MODES if mode != "cuda"]
 
 
 @pytest.mark.parametrize(("modes", "count"), [(MODES[:3], 12), (MODES[3:], 2)], ids=str)
