@@ -72,6 +72,8 @@ def test_no_two_classes_have_one_name():
         ("ir", (*COMPILER[1:], *above("core"))),
         ("passes", (*COMPILER[2:], *above("core"))),
         ("backends", above("core")),
+        ("backends/codegen", tuple(f"autolist.backends.{x}" for x in ("cpu", "cuda", "native"))),
+        ("backends/cpu", ("autolist.backends.cuda", "autolist.backends.native")),
         *[(f"runtime/{layer}", above(layer)) for layer in LAYERS[:-1]],
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [
     "README.md",
-    *(f"docs/{x}.md" for x in "guide recipes staging shapes numpy api native".split()),
+    *(f"docs/{x}.md" for x in "guide recipes staging shapes numpy api native gpu".split()),
 ]
 
 
@@ -36,7 +36,9 @@ def test_links(path):
             assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
 
 
-@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/ir.md", "docs/native.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/architecture.md", "docs/ir.md", "docs/native.md", "docs/gpu.md"]
+)
 def test_the_files_that_a_page_names_exist(page):
     files = [
         path.as_posix() for top in ("autolist", "tests") for path in (ROOT / top).rglob("*.py")
