@@ -32,7 +32,7 @@ class Rework(NamedTuple):
     when: bool = True
 
 
-def of_row(data: jax.Array, index: Any, row: ArrayLike, enabled: ArrayLike | None = None) -> Write:
+def of_row(data: jax.Array, index: Any, row: ArrayLike, enabled: ArrayLike | None) -> Write:
     return Write(data, lax.expand_dims(row, (0,)), buffer.starts_of(data, index), enabled)
 
 

@@ -26,7 +26,9 @@ from autolist.runtime.explicit.elements import (
 from autolist.runtime.explicit.packed import Packed
 from autolist.runtime.explicit.ragged import Ragged
 from autolist.runtime.lists.as_tensor import DType
+from autolist.runtime.lists.tensor_list import TensorList
 from autolist.runtime.numeric.numbers import Number
+from autolist.runtime.values import padded
 
 
 class ImmutableList(Growable):
@@ -231,10 +233,6 @@ def _static_length(store: Packed) -> int | None:
 
 def _padded(data: jax.Array, length: Index) -> Any:
     """The first `length` rows, which no array can be, as its shape would be traced."""
-    # Imported here, so that `import autolist` need not load the staging of branches.
-    from autolist.runtime.lists.tensor_list import TensorList
-    from autolist.runtime.values import padded
-
     stack = padded.first_rows(data, length)
     if here.session:
         return stack

@@ -66,10 +66,6 @@ def _on_numpy_values(op: Callable[..., object], args: Sequence[Any]) -> object:
     )
 
 
-def _unsupported(op: Callable[..., object]) -> Refusal:
-    return Refusal(causes.NO_DEVICE_FUNCTION.of(name=getattr(op, "__name__", op)))
-
-
 def _on_ints(op: Callable[..., object], args: Sequence[Any], kinds: Sequence[Any]) -> object:
     """The result where algebra or spans give it, and otherwise None."""
     a, b = args[0], args[-1]
@@ -148,7 +144,7 @@ def _on_python_numbers(op: Callable[..., Any], args: Sequence[Any], kinds: Seque
         return numbers.limited(result, _result_span(op, spans)) if result.kind is int else result
     fn = wide.TOTAL.get(op) or wide.PARTIAL.get(op)
     if fn is None or (len(args) > 1 and op in (round, int)):
-        raise _unsupported(op)
+        raise Refusal(causes.NO_DEVICE_FUNCTION.of(name=getattr(op, "__name__", op)))
     kind = float if op is math.log else type(op(*(k(1) for k in kinds)))
     if op is operator.pow and span_of(args[1]).hi < 0:
         kind = float

@@ -203,18 +203,13 @@ def _checked(index: Size, size: Size) -> Indices:
     return Indices(indexing.checked_index(index, size, indexing.OUT_OF_BOUNDS), 1)
 
 
-def _with_key(name: str, fn: Callable[..., object], key: Key, *args: object) -> AnyArray:
-    """`fn(key, *args)`. A slice or an ellipsis is not an argument that can be traced."""
-    return lifting.call(Callee(fn, name), key, *args)
-
-
 def read(array: AnyArray, key: object) -> AnyArray:
     selection, data = _select(array, key, _clamped), padded.data_of(array)
     extents = selection.chain[-1].extents
     result = selection.stages(data)[-1]
     if selection.rest is not None:
         block = padded.of(result, extents)
-        return _with_key("indexing", lambda key, array: array[key], selection.rest, block)
+        return lifting.call(Callee(lambda key, x: x[key], "indexing"), selection.rest, block)
     if selection.is_view:
         step = storage.Step(
             lambda x: selection.stages(x)[-1], selection.put_back, made=storage.now()
@@ -231,7 +226,9 @@ def get(array: AnyArray, key: object, options: Mapping[str, object]) -> AnyArray
     )
     if selection.rest is None:
         return block
-    return _with_key("get", lambda key, x: x.at[key].get(**options), selection.rest, block)
+    return lifting.call(
+        Callee(lambda key, x: x.at[key].get(**options), "get"), selection.rest, block
+    )
 
 
 def _require_within(array: AnyArray, key: Key) -> None:

@@ -14,7 +14,6 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import ShapedArray
 from jax.typing import ArrayLike, DTypeLike
 
 from autolist.runtime.core import avals, buffer, provenance, rules, updates
@@ -133,11 +132,9 @@ class Leaf(Form):
     def from_array(self, array: jax.Array) -> jax.Array:
         return array
 
-    def column(self, values: Sequence[Any], rows: int | None = None) -> jax.Array:
-        """Packed values, stacked. With no values, `rows` blank ones."""
+    def column(self, values: Sequence[Any]) -> jax.Array:
+        """Packed values, stacked."""
         stored = self.stored
-        if rows is not None:
-            return stored.stacked(rows).to_array(ANYTHING)
         if all(type(value) in numbers.PYTHON_KINDS for value in values):
             return stored.stacked(len(values)).coerce(np.array(values, stored.dtype))
         arrays = [self.to_array(value) for value in values]
@@ -206,7 +203,7 @@ class Tensor(Leaf):
             aval.shape,
             aval.dtype,
             aval.weak_type,
-            varying_axes(aval),
+            frozenset(aval.manual_axis_type.varying),
             provenance.is_promoted(array),
             buffer.sharding_of(aval),
         )
@@ -295,10 +292,6 @@ class Tensor(Leaf):
             if value is ANYTHING
             else cast(jax.Array, value)
         )
-
-
-def varying_axes(aval: ShapedArray) -> frozenset[Any]:
-    return frozenset(aval.manual_axis_type.varying)
 
 
 def safe_ints(dtype: DTypeLike) -> Span:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from autolist.runtime.core import context, graph, nodes
 from autolist.runtime.heap import journal
 from autolist.runtime.heap.census import Census
-from autolist.runtime.heap.journal import Entry, Mapping, Slot
+from autolist.runtime.heap.journal import Entry, Mapping
 from autolist.runtime.values import containers, sharing
 from autolist.runtime.values.segment import RUNS
 
@@ -82,9 +82,6 @@ def _refill(row: object, copy: object) -> None:
     def kept(old: object, new: object) -> object:
         return old if mutable_parts(old) else new
 
-    def assign(slot: Slot, new: object) -> None:
-        journal.assign(slot, kept(slot.read(), new))
-
     if isinstance(row, dict):
         assert isinstance(copy, dict)
         journal.assign(Mapping(row), {key: kept(row.get(key), x) for key, x in copy.items()})
@@ -95,4 +92,5 @@ def _refill(row: object, copy: object) -> None:
         containers.install(row, items)
     else:
         for name, value in vars(copy).items():
-            assign(Entry(row, name), value)
+            slot = Entry(row, name)
+            journal.assign(slot, kept(slot.read(), value))

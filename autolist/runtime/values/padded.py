@@ -140,10 +140,10 @@ def laid_out(array: AnyArray, extents: Sequence[Extent], shape: Sequence[int]) -
     return provenance.view(data, original)
 
 
-def at_front(array: AnyArray, shape: Sequence[int] | None = None) -> jax.Array:
-    """Its data with the padding last on every axis, by default as small as the bounds allow."""
+def at_front(array: AnyArray) -> jax.Array:
+    """Its data with the padding last on every axis, and as small as the bounds allow."""
     extents = extents_of(array)
-    shape = [extent.bound for extent in extents] if shape is None else shape
+    shape = [extent.bound for extent in extents]
     return laid_out(array, [Extent(extent.size) for extent in extents], shape)
 
 

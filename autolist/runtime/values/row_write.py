@@ -14,20 +14,15 @@ from autolist.runtime.core.context import here
 
 
 def written(
-    data: buffer.Rows,
-    index: buffer.Row,
-    block: buffer.Rows,
-    enabled: jax.Array | None = None,
-    *,
-    opaque: bool = False,
+    data: buffer.Rows, index: buffer.Row, block: buffer.Rows, *, opaque: bool = False
 ) -> jax.Array:
-    """`data` with the rows of `block` laid over it from row `index` on, if `enabled`.
+    """`data` with the rows of `block` laid over it from row `index` on.
 
     An `opaque` write is a `put` in a staged loop too. The loop's passes then leave it alone, and
     the loop needs no derivative of its own, which would keep JAX from dropping unused state.
     """
-    write = updates.Write(data, block, buffer.starts_of(data, index), enabled)
-    if enabled is None and isinstance(index, jax.core.Tracer) and not _must_be_seen(opaque):
+    write = updates.Write(data, block, buffer.starts_of(data, index))
+    if isinstance(index, jax.core.Tracer) and not _must_be_seen(opaque):
         types = [jax.typeof(value) for value in (data, index, block)]
         if avals.is_inexact(types[0]) and all(map(avals.is_local, types)):
             return primitives.put.bind(data, block, *write.starts, shape=block.shape)[0]

@@ -21,7 +21,7 @@ from jax import lax
 from autolist import causes
 from autolist.runtime.core import buffer, context, faults, provenance, updates
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Describer, Leaving, Symbolic
+from autolist.runtime.core.symbolic import ANYTHING, Describer, Leaving, Symbolic
 from autolist.runtime.heap import addresses
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.arithmetic import minimum
@@ -404,7 +404,7 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
 
 def _joined(leaf: Leaf, blocks: Sequence[Any], rows: int) -> jax.Array:
     if not blocks:
-        return leaf.column([], rows)
+        return leaf.stored.stacked(rows).to_array(ANYTHING)
     with buffer.precision(blocks[0].dtype):
         whole = buffer.resize(lax.concatenate(blocks, 0), rows)
     return provenance.share(whole, frozenset().union(*map(provenance.memory, blocks)))

@@ -45,7 +45,7 @@ def as_private(container: object) -> bool | None:
     return False
 
 
-def owned(fresh: Container[int], repeated: Iterable[int] = ()) -> Policy:
+def owned(fresh: Container[int], repeated: Iterable[int]) -> Policy:
     """The policy for what a block made: those objects go by value."""
     twice = set(repeated)
 

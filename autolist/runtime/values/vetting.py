@@ -355,7 +355,8 @@ class Survey:
         if rules.current().arrays and self._code:
             raise Refusal(causes.RUNS_UNCONVERTED.of(what=what))
         self.require_uninspected()
-        return _changing_none(self._slots(tracked), what, call)
+        with _unchanged(self._slots(tracked), what):
+            return call()
 
     @property
     def reached(self) -> list[object]:
@@ -392,7 +393,8 @@ def make_undoable(callables: Iterable[object], hidden: list[object]) -> None:
 def leaving_alone(values: Iterable[object], what: str, call: Callable[[], T]) -> T:
     """`call()`, or a refusal if it changes one of `values`."""
     owners = (x for x in values if not isinstance(x, jax.Array | Symbolic | type | ModuleType))
-    return _changing_none([slot for owner in owners for slot in _slots_of(owner)], what, call)
+    with _unchanged([slot for owner in owners for slot in _slots_of(owner)], what):
+        return call()
 
 
 def guarding(containers: Iterable[object], what: str) -> contextlib.AbstractContextManager[None]:
@@ -402,11 +404,6 @@ def guarding(containers: Iterable[object], what: str) -> contextlib.AbstractCont
         return _unchanged(slots, what)
     journal.note_all(slots)
     return contextlib.nullcontext()
-
-
-def _changing_none(slots: list[journal.Slot], what: str, call: Callable[[], T]) -> T:
-    with _unchanged(slots, what):
-        return call()
 
 
 @contextlib.contextmanager
