@@ -31,7 +31,7 @@ def stage(error: Exception, tolerant: bool) -> Exception:
     if isinstance(error, ArithmeticError):
         context.note_exception()
     where = origin_of(error)
-    message = messages.message_of(error).replace("{", "{{").replace("}", "}}")
+    message = faults.verbatim(messages.message_of(error))
     code = faults.code_of(faults.Fault(type(error), message, where))
     if faults.checks_enabled():
         faults.record((jnp.int32(code),))

@@ -401,6 +401,12 @@ def is_staging() -> bool:
     return here.region is not None and here.region.staged
 
 
+def staged_region() -> Region | None:
+    """The innermost region, if it is staged and no library has opened a trace inside it."""
+    current = here.region
+    return current if current is not None and current.staged and is_current(current) else None
+
+
 def is_in_a_block() -> bool:
     """Whether a loop or a branch is being staged, and not only a whole call, as under `jit`."""
     return any(region.staged and not region.is_call for region in regions())

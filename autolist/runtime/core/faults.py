@@ -71,7 +71,12 @@ def refuse_unless(
     ok: object, cause: causes.Cause, kind: type[ConversionError] = ConversionError
 ) -> None:
     """`require`, for a limit of compiled code, where Python itself would raise nothing."""
-    require(ok, kind, cause.message().replace("{", "{{").replace("}", "}}"))
+    require(ok, kind, verbatim(cause.message()))
+
+
+def verbatim(text: str) -> str:
+    """`text` as a fault's message, which is a template for `str.format`."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def is_unknown(value: object) -> bool:

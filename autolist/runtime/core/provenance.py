@@ -50,6 +50,10 @@ def of(array: jax.Array, blocks: Iterable[int] = ()) -> Provenance:
     return found
 
 
+def _has_record(array: object) -> bool:
+    return here.session is not None and id(array) in here.session.arrays
+
+
 def new_memory() -> frozenset[int]:
     return frozenset([next_token()])
 
@@ -60,11 +64,7 @@ def memory(value: object) -> frozenset[int]:
 
 def known_memory(array: jax.Array) -> frozenset[int]:
     """`memory`, without starting a record for an array that nothing relates to."""
-    return (
-        memory(array)
-        if here.session is not None and id(array) in here.session.arrays
-        else frozenset()
-    )
+    return memory(array) if _has_record(array) else frozenset()
 
 
 def share(array: T, blocks: Iterable[int]) -> T:
@@ -74,6 +74,11 @@ def share(array: T, blocks: Iterable[int]) -> T:
         if not given <= known.memory:
             known.memory, known.token = known.memory | given, None
     return array
+
+
+def share_with(array: T, *sources: object) -> T:
+    """Note that `array` may be, or be a view of, any of these arrays."""
+    return share(array, frozenset().union(*map(memory, sources)))
 
 
 def view(array: Any, base: Any) -> Any:
@@ -91,11 +96,7 @@ def note_repeats(arrays: Iterable[object]) -> None:
 
 def inherit(array: object, original: Any) -> Any:
     """`array` is `original` in another trace."""
-    if (
-        here.session is not None
-        and id(original) in here.session.arrays
-        and isinstance(array, jax.Array)
-    ):
+    if _has_record(original) and isinstance(array, jax.Array):
         theirs = of(original)
         ours = of(share(array, theirs.memory), theirs.memory)
         ours.promoted |= theirs.promoted
@@ -104,8 +105,8 @@ def inherit(array: object, original: Any) -> Any:
 
 
 def is_promoted(array: Any) -> bool:
-    return here.session is not None and id(array) in here.session.arrays and of(array).promoted
+    return _has_record(array) and of(array).promoted
 
 
 def is_copy(array: Any) -> bool:
-    return here.session is not None and id(array) in here.session.arrays and of(array).copied
+    return _has_record(array) and of(array).copied

@@ -48,14 +48,14 @@ def applied(write: Write) -> jax.Array:
 def perform(write: Write) -> jax.Array:
     """`applied`, and remembered."""
     result = applied(write)
-    if here.region is not None and here.region.staged and context.is_current(here.region):
-        here.region.writes[id(result)] = result, write
+    if (region := context.staged_region()) is not None:
+        region.writes[id(result)] = result, write
     return result
 
 
 def note(rework: Rework) -> None:
-    if here.region is not None and here.region.staged and context.is_current(here.region):
-        here.region.reworked[id(rework.result)] = rework
+    if (region := context.staged_region()) is not None:
+        region.reworked[id(rework.result)] = rework
 
 
 def note_write(result: jax.Array, base: jax.Array) -> None:
@@ -118,4 +118,4 @@ def select(flag: jax.Array, a: jax.Array, b: Any) -> jax.Array:
     else:
         with buffer.precision(a.dtype):
             result = lax.select(flag, a, b)
-    return provenance.share(result, provenance.memory(a) | provenance.memory(b))
+    return provenance.share_with(result, a, b)

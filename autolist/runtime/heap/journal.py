@@ -297,14 +297,12 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
     try:
         result = fn()
         undone = journal.undo()
-    except Interrupted as interrupted:
-        journal.undo()
-        journal.born.clear()
-        raise interrupted.error from None
-    except BaseException:
+    except BaseException as error:
         # Also if an interrupt came in the middle of undoing.
         journal.undo()
         journal.born.clear()
+        if isinstance(error, Interrupted):
+            raise error.error from None
         raise
     if (disturbed := journal.disturbed) is not None:
         raise Disturbed(disturbed)

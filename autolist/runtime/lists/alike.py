@@ -20,7 +20,6 @@ from autolist.runtime.core.symbolic import Numeric
 from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
-from autolist.runtime.numeric.spans import ANY, Span
 from autolist.runtime.values import unify
 from autolist.runtime.values.forms import Leaf
 
@@ -55,11 +54,7 @@ def _read(leaf: Leaf, column: Sequence[object], index: Number) -> object:
     if not isinstance(first, jax.Array) and all(numbers.same(x, first) for x in column):
         return first
     if index.is_static and not any(isinstance(x, jax.Array | Numeric) for x in column):
-        kind = numbers.kind_of(first)
-        span = Span.of(*column) if kind is int else ANY  # type: ignore[arg-type]
-        return numbers.derived(
-            kind, span, lambda i: column[min(max(i, 0), len(column) - 1)], [index]
-        )
+        return numbers.looked_up(column, index)
     stack = leaf.column(column)
     row = buffer.read(stack, numbers.array_of(index, np.int32))
     return leaf.from_array(provenance.view(row, stack))

@@ -22,7 +22,7 @@ from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
 from autolist.runtime.numeric.numbers import Number, span_of
-from autolist.runtime.numeric.spans import ANY, INT32, Span
+from autolist.runtime.numeric.spans import INT32, Span
 from autolist.runtime.values import addressed, containers, segment, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Either
@@ -142,8 +142,7 @@ def _look_up(values: list[Any], index: Number) -> Number | None:
     kind = type(values[0])
     if kind not in numbers.PYTHON_KINDS or any(type(value) is not kind for value in values):
         return None
-    span = Span.of(*values) if kind is int else ANY
-    return numbers.derived(kind, span, lambda i: values[min(max(i, 0), len(values) - 1)], [index])
+    return numbers.looked_up(values, index)
 
 
 def _form_for_reading(values: list[Any], index: Number) -> Form:

@@ -21,7 +21,7 @@ from autolist.runtime.lists import rope
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, loans, segment, sharing, unify
-from autolist.runtime.values.composites import Constant, Rows, Run
+from autolist.runtime.values.composites import Rows, Run
 from autolist.runtime.values.segment import Segment
 
 Change = Callable[[object], None]
@@ -131,13 +131,8 @@ def _other_copies(origin: Origin) -> list[Origin] | None:
     segment.reveal(table)
     sharing.look_for_holders(table)
     rows = [part for part in table if type(part) is not Segment]
-    forms = [form for part in table if type(part) is Segment for form in part.form.walk()]
-    is_shared = any(
-        getattr(form, "aliased", False)
-        or isinstance(form, Constant)
-        and type(form.value) is type(row)
-        for form in forms
-    )
+    forms = [run.form for run in segment.segments_in(table)]
+    is_shared = any(x.has_aliases or type(row) in map(type, x.constants()) for x in forms)
     if is_shared or sharing.is_shared(row) or not journal.copies().keys().isdisjoint(map(id, rows)):
         return None
     if len(set(map(id, rows))) < len(rows):
@@ -165,8 +160,7 @@ def are_one(a: object, b: object) -> bool | Number | None:
     table = next((origin.table for origin in origins if origin is not None), None)
     if table is None or sharing.is_shared(a) or len(set(map(id, table))) < len(table):
         return None
-    forms = (form for run in segment.segments_in(table) for form in run.form.walk())
-    if any(getattr(form, "aliased", False) for form in forms):
+    if any(run.form.has_aliases for run in segment.segments_in(table)):
         return None
     places = {} if containers.has_runs(table) else {id(row): i for i, row in enumerate(table)}
     first, second = (

@@ -130,6 +130,8 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         declared = self._declared
         if declared is None:
             return value
+        if declared.dtype is None:
+            value = self._like_last(value)
         value = element_rules.as_element(value, declared.dtype)
         if isinstance(value, jax.Array) and declared.shape is not None:
             if len(declared.shape) != value.ndim or any(
@@ -152,12 +154,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
 
     def _like_last(self, value: object) -> object:
         """A Python number takes the dtype of the elements that it joins."""
-        if (
-            self._declared is not None
-            and self._declared.dtype is None
-            and self._parts
-            and type(value) in (int, float)
-        ):
+        if self._parts and type(value) in (int, float):
             last = self._parts[-1]
             dtype = getattr(last.form if type(last) is Segment else last, "dtype", None)
             if dtype is not None and jnp.result_type(dtype, value) == dtype:
@@ -166,7 +163,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
 
     @reported
     def append(self, value: object) -> None:
-        value = self._admit(self._like_last(value))
+        value = self._admit(value)
         self._require_room()
         journal.change(self._parts, self._parts.append, value)
 
@@ -182,7 +179,7 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
 
     @reported
     def insert(self, index: SupportsIndex, value: object) -> None:
-        value = self._admit(self._like_last(value))
+        value = self._admit(value)
         self._require_room()
         rope.insert(self._parts, index, value)
 
@@ -244,10 +241,10 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
     @reported
     def __setitem__(self, index: SupportsIndex | slice, value: Any) -> None:
         if type(index) is not slice:
-            rope.put(self._parts, index, self._admit(self._like_last(value)))
+            rope.put(self._parts, index, self._admit(value))
             return
         elements = rope.expanded(self._parts)
-        elements[index] = [self._admit(self._like_last(item)) for item in value]
+        elements[index] = [self._admit(item) for item in value]
         containers.install(self._parts, elements)
 
     @reported

@@ -265,14 +265,14 @@ def _select(kind: type | NumpyKind, span: Span, test: Number, a: object, b: obje
 def minimum(a: Any, b: Any) -> int | Number:
     if type(a) is type(b) is int:
         return min(a, b)
-    limit = Span(min(span_of(a).lo, span_of(b).lo), min(span_of(a).hi, span_of(b).hi))
+    limit = span_of(a).minimum(span_of(b))
     return numbers.limited(_chosen(b < a, a, b, is_larger=False), limit)
 
 
 def maximum(a: Any, b: Any) -> int | Number:
     if type(a) is type(b) is int:
         return max(a, b)
-    limit = Span(max(span_of(a).lo, span_of(b).lo), max(span_of(a).hi, span_of(b).hi))
+    limit = span_of(a).maximum(span_of(b))
     return numbers.limited(_chosen(b > a, a, b, is_larger=True), limit)
 
 

@@ -55,7 +55,7 @@ def as_index(value: Any) -> Any:
     if type(value) is Number:
         if value.kind in (bool, int):
             return numbers.linear((1, value))
-        if value.kind is not float and value.kind.dtype.kind in "iu" and not value.kind.shape:
+        if is_integer(value):
             return arithmetic.apply(int, value)
     elif not isinstance(value, jax.core.Tracer):
         return as_size(value) if export.is_symbolic_dim(value) else operator.index(value)

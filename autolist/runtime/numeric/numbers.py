@@ -474,6 +474,14 @@ def derived(
     return Number.of(level.add(Atom(kind, span, None, level, recipe)))
 
 
+def looked_up(values: Sequence[object], index: Number) -> Number:
+    """`values[index]`, for known numbers of one kind and a static index. The result is static."""
+    kind = kind_of(values[0])
+    span = Span.of(*cast("Sequence[int]", values)) if kind is int else ANY
+    # The host also replays code that Python would skip, where the index may be out of range.
+    return derived(kind, span, lambda i: values[min(max(i, 0), len(values) - 1)], [index])
+
+
 def conjuncts(test: Number) -> tuple[Number, ...]:
     """Conditions that hold wherever `test` does."""
     return test.atom.conjuncts or (test,)
@@ -485,11 +493,7 @@ def remembered(key: object, compute: Callable[[], T]) -> T:
         if key in region.numbers:
             return cast(T, region.numbers[key])
     value = compute()
-    if (
-        (current := context.here.region) is not None
-        and current.staged
-        and context.is_current(current)
-    ):
+    if (current := context.staged_region()) is not None:
         current.numbers[key] = value
     return value
 

@@ -62,6 +62,12 @@ class Span:
     def magnitude(self) -> Any:
         return max(abs(self.lo), abs(self.hi))
 
+    def minimum(self, other: Span) -> Span:
+        return Span(min(self.lo, other.lo), min(self.hi, other.hi))
+
+    def maximum(self, other: Span) -> Span:
+        return Span(max(self.lo, other.lo), max(self.hi, other.hi))
+
     def floordiv(self, other: Span) -> Span:
         if other.lo > 0 and other.hi < inf:
             ends = [

@@ -48,8 +48,8 @@ _ON_SPANS: Operations = {
     "Mult": operator.mul,
     "floordiv": Span.floordiv,
     "mod": Span.mod,
-    "max": lambda a, b: Span(max(a.lo, b.lo), max(a.hi, b.hi)),
-    "min": lambda a, b: Span(min(a.lo, b.lo), min(a.hi, b.hi)),
+    "max": Span.maximum,
+    "min": Span.minimum,
 }
 
 

@@ -172,7 +172,7 @@ def _special_cases(
 
 
 def _raise_if(test: object, error: Exception, typical: Sequence[int]) -> None:
-    message = message_of(error).splitlines()[0].replace("{", "{{").replace("}", "}}")
+    message = faults.verbatim(message_of(error).splitlines()[0])
     for size in typical:
         message = message.replace(str(size), "n")
     faults.require(arithmetic.negate(test), type(error), message)

@@ -87,6 +87,11 @@ class Form:
         return any(part.is_mutable for part in self.parts)
 
     @property
+    def has_aliases(self) -> bool:
+        """Whether it has a copy of a container that Python may have several references to."""
+        return any(getattr(part, "aliased", False) for part in self.walk())
+
+    @property
     def variety(self) -> int:
         """How much of a value's structure only the data decides."""
         return sum(part.variety for part in self.parts)
@@ -140,7 +145,7 @@ class Leaf(Form):
         arrays = [self.to_array(value) for value in values]
         provenance.note_repeats(arrays)
         result = stored.stacked(len(values)).coerce(buffer.stack(arrays))
-        return provenance.share(result, frozenset().union(*map(provenance.memory, arrays)))
+        return provenance.share_with(result, *arrays)
 
 
 @dataclasses.dataclass(frozen=True)

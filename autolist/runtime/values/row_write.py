@@ -10,7 +10,6 @@ import jax
 
 from autolist.ir import primitives
 from autolist.runtime.core import avals, buffer, context, updates
-from autolist.runtime.core.context import here
 
 
 def written(
@@ -30,8 +29,7 @@ def written(
 
 
 def _must_be_seen(opaque: bool) -> bool:
-    region = here.region
-    if region is None or not (region.staged and context.is_current(region)):
+    if (region := context.staged_region()) is None:
         return False
     # A staged branch merges a write that it knows of by the row, not by the buffer.
     return region.predicate is not None or not opaque

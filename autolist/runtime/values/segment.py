@@ -160,7 +160,7 @@ class Segment(Symbolic):
 
     def mask(self, rows: int) -> jax.Array:
         """Which of the rows of `window(rows)` are elements."""
-        return jnp.arange(rows, dtype=np.int32) < numbers.array_of(self.length, np.int32)
+        return buffer.mask(rows, numbers.array_of(self.length, np.int32))
 
     def mapped(self, fn: Callable[[Any], Any], data: Sequence[Any], rows: int) -> Any:
         """`fn` of the element in each row of `data`, stacked."""
@@ -201,11 +201,9 @@ class Segment(Symbolic):
         at = numbers.array_of(row, np.int32)
         data = []
         for array, block in zip(self.data, blocks, strict=True):
-            starts = [at, *[np.int32(0)] * (array.ndim - 1)]
+            starts = buffer.starts_of(array, at)
             written = updates.perform(updates.Write(array, block, starts, enabled))
-            data.append(
-                provenance.share(written, provenance.memory(array) | provenance.memory(block))
-            )
+            data.append(provenance.share_with(written, array, block))
         return dataclasses.replace(self, data=tuple(data), opened={})
 
     def with_chunk(self, index: int | Number, chunk: Segment, total: int | Number) -> Segment:
@@ -234,10 +232,7 @@ class Segment(Symbolic):
         )
         with jax.enable_x64(True):
             data = [
-                provenance.share(
-                    buffer.put_or_drop(array, places, block),
-                    provenance.memory(array) | provenance.memory(block),
-                )
+                provenance.share_with(buffer.put_or_drop(array, places, block), array, block)
                 for array, block in zip(self.data, blocks, strict=True)
             ]
         return dataclasses.replace(self, data=tuple(data), opened={})
@@ -329,8 +324,7 @@ def grouped(parts: Sequence[Any]) -> list[Any]:
 
 def from_elements(elements: Sequence[Any], form: Form) -> Segment:
     count = len(elements)
-    is_private = not any(getattr(part, "aliased", False) for part in form.walk())
-    key = _identities if is_private else id
+    key = id if form.has_aliases else _identities
     repeats = [list(run) for _, run in itertools.groupby(elements, key)]
     if (
         len(form.leaves) == 1
@@ -407,7 +401,7 @@ def _joined(leaf: Leaf, blocks: Sequence[Any], rows: int) -> jax.Array:
         return leaf.stored.stacked(rows).to_array(ANYTHING)
     with buffer.precision(blocks[0].dtype):
         whole = buffer.resize(lax.concatenate(blocks, 0), rows)
-    return provenance.share(whole, frozenset().union(*map(provenance.memory, blocks)))
+    return provenance.share_with(whole, *blocks)
 
 
 def rows_needed(parts: Sequence[Any]) -> int:

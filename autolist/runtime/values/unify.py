@@ -85,8 +85,7 @@ def by_value(form: Form, policy: Policy = as_private, around: Around = ()) -> Fo
 
 def _outlasting(form: Form, policy: Policy, around: Around) -> Form:
     """A segment may keep a container by identity that the block made, and that ends with it."""
-    kept = (part.value for part in form.walk() if isinstance(part, Constant))
-    if policy in (as_copies, as_private) or all(policy(value) is None for value in kept):
+    if policy in (as_copies, as_private) or all(policy(x) is None for x in form.constants()):
         return form
     # Any number of rows may be that one container.
     return by_value(form, lambda container: None if policy(container) is None else True, around)

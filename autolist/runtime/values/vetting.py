@@ -330,11 +330,12 @@ class Survey:
         return any(callable(getattr(kind, name, None)) for name in named)
 
     @property
-    def may_change_things(self) -> bool:
+    def seems_pure(self) -> bool:
+        """Whether nothing in the code suggests an effect, or a change to an object."""
+        if self.suspect is not None or self._names & _MUTATORS:
+            return False
         stores = (*_ITEM_STORES, "STORE_ATTR", "DELETE_ATTR")
-        return bool(self._names & _MUTATORS) or any(
-            reach.has_instruction(code, *stores) for code in self._code
-        )
+        return not any(reach.has_instruction(code, *stores) for code in self._code)
 
     def make_undoable(self) -> None:
         """Before the code runs in a traced call that may be tried again."""
@@ -435,8 +436,7 @@ def _is_random(fn: object) -> bool:
 def _may_be_pure(fn: object) -> bool:
     """Whether to suggest `pure`, which for `heappush` or `time` would give a wrong answer."""
     if _is_users(fn):
-        survey = Survey(fn)
-        return survey.suspect is None and not survey.may_change_things
+        return Survey(fn).seems_pure
     # A method is there to use its object's state. And what we know of, we have judged.
     owner = getattr(fn, "__self__", None)
     is_function = inspect.isroutine(fn) and (owner is None or isinstance(owner, ModuleType))
@@ -454,8 +454,7 @@ def require_repeatable(iterable: object) -> None:
     if trust.takes_arrays(method) or trust.package_of(method) == "autolist":
         return
     if trust.is_user_code(method):
-        survey = Survey(iterable)
-        is_repeatable = survey.suspect is None and not survey.may_change_things
+        is_repeatable = Survey(iterable).seems_pure
     else:
         is_repeatable = isinstance(iterable, Collection | enum.EnumMeta)
     if not is_repeatable:
