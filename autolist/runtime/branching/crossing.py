@@ -123,9 +123,8 @@ class Crossing:
         taken = set(outside)
         for k, ((array, _), result) in enumerate(zip(inner, results, strict=True)):
             if id(result) in taken and result.ndim:
-                result = (
-                    result.copy()
-                )  # The optimiser has made one array of what are two in Python.
+                # The optimiser has made one array of what are two in Python.
+                result = result.copy()
             taken.add(id(result))
             result = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
             self.moved[id(array)] = result

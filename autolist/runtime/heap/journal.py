@@ -145,8 +145,10 @@ def change(container: object, apply: Callable[P, T], /, *args: P.args, **kwargs:
         given = [value for value in (*args, *kwargs.values()) if value is not container]
         # Only the container can tell what an iterator has given it.
         if any(hasattr(type(value), "__next__") for value in given):
-            extended = type(container) is list and apply is list.extend and container[size:]
-            given = references.held_by(container if extended is False else extended)
+            if type(container) is list and apply is list.extend:
+                given = references.held_by(container[size:])
+            else:
+                given = references.held_by(container)
         births.stored(container, *given)
 
 

@@ -218,14 +218,9 @@ class Members(Slot):
 
 
 def slot_of(container: Any) -> Slot:
-    kind = (
-        Items
-        if isinstance(container, list | deque)
-        else Mapping
-        if isinstance(container, dict)
-        else Members
-    )
-    return kind(container)
+    if isinstance(container, list | deque):
+        return Items(container)
+    return Mapping(container) if isinstance(container, dict) else Members(container)
 
 
 def cells(fn: Any) -> dict[str, CellType]:

@@ -208,10 +208,8 @@ def _cut_at(contents: list[Any], position: int | Number) -> tuple[list[Any], lis
             and (local >= 0) is True
             and (local < size) is not False
         ):
-            return [*contents[:i], part.part(0, local)], [
-                part.part(local, size - local),
-                *contents[i + 1 :],
-            ]
+            head, tail = part.part(0, local), part.part(local, size - local)
+            return [*contents[:i], head], [tail, *contents[i + 1 :]]
         offset = offset + size
     return (contents, []) if numbers.same(position, offset) else None
 
@@ -343,10 +341,8 @@ def _as_one_count(count: int | Number) -> int | Number:
 
 def sliced(container: Any, key: slice) -> list[Any]:
     sharing.note_rows(container)
-    contents, step = (
-        containers.settled(container),
-        1 if key.step is None else operator.index(key.step),
-    )
+    contents = containers.settled(container)
+    step = 1 if key.step is None else operator.index(key.step)
     size = length_of(contents)
     if step == -1 and key.start is None and key.stop is None:
         return new_list(backwards(contents))

@@ -141,9 +141,8 @@ class Replay:
         parts = [
             numbers.derived(kind, ANY, _part, [packed, i, kind]) for i, kind in enumerate(kinds)
         ]
-        return [part.array(t.dtype) for part, t in zip(parts, tables, strict=False)], parts[
-            len(tables) :
-        ]
+        columns = [part.array(t.dtype) for part, t in zip(parts, tables, strict=False)]
+        return columns, parts[len(tables) :]
 
     def _needed(self, roots: list[Any]) -> dict[Atom, None]:
         needed: dict[Atom, None] = {}

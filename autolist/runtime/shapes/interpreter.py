@@ -218,8 +218,9 @@ def _apply(op: Application) -> Sequence[jax.Array]:
         raise NoRule(f"`{name}` has no rule for padding")
     shapes = [op.frame.bounds(avals.of(var).shape) for var in eqn.outvars]
     most = max([MOST_ELEMENTS, *(2 * np.size(arg) for arg in op.args)])
-    for shape in (shape for shape in shapes if math.prod(shape) > most):
-        raise Refusal(causes.LOOSE_BOUND.of(shape=shape))
+    for shape in shapes:
+        if math.prod(shape) > most:
+            raise Refusal(causes.LOOSE_BOUND.of(shape=shape))
     args = map(avals.typed, op.args, map(avals.of, eqn.invars))
     results = list(_RULES[name][0](op._replace(args=list(args))))
     for i, (var, shape) in enumerate(zip(eqn.outvars, shapes, strict=True)):

@@ -164,7 +164,7 @@ def _select(array: AnyArray, key: object, pick: Pick | None) -> Selection:
             masked_axis, mask = len(kept), part
             kept += range(axis, axis + part.ndim)
         elif part is None or type(part) is slice:
-            kept.append(part and axis)
+            kept.append(None if part is None else axis)
     if kept != list(range(array.ndim)):
         then(parts.with_axes, kept)
     if arrays:

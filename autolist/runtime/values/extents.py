@@ -126,12 +126,8 @@ def within_capacity(size: int | Number, capacity: int) -> int | Number:
     """`size`, once it is sure to be at most `capacity`."""
     fits = size <= capacity
     # Python can still run a loop whose sizes no data decides, and needs no capacity for that.
-    if (
-        isinstance(fits, Number)
-        and fits.is_static
-        and not fits.is_checked_on_host()
-        or fits is False
-    ):
+    is_unproven = isinstance(fits, Number) and fits.is_static and not fits.is_checked_on_host()
+    if is_unproven or fits is False:
         raise Refusal(causes.UNBOUNDED_SIZE)
     faults.require(fits, faults.CapacityExceeded, causes.ARRAY_FULL.message(), size, capacity)
     return numbers.limited(size, numbers.Span(0, capacity))

@@ -293,12 +293,10 @@ def _cut(array: jax.Array, start: int, rows: int) -> jax.Array:
     if (start, stop) != (0, len(array)):
         with buffer.precision(array.dtype):
             # XLA would compile a slice for every length that the data gives.
-            whole = is_on_host(array)
-            array = (
-                jax.device_put(np.asarray(array)[start:stop])
-                if whole
-                else lax.slice_in_dim(array, start, stop)
-            )
+            if is_on_host(array):
+                array = jax.device_put(np.asarray(array)[start:stop])
+            else:
+                array = lax.slice_in_dim(array, start, stop)
     return provenance.view(buffer.resize(array, rows), base)
 
 

@@ -227,9 +227,9 @@ class Survey:
     def _beyond(self, value: object) -> list[Any]:
         kind = type(value)
         if nodes.is_atomic(value) or isinstance(value, _VALUES):
-            is_class = isinstance(value, type) and not trust.is_library_class(value)
-            self._objects += [value] * is_class
-            self._names |= {"__init__"} if is_class else set()
+            if isinstance(value, type) and not trust.is_library_class(value):
+                self._objects.append(value)
+                self._names.add("__init__")
             return []
         if callable(value) and _is_checked_elsewhere(value):
             return []
@@ -252,8 +252,10 @@ class Survey:
         found = nodes.split(value)
         if found is not None:
             is_users = not trust.is_library_class(kind)
-            self._objects += [value] * is_users
-            self._containers += [value] * (not nodes.is_immutable(value))
+            if is_users:
+                self._objects.append(value)
+            if not nodes.is_immutable(value):
+                self._containers.append(value)
             return [] if is_users and found[0].family == "object" else list(found[1])
         if kind is not MemberDescriptorType and not _is_harmless_library(value):
             self.suspect = f"it uses `{getattr(value, '__qualname__', kind.__name__)}`"

@@ -37,8 +37,8 @@ def _varying(op: Application) -> Sequence[jax.Array]:
 )
 def _nonlinear(op: Application) -> Sequence[jax.Array]:
     # Scalars are broadcast and masked too: in `x[mask] / s`, padding must add no NaN to `s`.
-    is_rounded = op.eqn.primitive.name in ("div", "rem")  # XLA dies if it folds an int over 0.
-    if not (is_rounded or any(avals.is_inexact(atom.aval) for atom in op.eqn.invars)):
+    is_division = op.eqn.primitive.name in ("div", "rem")  # XLA dies if it folds an int over 0.
+    if not (is_division or any(avals.is_inexact(atom.aval) for atom in op.eqn.invars)):
         return op.bind(*op.args)
     return op.bind(*(op.frame.filled(arg, op.result_shape, 1) for arg in op.args))
 
