@@ -90,6 +90,7 @@ class Crossing:
         return id(array) in self.outside or not isinstance(array, jax.core.Tracer)
 
     def run(self, test: Number, traced: Traced) -> None:
+        """Add the traced side to the outer trace. `test` holds where this side runs."""
         self.outside = outside = {id(value) for value in traced.captured.values()}
         needed = traced.program.outputs[: len(self.exported)]
         traced = dataclasses.replace(

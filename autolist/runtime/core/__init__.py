@@ -1,1 +1,1 @@
-"""What every other part stands on: the current call, the journal, refusals and array helpers."""
+"""What every other part stands on: the current call, staged values, refusals and array helpers."""

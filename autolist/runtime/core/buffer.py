@@ -1,9 +1,9 @@
 """Rows in a preallocated array: the storage under every kind of list.
 
 `Segment`, for Python's lists and `TensorList`, and `Packed`, for `TensorArray` and `list_ops`, say
-which rows hold elements and what those mean. Both move rows with these functions, and write them
-with `values/row_write.py`. Nothing here checks an index. Callers do, and pass one that is not
-negative.
+which rows hold elements and what those mean. Both move rows with these functions. A segment
+writes a row with `updates.py`, and `Packed` with `values/row_write.py`. Nothing here checks an
+index. Callers do, and pass one that is not negative.
 """
 
 from __future__ import annotations

@@ -111,13 +111,15 @@ class Session:
         self.censuses = 0
         #: By identity, each table whose rows are on loan, with the rows: see `loans`.
         self.loans: dict[int, tuple[list[object], list[object]]] = {}
+        #: The identities of the mutable containers in those rows.
         self.lent: set[int] = set()
+        #: Whether `loans.repaid_afterwards` is open, and will write borrowed rows back.
         self.may_borrow = False
         #: The identities of the lists whose elements staged code has moved or replaced.
         self.rearranged: set[int] = set()
         #: Run-time errors that staged code may report; a fault's code is its position plus one.
         self.faults: dict[Any, int] = {}
-        #: What `array_facts` knows of arrays, by identity.
+        #: By identity, the `provenance.Provenance` of arrays.
         self.arrays: dict[int, Any] = {}
         #: What became of each loop, by location.
         self.decisions: dict[Any, Any] = {}
@@ -160,6 +162,7 @@ class Session:
         #: Whether anything has happened that the journal cannot undo.
         self.irreversible = False
         #: The kinds of literal that become operands, so that a direct call need not recompile.
+        #: Empty unless a direct call is staging a loop, so it also serves as the test for that.
         self.lifted: tuple[Any, ...] = ()
         #: Whether the loop being run directly, or one inside it, has a list with no bound.
         self.guessed_capacity = False
@@ -195,8 +198,9 @@ class Session:
         self.array_writes = 0
         #: Lines printed so far, and how many of the next were printed by an abandoned run.
         self.printed = 0
-        self.number: int | None = None
         self.already_printed = 0
+        #: By this a compiled `print` finds the session: see `streams.caller`.
+        self.number: int | None = None
         #: What a compiled loop's `print` raised, until Python gets to the same line.
         self.print_error: BaseException | None = None
         #: Whether the compiled loop that is running has got to that line.
@@ -247,7 +251,9 @@ class Region:
         self.journal = journal
         #: Whether this code stands for zero or many executions, so that effects are forbidden.
         self.staged = staged
+        #: For a side of a branch: the condition under which it runs.
         self.predicate = predicate
+        #: For a loop's body: its numbers that do not depend on the data.
         self.level = level
         self.is_call = is_call
         #: For a loop's body: the first `provenance` token that is made in it, and its counter.
@@ -264,6 +270,7 @@ class Region:
         #: error under it, and refuses those that it would catch.
         self.handlers: list[Callable[[Any], None]] = []
         #: Containers that exist as several copies where Python would have one object.
+        #: Each is under its identity. One that is itself a copy is under `("copy", identity)` too.
         self.entangled: dict[Any, Any] = {}
         #: By its identity, where each copy of a list's element that was read here is from.
         self.origins: dict[int, Origin] = {}
@@ -271,7 +278,7 @@ class Region:
         self.writes: dict[int, Any] = {}
         #: Arrays that a loop or a branch here made from another, in place.
         self.reworked: dict[int, Any] = {}
-        #: The arrays that symbolic numbers have been turned into here.
+        #: What `numbers.remembered` and `memo.shared` have computed here, to be traced only once.
         self.numbers: dict[Any, Any] = {}
         #: Iterators made here, which can be used up without that being an effect.
         self.iterators: dict[int, Any] = {}

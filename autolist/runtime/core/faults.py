@@ -94,6 +94,7 @@ def code_of(fault: Fault) -> int:
 
 
 def first(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The first of two faults to happen. Each is `(code, *numbers)`, or `()` if it cannot."""
     if not earlier or not later:
         return earlier or later
     healthy = earlier[0] == 0

@@ -18,6 +18,7 @@ from autolist.runtime.core import graph, table
 from autolist.runtime.core.growable import Growable
 from autolist.runtime.core.symbolic import Marker, Numeric, Symbolic
 
+#: In a class's `__flags__`: it was made at run time, as by a `class` statement.
 HEAP_TYPE = 1 << 9
 _ATOMIC = (
     int,

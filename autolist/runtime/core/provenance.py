@@ -23,7 +23,8 @@ next_token = itertools.count().__next__
 
 @dataclasses.dataclass(slots=True)
 class Provenance:
-    watcher: Any
+    #: A weak reference to the array, kept for its callback, which removes this record.
+    watcher: weakref.ref[jax.Array]
     #: The blocks of memory that it might be, or be part of, under NumPy's rules.
     memory: frozenset[int]
     #: Its one block, if nothing says that it may be a part of another array.

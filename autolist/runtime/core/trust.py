@@ -16,7 +16,8 @@ from autolist import facts
 from autolist.runtime.core import rules
 from autolist.runtime.core.rules import Library, Registry, Rule, Trait
 
-#: Attributes that `pure` and `do_not_convert` set, each to the very object that was marked.
+#: Attributes that `pure` and `do_not_convert` set, each to a callable that gives what was marked.
+#: So a wrapper that copies the attribute, as `functools.wraps` does, does not count as marked.
 PURE, UNCONVERTED = "__autolist_pure__", "__autolist_unconverted__"
 
 OWN_FOLDER = os.path.join(os.path.dirname(facts.__file__), "")

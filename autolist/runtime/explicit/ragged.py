@@ -21,7 +21,7 @@ from autolist.runtime.explicit.elements import (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ragged:
-    """One array an element, and `None` for an unset one. It has the methods of `Packed`.
+    """One array an element, and `None` for an unset one. It can stand in for `Packed`.
 
     An element's shape depends on its index, so neither an index nor the length can be traced.
     """

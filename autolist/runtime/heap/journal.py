@@ -32,6 +32,7 @@ from autolist.runtime.heap.slots import (
 _MOST_ENTRIES = 20_000
 #: Outside staged code, other threads' changes are only looked for in containers up to this size.
 _LARGEST_COMPARED = 1000
+#: How often a block is traced again because another thread changed one of its containers.
 _MOST_DISTURBANCES = 3
 
 P = ParamSpec("P")
@@ -40,6 +41,7 @@ T = TypeVar("T")
 
 class Journal:
     def __init__(self) -> None:
+        #: By its key, each slot that may have changed, and its value before.
         self.entries: dict[Any, tuple[Slot, Any]] = {}
         #: By identity, the objects that `births` has seen made.
         self.born: dict[int, object] = {}

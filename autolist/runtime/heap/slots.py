@@ -56,7 +56,10 @@ class Slot:
         return ours
 
     def entries(self, *value: Any) -> dict[Any, Any]:
-        """The references that it holds by a name, or would hold if it had this value."""
+        """What it holds, by key: `entries()` now, and `entries(value)` if it had that value.
+
+        A variable has one entry, under None. A list has none, as its items have no lasting keys.
+        """
         return {None: value[0] if value else self.read()}
 
     def of_entries(self, entries: dict[Any, Any]) -> Any:

@@ -28,7 +28,10 @@ Change = Callable[[object], None]
 
 
 def change_everywhere(row: object, change: Change, is_one_cell: bool) -> bool:
-    """Apply `change` to the element that `row` is a copy of. False if not all would see that."""
+    """Apply `change` to the element that `row` is a copy of. False if not all would see that.
+
+    With `is_one_cell` it sets a single item, and so is cheap to repeat on the other copies.
+    """
     origin = journal.origin_of(row)
     if origin is None or journal.is_entangled(origin.table):
         return False

@@ -108,8 +108,9 @@ class Atom:
 class Number(Numeric):
     """Stands for a `bool`, `int`, `float` or NumPy value.
 
-    `_operate_`, `_item_` and `__getattr__` are in `methods.py`: they need the whole package, which
-    is built on this class.
+    An int is `const` plus each atom of `terms` times its factor, and lies within `limit`. Any other
+    kind is one atom. `_operate_`, `_item_` and `__getattr__` are set in `__init__.py`: they need
+    the whole package, which is built on this class.
     """
 
     __slots__ = ("__weakref__", "const", "kind", "limit", "terms")

@@ -39,6 +39,10 @@ def note_copy(array: object) -> object:
 
 
 def before_change(array: object) -> None:
+    """Refuse a write that a view should see, once a copy of some view has outlived staged code.
+
+    Where such a copy is not a NumPy array, `note_copy(object())` stands for it.
+    """
     session = context.session()
     others = (*session.numpy_bases.values(), *session.numpy_copies.values())
     if session.numpy_copies and any(

@@ -243,6 +243,7 @@ def _interpreted(
         is_agreed = all(first.matches(extent) and rows == theirs for extent, theirs in others)
         if is_agreed and not first.is_prefix and not interpreter.needs_order(jaxpr.jaxpr, dim):
             layouts[i], scattered[str(dim)] = first, first.flags(rows)
+    # JAX takes a symbol to be at least 1, so a size of `least` or more is `symbol + least - 1`.
     values = {f"s{i}": size - ranges[i][0] + 1 for i, size in enumerate(signature.sizes)}
     spans = tuple((f"s{i}", Span(1, most - least + 1)) for i, (least, most) in enumerate(ranges))
     arrays = {name: jax.numpy.asarray(int32(value)) for name, value in values.items()}

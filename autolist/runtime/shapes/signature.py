@@ -106,6 +106,7 @@ class Signature:
     def typical(self) -> list[int]:
         """Values for `sizes` that are unlike each other and any fixed one, and divide well."""
         fixed = {x.size for array in self.arrays for x in array.extents if not x.is_traced}
+        # 840 is the least number that 1 to 8 all divide.
         candidates = (840 * (2 * i + 3) for i in itertools.count())
         return list(itertools.islice((n for n in candidates if n not in fixed), len(self.sizes)))
 

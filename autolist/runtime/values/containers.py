@@ -15,6 +15,7 @@ from autolist.runtime.heap import births, journal
 from autolist.runtime.numeric import numbers
 from autolist.runtime.values.segment import RUNS, Segment, length_of
 
+#: A list up to this length is scanned for segments each time. For a longer one, "none" is cached.
 _ALWAYS_SCANNED = 32
 
 
@@ -53,6 +54,7 @@ def settled(parts: Iterable[Any]) -> list[Any]:
 class Parts(list[Any]):
     """The contents of a `TensorList`, where segments may stay for good."""
 
+    #: `nodes.split` looks for this, as it is in a layer that cannot import the class.
     _is_parts = True
     may_hold_runs = True
 

@@ -1,7 +1,7 @@
 """The types of staged state: how a Python value becomes a flat list of numbers and arrays, and
 back.
 
-`describe` gives a value's form and `join` the narrowest form that holds the values of two.
+`unify.describe` gives a value's form, and `unify.join` the narrowest one for the values of two.
 """
 
 from __future__ import annotations
@@ -312,5 +312,8 @@ def _rank(dtype: DTypeLike) -> int:
     return next((rank for rank, family in enumerate(families) if jnp.issubdtype(dtype, family)), -1)
 
 
-#: Tells, for a mutable container, None to keep it by identity, or else whether it is aliased.
+#: Says how a mutable container becomes state:
+#:   None    it stays the same object, as a `Constant`
+#:   False   it is copied, and nothing else holds it, so the copy can be changed
+#:   True    it is copied, but something else may hold it, so a change must not miss that holder
 Policy = Callable[[Any], bool | None]

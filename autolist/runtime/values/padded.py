@@ -32,7 +32,7 @@ _FLAG = np.dtype(bool)
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class PaddedArray(Operand):
-    """Make one with `of`. `_operate_`, `_item_` and `__getattr__` are in `shapes/methods.py`."""
+    """Make one with `of`. `shapes/__init__.py` sets `_operate_`, `_item_` and `__getattr__`."""
 
     data: jax.Array
     extents: tuple[Extent, ...]

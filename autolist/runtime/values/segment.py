@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 #: A chunk of unknown length up to this size is written row by row, and a longer one scattered.
 _FEW_ROWS = 4
+#: `one_by_one` cuts this many rows out of the data at a time.
 _BLOCK = 64
 
 
@@ -367,6 +368,8 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
                 from_elements(group, form) if type(group) is list else group.converted(form)
             )
     total = length_of(chunks)
+    # The anchor is the chunk whose buffer the others are written into. A loop's `xs.append(x)`
+    # then writes one row. If no chunk can serve, the leading ones are joined into a new buffer.
     sizes = [chunk.rows for chunk in chunks]
     anchor = sizes.index(rows) if rows in sizes else 0
     if any(type(chunk.length) is not int for chunk in chunks[:anchor]):
@@ -403,6 +406,7 @@ def _joined(leaf: Leaf, blocks: Sequence[Any], rows: int) -> jax.Array:
 
 
 def rows_needed(parts: Sequence[Any]) -> int:
+    """Their length or, if that is traced, its bound and the spare row that `packed` asks for."""
     length = length_of(parts)
     return int(length) if type(length) is int else int(length.span.hi) + 1
 

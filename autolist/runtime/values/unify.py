@@ -36,7 +36,8 @@ def by_identity(container: object) -> bool | None:
     return True if journal.is_entangled(container) else None
 
 
-def as_copies(container: Any) -> bool | None:
+def as_copies(container: object) -> bool | None:
+    """The policy where the containers must be copied although others may hold them."""
     return True
 
 
@@ -165,7 +166,7 @@ def describe(value: object, policy: Policy, around: Around = ()) -> Form:
 
 
 def _is_literal(value: Any) -> bool:
-    """Whether every float dtype holds this number exactly."""
+    """Whether bfloat16, float16 and all wider floats hold this number exactly, as they do 0.5."""
     if type(value) not in (int, float):
         return False
     if not 2**-14 <= abs(value) <= 256:
@@ -195,6 +196,7 @@ def element_form(parts: Sequence[Any], policy: Policy, around: Around = ()) -> F
 
 
 def join(a: Form, b: Form) -> Form:
+    """The narrowest form for the values of both. It is refused if that takes too many options."""
     if context.is_replay() and a != b:
         context.note_look()
     if (merged := _unify(a, b)) is not None:
