@@ -144,10 +144,11 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
                 element_rules.require_alike(value, other)
         return value
 
-    def _require_room(self) -> None:
+    def _require_room(self, added: int = 1) -> None:
+        """Flattening keeps only `capacity` elements, so the list must never have more."""
         if self._declared is not None and (capacity := self._declared.capacity) is not None:
             faults.refuse_unless(
-                containers.length(self._parts) < capacity,
+                containers.length(self._parts) < capacity - added + 1,
                 causes.TENSOR_LIST_FULL.of(capacity=capacity),
                 faults.CapacityExceeded,
             )
@@ -244,7 +245,9 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
             rope.put(self._parts, index, self._admit(value))
             return
         elements = rope.expanded(self._parts)
+        before = len(elements)
         elements[index] = [self._admit(item) for item in value]
+        self._require_room(len(elements) - before)
         containers.install(self._parts, elements)
 
     @reported
@@ -290,7 +293,9 @@ class TensorList(containers.Wrapper, StagedValue, nodes.Transparent, MutableSequ
         return self._of([*other, *self._parts]) if isinstance(other, list) else NotImplemented
 
     def __mul__(self, times: int) -> Self:
-        return self._of(list(self._parts) * times, self._declared)
+        result = self._of(list(self._parts) * times, self._declared)
+        result._require_room(0)
+        return result
 
     __rmul__ = __mul__
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from autolist import TensorArray, TensorList, dynamic_list_append
+from autolist import ConversionError, TensorArray, TensorList, dynamic_list_append
 from tests.runtime.lists.support import (
     F32,
     I32,
@@ -217,3 +217,16 @@ def test_an_index_out_of_range_is_an_error(run):
         run(lambda items, i: items[i], tensor_list(1, 2), 2)
     with fails(IndexError, "empty"):
         run(lambda items: items.pop(), tensor_list())
+
+
+def test_repeating_or_splicing_cannot_pass_the_capacity():
+    items = TensorList(capacity=4)
+    items.extend([1.0, 2.0])
+    assert jax.jit(lambda same_list: same_list)(items * 2) == [1.0, 2.0, 1.0, 2.0]
+    with pytest.raises(ConversionError, match="capacity=4"):
+        items * 3
+    with pytest.raises(ConversionError, match="capacity=4"):
+        items[1:] = [3.0, 4.0, 5.0, 6.0]
+    assert items == [1.0, 2.0]
+    items[1:] = [3.0, 4.0, 5.0]
+    assert items == [1.0, 3.0, 4.0, 5.0]
