@@ -90,6 +90,7 @@ class Crossing:
         return id(array) in self.outside or not isinstance(array, jax.core.Tracer)
 
     def run(self, test: Number, traced: Traced) -> None:
+        """Add the traced side to the outer trace. `test` holds where this side runs."""
         self.outside = outside = {id(value) for value in traced.captured.values()}
         needed = traced.program.outputs[: len(self.exported)]
         traced = dataclasses.replace(
@@ -123,9 +124,8 @@ class Crossing:
         taken = set(outside)
         for k, ((array, _), result) in enumerate(zip(inner, results, strict=True)):
             if id(result) in taken and result.ndim:
-                result = (
-                    result.copy()
-                )  # The optimiser has made one array of what are two in Python.
+                # The optimiser has made one array of what are two in Python.
+                result = result.copy()
             taken.add(id(result))
             result = provenance.inherit(forms.Tensor.of(array).coerce(result), array)
             self.moved[id(array)] = result

@@ -71,7 +71,12 @@ def refuse_unless(
     ok: object, cause: causes.Cause, kind: type[ConversionError] = ConversionError
 ) -> None:
     """`require`, for a limit of compiled code, where Python itself would raise nothing."""
-    require(ok, kind, cause.message().replace("{", "{{").replace("}", "}}"))
+    require(ok, kind, verbatim(cause.message()))
+
+
+def verbatim(text: str) -> str:
+    """`text` as a fault's message, which is a template for `str.format`."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def is_unknown(value: object) -> bool:
@@ -89,6 +94,7 @@ def code_of(fault: Fault) -> int:
 
 
 def first(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The first of two faults to happen. Each is `(code, *numbers)`, or `()` if it cannot."""
     if not earlier or not later:
         return earlier or later
     healthy = earlier[0] == 0

@@ -32,6 +32,7 @@ from autolist.runtime.heap.slots import (
 _MOST_ENTRIES = 20_000
 #: Outside staged code, other threads' changes are only looked for in containers up to this size.
 _LARGEST_COMPARED = 1000
+#: How often a block is traced again because another thread changed one of its containers.
 _MOST_DISTURBANCES = 3
 
 P = ParamSpec("P")
@@ -40,6 +41,7 @@ T = TypeVar("T")
 
 class Journal:
     def __init__(self) -> None:
+        #: By its key, each slot that may have changed, and its value before.
         self.entries: dict[Any, tuple[Slot, Any]] = {}
         #: By identity, the objects that `births` has seen made.
         self.born: dict[int, object] = {}
@@ -145,8 +147,10 @@ def change(container: object, apply: Callable[P, T], /, *args: P.args, **kwargs:
         given = [value for value in (*args, *kwargs.values()) if value is not container]
         # Only the container can tell what an iterator has given it.
         if any(hasattr(type(value), "__next__") for value in given):
-            extended = type(container) is list and apply is list.extend and container[size:]
-            given = references.held_by(container if extended is False else extended)
+            if type(container) is list and apply is list.extend:
+                given = references.held_by(container[size:])
+            else:
+                given = references.held_by(container)
         births.stored(container, *given)
 
 
@@ -297,14 +301,12 @@ def rehearse(region: Region, fn: Callable[[], Any]) -> Outcome:
     try:
         result = fn()
         undone = journal.undo()
-    except Interrupted as interrupted:
-        journal.undo()
-        journal.born.clear()
-        raise interrupted.error from None
-    except BaseException:
+    except BaseException as error:
         # Also if an interrupt came in the middle of undoing.
         journal.undo()
         journal.born.clear()
+        if isinstance(error, Interrupted):
+            raise error.error from None
         raise
     if (disturbed := journal.disturbed) is not None:
         raise Disturbed(disturbed)

@@ -56,7 +56,10 @@ class Slot:
         return ours
 
     def entries(self, *value: Any) -> dict[Any, Any]:
-        """The references that it holds by a name, or would hold if it had this value."""
+        """What it holds, by key: `entries()` now, and `entries(value)` if it had that value.
+
+        A variable has one entry, under None. A list has none, as its items have no lasting keys.
+        """
         return {None: value[0] if value else self.read()}
 
     def of_entries(self, entries: dict[Any, Any]) -> Any:
@@ -218,14 +221,9 @@ class Members(Slot):
 
 
 def slot_of(container: Any) -> Slot:
-    kind = (
-        Items
-        if isinstance(container, list | deque)
-        else Mapping
-        if isinstance(container, dict)
-        else Members
-    )
-    return kind(container)
+    if isinstance(container, list | deque):
+        return Items(container)
+    return Mapping(container) if isinstance(container, dict) else Members(container)
 
 
 def cells(fn: Any) -> dict[str, CellType]:

@@ -22,7 +22,7 @@ from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import checked_index
 from autolist.runtime.numeric.numbers import Number, span_of
-from autolist.runtime.numeric.spans import ANY, INT32, Span
+from autolist.runtime.numeric.spans import INT32, Span
 from autolist.runtime.values import addressed, containers, segment, sharing, unify
 from autolist.runtime.values.choice import Choice, alternatives
 from autolist.runtime.values.composites import Either
@@ -142,8 +142,7 @@ def _look_up(values: list[Any], index: Number) -> Number | None:
     kind = type(values[0])
     if kind not in numbers.PYTHON_KINDS or any(type(value) is not kind for value in values):
         return None
-    span = Span.of(*values) if kind is int else ANY
-    return numbers.derived(kind, span, lambda i: values[min(max(i, 0), len(values) - 1)], [index])
+    return numbers.looked_up(values, index)
 
 
 def _form_for_reading(values: list[Any], index: Number) -> Form:
@@ -209,10 +208,8 @@ def _cut_at(contents: list[Any], position: int | Number) -> tuple[list[Any], lis
             and (local >= 0) is True
             and (local < size) is not False
         ):
-            return [*contents[:i], part.part(0, local)], [
-                part.part(local, size - local),
-                *contents[i + 1 :],
-            ]
+            head, tail = part.part(0, local), part.part(local, size - local)
+            return [*contents[:i], head], [tail, *contents[i + 1 :]]
         offset = offset + size
     return (contents, []) if numbers.same(position, offset) else None
 
@@ -344,10 +341,8 @@ def _as_one_count(count: int | Number) -> int | Number:
 
 def sliced(container: Any, key: slice) -> list[Any]:
     sharing.note_rows(container)
-    contents, step = (
-        containers.settled(container),
-        1 if key.step is None else operator.index(key.step),
-    )
+    contents = containers.settled(container)
+    step = 1 if key.step is None else operator.index(key.step)
     size = length_of(contents)
     if step == -1 and key.start is None and key.stop is None:
         return new_list(backwards(contents))

@@ -108,8 +108,9 @@ class Atom:
 class Number(Numeric):
     """Stands for a `bool`, `int`, `float` or NumPy value.
 
-    `_operate_`, `_item_` and `__getattr__` are in `methods.py`: they need the whole package, which
-    is built on this class.
+    An int is `const` plus each atom of `terms` times its factor, and lies within `limit`. Any other
+    kind is one atom. `_operate_`, `_item_` and `__getattr__` are set in `__init__.py`: they need
+    the whole package, which is built on this class.
     """
 
     __slots__ = ("__weakref__", "const", "kind", "limit", "terms")
@@ -474,6 +475,14 @@ def derived(
     return Number.of(level.add(Atom(kind, span, None, level, recipe)))
 
 
+def looked_up(values: Sequence[object], index: Number) -> Number:
+    """`values[index]`, for known numbers of one kind and a static index. The result is static."""
+    kind = kind_of(values[0])
+    span = Span.of(*cast("Sequence[int]", values)) if kind is int else ANY
+    # The host also replays code that Python would skip, where the index may be out of range.
+    return derived(kind, span, lambda i: values[min(max(i, 0), len(values) - 1)], [index])
+
+
 def conjuncts(test: Number) -> tuple[Number, ...]:
     """Conditions that hold wherever `test` does."""
     return test.atom.conjuncts or (test,)
@@ -485,11 +494,7 @@ def remembered(key: object, compute: Callable[[], T]) -> T:
         if key in region.numbers:
             return cast(T, region.numbers[key])
     value = compute()
-    if (
-        (current := context.here.region) is not None
-        and current.staged
-        and context.is_current(current)
-    ):
+    if (current := context.staged_region()) is not None:
         current.numbers[key] = value
     return value
 

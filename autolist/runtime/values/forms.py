@@ -1,7 +1,7 @@
 """The types of staged state: how a Python value becomes a flat list of numbers and arrays, and
 back.
 
-`describe` gives a value's form and `join` the narrowest form that holds the values of two.
+`unify.describe` gives a value's form, and `unify.join` the narrowest one for the values of two.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import ShapedArray
 from jax.typing import ArrayLike, DTypeLike
 
 from autolist.runtime.core import avals, buffer, provenance, rules, updates
@@ -88,6 +87,11 @@ class Form:
         return any(part.is_mutable for part in self.parts)
 
     @property
+    def has_aliases(self) -> bool:
+        """Whether it has a copy of a container that Python may have several references to."""
+        return any(getattr(part, "aliased", False) for part in self.walk())
+
+    @property
     def variety(self) -> int:
         """How much of a value's structure only the data decides."""
         return sum(part.variety for part in self.parts)
@@ -133,17 +137,15 @@ class Leaf(Form):
     def from_array(self, array: jax.Array) -> jax.Array:
         return array
 
-    def column(self, values: Sequence[Any], rows: int | None = None) -> jax.Array:
-        """Packed values, stacked. With no values, `rows` blank ones."""
+    def column(self, values: Sequence[Any]) -> jax.Array:
+        """Packed values, stacked."""
         stored = self.stored
-        if rows is not None:
-            return stored.stacked(rows).to_array(ANYTHING)
         if all(type(value) in numbers.PYTHON_KINDS for value in values):
             return stored.stacked(len(values)).coerce(np.array(values, stored.dtype))
         arrays = [self.to_array(value) for value in values]
         provenance.note_repeats(arrays)
         result = stored.stacked(len(values)).coerce(buffer.stack(arrays))
-        return provenance.share(result, frozenset().union(*map(provenance.memory, arrays)))
+        return provenance.share_with(result, *arrays)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -206,7 +208,7 @@ class Tensor(Leaf):
             aval.shape,
             aval.dtype,
             aval.weak_type,
-            varying_axes(aval),
+            frozenset(aval.manual_axis_type.varying),
             provenance.is_promoted(array),
             buffer.sharding_of(aval),
         )
@@ -297,10 +299,6 @@ class Tensor(Leaf):
         )
 
 
-def varying_axes(aval: ShapedArray) -> frozenset[Any]:
-    return frozenset(aval.manual_axis_type.varying)
-
-
 def safe_ints(dtype: DTypeLike) -> Span:
     """The Python ints that an array of this dtype can stand for, or is checked against."""
     if _rank(dtype) != 0 or dtype in (np.int32, np.int64):
@@ -314,5 +312,8 @@ def _rank(dtype: DTypeLike) -> int:
     return next((rank for rank, family in enumerate(families) if jnp.issubdtype(dtype, family)), -1)
 
 
-#: Tells, for a mutable container, None to keep it by identity, or else whether it is aliased.
+#: Says how a mutable container becomes state:
+#:   None    it stays the same object, as a `Constant`
+#:   False   it is copied, and nothing else holds it, so the copy can be changed
+#:   True    it is copied, but something else may hold it, so a change must not miss that holder
 Policy = Callable[[Any], bool | None]

@@ -21,7 +21,7 @@ from jax import lax
 from autolist import causes
 from autolist.runtime.core import buffer, context, faults, provenance, updates
 from autolist.runtime.core.refusal import Refusal
-from autolist.runtime.core.symbolic import Describer, Leaving, Symbolic
+from autolist.runtime.core.symbolic import ANYTHING, Describer, Leaving, Symbolic
 from autolist.runtime.heap import addresses
 from autolist.runtime.numeric import numbers
 from autolist.runtime.numeric.arithmetic import minimum
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 #: A chunk of unknown length up to this size is written row by row, and a longer one scattered.
 _FEW_ROWS = 4
+#: `one_by_one` cuts this many rows out of the data at a time.
 _BLOCK = 64
 
 
@@ -160,7 +161,7 @@ class Segment(Symbolic):
 
     def mask(self, rows: int) -> jax.Array:
         """Which of the rows of `window(rows)` are elements."""
-        return jnp.arange(rows, dtype=np.int32) < numbers.array_of(self.length, np.int32)
+        return buffer.mask(rows, numbers.array_of(self.length, np.int32))
 
     def mapped(self, fn: Callable[[Any], Any], data: Sequence[Any], rows: int) -> Any:
         """`fn` of the element in each row of `data`, stacked."""
@@ -201,11 +202,9 @@ class Segment(Symbolic):
         at = numbers.array_of(row, np.int32)
         data = []
         for array, block in zip(self.data, blocks, strict=True):
-            starts = [at, *[np.int32(0)] * (array.ndim - 1)]
+            starts = buffer.starts_of(array, at)
             written = updates.perform(updates.Write(array, block, starts, enabled))
-            data.append(
-                provenance.share(written, provenance.memory(array) | provenance.memory(block))
-            )
+            data.append(provenance.share_with(written, array, block))
         return dataclasses.replace(self, data=tuple(data), opened={})
 
     def with_chunk(self, index: int | Number, chunk: Segment, total: int | Number) -> Segment:
@@ -234,10 +233,7 @@ class Segment(Symbolic):
         )
         with jax.enable_x64(True):
             data = [
-                provenance.share(
-                    buffer.put_or_drop(array, places, block),
-                    provenance.memory(array) | provenance.memory(block),
-                )
+                provenance.share_with(buffer.put_or_drop(array, places, block), array, block)
                 for array, block in zip(self.data, blocks, strict=True)
             ]
         return dataclasses.replace(self, data=tuple(data), opened={})
@@ -298,12 +294,10 @@ def _cut(array: jax.Array, start: int, rows: int) -> jax.Array:
     if (start, stop) != (0, len(array)):
         with buffer.precision(array.dtype):
             # XLA would compile a slice for every length that the data gives.
-            whole = is_on_host(array)
-            array = (
-                jax.device_put(np.asarray(array)[start:stop])
-                if whole
-                else lax.slice_in_dim(array, start, stop)
-            )
+            if is_on_host(array):
+                array = jax.device_put(np.asarray(array)[start:stop])
+            else:
+                array = lax.slice_in_dim(array, start, stop)
     return provenance.view(buffer.resize(array, rows), base)
 
 
@@ -329,8 +323,7 @@ def grouped(parts: Sequence[Any]) -> list[Any]:
 
 def from_elements(elements: Sequence[Any], form: Form) -> Segment:
     count = len(elements)
-    is_private = not any(getattr(part, "aliased", False) for part in form.walk())
-    key = _identities if is_private else id
+    key = id if form.has_aliases else _identities
     repeats = [list(run) for _, run in itertools.groupby(elements, key)]
     if (
         len(form.leaves) == 1
@@ -375,6 +368,8 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
                 from_elements(group, form) if type(group) is list else group.converted(form)
             )
     total = length_of(chunks)
+    # The anchor is the chunk whose buffer the others are written into. A loop's `xs.append(x)`
+    # then writes one row. If no chunk can serve, the leading ones are joined into a new buffer.
     sizes = [chunk.rows for chunk in chunks]
     anchor = sizes.index(rows) if rows in sizes else 0
     if any(type(chunk.length) is not int for chunk in chunks[:anchor]):
@@ -404,13 +399,14 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
 
 def _joined(leaf: Leaf, blocks: Sequence[Any], rows: int) -> jax.Array:
     if not blocks:
-        return leaf.column([], rows)
+        return leaf.stored.stacked(rows).to_array(ANYTHING)
     with buffer.precision(blocks[0].dtype):
         whole = buffer.resize(lax.concatenate(blocks, 0), rows)
-    return provenance.share(whole, frozenset().union(*map(provenance.memory, blocks)))
+    return provenance.share_with(whole, *blocks)
 
 
 def rows_needed(parts: Sequence[Any]) -> int:
+    """Their length or, if that is traced, its bound and the spare row that `packed` asks for."""
     length = length_of(parts)
     return int(length) if type(length) is int else int(length.span.hi) + 1
 

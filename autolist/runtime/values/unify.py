@@ -36,7 +36,8 @@ def by_identity(container: object) -> bool | None:
     return True if journal.is_entangled(container) else None
 
 
-def as_copies(container: Any) -> bool | None:
+def as_copies(container: object) -> bool | None:
+    """The policy where the containers must be copied although others may hold them."""
     return True
 
 
@@ -45,7 +46,7 @@ def as_private(container: object) -> bool | None:
     return False
 
 
-def owned(fresh: Container[int], repeated: Iterable[int] = ()) -> Policy:
+def owned(fresh: Container[int], repeated: Iterable[int]) -> Policy:
     """The policy for what a block made: those objects go by value."""
     twice = set(repeated)
 
@@ -85,8 +86,7 @@ def by_value(form: Form, policy: Policy = as_private, around: Around = ()) -> Fo
 
 def _outlasting(form: Form, policy: Policy, around: Around) -> Form:
     """A segment may keep a container by identity that the block made, and that ends with it."""
-    kept = (part.value for part in form.walk() if isinstance(part, Constant))
-    if policy in (as_copies, as_private) or all(policy(value) is None for value in kept):
+    if policy in (as_copies, as_private) or all(policy(x) is None for x in form.constants()):
         return form
     # Any number of rows may be that one container.
     return by_value(form, lambda container: None if policy(container) is None else True, around)
@@ -166,7 +166,7 @@ def describe(value: object, policy: Policy, around: Around = ()) -> Form:
 
 
 def _is_literal(value: Any) -> bool:
-    """Whether every float dtype holds this number exactly."""
+    """Whether bfloat16, float16 and all wider floats hold this number exactly, as they do 0.5."""
     if type(value) not in (int, float):
         return False
     if not 2**-14 <= abs(value) <= 256:
@@ -196,6 +196,7 @@ def element_form(parts: Sequence[Any], policy: Policy, around: Around = ()) -> F
 
 
 def join(a: Form, b: Form) -> Form:
+    """The narrowest form for the values of both. It is refused if that takes too many options."""
     if context.is_replay() and a != b:
         context.note_look()
     if (merged := _unify(a, b)) is not None:

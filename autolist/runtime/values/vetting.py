@@ -227,9 +227,9 @@ class Survey:
     def _beyond(self, value: object) -> list[Any]:
         kind = type(value)
         if nodes.is_atomic(value) or isinstance(value, _VALUES):
-            is_class = isinstance(value, type) and not trust.is_library_class(value)
-            self._objects += [value] * is_class
-            self._names |= {"__init__"} if is_class else set()
+            if isinstance(value, type) and not trust.is_library_class(value):
+                self._objects.append(value)
+                self._names.add("__init__")
             return []
         if callable(value) and _is_checked_elsewhere(value):
             return []
@@ -252,8 +252,10 @@ class Survey:
         found = nodes.split(value)
         if found is not None:
             is_users = not trust.is_library_class(kind)
-            self._objects += [value] * is_users
-            self._containers += [value] * (not nodes.is_immutable(value))
+            if is_users:
+                self._objects.append(value)
+            if not nodes.is_immutable(value):
+                self._containers.append(value)
             return [] if is_users and found[0].family == "object" else list(found[1])
         if kind is not MemberDescriptorType and not _is_harmless_library(value):
             self.suspect = f"it uses `{getattr(value, '__qualname__', kind.__name__)}`"
@@ -330,11 +332,12 @@ class Survey:
         return any(callable(getattr(kind, name, None)) for name in named)
 
     @property
-    def may_change_things(self) -> bool:
+    def seems_pure(self) -> bool:
+        """Whether nothing in the code suggests an effect, or a change to an object."""
+        if self.suspect is not None or self._names & _MUTATORS:
+            return False
         stores = (*_ITEM_STORES, "STORE_ATTR", "DELETE_ATTR")
-        return bool(self._names & _MUTATORS) or any(
-            reach.has_instruction(code, *stores) for code in self._code
-        )
+        return not any(reach.has_instruction(code, *stores) for code in self._code)
 
     def make_undoable(self) -> None:
         """Before the code runs in a traced call that may be tried again."""
@@ -355,7 +358,8 @@ class Survey:
         if rules.current().arrays and self._code:
             raise Refusal(causes.RUNS_UNCONVERTED.of(what=what))
         self.require_uninspected()
-        return _changing_none(self._slots(tracked), what, call)
+        with _unchanged(self._slots(tracked), what):
+            return call()
 
     @property
     def reached(self) -> list[object]:
@@ -392,7 +396,8 @@ def make_undoable(callables: Iterable[object], hidden: list[object]) -> None:
 def leaving_alone(values: Iterable[object], what: str, call: Callable[[], T]) -> T:
     """`call()`, or a refusal if it changes one of `values`."""
     owners = (x for x in values if not isinstance(x, jax.Array | Symbolic | type | ModuleType))
-    return _changing_none([slot for owner in owners for slot in _slots_of(owner)], what, call)
+    with _unchanged([slot for owner in owners for slot in _slots_of(owner)], what):
+        return call()
 
 
 def guarding(containers: Iterable[object], what: str) -> contextlib.AbstractContextManager[None]:
@@ -402,11 +407,6 @@ def guarding(containers: Iterable[object], what: str) -> contextlib.AbstractCont
         return _unchanged(slots, what)
     journal.note_all(slots)
     return contextlib.nullcontext()
-
-
-def _changing_none(slots: list[journal.Slot], what: str, call: Callable[[], T]) -> T:
-    with _unchanged(slots, what):
-        return call()
 
 
 @contextlib.contextmanager
@@ -438,8 +438,7 @@ def _is_random(fn: object) -> bool:
 def _may_be_pure(fn: object) -> bool:
     """Whether to suggest `pure`, which for `heappush` or `time` would give a wrong answer."""
     if _is_users(fn):
-        survey = Survey(fn)
-        return survey.suspect is None and not survey.may_change_things
+        return Survey(fn).seems_pure
     # A method is there to use its object's state. And what we know of, we have judged.
     owner = getattr(fn, "__self__", None)
     is_function = inspect.isroutine(fn) and (owner is None or isinstance(owner, ModuleType))
@@ -457,8 +456,7 @@ def require_repeatable(iterable: object) -> None:
     if trust.takes_arrays(method) or trust.package_of(method) == "autolist":
         return
     if trust.is_user_code(method):
-        survey = Survey(iterable)
-        is_repeatable = survey.suspect is None and not survey.may_change_things
+        is_repeatable = Survey(iterable).seems_pure
     else:
         is_repeatable = isinstance(iterable, Collection | enum.EnumMeta)
     if not is_repeatable:
