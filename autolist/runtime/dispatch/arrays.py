@@ -46,10 +46,6 @@ def _as_vector(indices: list[Any]) -> AnyArray | np.ndarray[Any, Any]:
     return np.asarray(indices, None if indices else int)
 
 
-def _weak(key: object) -> Any:
-    return escape.with_plain_values(key, lambda plain: plain)
-
-
 def read(array: jax.Array, key: object) -> Any:
     array, parts = storage.latest(array), _parts(key)
     result = _read(key, array)
@@ -185,6 +181,6 @@ def written(array: jax.Array, key: object, value: object) -> jax.Array:
         write = _write_block_at_once if context.is_direct() else _write_block
         at = [numbers.array_of(start, np.int32) for start in starts]
         return write(array, value, at, tuple(widths), tuple(dropped))
-    parts = _weak(parts)
+    parts = escape.with_plain_values(parts, lambda plain: plain)
     indexing.require_within(array, parts)
     return views.distinct(array.at[parts].set(value), array, value)

@@ -197,7 +197,7 @@ def _readable(argument: object) -> Any:
     return argument._outline_() if stands_for(argument, str) else argument
 
 
-def fill_strays(region: Region, result: object = None) -> None:
+def fill_strays(region: Region, result: object) -> None:
     """Fill the lists that still hold a segment: behind an object that cannot be taken apart, as
     an iterator, or because the call was abandoned."""
     births.hand_over(result)

@@ -47,11 +47,8 @@ _UNSTARTED, _FINISHED = 0, -1
 Native = Callable[..., Iterator[object]]
 
 
-def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
-    """What to call in place of a generator function. None if it has to run as it is written.
-
-    `native` takes its place for readers that are not converted.
-    """
+def maker(fn: FunctionType) -> Native | None:
+    """What to call in place of a generator function. None if it has to run as it is written."""
     if isinstance(found := context.gate().continuations(fn, None), Obstacle):
         UNCONVERTED_GENERATORS[fn.__code__] = found
         return None
@@ -60,7 +57,7 @@ def maker(fn: FunctionType, native: Native | None = None) -> Native | None:
         fn(*args, **kwargs)  # This runs none of its code, and has the error for bad arguments.
         if _has_yield_from(fn.__code__) and _minds_its_delegate(fn, args, kwargs):
             return cast(Native, foreign.unknown(fn))(*args, **kwargs)
-        return Generator(fn, native or fn, args, kwargs)
+        return Generator(fn, fn, args, kwargs)
 
     return make
 
@@ -89,6 +86,11 @@ def _minds_its_delegate(fn: FunctionType, args: Arguments, kwargs: Keywords) -> 
 
 
 class Generator(Producer, Activation, context.Decorated, nodes.Resumable):
+    """The generator that `fn(*args, **kwargs)` makes.
+
+    A reader that is not converted gets `native(*args, **kwargs)` instead, if it has yet to start.
+    """
+
     def __init__(
         self, fn: FunctionType, native: Native, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> None:

@@ -30,19 +30,13 @@ from autolist.runtime.values.text import Text, formatted, formatted_field, join
 def deferred(render: Callable[..., str], *args: object) -> str | Text:
     if escape.is_calm():
         return render(*args)
-    if not context.is_staging():
-        args = tuple(map(_concrete, args))
+    if not context.is_staging() and context.is_direct():
+        for value in args:  # Under no trace every element is known, so nothing needs to wait.
+            escape.expose(value)
     if not escape.is_unknown(args):
         names = "__str__", "__repr__", "__format__", "__int__", "__float__", "__index__"
         return special.natively(lambda: render(*args), args, names)
     return Text(render, escape.rewrite(args, _snapshot))
-
-
-def _concrete(value: object) -> object:
-    """Outside `jit` nothing needs to wait."""
-    if context.is_direct():
-        escape.expose(value)
-    return value
 
 
 def _snapshot(value: object) -> object:

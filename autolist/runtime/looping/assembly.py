@@ -258,7 +258,7 @@ class Assembly:
                 memory |= provenance.memory(other.after) - {provenance.SHARED}
         return provenance.share(value, memory)
 
-    def _description(self, form: str = "") -> report.Staged:
+    def _description(self, form: str) -> report.Staged:
         planner, names = self.planner, reuse.names(self.planner)
         state: list[tuple[str, str]] = []
         lists: list[tuple[str, str]] = []

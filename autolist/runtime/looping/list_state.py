@@ -44,9 +44,6 @@ class _ListState(State):
         sharing.note_state(self.element)
         return known is None or not self.element.matches(known)
 
-    def _joined(self, known: Form, form: Form) -> Form:
-        return unify.join(known, form)
-
 
 class Stream(_ListState):
     """A list that gains the same number of elements in every iteration, as outputs of the loop.
@@ -57,19 +54,18 @@ class Stream(_ListState):
     def __init__(self, slot: Slot, setting: Setting, count: int, window: int) -> None:
         super().__init__(slot, setting)
         self.count, self.window = count, window
-        self.shown: list[Any] = []
 
     def bind(self, slot: Slot, setting: Setting) -> None:
         super().bind(slot, setting)
         self.initial = containers.settled(self.initial)
-        self.shown, self.is_too_short = [], False
+        #: What the list held as the body began: a stand-in for the older elements, and the window.
+        self.shown: list[object] = []
+        #: Whether the body reads further back than the list reaches in the first iteration.
+        self.is_too_short = False
 
     @property
     def description(self) -> str:
         return "loop outputs" + (f", with the last {self.window} carried" if self.window else "")
-
-    def _joined(self, known: Form, form: Form) -> Form:
-        return State._joined(self, known, form)
 
     def still_fits(self) -> bool:
         return self.window <= span_of(segment.length_of(self.initial)).lo and super().still_fits()
@@ -217,6 +213,9 @@ class Buffer(_ListState):
     def description(self) -> str:
         assert isinstance(self.form, Rows)
         return f"a buffer of {self.form.rows - 1} rows"
+
+    def _joined(self, known: Form, form: Form) -> Form:
+        return unify.join(known, form)
 
     def still_fits(self) -> bool:
         initial = self._initial_element()

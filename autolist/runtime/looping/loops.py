@@ -407,7 +407,7 @@ class _Run:
             jump if go is False else unless(jump, lambda: self._from_here(go), like=self.spec.body)
         )
 
-    def _may_stage(self, count: Any, go: Any) -> bool:
+    def _may_stage(self) -> bool:
         session = context.session()
         self.refusal = self.refusal or session.unroll_because
         if session.unroll_because or (_is_jit_disabled() and context.is_direct()):
@@ -419,7 +419,7 @@ class _Run:
         """Stage the remaining iterations. None means that the next one should run by itself."""
         spec, session = self.spec, context.session()
         if not must and type(count) is not Number:
-            if not self._may_stage(count, go):
+            if not self._may_stage():
                 return None
             session.setbacks[spec.where, "visits"] += 1
             visits = session.setbacks[spec.where, "visits"]

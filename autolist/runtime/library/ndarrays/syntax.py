@@ -172,14 +172,14 @@ def _conjugate(array: AnyArray) -> AnyArray:
     return ufuncs.apply(np.conjugate, array) if array.dtype.kind == "c" else array
 
 
-def _in_place(array: AnyArray, value: object) -> None:
-    ufuncs.stored(array, value)
+def _sort(array: AnyArray, *args: object, **options: object) -> None:
+    ufuncs.stored(array, functions.searching.sort("sort", array, *args, **options))
 
 
 def _fill(array: AnyArray, value: object) -> None:
     if as_array(value).ndim:
         raise no_rule("`fill` with an array")
-    _in_place(array, value)
+    ufuncs.stored(array, value)
 
 
 _METHODS: dict[str, Callable[..., object]] = {
@@ -191,9 +191,7 @@ _METHODS: dict[str, Callable[..., object]] = {
     "flatten": lambda array: on_jax(jnp.copy, on_jax(jnp.ravel, array)),
     "item": lambda array: on_jax(array.item),
     "reshape": lambda array, *shape: operands.rule_for(np.reshape)(array, _as_tuple(shape)),
-    "sort": lambda array, *args, **named: _in_place(
-        array, functions.searching.sort("sort", array, *args, **named)
-    ),
+    "sort": _sort,
     "tolist": lambda array: on_jax(array.tolist),
     "transpose": lambda array, *axes: operands.rule_for(np.transpose)(
         array, _as_tuple(axes) if axes else None
