@@ -60,7 +60,7 @@ class Assembly:
     def _bind(self, planner: Planner) -> None:
         self.planner, self.where = planner, planner.spec.where
         self.streams = [state for state in planner.states.values() if isinstance(state, Stream)]
-        self.on_device = [item for item in planner.carried if item.placeholder is not None]
+        self.on_device = planner.on_device
         self.replayed = [item for item in planner.carried if item.atom]
 
     def for_planner(self, planner: Planner) -> Assembly:

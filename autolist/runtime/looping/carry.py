@@ -138,14 +138,14 @@ class Carried:
         return self.leaf.blank() if isinstance(self.leaf, Scalar) else self.leaf.to_array(ANYTHING)
 
     @property
-    def _is_int(self) -> bool:
+    def is_int(self) -> bool:
         return getattr(self.leaf, "kind", None) is int
 
     @property
     def _base(self) -> int | Number:
         """What an int is measured from. Keeping a symbolic start outside the carry lets an
         enclosing loop see how much this one adds."""
-        relative = self._is_int and isinstance(self.initial, Symbolic) and self.plan.step != ANY
+        relative = self.is_int and isinstance(self.initial, Symbolic) and self.plan.step != ANY
         return self.initial if relative else 0
 
     def span(self, trips: int) -> Span:
@@ -157,7 +157,7 @@ class Carried:
         return reached & self.plan.limit
 
     def _offset_span(self, trips: int) -> Span:
-        if not self._is_int:
+        if not self.is_int:
             return ANY
         if type(self._base) is int:
             return self.span(trips)
@@ -166,7 +166,7 @@ class Carried:
         ) * Span(-1, -1)
 
     def _value(self, offset: int | Number, trips: int) -> object:
-        if not self._is_int:
+        if not self.is_int:
             return offset
         return numbers.limited(
             numbers.difference(offset, numbers.difference(0, self._base)),
@@ -185,7 +185,7 @@ class Carried:
             return storage.latest(self.initial)
         if not isinstance(self.leaf, Scalar):
             return self._array_input(self.start)
-        if self._is_int and plan.counts:
+        if self.is_int and plan.counts:
             return self.start + plan.step.lo * iteration.index
         kind, span = self.leaf.kind, self._offset_span(iteration.most - 1)
         if plan.static and numbers.is_static(self.start) and not iteration.is_dynamic:
@@ -227,7 +227,7 @@ class Carried:
         return self.iteration.tracing.like(avals.varying(value, axes))
 
     def offset(self, value: Any) -> Any:
-        return numbers.difference(value, self._base) if self._is_int else value
+        return numbers.difference(value, self._base) if self.is_int else value
 
     def _stored(self, value: object) -> jax.Array:
         return numbers.as_stored(self.offset(value), self.dtype)
@@ -250,7 +250,7 @@ class Carried:
         """The value after the loop. `result` is from the device or the host, if either had it."""
         if not self.plan.varies:
             return self.initial
-        if self._is_int and self.plan.counts:
+        if self.is_int and self.plan.counts:
             return self.start + self.plan.step.lo * trips
         if self.is_in_place:
             if self.placeholder is not None:
@@ -263,7 +263,7 @@ class Carried:
         span = self._offset_span(self.iteration.most)
         if self.atom is None:
             result = numbers.from_array(result, self.leaf.kind, span)
-        elif self._is_int and (terms := numbers.terms_of(result)):
+        elif self.is_int and (terms := numbers.terms_of(result)):
             next(iter(terms)).span = span
         return self._value(result, self.iteration.most)
 

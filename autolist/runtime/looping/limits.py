@@ -36,7 +36,7 @@ def most_iterations(go: Any, index: Atom, carried: Sequence[Carried]) -> int | N
         )
         for item in carried
         if item.placeholder is not None
-        and getattr(item.leaf, "kind", None) is int
+        and item.is_int
         and item.after is not None
         and item.after is not ANYTHING
     }

@@ -32,8 +32,6 @@ _LONGEST_WINDOW = 16
 
 
 class _ListState(State):
-    element: Form | None = None
-
     def _widen_element(self, parts: Sequence[Any], policy: Policy) -> bool:
         if not parts:
             return False

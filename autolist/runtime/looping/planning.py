@@ -130,6 +130,11 @@ class Planner:
     def carried(self) -> list[Carried]:
         return [item for state in self.states.values() for item in state.carried]
 
+    @property
+    def on_device(self) -> list[Carried]:
+        """Those that are inputs of the body. The others are constant, counted or replayed."""
+        return [item for item in self.carried if item.placeholder is not None]
+
     def settle(self) -> None:
         """Trace until nothing more is learnt. The last trace is the loop's body."""
         for attempt in range(_MOST_TRACES):
@@ -162,8 +167,7 @@ class Planner:
     def _require_no_copies_kept(self) -> None:
         """After `best = agent`, a change to `best` would have to find its way to the real one."""
         for state in self.states.values() if self.spec.copies_items else ():
-            forms = filter(None, (state.form, getattr(state, "element", None)))
-            if any(getattr(part, "aliased", False) for form in forms for part in form.walk()):
+            if any(getattr(part, "aliased", False) for part in state.all_forms()):
                 raise Refusal(causes.KEEPS_AN_ITEM.of(place=state.slot.label), self.spec.where)
 
     def _has_found_its_bound(self) -> bool:
@@ -175,7 +179,7 @@ class Planner:
     def _replace_states(self) -> None:
         for key, state in self.states.items():
             if state.gives_way:
-                self.states[key] = Buffer(state.slot, self.setting, getattr(state, "element", None))
+                self.states[key] = Buffer(state.slot, self.setting, state.element)
 
     def _trace_once(self, is_first: bool) -> None:
         tracing = Tracing()
@@ -370,7 +374,7 @@ class Planner:
         return True
 
     def _outputs(self, region: Region) -> list[Any]:
-        carry = [item.output() for item in self.carried if item.placeholder is not None]
+        carry = [item.output() for item in self.on_device]
         emitted = [array for state in self.states.values() for array in state.emitted]
         fault = faults.padded(region.fault, self.fault_width)
         go = [numbers.array_of(self.trace.go, bool)] if self.stops else []
@@ -386,8 +390,7 @@ class Planner:
         def axes(*values: object) -> frozenset[Any]:
             return frozenset().union(*(jax.typeof(x).manual_axis_type.varying for x in values))
 
-        carried = [item for item in self.carried if item.placeholder is not None]
-        for item, output in zip(carried, carry, strict=True):
+        for item, output in zip(self.on_device, carry, strict=True):
             if axes(output) - axes(item.placeholder):
                 item.plan.varying |= axes(output)
                 self.changed.append("the state")
@@ -448,7 +451,7 @@ class Planner:
             return False
         if (
             any(type(state) is not State for state in self.states.values())
-            or any(item.placeholder is not None for item in self.carried)
+            or self.on_device
             or any(eqn.effects for eqn in self.trace.traced.program.eqns)
         ):
             raise Refusal(causes.COUNTED_BY_OUTER_LOOP)
@@ -458,8 +461,7 @@ class Planner:
         """For a loop that the user did not write as it is, and so could not give a bound."""
         if (known := self.liveness.facts) is None:
             return False
-        arrays = [item.placeholder for item in self.carried if item.placeholder is not None]
-        has_floats = any(avals.is_inexact(jax.typeof(array)) for array in arrays)
+        has_floats = any(avals.is_inexact(jax.typeof(x.placeholder)) for x in self.on_device)
         is_polyfill = trust.is_polyfill(self.spec.body.__code__)
         return FRAME in known.variables or is_polyfill and not has_floats
 

@@ -51,8 +51,8 @@ def names(planner: Planner) -> dict[Any, str]:
 
 
 def is_portable(state: State) -> bool:
-    forms = [form for form in (state.form, getattr(state, "element", None)) if form is not None]
-    held = [part.value for form in forms for part in form.walk() if isinstance(part, Constant)]
+    """Whether its plan can serve another run: it holds no object and no size of this one."""
+    held = [part.value for part in state.all_forms() if isinstance(part, Constant)]
     is_plain = all(value is None or isinstance(value, str | Marker) for value in held)
     return is_plain and not state.growth.is_sized
 

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -84,6 +84,9 @@ class Produced(NamedTuple):
 class State:
     """A slot whose value is carried as it is."""
 
+    #: The form of a list's elements, for the subclasses in `list_state.py`.
+    element: Form | None = None
+
     def __init__(self, slot: Slot, setting: Setting) -> None:
         self.bind(slot, setting)
         self.form: Form | None = None
@@ -132,6 +135,12 @@ class State:
     def description(self) -> str:
         assert self.form is not None
         return unify.summary(self.form)
+
+    def all_forms(self) -> Iterator[Form]:
+        """Every form inside its own, and inside that of its elements."""
+        for form in self.form, self.element:
+            if form is not None:
+                yield from form.walk()
 
     def starting_value(self) -> object:
         return ANYTHING if self.overwritten else self.initial
