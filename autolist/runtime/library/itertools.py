@@ -52,9 +52,8 @@ def _is_worth_fusing(*iterables: object) -> bool:
         if isinstance(iterable, Producer):
             return True
         source = sources.of(iterable)
-        if source is not None and source.is_uniform:
-            is_long = type(source.count) is not int or source.count > nesting.SHORT
-            if is_long and (source.is_traced or not escape.is_calm()):
+        if source is not None and source.is_worth_staging:
+            if source.is_traced or not escape.is_calm():
                 return True
     return False
 

@@ -9,8 +9,8 @@ from autolist.errors import Location, StagingWarning
 from autolist.runtime.core import context
 from autolist.runtime.core.recent import Recent
 from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.looping.nesting import SHORT
 
-_LONG = 8
 _warned = Recent(4096)
 
 
@@ -57,8 +57,8 @@ def fused(where: Location | None, generator: str) -> None:
 def unstaged(where: Location | None, refusal: Refusal, trips: int) -> None:
     outcome = "Python" if context.is_direct() else "unrolled"
     reason = refusal.message
-    if trips > _LONG or not is_decided(where):
-        context.session().decisions[where] = Decision(outcome, reason, trips > _LONG)
+    if trips > SHORT or not is_decided(where):
+        context.session().decisions[where] = Decision(outcome, reason, trips > SHORT)
 
 
 def is_decided(where: Location | None) -> bool:

@@ -21,6 +21,7 @@ from autolist.runtime.core.refusal import Refusal, named
 from autolist.runtime.core.symbolic import StagedValue, Symbolic
 from autolist.runtime.heap import births, journal, storage
 from autolist.runtime.lists import alike, rope
+from autolist.runtime.looping.nesting import SHORT
 from autolist.runtime.numeric import indexing, numbers
 from autolist.runtime.numeric.arithmetic import maximum, minimum, where
 from autolist.runtime.numeric.indexing import Reader, read_row
@@ -56,6 +57,11 @@ class Source:
     def copies_items(self) -> bool:
         """Whether it stacks an ordinary list of arrays or containers."""
         return any(part.copies_items for part in self.parts)
+
+    @property
+    def is_worth_staging(self) -> bool:
+        """Whether its items are alike, and there may be too many of them to unroll."""
+        return self.is_uniform and (type(count := self.count) is not int or count > SHORT)
 
     def lists(self) -> Sequence[Any]:
         """The mutable lists that it reads."""
@@ -214,7 +220,7 @@ class Listed(Source):
         self.whole = (
             next(iter(segment.segments_in(container)), None) if len(container) == 1 else None
         )
-        is_long = not self.is_traced and len(container) > 8
+        is_long = not self.is_traced and len(container) > SHORT
         self._is_alike = is_long and here.session is not None and alike.may_be_alike(container)
         is_of_numbers = is_long and set(map(type, container)) in ({int}, {float})
         self.is_uniform = self.is_traced or self._is_alike or is_of_numbers
@@ -266,7 +272,7 @@ class Listed(Source):
     def _may_yet_be_staged(self, index: int) -> bool:
         """The first few iterations may only be running by themselves to settle the state's type."""
         runs = segment.segments_in(self.container)
-        return bool(index < 8 < self.count) and not any(run.form.is_mutable for run in runs)
+        return bool(index < SHORT < self.count) and not any(run.form.is_mutable for run in runs)
 
     def lists(self) -> Sequence[Any]:
         return [self.container]

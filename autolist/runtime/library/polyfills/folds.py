@@ -11,7 +11,7 @@ from autolist.runtime.core.symbolic import Marker
 from autolist.runtime.dispatch import calls
 from autolist.runtime.dispatch.comprehensions import Each, iterate
 from autolist.runtime.library.overloading import Overloads
-from autolist.runtime.looping import nesting, sources
+from autolist.runtime.looping import sources
 from autolist.runtime.looping.producers import Producer
 
 overloads = Overloads()
@@ -26,9 +26,7 @@ def _is_long(iterable: object) -> bool:
     if isinstance(iterable, Producer):
         return iterable.is_staged()
     source = sources.of(iterable)
-    if source is None or not source.is_uniform:
-        return False
-    return type(source.count) is not int or source.count > nesting.SHORT
+    return source is not None and source.is_worth_staging
 
 
 def _reduce_in_python(*args: object, **options: object) -> object:
@@ -55,7 +53,7 @@ def _is_long_and_traced(*args: object, **options: object) -> bool:
     source = sources.of(args[0]) if args else None
     return (
         source is not None
-        and _is_long(args[0])
+        and source.is_worth_staging
         and (source.is_traced or type(source.count) is not int)
     )
 
