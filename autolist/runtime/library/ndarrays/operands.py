@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import ParamSpec, TypeGuard, TypeVar, cast
+from typing import ParamSpec, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,7 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, padded, unify
 from autolist.runtime.values.choice import Choice
 from autolist.runtime.values.forms import Scalar
-from autolist.runtime.values.padded import AnyArray
+from autolist.runtime.values.padded import AnyArray, is_array
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,10 +33,6 @@ DType = np.dtype[np.generic]
 #: A Python number takes the dtype of the array beside it. Such a one is named by its type.
 WEAK = int, float, complex
 DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
-
-
-def is_array(value: object) -> TypeGuard[AnyArray]:
-    return isinstance(value, jax.Array) or padded.is_padded(value)
 
 
 def is_traced(*values: object) -> bool:

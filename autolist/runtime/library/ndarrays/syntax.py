@@ -16,10 +16,10 @@ from autolist.runtime.dispatch import special, views
 from autolist.runtime.heap import storage
 from autolist.runtime.library import builtins
 from autolist.runtime.library.ndarrays import functions, operands, ufuncs
-from autolist.runtime.library.ndarrays.operands import as_array, is_array, no_rule, on_jax, refusing
+from autolist.runtime.library.ndarrays.operands import as_array, no_rule, on_jax, refusing
 from autolist.runtime.library.overloading import Overloads
 from autolist.runtime.numeric import arithmetic, indexing, like_numpy, numbers
-from autolist.runtime.values.padded import AnyArray
+from autolist.runtime.values.padded import AnyArray, is_array
 
 #: The methods that are NumPy's functions of the same name, with the array first.
 _FUNCTIONS = frozenset(

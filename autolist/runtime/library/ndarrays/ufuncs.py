@@ -14,7 +14,7 @@ from autolist.runtime.library import ufuncs
 from autolist.runtime.library.ndarrays import operands
 from autolist.runtime.library.ndarrays.operands import DType, as_array, no_rule, on_jax
 from autolist.runtime.numeric import integers, numbers
-from autolist.runtime.values.padded import AnyArray
+from autolist.runtime.values.padded import AnyArray, is_array
 
 _NAMES = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or
     bitwise_xor cbrt ceil conjugate copysign cos cosh deg2rad degrees divide equal exp exp2 expm1
@@ -92,7 +92,7 @@ def _power(base: AnyArray, exponent: AnyArray, given: object) -> AnyArray:
         is_safe = operands.as_flags(base)
         operands.leave_to_numpy_unless(is_safe, "a complex power of zero", "Mask the zeros")
     if not is_whole:
-        if operands.is_array(given) and given.dtype.kind == "i" and base.dtype.kind == "f":
+        if is_array(given) and given.dtype.kind == "i" and base.dtype.kind == "f":
             exponent = as_array(given)  # With a float, the derivative of `x ** 0` is NaN at 0.
         return on_jax(jnp.power, base, exponent)
     if not isinstance(base, jax.Array) or not isinstance(exponent, jax.Array):
@@ -116,7 +116,7 @@ def call(ufunc: np.ufunc, *args: object, out: object = None, **options: object) 
 
 def fitted(result: AnyArray, target: object) -> AnyArray:
     """`result` as a ufunc would put it in `target`."""
-    if not operands.is_array(target) or not target.ndim:
+    if not is_array(target) or not target.ndim:
         raise no_rule("changing this in place")
     ufuncs.require_fit(result, target)
     return as_array(result, cast(DType, target.dtype))
@@ -124,7 +124,7 @@ def fitted(result: AnyArray, target: object) -> AnyArray:
 
 def stored(target: object, value: object) -> object:
     """`target[...] = value`. Gives the array that its holders now have."""
-    if not operands.is_array(target) or not target.ndim:
+    if not is_array(target) or not target.ndim:
         raise no_rule("changing this in place")
     return ufuncs.stored(target, value)
 

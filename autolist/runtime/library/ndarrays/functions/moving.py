@@ -24,7 +24,7 @@ from autolist.runtime.library.ndarrays.operands import (
 )
 from autolist.runtime.library.ndarrays.table import rule
 from autolist.runtime.values import containers
-from autolist.runtime.values.padded import AnyArray
+from autolist.runtime.values.padded import AnyArray, is_array
 
 
 @rule("reshape")
@@ -60,7 +60,7 @@ def _move(name: str, a: object, source: object, destination: object) -> AnyArray
 
 @rule("fliplr flipud atleast_1d atleast_2d real imag")
 def _plainly(name: str, a: object, /) -> AnyArray:
-    if name in ("real", "imag") and not operands.is_array(a):
+    if name in ("real", "imag") and not is_array(a):
         raise no_rule(f"`np.{name}` of a Python number")
     return twin(name, as_array(a))
 

@@ -44,8 +44,7 @@ def _argsort(name: str, a: object, axis: int = -1, kind: object = None) -> AnyAr
     array = real(name, as_array(a))
     if kind not in ("stable", "mergesort"):
         rows = on_jax(jnp.moveaxis, sort(name, array, axis), axis, 0)
-        earlier, later = (on_jax(operator.getitem, rows, x) for x in (np.s_[:-1], np.s_[1:]))
-        differ = ufuncs.apply(np.less, earlier, later)
+        differ = _each_with_the_next(np.less, rows)
         operands.leave_to_numpy_unless(differ, "ties in `argsort`", "Pass `kind='stable'`")
     return as_array(twin(name, array, axis=axis), INDEX)
 
@@ -53,14 +52,15 @@ def _argsort(name: str, a: object, axis: int = -1, kind: object = None) -> AnyAr
 @rule("searchsorted")
 def _search(name: str, a: object, v: object, side: str = "left") -> AnyArray:
     table, values = together(a, v)
-    in_order = _is_sorted(table)
+    in_order = _each_with_the_next(np.less_equal, table)
     operands.leave_to_numpy_unless(in_order, "an array that is not sorted", "Sort it first")
     return as_array(twin(name, real(name, table), values, side=side), INDEX)
 
 
-def _is_sorted(vector: AnyArray) -> AnyArray:
-    earlier, later = (on_jax(operator.getitem, vector, x) for x in (np.s_[:-1], np.s_[1:]))
-    return ufuncs.apply(np.less_equal, earlier, later)
+def _each_with_the_next(ufunc: np.ufunc, rows: AnyArray) -> AnyArray:
+    """`ufunc(rows[:-1], rows[1:])`."""
+    earlier, later = (on_jax(operator.getitem, rows, x) for x in (np.s_[:-1], np.s_[1:]))
+    return ufuncs.apply(ufunc, earlier, later)
 
 
 @rule("nonzero")
