@@ -28,6 +28,7 @@ from autolist.runtime.looping import (
     loops,
     nesting,
     producers,
+    report,
     screening,
     sources,
 )
@@ -399,7 +400,7 @@ def unrolled(built: S) -> S:
     """Call with what a comprehension or a generator has built, in a loop of Python's own."""
     if here.session is not None and len(built) > nesting.SHORT:
         if any(isinstance(part, jax.Array) for part in escape.everything_in(_last_of(built))):
-            loops.report_unrolled("is a generator, or a comprehension that builds no list")
+            report.one_by_one("is a generator, or a comprehension that builds no list")
     return births.new(built)
 
 

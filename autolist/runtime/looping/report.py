@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 
+from autolist import causes
 from autolist.errors import Location, StagingWarning
 from autolist.runtime.core import context
 from autolist.runtime.core.recent import Recent
-from autolist.runtime.core.refusal import Refusal
+from autolist.runtime.core.refusal import Refusal, blaming_generator, named, user_location
+from autolist.runtime.core.symbolic import Aware
+from autolist.runtime.looping import screening, sources
 from autolist.runtime.looping.nesting import SHORT
 
 _warned = Recent(4096)
@@ -59,6 +63,21 @@ def unstaged(where: Location | None, refusal: Refusal, trips: int) -> None:
     reason = refusal.message
     if trips > SHORT or not is_decided(where):
         context.session().decisions[where] = Decision(outcome, reason, trips > SHORT)
+
+
+def long_over(items: object, body: Callable[..., object], item: object) -> None:
+    """Call as a loop that staging cannot even try turns out to be long."""
+    if not is_decided(user_location()) and screening.reaches_jax(body, item):
+        kind = "generator" if isinstance(items, Aware) else type(items).__name__
+        what = "Python objects" if isinstance(items, sources.Source) else f"a {kind}"
+        one_by_one(f"runs over {named(items, what)}, whose items are taken one by one", items)
+
+
+def one_by_one(reason: str, items: object = None) -> None:
+    """Note a long loop that stays in Python for this `reason`, with no try at staging it."""
+    if not screening.is_jit_disabled():
+        refusal = blaming_generator(items, causes.ONE_BY_ONE.of(why=reason))
+        unstaged(user_location(), refusal, SHORT + 1)
 
 
 def is_decided(where: Location | None) -> bool:

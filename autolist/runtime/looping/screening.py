@@ -36,6 +36,10 @@ _MOST_BRANCHES = 10_000
 _PLAIN = frozenset([int, float, str, bool, bytes, type(None), range])
 
 
+def is_jit_disabled() -> bool:
+    return bool(jax.config.jax_disable_jit)  # type: ignore[attr-defined]
+
+
 def may_touch_jax(spec: Spec) -> bool:
     """Whether JAX is within easy reach of the body. A miss only delays staging."""
     return (spec.source is not None and spec.source.is_traced) or reaches_jax(spec.body, spec.test)

@@ -458,6 +458,15 @@ def lazy(source: Source) -> Lazy:
     return source if isinstance(source, Lazy) else Cursor(source)
 
 
+def follows_changes(source: Lazy | None) -> bool:
+    """Whether its count and items are always those of its lists as they now are."""
+    if type(source) is Zip:
+        return not source.strict and all(map(follows_changes, source.parts))
+    if source is not None and any(isinstance(x, deque) for x in source.lists()):
+        return False  # Python raises if a deque is changed while it is read.
+    return type(source) is Cursor and type(source.source) in (Listed, Range)
+
+
 def of(iterable: Any) -> Source | None:
     """The source for an iterable, if it has one."""
     if isinstance(iterable, StagedValue):
