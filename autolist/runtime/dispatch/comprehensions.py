@@ -1,5 +1,4 @@
-"""Comprehensions, unpacking, and the other ways in which Python iterates without a `for`
-statement."""
+"""Comprehensions, unpacking, and the other ways to iterate without a `for` statement."""
 
 from __future__ import annotations
 
@@ -89,8 +88,10 @@ def _around_star(parts: list[object], pattern: tuple[Any, ...]) -> list[Any]:
 
 
 def unpack(value: object, pattern: tuple[Any, ...]) -> Iterable[object]:
-    """What to assign to a tuple of targets. In `pattern`, None is a target and `...` a starred
-    one."""
+    """What to assign to a tuple of targets.
+
+    The `pattern` of `a, (b, c), *rest` is `(None, (None, None), ...)`.
+    """
     if type(value) is tuple and _is_flat(pattern):
         return value
     if options_of(value)[0] is not value:  # Each option gives a tuple, and those are merged.
@@ -156,7 +157,11 @@ def _assigner(count: int, star: int) -> Callable[[Any], list[Any]]:
 
 
 class Each(Producer):
-    """A generator expression, which can also be run as a staged loop."""
+    """A generator expression, which can also be run as a staged loop.
+
+    `(f(x) for x in xs if ok(x))` is `Each(xs, f, when=ok)`. `unpack` is the pattern of a tuple of
+    targets. With `nested`, `fn` gives the expression for the next `for` clause.
+    """
 
     def __init__(
         self,
@@ -176,13 +181,9 @@ class Each(Producer):
             iterable = iter(iterable)  # As Python does at once, with its error if that fails.
             if not was_iterator:
                 screening.made_here(iterable)
-        self.iterable, self.fn, self.when, self.pattern, self.nested = (
-            iterable,
-            fn,
-            when,
-            unpack,
-            nested,
-        )
+        self.iterable, self.fn, self.when = iterable, fn, when
+        self.pattern, self.nested = unpack, nested
+        #: What gives its items, from when the first is asked for.
         self.generator: Iterator[object] | None = None
         births.new(screening.made_here(self))
 
@@ -322,7 +323,11 @@ def _is_builtin(value: object) -> bool:
 
 
 def could_stage(iterable: object, fn: Callable[..., object] | None = None) -> bool:
-    """Whether a loop over `iterable` is more than Python's builtins can do by themselves."""
+    """Whether a builtin such as `sum` should run as a loop of ours, and not be left to Python.
+
+    Under a trace it always should. In a direct call the loop must be long, and its items or `fn`
+    must have to do with JAX.
+    """
     if here.session is None:
         return False
     if not context.is_direct():

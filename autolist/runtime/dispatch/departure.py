@@ -29,6 +29,7 @@ from autolist.runtime.values.composites import Either
 from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Segment
 
+#: A callback gives a library a real list of up to so many elements, and else a `TensorList`.
 _LONGEST_FOR_LIBRARY = 1024
 #: The slots whose value is a copy of a container's contents.
 _COPIED = (Items, Mapping)

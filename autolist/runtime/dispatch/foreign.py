@@ -228,7 +228,11 @@ def on_numbers(fn: Function, args: Arguments, kwargs: Keywords) -> object:
 
 
 def unknown(fn: Function, what: str | None = None) -> Function:
-    """A callee that may do anything."""
+    """A callee that may do anything.
+
+    It may also keep its arguments, so a list that it has been given is no longer private: from
+    then on that list is treated like the caller's, and cannot leave with a traced length.
+    """
 
     def run(*args: object, **kwargs: object) -> object:
         args = tuple(map(storage.latest, args))

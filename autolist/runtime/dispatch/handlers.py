@@ -44,8 +44,11 @@ def falling_back(kind: type[Exception], catcher: str) -> Iterator[None]:
 
 
 class catching:
-    """Around the body of a `try`: says what is caught, and keeps tracing errors from the
-    handlers."""
+    """Around the body of a `try`.
+
+    It refuses a run-time error that an `except` would catch, and keeps errors that only tracing
+    has caused from the handlers.
+    """
 
     __slots__ = ("region", "types")
 
@@ -86,6 +89,8 @@ class catching:
 
 
 class _Converted:
+    """A context manager whose methods go through the gate, and which cannot swallow a refusal."""
+
     def __init__(self, manager: contextlib.AbstractContextManager[object]) -> None:
         self.manager, self.region = manager, context.region()
         self.faults: dict[type[BaseException], Fault] = {}

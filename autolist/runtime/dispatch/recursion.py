@@ -322,7 +322,7 @@ class _Trial(_Scope):
 
 
 def _known_of(value: object) -> object:
-    """Calls with equal results for all their arguments are traced alike."""
+    """All that a trace can see of an argument. Two calls that agree in this are traced alike."""
     if isinstance(value, jax.Array):
         return jax.typeof(value)
     if isinstance(value, Symbolic):

@@ -1,7 +1,9 @@
 """Python's operators, with the user's special methods converted like any other call.
 
-def __add__(self, other):
-    self.uses += 1    # Staged as state. Run unconverted, it would happen once for a whole loop.
+Run unconverted, this method would count one use for a whole staged loop:
+
+    def __add__(self, other):
+        self.uses += 1
 """
 
 from __future__ import annotations

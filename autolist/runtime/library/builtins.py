@@ -1,4 +1,4 @@
-"""What runs in place of Python's builtins, but for those in `itertools.py`."""
+"""What runs in place of Python's builtins. `itertools.py` and `tables.py` have the others."""
 
 from __future__ import annotations
 

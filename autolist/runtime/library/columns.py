@@ -1,4 +1,8 @@
-"""What the polyfills of a hash table know that a trace of plain Python could not."""
+"""Helpers for `polyfills/tables.py`, which are not converted.
+
+They leave out what a trace of plain Python would do for nothing: the check of an index that is
+always in range, and a second search for the same key.
+"""
 
 from __future__ import annotations
 

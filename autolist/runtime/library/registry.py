@@ -1,4 +1,7 @@
-"""Every library that has rules. A new file's `LIBRARY` goes in this list."""
+"""Every library that has rules. A new file's `LIBRARY` goes in this list.
+
+The first rule that claims a method gets it, so `tables` must come before `methods`.
+"""
 
 from __future__ import annotations
 

@@ -28,7 +28,7 @@ overloads = Overloads()
 
 
 def _named(**names: str) -> dict[str, Function]:
-    """By the name of each method, its polyfill."""
+    """By the name of each method, its polyfill. In `names`, each polyfill lists its methods."""
     return {name: getattr(polyfills, fn) for fn, text in names.items() for name in text.split()}
 
 

@@ -38,6 +38,8 @@ _WORTH_SKIPPING = 2**14
 
 
 class Ending(NamedTuple):
+    """How the staged iterations ended."""
+
     jump: Any
     trips: Any
     #: Whether the loop would go on, had it more items.
@@ -206,9 +208,8 @@ class Assembly:
         emitted = {id(array) for state in planner.states.values() for array in state.emitted}
         provenance.note_repeats([array for array in self.consts if id(array) in emitted] * 2)
         stacked, last, values = iter(results.stacked), iter(results.last), []
-        by_plan: dict[
-            int, object
-        ] = {}  # A direct call has copies of the items, not of their plans.
+        # By plan and not by item: a shortcut copies the items, and their leaders are the old ones.
+        by_plan: dict[int, object] = {}
 
         def final(item: Carried) -> object:
             if item.leader is not None:

@@ -46,7 +46,11 @@ class Iteration:
 
 @dataclasses.dataclass
 class Plan:
+    """What the traces so far have shown of one leaf."""
+
+    #: Whether an iteration changes it. If not, nothing is carried.
     varies: bool = False
+    #: For a number: whether no traced data goes into it, so that the host can replay it.
     static: bool = True
     #: For an int: what one iteration adds, and the values that it takes.
     step: Span = ZERO
@@ -67,6 +71,7 @@ class Plan:
 
     @property
     def counts(self) -> bool:
+        """For an int: whether each iteration adds the same, so that the index gives its value."""
         return self.step.lo == self.step.hi
 
     def learn(self, leaf: Leaf, before: Any, after: Any) -> bool:

@@ -19,6 +19,7 @@ from autolist.runtime.looping.job import FIRST_CAPACITY, History, Job, Resize
 from autolist.runtime.looping.planning import Planner
 from autolist.runtime.looping.request import Request
 
+#: A loop is compiled for so many trip counts, and then once for all the others of a like size.
 _MOST_EXACT_LENGTHS = 2
 
 _histories = Recent(1024)

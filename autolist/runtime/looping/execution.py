@@ -52,6 +52,7 @@ from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import aliases, loans, tables
 from autolist.runtime.values.jumps import Jump
 
+#: The most iterations that run by themselves so that the state's type can settle.
 _MOST_PEELS = 6
 _NEVER = float("inf")
 #: A loop whose dict still gains keys after so many iterations is left to Python.
@@ -67,12 +68,15 @@ class Execution:
     index: int = 0
     #: The index at which to try staging next.
     next_try: float = 0
+    #: How many iterations have run by themselves because a try at staging asked for it.
     peels: int = 0
     #: Staging must end before this index, because Python is to raise there.
     stop: int | None = None
-    #: Whether it ends there for another reason, and can go on afterwards.
+    #: Whether it ends there only because a dict gains a key, so that the rest may be staged too.
     resumes: bool = False
+    #: Why the loop has stayed in Python, for the report.
     refusal: Refusal | None = None
+    #: Each of these two remedies for a refusal is tried once.
     has_opened_lists: bool = False
     has_let_aliases_settle: bool = False
 
@@ -129,6 +133,7 @@ class Execution:
             go = go if count is None else count > 0
             if go is False:
                 return jump
+            # Python cannot go on where the data decides whether there is another iteration.
             must = (
                 go is not True
                 or (count is None and jump is not None)
@@ -154,7 +159,7 @@ class Execution:
                 go = spec.goes_on(jump)
 
     def _counted(self, rest: handover.Rest, items: Iterator[object]) -> Jump | None:
-        """The source must end up where the loop has, as the user may hold it."""
+        """Run `rest`, and advance the source by the items that it took: the user may hold that."""
         taken = itertools.count(1)
         try:
             return rest(itertools.compress(items, taken))
@@ -212,6 +217,7 @@ class Execution:
                 return None
             session.setbacks[spec.where, "visits"] += 1
             visits = session.setbacks[spec.where, "visits"]
+            # After two tries in vain, only visits 1, 2, 4, 8 and so on to this loop try again.
             tired = session.setbacks[spec.where] > 1 and visits & (visits - 1)
             if tired or not screening.may_touch_jax(spec):
                 self.next_try = 16 * self.index + 1
@@ -278,6 +284,7 @@ class Execution:
         naturals = arithmetic.implications(refusal.test)
         if type(count) is not int or self.stop is not None or len(naturals) not in (1, 2):
             return None
+        # The test is on `start + factor * index`. It changes its answer after `before` iterations.
         (factor, *others), start = naturals[0].terms.values(), naturals[0].const
         before = -(start // factor) if factor > 0 else start // -factor + (len(naturals) == 1)
         if others or not SHORT < before < count:
@@ -310,7 +317,10 @@ class Execution:
         return True
 
     def _stage_in_some_way(self, count: int | Number | None, go: bool | Number) -> Ending:
-        """If the optional staging of something inside it is in its way, that is done without."""
+        """`_stage`, with a cautious second try if that is refused.
+
+        The first may have staged a generator or a recursion in the body that Python could unroll.
+        """
         session = context.session()
         before, is_outermost = session.optional_stagings, context.level() is None
         try:
@@ -353,6 +363,7 @@ class Execution:
         return ending
 
     def _give_up(self, refusal: Refusal, must: bool) -> None:
+        """Leave the rest of the loop to Python, or raise if that is not possible or not allowed."""
         if isinstance(refusal.__cause__, NameError) and (must or here.options.strict):
             raise refusal.__cause__
         if must or (refusal.effect and context.is_staging()):

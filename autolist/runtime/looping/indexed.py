@@ -1,8 +1,10 @@
 """A `for` loop that pauses, whose place is kept in two variables that a stack can hold.
 
-for x in xs:      items, index = indexed(xs), 0
-    ...       ->  while has_item(items, index):
-                      x = item_at(items, index)
+The transpiler writes it as a `while` loop:
+
+    for x in xs:      items, index = indexed(xs), 0
+        ...       ->  while has_item(items, index):
+                          x = item_at(items, index)
 """
 
 from __future__ import annotations

@@ -52,6 +52,10 @@ _settings_seen = itertools.count()
 
 @jax.jit
 def _traced_once_for_each_setting() -> jax.Array:
+    """Its shape is a key for JAX's settings, such as `jax_enable_x64`.
+
+    `jit` traces again when one of them changes, and each trace takes the next number.
+    """
     return jax.numpy.zeros((0, next(_settings_seen)))
 
 
@@ -116,8 +120,10 @@ class Reachable:
         del self._copies
 
     def _visit(self, value: Any, is_local: bool) -> Any:
-        """Describe `value`, and copy it. What a global holds is not copied, so its arrays are
-        fixed."""
+        """Add `value` to the key, and give its copy.
+
+        What a global holds is not copied, so its arrays must be the very same ones next time.
+        """
         kind = type(value)
         if len(self._parts) > _MOST_VALUES:
             raise TooComplex

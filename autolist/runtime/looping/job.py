@@ -30,7 +30,8 @@ from autolist.runtime.looping.planning import Planner
 MEMORY_LIMIT_VARIABLE = "AUTOLIST_MEMORY_LIMIT"
 _DEFAULT_MEMORY_LIMIT = 2**31
 FIRST_CAPACITY = 256
-#: A loop of fixed length is optimised further if it never pauses. It may be this many parts long.
+#: A loop of fixed length gets better code if it never pauses. So it only does if it is this many
+#: times as long as its first part.
 _LONG_FIXED = 1024
 #: Our own callbacks, which know when a run is being repeated.
 _REPEATABLE = ("staged_print", "staged_progress")
@@ -185,6 +186,7 @@ class Job:
         return assembly.commit(results, True)
 
     def _check(self, results: Results, early_fault: jax.Array | None, history: History) -> None:
+        """Raise `Raises` if the run met an error, and `Resize` if a guessed capacity ran out."""
         planner, loop, capacity = self.planner, self.assembly.loop, here.options.capacity or 0
         trips = planner.most if loop.is_fixed else int(np.asarray(results.trips))
         early = 0 if early_fault is None else int(np.asarray(early_fault))
@@ -199,6 +201,7 @@ class Job:
             and trips < planner.most
             and np.asarray(results.go)
         ):
+            # It ran to its end. If it used little of a large capacity, the next call gets less.
             if planner.setting.needs_capacity and 64 * trips < capacity > 8 * FIRST_CAPACITY:
                 history.capacity = capacity // 8
             return

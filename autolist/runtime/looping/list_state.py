@@ -87,6 +87,11 @@ class Stream(_ListState):
         store(self.slot, self.shown)
 
     def _reach(self, index: int | Number | None) -> Any:
+        """The body wants an element from before the window, or with None, needs all of them.
+
+        For `xs[-3]` the window grows, and `xs[0]` is read from the list as it was before the loop.
+        Anything else takes a `Buffer`.
+        """
         known = span_of(segment.length_of(self.initial)).lo
         back = None if index is None else numbers.difference(self.length, index)
         if (
@@ -138,8 +143,7 @@ class Stream(_ListState):
         )
 
     def _has_heads(self) -> bool:
-        """Whether the elements from before the loop can go in front of its outputs, in one
-        array."""
+        """Whether the elements from before the loop can go in one array with its outputs."""
         if (
             self.count != 1
             or not 0 < len(self.initial) <= _LONGEST_WINDOW
@@ -188,7 +192,10 @@ class Stream(_ListState):
 
 
 class Buffer(_ListState):
-    """A list that is carried whole, in one preallocated segment."""
+    """A list that is carried whole, in one preallocated segment.
+
+    Its `plans` are those of the segment's start, of its length, and then of the element's leaves.
+    """
 
     def __init__(self, slot: Slot, setting: Setting, element: Form | None = None) -> None:
         super().__init__(slot, setting)

@@ -17,27 +17,14 @@ from autolist.runtime.branching import distribute
 from autolist.runtime.branching.branches import Block, Just, branch
 from autolist.runtime.branching.conditions import unless
 from autolist.runtime.core import context
-from autolist.runtime.core.refusal import (
-    Refusal,
-    user_location,
-)
+from autolist.runtime.core.refusal import Refusal, user_location
 from autolist.runtime.core.symbolic import ANYTHING
 from autolist.runtime.heap import journal
-from autolist.runtime.looping import (
-    handover,
-    nesting,
-    producers,
-    report,
-    screening,
-    sources,
-)
+from autolist.runtime.looping import handover, nesting, producers, report, screening, sources
 from autolist.runtime.looping.execution import Execution
 from autolist.runtime.looping.nesting import SHORT
 from autolist.runtime.looping.producers import Body, Producer
-from autolist.runtime.looping.request import (
-    ChangesItsList,
-    Spec,
-)
+from autolist.runtime.looping.request import ChangesItsList, Spec
 from autolist.runtime.numeric.numbers import Number
 from autolist.runtime.values import containers, jumps, tables, unseen_views
 from autolist.runtime.values.choice import Choice

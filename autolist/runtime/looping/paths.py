@@ -1,6 +1,8 @@
 """Names for the places that a loop changes, by which another trace finds the same places.
 
-("agent", "memory", CONTENTS)    # The elements of the list `agent.memory`.
+A path starts with the position of a root, such as the loop's body:
+
+    (1, "agent", "memory", CONTENTS)    # The elements of the list `agent.memory`, from root 1.
 """
 
 from __future__ import annotations

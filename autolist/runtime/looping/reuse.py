@@ -30,7 +30,10 @@ class Memory(NamedTuple):
 
 
 def slots_by_name(planner: Planner) -> dict[tuple[str, str], Slot]:
-    """The slots that can be found again in another trace, by a name that holds there too."""
+    """The loop's own variables, and the contents of the lists and dicts that they hold.
+
+    This is enough for reports and for `shortcuts`. Plans use `paths`, which reaches further.
+    """
     slots: dict[tuple[str, str], Slot] = {
         ("", "exit"): planner.exit,
         ("", "return"): planner.returned,
@@ -64,6 +67,8 @@ def _roots(planner: Planner) -> list[object]:
 
 
 class _Ends(Follows):
+    """Gives a path to the planner's two variables for how the loop ended."""
+
     def __init__(self, *slots: Slot) -> None:
         self.slots = slots
 

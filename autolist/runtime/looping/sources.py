@@ -38,7 +38,7 @@ def row_view(row: jax.Array, array: jax.Array, index: int | Number) -> jax.Array
 
 
 class Source:
-    #: Whether staging is worth trying even when the count is known.
+    #: Whether its items are alike, so that one trace of a body can stand for all of them.
     is_uniform = True
     #: Whether the items are JAX values.
     is_traced = False

@@ -110,7 +110,11 @@ def _assume_the_usual(planner: Planner, loop: Loop) -> int | None:
 
 
 class _Lengthy(Abandon):
-    """Sends the outer loop back to Python, so that the inner one runs by itself and can pause."""
+    """A run-time error of ours: the program assumed too much, and Python has to take over.
+
+    An inner loop may never end, and has to run by itself so that it can pause. Or a replay has
+    met a loop that is empty or very long.
+    """
 
 
 def _patience(planner: Planner, loop: Loop) -> int | None:

@@ -99,6 +99,7 @@ class State:
         #: Set when a list turns out to need a `Buffer` instead.
         self.gives_way = False
         self.growth = Growth()
+        #: Whether the body's last value may be a Python number, or an array that stands for one.
         self.ends_promoted = True
 
     def bind(self, slot: Slot, setting: Setting) -> None:
@@ -197,6 +198,7 @@ class State:
         return True
 
     def _vary_throughout(self) -> None:
+        """Stop finding out one element a trace that `xs = xs[1:] + [x]` changes them all."""
         form = self.form
         if not (
             isinstance(form, Node)
