@@ -29,6 +29,7 @@ from autolist.runtime.values.composites import Either
 from autolist.runtime.values.forms import Form, Tensor
 from autolist.runtime.values.segment import Segment
 
+#: A callback gives a library a real list of up to so many elements, and else a `TensorList`.
 _LONGEST_FOR_LIBRARY = 1024
 #: The slots whose value is a copy of a container's contents.
 _COPIED = (Items, Mapping)
@@ -197,7 +198,7 @@ def _readable(argument: object) -> Any:
     return argument._outline_() if stands_for(argument, str) else argument
 
 
-def fill_strays(region: Region, result: object = None) -> None:
+def fill_strays(region: Region, result: object) -> None:
     """Fill the lists that still hold a segment: behind an object that cannot be taken apart, as
     an iterator, or because the call was abandoned."""
     births.hand_over(result)

@@ -38,6 +38,8 @@ _WORTH_SKIPPING = 2**14
 
 
 class Ending(NamedTuple):
+    """How the staged iterations ended."""
+
     jump: Any
     trips: Any
     #: Whether the loop would go on, had it more items.
@@ -60,7 +62,7 @@ class Assembly:
     def _bind(self, planner: Planner) -> None:
         self.planner, self.where = planner, planner.spec.where
         self.streams = [state for state in planner.states.values() if isinstance(state, Stream)]
-        self.on_device = [item for item in planner.carried if item.placeholder is not None]
+        self.on_device = planner.on_device
         self.replayed = [item for item in planner.carried if item.atom]
 
     def for_planner(self, planner: Planner) -> Assembly:
@@ -206,9 +208,8 @@ class Assembly:
         emitted = {id(array) for state in planner.states.values() for array in state.emitted}
         provenance.note_repeats([array for array in self.consts if id(array) in emitted] * 2)
         stacked, last, values = iter(results.stacked), iter(results.last), []
-        by_plan: dict[
-            int, object
-        ] = {}  # A direct call has copies of the items, not of their plans.
+        # By plan and not by item: a shortcut copies the items, and their leaders are the old ones.
+        by_plan: dict[int, object] = {}
 
         def final(item: Carried) -> object:
             if item.leader is not None:
@@ -258,7 +259,7 @@ class Assembly:
                 memory |= provenance.memory(other.after) - {provenance.SHARED}
         return provenance.share(value, memory)
 
-    def _description(self, form: str = "") -> report.Staged:
+    def _description(self, form: str) -> report.Staged:
         planner, names = self.planner, reuse.names(self.planner)
         state: list[tuple[str, str]] = []
         lists: list[tuple[str, str]] = []

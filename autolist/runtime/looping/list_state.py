@@ -32,8 +32,6 @@ _LONGEST_WINDOW = 16
 
 
 class _ListState(State):
-    element: Form | None = None
-
     def _widen_element(self, parts: Sequence[Any], policy: Policy) -> bool:
         if not parts:
             return False
@@ -43,9 +41,6 @@ class _ListState(State):
         self.element = form if known is None else self._joined(known, form)
         sharing.note_state(self.element)
         return known is None or not self.element.matches(known)
-
-    def _joined(self, known: Form, form: Form) -> Form:
-        return unify.join(known, form)
 
 
 class Stream(_ListState):
@@ -57,19 +52,18 @@ class Stream(_ListState):
     def __init__(self, slot: Slot, setting: Setting, count: int, window: int) -> None:
         super().__init__(slot, setting)
         self.count, self.window = count, window
-        self.shown: list[Any] = []
 
     def bind(self, slot: Slot, setting: Setting) -> None:
         super().bind(slot, setting)
         self.initial = containers.settled(self.initial)
-        self.shown, self.is_too_short = [], False
+        #: What the list held as the body began: a stand-in for the older elements, and the window.
+        self.shown: list[object] = []
+        #: Whether the body reads further back than the list reaches in the first iteration.
+        self.is_too_short = False
 
     @property
     def description(self) -> str:
         return "loop outputs" + (f", with the last {self.window} carried" if self.window else "")
-
-    def _joined(self, known: Form, form: Form) -> Form:
-        return State._joined(self, known, form)
 
     def still_fits(self) -> bool:
         return self.window <= span_of(segment.length_of(self.initial)).lo and super().still_fits()
@@ -93,6 +87,11 @@ class Stream(_ListState):
         store(self.slot, self.shown)
 
     def _reach(self, index: int | Number | None) -> Any:
+        """The body wants an element from before the window, or with None, needs all of them.
+
+        For `xs[-3]` the window grows, and `xs[0]` is read from the list as it was before the loop.
+        Anything else takes a `Buffer`.
+        """
         known = span_of(segment.length_of(self.initial)).lo
         back = None if index is None else numbers.difference(self.length, index)
         if (
@@ -144,8 +143,7 @@ class Stream(_ListState):
         )
 
     def _has_heads(self) -> bool:
-        """Whether the elements from before the loop can go in front of its outputs, in one
-        array."""
+        """Whether the elements from before the loop can go in one array with its outputs."""
         if (
             self.count != 1
             or not 0 < len(self.initial) <= _LONGEST_WINDOW
@@ -194,7 +192,10 @@ class Stream(_ListState):
 
 
 class Buffer(_ListState):
-    """A list that is carried whole, in one preallocated segment."""
+    """A list that is carried whole, in one preallocated segment.
+
+    Its `plans` are those of the segment's start, of its length, and then of the element's leaves.
+    """
 
     def __init__(self, slot: Slot, setting: Setting, element: Form | None = None) -> None:
         super().__init__(slot, setting)
@@ -217,6 +218,9 @@ class Buffer(_ListState):
     def description(self) -> str:
         assert isinstance(self.form, Rows)
         return f"a buffer of {self.form.rows - 1} rows"
+
+    def _joined(self, known: Form, form: Form) -> Form:
+        return unify.join(known, form)
 
     def still_fits(self) -> bool:
         initial = self._initial_element()

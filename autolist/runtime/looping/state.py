@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -84,6 +84,9 @@ class Produced(NamedTuple):
 class State:
     """A slot whose value is carried as it is."""
 
+    #: The form of a list's elements, for the subclasses in `list_state.py`.
+    element: Form | None = None
+
     def __init__(self, slot: Slot, setting: Setting) -> None:
         self.bind(slot, setting)
         self.form: Form | None = None
@@ -96,6 +99,7 @@ class State:
         #: Set when a list turns out to need a `Buffer` instead.
         self.gives_way = False
         self.growth = Growth()
+        #: Whether the body's last value may be a Python number, or an array that stands for one.
         self.ends_promoted = True
 
     def bind(self, slot: Slot, setting: Setting) -> None:
@@ -132,6 +136,12 @@ class State:
     def description(self) -> str:
         assert self.form is not None
         return unify.summary(self.form)
+
+    def all_forms(self) -> Iterator[Form]:
+        """Every form inside its own, and inside that of its elements."""
+        for form in self.form, self.element:
+            if form is not None:
+                yield from form.walk()
 
     def starting_value(self) -> object:
         return ANYTHING if self.overwritten else self.initial
@@ -188,6 +198,7 @@ class State:
         return True
 
     def _vary_throughout(self) -> None:
+        """Stop finding out one element a trace that `xs = xs[1:] + [x]` changes them all."""
         form = self.form
         if not (
             isinstance(form, Node)
