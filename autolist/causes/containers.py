@@ -9,6 +9,12 @@ OUTLIVING_LIST = Cause(
     "global",
     "Build it in a local variable and return it",
 )
+KEPT_BY_A_CALLEE = Cause(
+    Topic.CONTAINERS,
+    "passes a list to a function that is not converted, and then gives it a traced length",
+    "this call may keep {list}, whose length later depends on traced data",
+    "Pass it a copy, or mark the function with `autolist.pure` if it keeps and changes nothing",
+)
 NEEDS_EVERY_ELEMENT = Cause(
     Topic.CONTAINERS,
     "passes a list of traced length to a library, or makes a tuple of it",

@@ -62,6 +62,21 @@ def test_list_in_an_attribute(xs, fixed):
 KEPT = []
 
 
+@autolist.do_not_convert
+def counted(items):
+    return len(items)
+
+
+@refused("this call may keep a list \\(`out`\\).*Pass it a copy")
+def test_list_that_a_callee_may_have_kept(xs, fixed):
+    out = [xs[0]]
+    count = counted(list(out) if fixed else out)
+    for x in xs:
+        if x > 0:
+            out.append(x)
+    return count + sum(out)
+
+
 @refused("changes the list that it runs over.*`while`")
 def test_list_changed_by_its_loop(xs, fixed):
     queue, i = [x for x in xs], 0

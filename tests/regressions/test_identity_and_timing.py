@@ -152,6 +152,16 @@ def delegates_midway(xs):
     return sum(a * b for a, b in zip(positives(xs[:9]), both(xs[:4])))
 
 
+@exact
+def an_iterator_is_read_once(ks):
+    return len({int(k) for k in ks[:2]}.symmetric_difference(iter([2, 3, 4])))
+
+
+@exact
+def the_value_for_every_key_is_not_read_at_all(xs):
+    return dict.fromkeys("ab", xs.reshape(3, 4))["a"] * 2
+
+
 @cases(EXACT)
 def test_it_is_as_in_python(fn, jit):
     assert_like_python(fn, jit)

@@ -105,6 +105,8 @@ class Session:
         self.escaped = Recent(4)
         #: The variables that other code can read, each as a function that gives a holder of it.
         self.exposed: dict[object, Callable[[], object]] = {}
+        #: By identity, recent lists that escaped as an argument: each, its name, and the line.
+        self.passed = Recent(64)
         #: What the `for` loops in progress run over, and their bodies.
         self.iterating: tuple[object, ...] = ()
         #: How often the holders of an object have been looked for.

@@ -100,6 +100,9 @@ class Departure:
 
     def _fill(self, container: Any) -> None:
         if type(containers.length(container)) is not int:
+            if passed := context.session().passed.get(id(container)):
+                _, what, where = passed
+                raise Refusal(causes.KEPT_BY_A_CALLEE.of(list=what), where)
             what, where = self._named(container)
             raise Refusal(causes.OUTLIVING_LIST.of(list=what), where)
         rope.realize(container)

@@ -238,6 +238,7 @@ def unknown(fn: Function, what: str | None = None) -> Function:
         args = tuple(map(storage.latest, args))
         args = tuple(map(producers.unwrapped, args))
         if not context.is_staging():
+            births.note_arguments(*args, *kwargs.values())
             births.hand_over(fn, args, kwargs)
         births.hand_over(result := call(*args, **kwargs), args, kwargs)
         # If the user's own function has kept what it returns, that can be found from it.

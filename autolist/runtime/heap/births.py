@@ -21,6 +21,7 @@ from autolist import facts
 from autolist.runtime.core import context, graph, nodes
 from autolist.runtime.core.context import Session, here
 from autolist.runtime.core.recent import Recent
+from autolist.runtime.core.refusal import named, user_location
 from autolist.runtime.core.symbolic import Numeric, Symbolic
 from autolist.runtime.heap import references
 
@@ -106,6 +107,14 @@ def hand_over(*values: object) -> None:
     """Call before and after code that may keep these, and with what it returns."""
     if (session := here.session) is not None and not context.is_staging():
         _escape(session, [*values, *(read() for read in session.exposed.values())])
+
+
+def note_arguments(*values: object) -> None:
+    """Call before `hand_over`, so that a refusal can name the call by which a list escaped."""
+    for value in values:
+        if type(value) in (list, deque) and is_private(value) and not context.is_direct():
+            what = named(value, f"a {type(value).__name__}")
+            context.session().passed.put(id(value), (value, what, user_location()))
 
 
 @contextlib.contextmanager

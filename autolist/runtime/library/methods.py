@@ -116,7 +116,9 @@ def _table_method(method: Function, owner: object) -> Function | None:
         return None
 
     def run(*args: object, **options: object) -> object:
-        if method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
+        if method.__name__ == "fromkeys":  # Its second argument is a value.
+            args = *map(iterate, args[:1]), *args[1:]
+        elif method.__name__ not in ("get", "setdefault", "pop", "add", "__setitem__"):
             args = tuple(map(iterate, args))
         if method.__name__ in _MAKING:
             return births.new(method(*args, **options))

@@ -101,10 +101,14 @@ def _lifted(callee: Callee, signature: Signature, constants: Sequence[int]) -> o
     return general()
 
 
+def _first_line(error: BaseException) -> str:
+    return message_of(error).partition("\n")[0]
+
+
 def _failure(error: Exception) -> str:
     if isinstance(error, TRACING_ERRORS) or "_DimExpr" in message_of(error):
         return "it needs to know the length, or the values, while it is traced"
-    return f"tracing it gave a {type(error).__name__} ({message_of(error).splitlines()[0]:.120})"
+    return f"tracing it gave a {type(error).__name__} ({_first_line(error):.120})"
 
 
 def _with_equal_sizes(callee: Callee, signature: Signature, needed: Sequence[Equality]) -> object:
@@ -172,7 +176,7 @@ def _special_cases(
 
 
 def _raise_if(test: object, error: Exception, typical: Sequence[int]) -> None:
-    message = faults.verbatim(message_of(error).splitlines()[0])
+    message = faults.verbatim(_first_line(error))
     for size in typical:
         message = message.replace(str(size), "n")
     faults.require(arithmetic.negate(test), type(error), message)

@@ -304,8 +304,9 @@ def difference(members: Set, other: Iterable[object], /) -> Set:
     return {key for key in members if key not in unwanted}
 
 
-def symmetric_difference(members: Set, other: Set, /) -> Set:
-    return union(difference(members, other), difference(set(other), members))
+def symmetric_difference(members: Set, other: Iterable[object], /) -> Set:
+    theirs = set(other)  # It may be an iterator, which gives its items once.
+    return union(difference(members, theirs), difference(theirs, members))
 
 
 def issubset(members: Collection[object], other: Iterable[object], /) -> bool:
