@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _EXTRA_FRAMES = 10_000
+#: First bytes of an entry in `co_linetable`: one with a line but no columns, and one with neither.
 _LINE_ONLY, _NO_LINE = 0x80 | 13 << 3, 0x80 | 15 << 3
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
@@ -77,7 +78,7 @@ def _function(
     fn: FunctionType, code: CodeType, positions: tuple[int, ...], operators: object
 ) -> FunctionType:
     closure = (*(fn.__closure__ or ()), CellType(operators))
-    if len(positions) != 1 or len(closure) != 1:
+    if len(positions) != 1 or len(closure) != 1:  # Most functions have only the operators' cell.
         closure = tuple([closure[position] for position in positions])
     return FunctionType(code, fn.__globals__, fn.__name__, None, closure)
 
@@ -105,7 +106,9 @@ def continuations_of(
     return [
         facts.Continuation(
             _function(fn, cast(CodeType, twin.code), twin.cells, operators),
-            *(part.names, part.target, part.is_tail),
+            part.names,
+            part.target,
+            part.is_tail,
         )
         for twin, part in parts
     ]
@@ -305,9 +308,7 @@ def _compiled(
     """The code of a function for which the names in `free` are variables of an outer one."""
     at = templates.start_of(function)
     module = templates.fill("def wrapper(): BODY", at, {"BODY": [function]})
-    module[0].args.args = [
-        gast.copy_location(gast.Name(name, gast.Param(), None, None), at) for name in free
-    ]
+    module[0].args.args = [templates.variable(name, gast.Param, at) for name in free]
     if class_name:  # For the private names in nested functions.
         module = templates.fill("class Owner: BODY", at, {"BODY": module})
         module[0].name = class_name
@@ -375,7 +376,7 @@ class _Linker:
         names = sorted({*self.converted.facts.variables, *self.original.co_freevars})
         if start is not None and names:
             at = templates.start_of(function.body[start])
-            reads = [templates.fill("X", at, {"X": name})[0].value for name in names]
+            reads = [templates.variable(name, gast.Load, at) for name in names]
             parts = {"CELLS": facts.CELLS, "READS": reads, "al": self.converted.operators}
             snippet = "CELLS = al.variables(lambda: [READS])"
             function.body[start:start] = templates.fill(snippet, at, parts)

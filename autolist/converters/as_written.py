@@ -30,7 +30,7 @@ KINDS = gast.For, gast.While, *tree.COMPREHENSIONS
 def function_for(
     statements: list[Node], start: tuple[int, int], cells: frozenset[str], outer: frozenset[str]
 ) -> Node | None:
-    """For the loop among normalised statements that has this line and column.
+    """The function for the loop or comprehension that starts at this line and column.
 
     `cells` has the variables that the loop can share, and `outer` the names that the function
     declares `global` or `nonlocal`. None for a loop that defines anything, which could not be
@@ -47,7 +47,7 @@ def function_for(
     if shadows or any(map(tree.is_user_scope, tree.walk(loop))):
         return None
     if isinstance(loop, gast.expr):
-        loop.generators[0].iter = templates.fill("X", at, {"X": _ITEMS})[0].value
+        loop.generators[0].iter = templates.variable(_ITEMS, gast.Load, at)
         function = templates.fill("def loop(ITEMS): return X", at, {"ITEMS": _ITEMS, "X": loop})[0]
         return None if tree.contains(loop, gast.NamedExpr) else function
 
@@ -60,14 +60,13 @@ def function_for(
 
     loop.orelse = []
     if isinstance(loop, gast.For):
-        loop.iter = templates.fill("X", at, {"X": _ITEMS})[0].value
+        loop.iter = templates.variable(_ITEMS, gast.Load, at)
     bound = scopes.bound_names([loop])
     if not bound <= cells | outer:
         return None
     for node in [node for node in tree.walk(loop) if isinstance(node, gast.Return)]:
         node.value = ending(Exit.RETURN, node.value, node)[0].value
     loop.orelse = ending(Exit.NEXT)
-    kinds = (gast.Nonlocal, bound & cells), (gast.Global, bound - cells)
-    declared = [gast.copy_location(kind(sorted(names)), at) for kind, names in kinds if names]
+    declared = templates.declarations(bound - cells, bound & cells, at)
     parts = {"ITEMS": _ITEMS, "BODY": [*declared, loop, *ending(Exit.BREAK)]}
     return templates.fill("def loop(ITEMS): BODY", at, parts)[0]

@@ -1,7 +1,7 @@
 """A long chain of `elif`s -> the number of the arm to take, and a shallow tree that finds it.
 
     arm = (1 if a else 0) or (2 if b else 0) or ...
-    if arm < 2: ...
+    if arm >= 2: ...
 
 Nested as it is written, each arm would cost several frames of Python's stack.
 """
@@ -22,10 +22,7 @@ def grouped(operator: Node, operands: list[Node]) -> Node:
     """`(a or b) or (c or d)` for `a or b or c or d`."""
     while len(operands) > 1:
         groups = (operands[i : i + _FAN_OUT] for i in range(0, len(operands), _FAN_OUT))
-        operands = [
-            gast.copy_location(gast.BoolOp(operator, group), group[0]) if group[1:] else group[0]
-            for group in groups
-        ]
+        operands = [templates.joined(operator, group, group[0]) for group in groups]
     return operands[0]
 
 
@@ -44,10 +41,8 @@ class Chains(Pass):
             for n, arm in enumerate(arms, 1)
         ]
         [choose] = self.statements("ARM = X", at, ARM=name, X=grouped(gast.Or(), numbers))
-        choose.end_lineno, choose.end_col_offset = (
-            numbers[-1].end_lineno,
-            numbers[-1].end_col_offset,
-        )
+        last = numbers[-1]
+        choose.end_lineno, choose.end_col_offset = last.end_lineno, last.end_col_offset
         bodies = [self.visit_all(body) for body in (rest, *(arm.body for arm in arms))]
 
         def find(start: int, stop: int) -> list[Node]:

@@ -134,15 +134,14 @@ class Comprehensions(Pass):
         for clause in reversed(node.generators):
             options = {}
             if clause.ifs:
-                both = gast.copy_location(gast.BoolOp(gast.And(), clause.ifs), clause.ifs[0])
-                test = self.test(both if len(clause.ifs) > 1 else clause.ifs[0])
+                test = self.test(templates.joined(gast.And(), clause.ifs, clause.ifs[0]))
                 options["when"] = self._function(clause.target, test)
             if not isinstance(clause.target, gast.Name):
                 options["unpack"] = pattern_of(clause.target)
             if result is not innermost:
                 options["nested"] = templates.constant(True, node)
             element = self._function(clause.target, result)
-            # Inside a set or dict comprehension, variables may no longer have the user's names.
+            # Inside a comprehension that stays Python's own, variables may have been renamed.
             if clause is node.generators[0] and not self._native_depth:
                 element.comprehension = node.lineno, node.col_offset
             result = self.expression("al.each(X, F)", node, X=clause.iter, F=element)
@@ -157,7 +156,5 @@ class Comprehensions(Pass):
         # Of a repeated name, as in `for _, _, x in rows`, the last one counts.
         names = [self.context.fresh("_") if n in names[i + 1 :] else n for i, n in enumerate(names)]
         function = self.lazy(value)
-        function.args.args = [
-            gast.copy_location(gast.Name(name, gast.Param(), None, None), target) for name in names
-        ]
+        function.args.args = [templates.variable(name, gast.Param, target) for name in names]
         return function

@@ -32,12 +32,16 @@ class Block(NamedTuple):
     owner: Node
     statements: list[Node]
 
+    @property
+    def is_loop_body(self) -> bool:
+        return isinstance(self.owner, gast.For | gast.While) and self.statements is self.owner.body
+
 
 class Context:
     """The names of one function, and notes that one pass leaves for another."""
 
     def __init__(self, function: Node, surroundings: Surroundings, operators: str = "") -> None:
-        """A continuation already calls the runtime, as `al.pause`. `operators` is that `al`."""
+        """`operators` is the name for `al`, if the function already uses one, as in `al.pause`."""
         self.surroundings = surroundings
         self.class_name = owner = surroundings.class_name
         self.variables = frozenset(scopes.local_names(function, owner))

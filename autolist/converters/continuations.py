@@ -88,17 +88,15 @@ def _parameters(function: Node) -> tuple[str, ...]:
 
 def _declaring(function: Node, context: Context, body: list[Node]) -> Node:
     """A function with this body, in which the same names are global and nonlocal."""
-    kinds = (gast.Global, context.globals), (gast.Nonlocal, context.nonlocals)
-    lines = [gast.copy_location(kind(sorted(names)), function) for kind, names in kinds if names]
+    lines = templates.declarations(context.globals, context.nonlocals, function)
     twin = gast.FunctionDef(function.name, function.args, [*lines, *body], [], None, None, [])
     return gast.copy_location(twin, function)
 
 
 def _part(function: Node, context: Context, body: list[Node], names: tuple[str, ...]) -> Resumption:
     twin = _declaring(function, context, body)
-    parameters = [gast.Name(name, gast.Param(), None, None) for name in (facts.FRAME, *names)]
-    located = [gast.copy_location(parameter, function) for parameter in parameters]
-    twin.args = gast.arguments(located, [], None, [], [], None, [])
+    parameters = [templates.variable(name, gast.Param, function) for name in (facts.FRAME, *names)]
+    twin.args = gast.arguments(parameters, [], None, [], [], None, [])
     return Resumption(twin, context.operators, names)
 
 

@@ -65,7 +65,8 @@ class ControlFlow(Pass):
             jump = self._statement(statement, code, inline and not others)
         if jump is None:
             return code
-        # All at the first jumping statement, the last that has surely run: coverage is watching.
+        # The glue goes on the line of the first statement that may jump. Later lines may not run,
+        # and coverage must not count them.
         previous = first[-1]
         at = templates.start_of(previous)
         for group in others:

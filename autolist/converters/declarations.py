@@ -42,7 +42,7 @@ class Declarations(Pass):
         self.debugged = any(map(calls.is_breakpoint, tree.walk(*function.body)))
         super().run(function)
         bound = scopes.bound_names([*tree.parameters(function), *function.body], context.class_name)
-        lines = _declare(context.globals, context.nonlocals, at)
+        lines = templates.declarations(context.globals, context.nonlocals, at)
         for name in sorted(context.variables - bound):
             lines += self.statements("NAME: object", at, NAME=name)
         start = int(tree.is_docstring(function.body[0]))
@@ -60,10 +60,5 @@ class Declarations(Pass):
             bound |= context.variables  # A debugger shows only the names that its frame has.
         bound -= {parameter.id for parameter in tree.parameters(node)}
         shared = {name for name in bound if name in context.variables or name in context.nonlocals}
-        node.body[:0] = _declare(bound & context.globals, shared, node)
+        node.body[:0] = templates.declarations(bound & context.globals, shared, node)
         return node
-
-
-def _declare(globals_: set[str], nonlocals: set[str], at: Node) -> list[Node]:
-    kinds = [(gast.Global, globals_), (gast.Nonlocal, nonlocals)]
-    return [gast.copy_location(kind(sorted(names)), at) for kind, names in kinds if names]

@@ -31,12 +31,6 @@ def catches_everything(statement: Node, context: Context) -> bool:
     return not all(map(is_ordinary, _caught(statement)))
 
 
-def _is_dotted_name(node: Node) -> bool:
-    while isinstance(node, gast.Attribute):
-        node = node.value
-    return isinstance(node, gast.Name)
-
-
 class Exceptions(Pass):
     def visit_Try(self, node: Node) -> Node:
         self.descend(node)
@@ -56,12 +50,11 @@ class Exceptions(Pass):
     def _types(self, node: Node, at: Node) -> Node:
         types = _caught(node)
         # Anything but a name could have effects, and so must not be evaluated early.
-        if not all(map(_is_dotted_name, types)):
+        if not all(map(tree.dotted_root, types)):
             visible = self.context.is_builtin("BaseException")
+            # If the user has rebound the name, the class is found among the bases of ours.
             return self.expression("BaseException" if visible else "al.Abandon.__mro__[-2]", at)
-        types = tree.clone(types)
-        for part in tree.walk(*types):
-            gast.copy_location(part, at)
+        types = [templates.copy_at(kind, at) for kind in types]
         return types[0] if len(types) == 1 else self.expression("(TYPES,)", at, TYPES=types)
 
     def visit_withitem(self, node: Node) -> Node:

@@ -64,8 +64,8 @@ class Liveness:
 
     def block_facts(self, block: Block) -> Facts:
         owner, statements = block
-        is_body = isinstance(owner, (gast.For, gast.While)) and statements is owner.body
-        summary = self._flow.iteration(owner) if is_body else self._flow.block(statements)
+        flow = self._flow
+        summary = flow.iteration(owner) if block.is_loop_body else flow.block(statements)
         return self._facts(owner, summary, statements, False)
 
     def _facts(self, owner: Node, summary: Summary, body: list[Node], is_function: bool) -> Facts:

@@ -56,10 +56,7 @@ class Matches(Pass):
 
     def _pattern(self, pattern: Node, subject: Node) -> _Lowered:
         def value() -> Node:
-            copy = tree.clone(subject)
-            for part in tree.walk(copy):
-                gast.copy_location(part, pattern)
-            return copy
+            return templates.copy_at(subject, pattern)
 
         if isinstance(pattern, gast.MatchValue):
             return _Lowered([self.expression("A == B", pattern, A=value(), B=pattern.value)], [])
@@ -105,6 +102,4 @@ def _is_simple(pattern: Node, subject: Node) -> bool:
 
 
 def _joined(operator: Node, tests: list[Node], at: Node) -> Node:
-    if len(tests) > 1:
-        return gast.copy_location(gast.BoolOp(operator, tests), at)
-    return tests[0] if tests else templates.constant(True, at)
+    return templates.joined(operator, tests, at) if tests else templates.constant(True, at)

@@ -55,7 +55,7 @@ class _Operand(NamedTuple):
 
 
 class Yields(Pass):
-    """Leaves `yield x` as a statement, which nothing around it catches, as the only kind."""
+    """Turns `yield from` into a loop. Each `yield` must be a statement, in no `try` or `with`."""
 
     def run(self, function: Node) -> None:
         super().run(function)
@@ -84,6 +84,7 @@ class Pauses(Pass):
     def __init__(self, context: Context, callees: frozenset[str]) -> None:
         super().__init__(context)
         self.callees = callees
+        #: The variables that cannot be rebound in the middle of an expression.
         self.stable = set(context.variables)
         self.assigned_attributes: set[str] = set()
 
@@ -180,7 +181,7 @@ class Pauses(Pass):
         read = tree.clone(target)
         read.ctx = gast.Load()
         old = self._assigned(read, code)
-        node.target = gast.copy_location(gast.Name(old.id, gast.Store(), None, None), target)
+        node.target = templates.variable(old.id, gast.Store, target)
         node.value = self._value(node.value, code)
         code.append(node)
         return self.statements("TARGET = X", node, TARGET=target, X=old)[0]
@@ -212,7 +213,7 @@ class Pauses(Pass):
             operand.put(value)
 
     def _as_it_is_now(self, operand: _Operand, value: Node) -> Node:
-        """For what Python looks into at once, and so before the pause can change it."""
+        """Copies or refuses an operand whose contents Python reads before the pause."""
         parent = operand.parent
         if isinstance(parent, gast.FormattedValue):
             raise CannotPause(parent, "it comes after another field of an f-string")
@@ -228,12 +229,9 @@ class Pauses(Pass):
         if isinstance(node, gast.Starred):
             node.value = self._assigned(self.expression("(*X,)", node, X=node.value), code)
             return node
-        root = tree.root_of(node)
-        is_module = isinstance(root, gast.Name) and root.id in self.context.surroundings.modules
-        if is_module and root.id not in self.context.variables and root is node:
-            return node
-        is_variable = isinstance(node, gast.Name) and node.id in self.stable
-        return node if is_variable or type(node) is gast.Constant else self._assigned(node, code)
+        modules = self.context.surroundings.modules - self.context.variables
+        is_stable = isinstance(node, gast.Name) and (node.id in self.stable or node.id in modules)
+        return node if is_stable or type(node) is gast.Constant else self._assigned(node, code)
 
     def _assigned(self, node: Node, code: list[Node]) -> Node:
         name = self._temporary()

@@ -102,9 +102,9 @@ def convert_tree(
     control_flow.ControlFlow(context, flow).run(function)
     block_facts = {name: liveness.block_facts(block) for name, block in context.blocks.items()}
     loops = {
-        name: (owner.lineno, owner.col_offset)
-        for name, (owner, statements) in context.blocks.items()
-        if isinstance(owner, gast.For | gast.While) and statements is owner.body
+        name: (block.owner.lineno, block.owner.col_offset)
+        for name, block in context.blocks.items()
+        if block.is_loop_body
     }
 
     for converter in _AFTER_CONTROL_FLOW:

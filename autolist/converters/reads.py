@@ -27,11 +27,6 @@ class Reads(Pass):
         root = tree.root_of(node)
         return self.is_operators(root) or self.operator_of(root) in ("at", "on")
 
-    def _is_in_module(self, node: Node) -> bool:
-        while isinstance(node, gast.Attribute):
-            node = node.value
-        return isinstance(node, gast.Name) and node.id in self.modules
-
     def visit_Call(self, node: Node) -> Node:
         if not isinstance(callee := node.func, gast.Attribute):
             node.func = self.visit(callee)
@@ -46,7 +41,7 @@ class Reads(Pass):
         return self._read(node, "al.attr(X, NAME)")
 
     def _read(self, node: Node, snippet: str) -> Node:
-        native = self._is_generated_path(node) or self._is_in_module(node)
+        native = self._is_generated_path(node) or tree.dotted_root(node) in self.modules
         self.descend(node)
         if native:
             return node

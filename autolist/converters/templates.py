@@ -7,14 +7,40 @@ spells: a node or a list of nodes is spliced in, and a string renames.
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 
 import gast
 
+from autolist.converters import tree
 from autolist.converters.tree import Node
 
 
 def constant(value: object, at: Node) -> Node:
     return gast.copy_location(gast.Constant(value, None), at)
+
+
+def variable(name: str, use: Node, at: Node) -> Node:
+    """`use` is `gast.Load`, `gast.Store` or `gast.Param`."""
+    return gast.copy_location(gast.Name(name, use(), None, None), at)
+
+
+def joined(operator: Node, operands: list[Node], at: Node) -> Node:
+    """The `and` or the `or` of one or more operands."""
+    return gast.copy_location(gast.BoolOp(operator, operands), at) if operands[1:] else operands[0]
+
+
+def declarations(globals_: Collection[str], nonlocals: Collection[str], at: Node) -> list[Node]:
+    """A `global` and a `nonlocal` statement, each only if it has names."""
+    kinds = (gast.Global, globals_), (gast.Nonlocal, nonlocals)
+    return [gast.copy_location(kind(sorted(names)), at) for kind, names in kinds if names]
+
+
+def copy_at(node: Node, at: Node) -> Node:
+    """A copy of `node`, every part of which is placed at `at`."""
+    copy = tree.clone(node)
+    for part in tree.walk(copy):
+        gast.copy_location(part, at)
+    return copy
 
 
 def start_of(node: Node) -> Node:

@@ -100,6 +100,13 @@ def root_of(node: Node) -> Node:
     return node
 
 
+def dotted_root(node: Node) -> str | None:
+    """The `a` of `a.b.c`. None for any other expression."""
+    while isinstance(node, gast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, gast.Name) else None
+
+
 def is_name(node: Node, name: str) -> bool:
     return isinstance(node, gast.Name) and node.id == name
 

@@ -45,9 +45,7 @@ class Unpacking(Pass):
         [item] = node.items
         if isinstance(target := item.optional_vars, tree.SEQUENCES):
             name = self.context.fresh("value")
-            item.optional_vars = gast.copy_location(
-                gast.Name(name, gast.Store(), None, None), target
-            )
+            item.optional_vars = templates.variable(name, gast.Store, target)
             unpack = self._assign(target, name, target)
             node.body = unpack + self.statements("del NAME", target, NAME=name) + node.body
         return node
