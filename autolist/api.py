@@ -8,7 +8,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FrameType, FunctionType, MethodType
 from typing import Any, SupportsIndex, TypeVar, overload
 
 from autolist import causes, pickling, source
@@ -32,13 +32,13 @@ from autolist.runtime.library.registry import LIBRARIES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_LARGEST_CAPACITY = 2**31 - 2
+LARGEST_CAPACITY = 2**31 - 2
 
 
 class ConvertedFunction(callbacks.Converted, context.Decorated):
     """What `convert` returns."""
 
-    # `functools.wraps` copies all but a slot.
+    # In a slot, so that `functools.wraps` does not copy it to another wrapper.
     __slots__ = ("_direct_calls",)
 
     def __init__(self, fn: Callable[..., Any], options: Options) -> None:
@@ -70,11 +70,8 @@ class ConvertedFunction(callbacks.Converted, context.Decorated):
         return self._fn
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
-        return (
-            self
-            if instance is None or type(self._fn) is not FunctionType
-            else MethodType(self, instance)
-        )
+        is_bound = instance is not None and type(self._fn) is FunctionType
+        return MethodType(self, instance) if is_bound else self
 
     def __getattr__(self, name: str) -> object:
         if name == "__annotations__":  # From Python 3.14 on they are computed when first read.
@@ -126,7 +123,10 @@ def _unpickled(
 
 
 def _is_meant(fn: FunctionType) -> bool:
-    """False for a library's wrapper around the user's function, such as `jax.grad(f)`."""
+    """Whether decorating `fn` asks for its own source to be converted.
+
+    It does not for a library's wrapper, such as `jax.grad(f)`, or after `do_not_convert`.
+    """
     is_librarys = (
         trust.package_of(fn) in RULES.having[Trait.TAKES_ARRAYS]
         or trust.rule_of(fn, RULES).effects is Effects.TRACEABLE
@@ -134,7 +134,8 @@ def _is_meant(fn: FunctionType) -> bool:
     return not is_librarys and not trust.is_marked(fn, trust.UNCONVERTED)
 
 
-def checked_capacity(capacity: SupportsIndex | None, where: Location | None) -> int | None:
+def checked_capacity(capacity: SupportsIndex | None, caller: FrameType) -> int | None:
+    """An error names the line that `caller` is at."""
     if capacity is None:
         return None
     try:
@@ -145,12 +146,12 @@ def checked_capacity(capacity: SupportsIndex | None, where: Location | None) -> 
         problem = "is not an integer"
     elif value < 0:
         problem = "is negative"
-    elif value > _LARGEST_CAPACITY:
+    elif value > LARGEST_CAPACITY:
         problem = "is too large to allocate"
     else:
         return value
-    cause = causes.BAD_CAPACITY.of(capacity=capacity, problem=problem, largest=_LARGEST_CAPACITY)
-    raise ConversionError(cause.message(where))
+    cause = causes.BAD_CAPACITY.of(capacity=capacity, problem=problem, largest=LARGEST_CAPACITY)
+    raise ConversionError(cause.message(Location(caller.f_code.co_filename, caller.f_lineno)))
 
 
 @overload
@@ -194,9 +195,8 @@ def convert(
             root of the number of iterations.
         optimize: With False, each loop is compiled as written.
     """
-    caller = sys._getframe(1)
-    where = Location(caller.f_code.co_filename, caller.f_lineno)
-    options = Options(checked_capacity(capacity, where), strict, checks, checkpoint, optimize)
+    capacity = checked_capacity(capacity, sys._getframe(1))
+    options = Options(capacity, strict, checks, checkpoint, optimize)
     return functools.partial(_converted, options=options) if fn is None else _converted(fn, options)
 
 

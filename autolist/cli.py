@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gast
+import jax
+import jax.numpy as jnp
 
 from autolist import conversion, source
 from autolist.converters import pipeline, scopes
@@ -116,9 +118,7 @@ def _complain(message: str) -> None:
 
 
 def _explain(target: str, values: Sequence[str], stage: str | None) -> str:
-    import jax  # `show` starts faster without it.
-
-    from autolist import inspection
+    from autolist import inspection  # `show` starts faster without the runtime.
 
     path, _, name = target.rpartition(":")
     if not (path and name):
@@ -145,8 +145,6 @@ def _explain(target: str, values: Sequence[str], stage: str | None) -> str:
 
 def _argument(text: str) -> object:
     """An array of zeros for `float32[8,3]`, and otherwise the value of a Python literal."""
-    import jax.numpy as jnp
-
     try:
         if array := re.fullmatch(r"(\w+)\[([\d, ]*)\]", text):
             return jnp.zeros(tuple(map(int, re.findall(r"\d+", array[2]))), array[1])

@@ -24,4 +24,4 @@ class FinalError(ConversionError):
 
 
 class StagingWarning(UserWarning):
-    """A long loop could not be compiled, so it runs in Python or unrolls."""
+    """Code is not compiled as asked, or a change that it makes does not reach its caller."""

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from autolist import api
+from autolist import api, conversion, source
 from autolist.errors import ConversionError, Location
 from autolist.explanation import Explanation, Trial
 from autolist.ir import history, printer
@@ -38,8 +38,6 @@ def explain(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Expla
     It calls `fn` once, on a copy of the arguments, and traces it as `jax.jit` would unless that
     would repeat an effect. Given `jax.jit(fn)`, it only traces. A refusal is shown, not raised.
     """
-    from autolist import conversion, source
-
     only_traced = hasattr(type(fn), "lower") and hasattr(fn, "__wrapped__")
     fn = fn.__wrapped__ if only_traced else fn  # type: ignore[attr-defined]
     original = api.original(fn)
@@ -51,11 +49,8 @@ def explain(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Expla
         return Explanation(original.__qualname__, start, "", "", (Trial(_DIRECT, (), str(error)),))
     lines = source.text_of(original).split("\n")
     outline = Outline(tree, start.filename, _bound(fn, args, kwargs))
-    runs = [
-        _traced(
-            outline, Session(api.GATE) if only_traced else _Rehearsal(api.GATE), fn, args, kwargs
-        )
-    ]
+    session = Session(api.GATE) if only_traced else _Rehearsal(api.GATE)
+    runs = [_traced(outline, session, fn, args, kwargs)]
     if not only_traced:
         runs.insert(0, _direct(outline, fn, args, kwargs))
     text = "\n".join(lines[start.line - 1 : tree.end_lineno])

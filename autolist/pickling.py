@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from types import FunctionType
 
+from autolist import source
 from autolist.runtime.core import reach, trust
 
 #: The attribute of a converted function that holds `renamed` of its original.
@@ -63,8 +64,6 @@ def _is_importable(value: FunctionType | type) -> bool:
 
 def sources_for(root: object) -> set[tuple[str, str]]:
     """The text of each file whose functions would travel by value along with `root`."""
-    from autolist import source
-
     texts: dict[str, str] = {}
     pending, seen = [root], {}
     while pending:

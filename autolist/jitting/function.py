@@ -13,7 +13,7 @@ from typing import TypeVar, cast, overload
 import numpy as np
 
 from autolist import api, causes
-from autolist.errors import ConversionError, Location, StagingWarning
+from autolist.errors import ConversionError, StagingWarning
 from autolist.jitting import conflicts, repeats, specialising, tracing, transformed
 from autolist.jitting.echo import Echo
 from autolist.jitting.inputs import CallInputs
@@ -45,7 +45,9 @@ class _Family:
         return attempt.constant, repr([inputs.numbers[i] for i in sorted(attempt.constant)])
 
     def find(self, inputs: CallInputs) -> Executable | Failure | None:
-        return cast(Executable | None, self._programs.get(self._key(inputs, self.attempt)))
+        return cast(
+            Executable | Failure | None, self._programs.get(self._key(inputs, self.attempt))
+        )
 
     def add(self, inputs: CallInputs, attempt: Assumptions, program: Executable | Failure) -> None:
         self._programs.put(self._key(inputs, attempt), program)
@@ -72,7 +74,7 @@ class JittedFunction(api.ConvertedFunction):
         return reduced if isinstance(reduced, str) else (_unpickled, reduced)
 
     def _resolve(self) -> Callable[..., object]:
-        """For converted code. Its arrays are only NumPy's if it is under `jit` itself."""
+        """What converted code calls. Only a caller that is under `jit` too can trace into it."""
         return super()._resolve() if rules.current().arrays else foreign.unknown(self.__call__)
 
     def _as_written_(self) -> None:
@@ -94,9 +96,8 @@ class JittedFunction(api.ConvertedFunction):
 
     def _compiled(self, call: Invocation, inputs: CallInputs) -> object:
         if (family := self._families.get(inputs.key)) is None:
-            self._families.put(
-                inputs.key, family := _Family(specialising.first_attempt(self._settings))
-            )
+            family = _Family(specialising.first_attempt(self._settings))
+            self._families.put(inputs.key, family)
         program, echo = family.find(inputs) or self._compile(call, inputs, family), None
         while isinstance(program, Executable):
             if cause := conflicts.find(call, inputs, program.written, program.changed):
@@ -220,9 +221,8 @@ def jit(
         capacity: Lists grow by themselves in a direct call. With this they are bounded instead.
         strict: Raise `ConversionError` instead of running in Python.
     """
-    caller = sys._getframe(1)
-    where = Location(caller.f_code.co_filename, caller.f_lineno)
-    options = Options(api.checked_capacity(capacity, where), strict, checks, checkpoint, optimize)
+    capacity = api.checked_capacity(capacity, sys._getframe(1))
+    options = Options(capacity, strict, checks, checkpoint, optimize)
     return functools.partial(_jitted, options=options) if fn is None else _jitted(fn, options)
 
 

@@ -39,6 +39,7 @@ _INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
 _BY_VALUE = frozenset([bool, str, bytes, type(None), type(...)])
 _Dict = dict[str, object]
 _DICTS = dict, defaultdict, Counter, OrderedDict
+_BUILT_ON_JAX = kinds.FRAMEWORKS - {"jax", "jaxlib"}
 #: With one of these, code may read a member whose name it computes.
 _REFLECTIVE = frozenset(
     "getattr hasattr vars dir attrgetter methodcaller __dict__ __getattribute__".split()
@@ -226,9 +227,8 @@ class CallInputs:
 
     def _unreadable(self, value: object) -> object:
         self.parts.append(type(value))
-        self._remember(
-            value, copy := (UnreadableCallable if callable(value) else Unreadable)(type(value))
-        )
+        copy = (UnreadableCallable if callable(value) else Unreadable)(type(value))
+        self._remember(value, copy)
         return copy
 
     def _generator(self, value: streams.Generator) -> object:
@@ -372,10 +372,7 @@ class CallInputs:
             raise _TooMany
         if isinstance(value, ModuleType | type):
             self.uses_jax |= (package := trust.package_of(value)) in kinds.FRAMEWORKS
-            self.has_hidden_state |= package in kinds.FRAMEWORKS and package not in (
-                "jax",
-                "jaxlib",
-            )
+            self.has_hidden_state |= package in _BUILT_ON_JAX
             self.parts.append(value.__name__)
             bases = (*value.__mro__, *type(value).__mro__) if isinstance(value, type) else ()
             users = [base for base in bases if not kinds.is_library_class(base)]
@@ -386,9 +383,7 @@ class CallInputs:
             for defaults in value.__defaults__, value.__kwdefaults__:
                 self.parts.append(id(defaults))
                 self.constants[id(defaults)] = defaults
-        elif kinds.draws(
-            value
-        ):  # As `np.random.rand` does, which is a method of a hidden generator.
+        elif kinds.draws(value):  # As `np.random.rand`, a method of a hidden generator, does.
             self._generator(cast(streams.Generator, cast(MethodType, value).__self__))
         elif type(value) is np.ndarray and value.ndim and not value.dtype.hasobject:
             self.parts.append((value.shape, value.dtype, value.tobytes()))
@@ -457,4 +452,5 @@ class _TooMany(Exception):
     pass
 
 
+#: The descriptors of slots, of built-in attributes and of a named tuple's fields have no state.
 _INERT = types.MemberDescriptorType, types.GetSetDescriptorType, type(Start.name)

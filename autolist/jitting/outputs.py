@@ -132,13 +132,9 @@ class Packer:
         if own in self._given and not steps:
             position = self._given[own]
             return lambda call: call.inputs.arrays[position]
-        if (
-            root is None
-            or not steps
-            or not array.size
-            or own not in self._given
-            and self._views[own] <= 1
-        ):
+        # A view is only rebuilt as one if an argument or another result shares its memory.
+        is_shared = own in self._given or self._views[own] > 1
+        if root is None or not steps or not array.size or not is_shared:
             place = self.output(array)
             return lambda call: _own(call.outputs[place])
         whole = self._array(root)
@@ -318,7 +314,7 @@ def with_old_arrays(old: object, new: object, inputs: CallInputs) -> object:
 
 
 def _as_strides(root: jax.Array, steps: Sequence[storage.Step]) -> Callable[[Column], Column]:
-    """The same view of the elements' numbers shows where it starts, and how far each axis goes."""
+    """Finds a view's start and strides, by taking the same view of an `arange`."""
     if any(step.made for step in steps):
         raise _unfit("a transposed or reshaped view that starts where the data says")
     with jax.core.eval_context():

@@ -19,11 +19,11 @@ from autolist.jitting.numpy_gate import NUMPY_GATE
 from autolist.jitting.outputs import Builder, Call, Column, Packer, with_old_arrays
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core import table
-from autolist.runtime.core.context import Options, Region, Session
+from autolist.runtime.core.context import Options, Session
 from autolist.runtime.core.faults import Fault
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.dispatch import text
-from autolist.runtime.heap import journal
+from autolist.runtime.heap.journal import Journal
 from autolist.runtime.heap.slots import Items, Slot
 from autolist.runtime.library.ndarrays import streams
 
@@ -73,27 +73,18 @@ class Executable:
     def _trace(
         self, call: Invocation, real: CallInputs, values: Sequence[jax.Array]
     ) -> list[jax.Array]:
-        gate = NUMPY_GATE
-        session = Session(gate._replace(rules=gate.rules.but({id(print): self._print})))
+        session = Session(NUMPY_GATE._replace(rules=NUMPY_GATE.rules.but({id(print): self._print})))
         session.where, session.follows_addresses = call.where, self.attempt.follows_addresses
         session.may_restart, session.falls_back = not session.follows_addresses, True
         options = dataclasses.replace(self.attempt.options, strict=True)
         arrays, rest = values[: len(real.arrays)], values[len(real.arrays) :]
-        # As a staged block stands for any number of runs, it refuses every effect.
-        with (
-            tracing.apart(session, options),
-            Region(journal.Journal(), staged=True, is_call=True) as region,
-        ):
-            try:
-                copies = Copies(call, real, arrays, dict(zip(self._traced, rest)))
-                outputs = self._outputs(copies, copies.run(), region)
-            finally:
-                cast(journal.Journal, region.journal).undo()
-        self._faults = list(session.faults)
+        with tracing.as_one_block(session, options) as (region, record):
+            copies = Copies(call, real, arrays, dict(zip(self._traced, rest)))
+            outputs = self._outputs(copies, copies.run(), record)
+        self._faults, self._can_stop = list(session.faults), bool(region.fault)
         return [*outputs, *region.fault[:1]]
 
-    def _outputs(self, copies: Copies, result: object, region: Region) -> list[jax.Array]:
-        record = cast(journal.Journal, region.journal)
+    def _outputs(self, copies: Copies, result: object, record: Journal) -> list[jax.Array]:
         changed = [(owner, slot, _contents(slot)) for owner, slot in copies.changes(record)]
         given = copies.arrays()
         packer = Packer(copies.inputs, given, [result, [value for *_, value in changed]])
@@ -117,7 +108,6 @@ class Executable:
             for i, stream in enumerate(copies.streams)
             if copies.has_drawn(record, stream)
         }
-        self._can_stop = bool(region.fault)
         return packer.arrays
 
     def _print(self, *values: object, file: object = None, **options: object) -> None:
@@ -155,4 +145,5 @@ class Executable:
 
 
 def _contents(slot: Slot) -> object:
+    """What the slot holds; for the contents of a dict or a set with traced keys, its `Table`."""
     return not slot.name and table.inside(slot.owner) or slot.read()

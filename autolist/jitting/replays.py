@@ -22,10 +22,9 @@ from autolist.jitting import tracing
 from autolist.jitting.inputs import CallInputs
 from autolist.jitting.tracing import Copies, Invocation
 from autolist.runtime.core import interrupts, nodes
-from autolist.runtime.core.context import Gate, Options, Region, Session
+from autolist.runtime.core.context import Gate, Options, Session
 from autolist.runtime.core.refusal import Abandon
 from autolist.runtime.dispatch.departure import Departure
-from autolist.runtime.heap.journal import Journal
 from autolist.runtime.lists.tensor_list import TensorList
 
 #: Makes a result from the program's outputs.
@@ -55,7 +54,8 @@ class ReplayedCall:
         self._constants = inputs.constants  # The key has their identities.
         self._options, self._gate = dataclasses.replace(options, strict=True, checks=True), gate
         self._misses, self._hits, self._expected = 0, 0, list[tuple[Builder, object]]()
-        #: JAX asks for another trace if its settings or a weak type change, and does not get one.
+        #: None after the first trace. If JAX asks for another, as when a weak type or one of its
+        #: settings changes, the call is a miss.
         self._to_trace: tuple[Invocation, CallInputs, object] | None = call, inputs, result
         self._program = jax.jit(self._trace)
         try:
@@ -94,22 +94,15 @@ class ReplayedCall:
         if self._to_trace is None:
             raise Missed
         (call, inputs, result), self._to_trace = self._to_trace, None
-        session, journal = Session(self._gate), Journal()
+        session = Session(self._gate)
         session.where, session.is_replay = call.where, True
-        # As a staged block stands for any number of runs, it refuses every effect.
-        with (
-            tracing.apart(session, self._options),
-            Region(journal, staged=True, is_call=True) as region,
-        ):
-            try:
-                copies = _WeakCopies(call, inputs, arrays, {})
-                traced = copies.run()
-                if copies.changes(journal):
-                    raise Missed
-                matcher = _Matcher([*inputs.arrays, *inputs.objects, *inputs.constants.values()])
-                self._build = matcher.builder(result, Departure(region, False).value(traced))
-            finally:
-                journal.undo()
+        with tracing.as_one_block(session, self._options) as (region, journal):
+            copies = _WeakCopies(call, inputs, arrays, {})
+            traced = copies.run()
+            if copies.changes(journal):
+                raise Missed
+            matcher = _Matcher([*inputs.arrays, *inputs.objects, *inputs.constants.values()])
+            self._build = matcher.builder(result, Departure(region, False).value(traced))
         if session.looks_at_data:
             raise Missed
         self._expected = matcher.expected

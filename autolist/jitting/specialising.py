@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import NamedTuple
 
+from autolist.api import LARGEST_CAPACITY
 from autolist.errors import ConversionError
 from autolist.jitting.inputs import CallInputs
 from autolist.jitting.program import Assumptions, Executable
@@ -15,7 +16,6 @@ from autolist.runtime.core.refusal import NeedsAddresses, NeedsValues, Refusal, 
 from autolist.runtime.looping.job import memory_limit
 
 _FIRST_CAPACITY = 256
-_MOST_CAPACITY = 2**31 - 2
 #: Below this size a program's room grows fast, as each step costs a compilation.
 _SMALL = 2**28
 _FASTEST_GROWTH = 64
@@ -27,12 +27,12 @@ class Failure(NamedTuple):
     message: str
     #: False after an exception that Python may raise too, which only running it can tell.
     is_certain: bool = True
-    #: The constants whose identities are in the key.
+    #: Never read: it keeps alive the constants whose identities are in the key.
     kept: object = None
 
 
 def first_attempt(options: Options) -> Assumptions:
-    """Unchecked code cannot tell that a list is full, so it starts with no room at all."""
+    """Unchecked code cannot tell that a list is full, so it is first tried with no capacity."""
     is_settled = options.capacity is not None or not options.checks
     return Assumptions(options if is_settled else _with_room(options))
 
@@ -81,6 +81,6 @@ def with_more_room(program: Executable) -> Assumptions | None:
     options, size = program.attempt.options, max(program.bytes, 1)
     factor = min(max(_SMALL // size, 2), _FASTEST_GROWTH)
     capacity = (options.capacity or _FIRST_CAPACITY) * factor
-    if size * factor > memory_limit() or capacity > _MOST_CAPACITY:
+    if size * factor > memory_limit() or capacity > LARGEST_CAPACITY:
         return None
     return program.attempt._replace(options=dataclasses.replace(options, capacity=capacity))

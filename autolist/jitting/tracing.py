@@ -17,7 +17,7 @@ from autolist import causes
 from autolist.errors import Location
 from autolist.jitting.inputs import CallInputs
 from autolist.runtime.core import context
-from autolist.runtime.core.context import Options, Session, here
+from autolist.runtime.core.context import Options, Region, Session, here
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.rules import Function
 from autolist.runtime.dispatch import calls
@@ -30,7 +30,8 @@ from autolist.runtime.values import containers
 from autolist.runtime.values.forms import Scalar
 from autolist.runtime.values.segment import Segment
 
-NUMPYS_GENERATOR = cast(types.MethodType, np.random.rand).__self__
+#: The one behind `np.random.rand` and its like.
+_GLOBAL_GENERATOR = cast(types.MethodType, np.random.rand).__self__
 _METHODS = types.MethodType, types.BuiltinMethodType
 
 
@@ -68,6 +69,17 @@ def apart(session: Session | None = None, options: Options | None = None) -> Ite
 
 
 @contextlib.contextmanager
+def as_one_block(session: Session, options: Options) -> Iterator[tuple[Region, Journal]]:
+    """Trace a whole call as a staged block, which refuses every effect, and undo its changes."""
+    journal = Journal()
+    with apart(session, options), Region(journal, staged=True, is_call=True) as region:
+        try:
+            yield region, journal
+        finally:
+            journal.undo()
+
+
+@contextlib.contextmanager
 def numpy_settings() -> Iterator[None]:
     with (
         jax.enable_x64(True),
@@ -99,7 +111,7 @@ class Copies:
     ) -> None:
         self._real, self._traced = real, traced
         self._first = list(map(self.own, arrays))
-        #: It holds each array for the caller, so that every write is shown to it.
+        #: Holds each array as the caller would, so that it gets the new array after every write.
         self._holder = types.SimpleNamespace(**{f"a{i}": x for i, x in enumerate(self._first)})
         self.inputs = CallInputs(*call, stand_ins=self, fixed=real.fixed)
         if self.inputs.key != real.key:
@@ -152,7 +164,7 @@ class Copies:
             for method in cast(list[types.MethodType], methods)
             if id(method.__self__) in streams
         }
-        if (hidden := streams.get(id(NUMPYS_GENERATOR))) is not None:
+        if (hidden := streams.get(id(_GLOBAL_GENERATOR))) is not None:
             found[id(np.random.seed)] = functools.partial(_call_method, hidden, "seed")
         return found
 
