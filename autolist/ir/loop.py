@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from jax import Array
 from jax.extend import core
 
 from autolist.errors import Location
 from autolist.ir.program import Program
+
+T = TypeVar("T")
+
+
+def all_but(places: Collection[int], values: Sequence[T]) -> list[T]:
+    return [value for place, value in enumerate(values) if place not in places]
 
 
 class Stride(NamedTuple):
@@ -111,15 +117,12 @@ class Loop:
     @property
     def bound(self) -> int | None:
         """The most iterations that a gradient keeps records of."""
-        return (
-            self.length if self.length is not None or not self.derivative else self.derivative.bound
-        )
+        return self.derivative.bound if self.length is None and self.derivative else self.length
 
     @functools.cached_property
     def varying(self) -> set[core.Var]:
         """The values that may differ from one iteration to the next."""
-        inputs = set(self.inputs.flat()) - set(self.inputs.consts)
-        return inputs.union(*(eqn.outvars for eqn in self.body.fed_by(inputs)))
+        return self.body.reached_from(set(self.inputs.flat()) - set(self.inputs.consts))
 
     def with_body(self, body: Program) -> Loop:
         """The same loop around other equations, which take the same inputs."""
@@ -131,6 +134,13 @@ class Loop:
         eqns = [eqn for eqn in self.eqns if id(eqn) not in dropped]
         body = Program(inputs.flat(), eqns, outputs.flat()).pruned()
         return dataclasses.replace(self, inputs=inputs, eqns=body.eqns, outputs=outputs)
+
+    def without_carry(self, places: Collection[int]) -> Loop:
+        """The loop, less the carried values at these positions."""
+        return self.rewired(
+            self.inputs._replace(carry=all_but(places, self.inputs.carry)),
+            self.outputs._replace(carry=all_but(places, self.outputs.carry)),
+        )
 
     def split(self, values: Sequence[Any]) -> Outputs:
         """The body's results, by role."""

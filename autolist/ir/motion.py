@@ -41,7 +41,7 @@ def draws(eqn: core.JaxprEqn) -> bool:
 
 
 def uses_refs(eqns: Sequence[core.JaxprEqn]) -> bool:
-    """JAX cannot put these inside a `custom_jvp`, and only it can mask their writes in a batch."""
+    """JAX allows no `Ref` inside a `custom_jvp`, and only JAX can mask a batch's writes to one."""
     effectful = every_equation(eqn for eqn in eqns if eqn.effects)
     return any(eqn.primitive.name in effects.ON_REFS for eqn in effectful)
 
@@ -58,19 +58,19 @@ def is_plain(eqn: core.JaxprEqn) -> bool:
 
 def _is_known(eqn: core.JaxprEqn) -> bool:
     if eqn.primitive.name == "custom_jvp_call":  # The user's rule may hold anything.
-        return has_rule_from(eqn, _JAX, _AUTOLIST)
+        return _has_rule_from(eqn, _JAX, _AUTOLIST)
     if eqn.primitive in (enter, leave):  # A gate judges one iteration's cotangents, not their sum.
         return False
     return eqn.primitive.name in _PLAIN or eqn.primitive.name.startswith("autolist_")
 
 
-def has_rule_from(call: core.JaxprEqn, *folders: str) -> bool:
+def _has_rule_from(call: core.JaxprEqn, *folders: str) -> bool:
     parts = call.params["call_jaxpr"].jaxpr, call.params["jvp_jaxpr_fun"]
     return all((part.debug_info.func_filename or "").startswith(folders) for part in parts)
 
 
 def has_our_rule(eqn: core.JaxprEqn) -> bool:
-    return eqn.primitive.name == "custom_jvp_call" and has_rule_from(eqn, _AUTOLIST)
+    return eqn.primitive.name == "custom_jvp_call" and _has_rule_from(eqn, _AUTOLIST)
 
 
 def may_leave(loop: Loop, eqn: core.JaxprEqn) -> bool:

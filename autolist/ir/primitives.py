@@ -1,8 +1,11 @@
 """Operations whose transposes JAX cannot derive well enough by itself.
 
 The transpose of reading one row adds a whole array of zeros, and XLA copies a buffer to order a
-read before a write. Either makes the gradient of a loop quadratic. These four pass the buffer
-along instead, and are each other's transposes.
+read before a write. Either makes the gradient of a loop quadratic. `peek` and `add`, and `put` and
+`take`, pass the buffer along instead, and the two of each pair are each other's transposes.
+
+`scale`, `enter`, `leave` and `batched_like` keep a cotangent of zero from turning into NaN; see
+`passes/cotangents.py`.
 """
 
 from __future__ import annotations

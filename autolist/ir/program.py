@@ -67,9 +67,12 @@ class Program:
                 reached.update(eqn.outvars)
         return kept
 
+    def reached_from(self, sources: set[Var]) -> set[Var]:
+        """`sources`, and every value that depends on them."""
+        return sources.union(*(eqn.outvars for eqn in self.fed_by(sources)))
+
     def cut(self, early: Sequence[Any]) -> tuple[Program, Program]:
-        """Two programs to run in turn: the equations in `early`, which need no others, and the
-        rest."""
+        """Two programs to run in turn: `early`, which needs no other equation, and the rest."""
         chosen = set(map(id, early))
         first = [eqn for eqn in self.eqns if id(eqn) in chosen]
         rest = Program([], [eqn for eqn in self.eqns if id(eqn) not in chosen], self.outputs)

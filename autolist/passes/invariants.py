@@ -15,16 +15,8 @@ from autolist.runtime.core import avals
 
 #: These fuse into whatever uses them, and storing their result would only cost memory.
 _FREE = frozenset(
-    [
-        "broadcast_in_dim",
-        "iota",
-        "convert_element_type",
-        "reshape",
-        "squeeze",
-        "stop_gradient",
-        "optimization_barrier",
-        "pvary",
-    ]
+    """broadcast_in_dim iota convert_element_type reshape squeeze stop_gradient optimization_barrier
+    pvary""".split()
 )
 
 

@@ -6,13 +6,12 @@ In a loop of a few scalar operations, each carried value costs 10 to 20% of the 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import jax.numpy as jnp
 
 from autolist.ir import history, nodes
-from autolist.ir.loop import Loop, Operands, Results
+from autolist.ir.loop import Loop, Operands, Results, all_but
 from autolist.ir.program import Program, variables
 from autolist.runtime.core import avals
 
@@ -48,15 +47,8 @@ def _places(loop: Loop) -> list[int]:
 
 def _sunk(loop: Loop, places: list[int], operands: Operands) -> Results:
     """The loop's results, without carrying the values at `places`."""
-
-    def others(values: Sequence[Any]) -> list[Any]:
-        return [value for place, value in enumerate(values) if place not in places]
-
-    lighter = loop.rewired(
-        loop.inputs._replace(carry=others(loop.inputs.carry)),
-        loop.outputs._replace(carry=others(loop.outputs.carry)),
-    )
-    results = nodes.bind_loop(lighter, operands._replace(carry=others(operands.carry)))
+    fewer = operands._replace(carry=all_but(places, operands.carry))
+    results = nodes.bind_loop(loop.without_carry(places), fewer)
     ends = [loop.outputs.carry[place] for place in places]
     last = Program([*loop.inputs.consts, loop.inputs.counter], loop.body.feeding(ends), ends)
     carry, ran = list(results.carry), results.trips.astype(bool)

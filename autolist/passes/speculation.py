@@ -55,8 +55,7 @@ def always(flag: jax.Array | bool, program: Program, args: Sequence[Any]) -> lis
         name, operands = eqn.primitive.name, read(values, eqn.invars)
         inner = eqn.params.get("jaxpr") if name == "jit" else None
         if inner is not None and not inner.consts:
-            body = Program.of(inner.jaxpr)
-            results = always(flag, body, operands)
+            results = always(flag, Program.of(inner.jaxpr), operands)
         elif name in _TOTAL and avals.is_inexact(eqn.outvars[0].aval):
             for var in variables(eqn.invars):
                 tame[var] = tame[var] if var in tame else _finite_unless(flag, values[var])
@@ -75,7 +74,11 @@ def _is_nonlinear(eqn: core.JaxprEqn) -> bool:
 
 
 def _finite_unless(flag: jax.Array, value: jax.Array) -> jax.Array:
-    """A CPU jumps to choose a float. On the flag alone it would guess wrong half of the time."""
+    """`value`, with 1 in place of what is not finite if the flag is clear.
+
+    A CPU chooses between floats by a jump. It predicts one that also asks whether the value is
+    finite, but would guess one on the flag alone wrong half of the time.
+    """
     if not isinstance(value, jax.Array) and np.all(np.isfinite(value)):
         return value
     with buffer.precision(jax.typeof(value).dtype):
@@ -111,6 +114,7 @@ def reads_first(
 
 
 def split_at_reads(program: Program) -> tuple[Program, Program]:
+    """The reads from large inputs whose places are cheap to compute, and the rest."""
     given = set(program.inputs)
     early: list[Any] = []
     for eqn in program.eqns:

@@ -76,9 +76,8 @@ def scan(loop: Loop, stretch: Stretch, unroll: int = 1) -> tuple[list[Any], list
         index, carry = state
         outputs = loop.step(Inputs(stretch.consts, index, np.True_, rows, carry))
         carry = retyped(outputs.carry, loop.inputs.carry)
-        return (plus(index, 1) if is_counted else None, carry), retyped(
-            outputs.emitted, loop.outputs.emitted
-        )
+        index = plus(index, 1) if is_counted else None
+        return (index, carry), retyped(outputs.emitted, loop.outputs.emitted)
 
     start = stretch.first if is_counted else None, list(stretch.carry)
     (_, carry), stacked = lax.scan(step, start, list(stretch.rows), stretch.length, unroll=unroll)
@@ -128,11 +127,10 @@ def in_blocks(
 def runs_next(loop: Loop, trips: jax.Array | None, index: jax.Array, go: ArrayLike) -> Any:
     """Whether iteration `index` runs."""
     with buffer.precision(index.dtype):
-        for limit in (
-            trips,
-            None if loop.length is None or loop.ends_itself else index.dtype.type(loop.length),
-        ):
-            go = go if limit is None else lax.bitwise_and(go, lax.lt(index, limit))
+        if trips is not None:
+            go = lax.bitwise_and(go, lax.lt(index, trips))
+        if loop.length is not None and not loop.ends_itself:
+            go = lax.bitwise_and(go, lax.lt(index, index.dtype.type(loop.length)))
     return go
 
 
@@ -201,11 +199,10 @@ def as_while(loop: Loop, operands: Operands, while_loop: WhileLoop = lax.while_l
         rows = [_row_at(*pair, at) for pair in zip(operands.arrays, loop.strides, strict=True)]
         args = Inputs(operands.consts, index, active, rows, carry).flat()
         mask = batch_flags.only_if_batched.bind(active) if masks else None
-        outputs = loop.split(
-            masking.masked(loop, args, mask, masking.core_of(loop)(*args))
-            if mask is not None
-            else loop.body(*args)
-        )
+        if mask is None:
+            outputs = loop.split(loop.body(*args))
+        else:
+            outputs = loop.split(masking.masked(loop, args, mask, masking.core_of(loop)(*args)))
         emitted = retyped(outputs.emitted, loop.outputs.emitted)
         stacked = [
             updates.applied(updates.of_row(data, at + offset if offset else at, row, mask))
@@ -229,9 +226,8 @@ def as_while(loop: Loop, operands: Operands, while_loop: WhileLoop = lax.while_l
     state = (*first_state(loop, operands), stacked)
     if operands.paused is not None:
         state = operands.paused[0], *state[1:3], list(operands.paused[1])
-    trips, _, carry, stacked = state = (
-        state if loop.length == 0 else while_loop(any_running, step, state)
-    )
-    return (
-        Results(carry, stacked) if loop.is_fixed else Results(carry, stacked, trips, going(state))
-    )
+    if loop.length != 0:
+        state = while_loop(any_running, step, state)
+    trips, _, carry, stacked = state
+    ending = () if loop.is_fixed else (trips, going(state))
+    return Results(carry, stacked, *ending)

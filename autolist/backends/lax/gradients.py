@@ -30,8 +30,7 @@ _State = tuple[Array, Array, list[Array]]
 def with_derivative(
     loop: Loop, operands: Operands, plain: Lowering, as_scan: Lowering | None
 ) -> Results:
-    """`plain(operands)`. Its derivative is that of `as_scan` if that will do, and is built here
-    otherwise."""
+    """`plain(operands)`, with the derivative of `as_scan`, or without that one built here."""
     leaves, tree = jax.tree.flatten(operands)
 
     @jax.custom_jvp
@@ -73,21 +72,8 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
         if not loop.checkpoint:
             loop, operands = threading.with_read_arrays_carried(loop, operands, moving_consts)
         rows = emit.scanned_rows(loop, operands.arrays, length)
-        # Two levels of checkpoints keep 2 n^(1/2) states. Three keep fewer than 3 n^(1/3), and
-        # cost little more in a loop that skips whole blocks once it has ended.
-        depth = 1 if not loop.checkpoint else 2 if loop.is_fixed else 3
-        if (
-            depth == 1
-            and not loop.is_fixed
-            and length >= _WORTH_SKIPPING
-            and not threading.is_needed(loop)
-        ):
-            depth = 2
-        depth = depth if records.may_recompute(loop) else 1
-        scanner = _Scanner(loop, operands)
-        (trips, go, carry), stacked = scanner.nested(
-            emit.first_state(loop, operands), rows, length, depth
-        )
+        start, depth = emit.first_state(loop, operands), _depth(loop, length)
+        (trips, go, carry), stacked = _Scanner(loop, operands).nested(start, rows, length, depth)
         ending = () if loop.is_fixed else (trips, go)
         results = Results(carry[:carried], emit.with_heads(operands.heads, stacked), *ending)
     if loop.length is None and length is not None:
@@ -95,6 +81,18 @@ def _differentiable(loop: Loop, operands: Operands, moving_consts: Sequence[bool
             results, emit.runs_next(loop, operands.trips, results.trips, results.go)
         )
     return results
+
+
+def _depth(loop: Loop, length: int) -> int:
+    """How many scans to nest. The backward pass recomputes all but the outermost."""
+    if not records.may_recompute(loop):
+        return 1
+    if loop.checkpoint:
+        # Two levels keep 2 n^(1/2) states. Three keep fewer than 3 n^(1/3), and cost little more
+        # in a loop that skips whole blocks once it has ended.
+        return 2 if loop.is_fixed else 3
+    skips = not loop.is_fixed and length >= _WORTH_SKIPPING and not threading.is_needed(loop)
+    return 2 if skips else 1
 
 
 @dataclasses.dataclass
@@ -117,11 +115,9 @@ class _Scanner:
         return emit.in_blocks(block, state, rows, length, round(length ** (1 - 1 / depth)))
 
     def _is_active(self, state: _State) -> ArrayLike:
-        return (
-            np.True_
-            if self.loop.is_fixed
-            else emit.runs_next(self.loop, self.operands.trips, *state[:2])
-        )
+        if self.loop.is_fixed:
+            return np.True_
+        return emit.runs_next(self.loop, self.operands.trips, *state[:2])
 
     def _unless_done(
         self, state: _State, rows: list[Array], length: int, depth: int
@@ -137,20 +133,15 @@ class _Scanner:
         args = Inputs(self.operands.consts, index, active, rows, carry).flat()
         body = loop.body if loop.is_fixed and not records.dwarf_inputs(loop) else self._masked
         if threading.is_needed(loop):
-            outputs = loop.split(
-                threading.threaded(body, args, range(len(args) - len(carry), len(args)))
-            )
+            carried = range(len(args) - len(carry), len(args))
+            outputs = loop.split(threading.threaded(body, args, carried))
         else:
             outputs = loop.split(body(*args))
         go = go if outputs.go is None else avals.select(active, outputs.go, go)
-        index = (
-            avals.plus(index, 1)
-            if loop.is_fixed
-            else avals.select(active, avals.plus(index, 1), index)
-        )
-        return (index, go, avals.retyped(outputs.carry, loop.inputs.carry)), avals.retyped(
-            outputs.emitted, loop.outputs.emitted
-        )
+        following = avals.plus(index, 1)
+        index = following if loop.is_fixed else avals.select(active, following, index)
+        carry = avals.retyped(outputs.carry, loop.inputs.carry)
+        return (index, go, carry), avals.retyped(outputs.emitted, loop.outputs.emitted)
 
     def _masked(self, *args: jax.Array) -> list[Any]:
         loop, active = self.loop, args[len(self.operands.consts) + 1]

@@ -40,12 +40,8 @@ def ordered(loop: Loop) -> Loop | None:
         for eqn in _loose_reads(loop, position, written):
             if id(eqn) in replacements:
                 continue
-            zero, place = core.Var(jax.typeof(np.int32(0))), core.Var(operands[at].aval)
-            replacements[id(eqn)] = spliced(
-                functools.partial(_fenced, eqn),
-                [loop.inputs.counter, *eqn.invars],
-                [zero, *eqn.outvars],
-            )
+            replacements[id(eqn)], zero = _behind_a_fence(loop, eqn)
+            place = core.Var(operands[at].aval)
             waits += spliced(_after, [operands[at], zero], [place])
             operands[at] = place
         if waits:
@@ -79,10 +75,8 @@ def _written_by(loop: Loop, eqn: core.JaxprEqn) -> set[Any]:
 def _an_int_among(operands: Sequence[Any]) -> int | None:
     """The position of the smallest int operand, to which zero can be added."""
     ints = [i for i, atom in enumerate(operands) if jnp.issubdtype(atom.aval.dtype, jnp.integer)]
-    position = min(ints, key=lambda i: avals.size(operands[i]), default=None)
-    return (
-        position if position is not None and avals.size(operands[position]) < avals.LARGE else None
-    )
+    small = [i for i in ints if avals.size(operands[i]) < avals.LARGE]
+    return min(small, key=lambda i: avals.size(operands[i]), default=None)
 
 
 def _loose_reads(loop: Loop, position: int, written: set[Any]) -> list[Any]:
@@ -115,12 +109,14 @@ def with_draws_pinned(loop: Loop) -> list[core.JaxprEqn]:
     """
     eqns = []
     for eqn in loop.eqns:
-        if motion.draws(eqn):
-            inputs, zero = [loop.inputs.counter, *eqn.invars], core.Var(jax.typeof(np.int32(0)))
-            eqns += spliced(functools.partial(_fenced, eqn), inputs, [zero, *eqn.outvars])
-        else:
-            eqns.append(eqn)
+        eqns += _behind_a_fence(loop, eqn)[0] if motion.draws(eqn) else [eqn]
     return eqns
+
+
+def _behind_a_fence(loop: Loop, eqn: core.JaxprEqn) -> tuple[list[core.JaxprEqn], core.Var]:
+    """Equations to put in place of `eqn`, and a zero that is only ready once they have run."""
+    inputs, zero = [loop.inputs.counter, *eqn.invars], core.Var(jax.typeof(np.int32(0)))
+    return spliced(functools.partial(_fenced, eqn), inputs, [zero, *eqn.outvars]), zero
 
 
 def _fenced(eqn: core.JaxprEqn, counter: jax.Array, *operands: jax.Array) -> list[Any]:

@@ -1,7 +1,8 @@
 """What a loop's gradient keeps of each iteration: its records, or its inputs to compute them again.
 
-Records are the operands of whatever is not linear. The inputs may be a whole matrix of which an
-inner loop reads a row, and the records may be a whole matrix that `a[:, i:]` makes from a counter.
+Records are the operands of whatever is not linear. Either can be far larger than the other: an
+input may be a matrix of which an inner loop reads one row, and a record may be the matrix
+`a[:, i:]`, for which the only input that varies is `i`.
 """
 
 from __future__ import annotations
@@ -38,6 +39,7 @@ def are_less_than_inputs(loop: Loop, core: Program) -> bool:
 
 
 def dwarf_inputs(loop: Loop) -> bool:
+    """Whether an iteration's records are so much larger than its inputs that it is recomputed."""
     kept = loop.varying.intersection(x for eqn in loop.eqns for x in _recorded(eqn))
     records = sum(map(avals.size, kept))
     if records < _FEW or not may_recompute(loop):

@@ -18,7 +18,7 @@ from autolist.backends.lax import emit, vectorise
 from autolist.backends.lax.emit import Runner, Stretch
 from autolist.backends.target import Target
 from autolist.ir import history, motion
-from autolist.ir.loop import Loop
+from autolist.ir.loop import Loop, all_but
 from autolist.ir.program import variables
 from autolist.runtime.core import avals, buffer
 
@@ -38,8 +38,7 @@ def _own_equations(loop: Loop, position: int) -> list[Any] | None:
 
 
 def is_key_chain(loop: Loop, position: int, target: Target) -> bool:
-    """Whether it is a PRNG key that is split again and again, for draws that could be
-    vectorised."""
+    """Whether it is a PRNG key that each iteration splits, for draws that could be vectorised."""
     var = loop.inputs.carry[position]
     is_key = jnp.issubdtype(var.aval.dtype, jax.dtypes.prng_key) or (
         var.aval.dtype == np.uint32 and var.aval.shape == (2,)
@@ -48,9 +47,8 @@ def is_key_chain(loop: Loop, position: int, target: Target) -> bool:
     if eqns is None:
         return False
     rest = [other for other in loop.inputs.carry if other is not var]
-    return len(vectorise.early_work(loop, target, rest)) > len(
-        vectorise.early_work(loop, target, loop.inputs.carry)
-    )
+    with_keys_known = vectorise.early_work(loop, target, rest)
+    return len(with_keys_known) > len(vectorise.early_work(loop, target, loop.inputs.carry))
 
 
 def _is_linear(loop: Loop, position: int) -> bool:
@@ -69,9 +67,8 @@ def _may_be_compensated(loop: Loop, var: core.Var, own: Sequence[core.JaxprEqn])
     `lost += (total - new_total) + x` measures the rounding of one addition, which a parallel scan
     would not make.
     """
-    users = loop.body.fed_by({var})
-    derived = {var}.union(*(eqn.outvars for eqn in users))
-    others = (eqn for eqn in users if not any(eqn is mine for mine in own))
+    derived = loop.body.reached_from({var})
+    others = (eqn for eqn in loop.eqns if not any(eqn is mine for mine in own))
     return any(len(derived.intersection(variables(eqn.invars))) > 1 for eqn in others)
 
 
@@ -114,11 +111,8 @@ def _sequentially(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any
 
 
 def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]:
-    var, output, start = (
-        loop.inputs.carry[position],
-        loop.outputs.carry[position],
-        stretch.carry[position],
-    )
+    var, output = loop.inputs.carry[position], loop.outputs.carry[position]
+    start = stretch.carry[position]
     zeros = avals.blank(var.aval, stretch.length)
 
     def update(values: jax.Array) -> jax.Array:
@@ -150,8 +144,7 @@ def _in_parallel(loop: Loop, stretch: Stretch, position: int) -> tuple[Any, Any]
 
 
 def _written_rows(loop: Loop, position: int) -> tuple[Any, Any] | None:
-    """The row and its index, if a buffer gets one write that is free of state, and is never
-    read."""
+    """The row and its index, if a buffer is never read, and gets one write that needs no state."""
     var, output = loop.inputs.carry[position], loop.outputs.carry[position]
     users = loop.body.fed_by({var})
     if (
@@ -163,11 +156,8 @@ def _written_rows(loop: Loop, position: int) -> tuple[Any, Any] | None:
         return None
     _, block, index, *_ = users[0].invars
     elsewhere = [atom for atom in loop.outputs.flat() if atom is var or atom is output]
-    return (
-        (block, index)
-        if block.aval.shape == (1, *var.aval.shape[1:]) and len(elsewhere) == 1
-        else None
-    )
+    is_row = block.aval.shape == (1, *var.aval.shape[1:])
+    return (block, index) if is_row and len(elsewhere) == 1 else None
 
 
 def _scattered(loop: Loop, stretch: Stretch, position: int, row_and_index: Sequence[Any]) -> Any:
@@ -213,14 +203,7 @@ class Solved:
 def _without(
     loop: Loop, stretch: Stretch, position: int, before: jax.Array | None
 ) -> tuple[Loop, Stretch]:
-    def rest(values: Sequence[Any]) -> list[Any]:
-        return [*values[:position], *values[position + 1 :]]
-
-    var = loop.inputs.carry[position]
-    loop = loop.rewired(
-        loop.inputs._replace(carry=rest(loop.inputs.carry)),
-        loop.outputs._replace(carry=rest(loop.outputs.carry)),
-    )
-    return vectorise.with_rows(
-        loop, stretch._replace(carry=rest(stretch.carry)), {} if before is None else {var: before}
-    )
+    """The loop without one carried value, which it reads from the rows of `before` instead."""
+    rows = {} if before is None else {loop.inputs.carry[position]: before}
+    stretch = stretch._replace(carry=all_but([position], stretch.carry))
+    return vectorise.with_rows(loop.without_carry([position]), stretch, rows)

@@ -47,6 +47,7 @@ def run(target: Target | None, loop: Loop, operands: Operands) -> Results:
         results = _run(loop, operands, runner, target)
         last = [lax.index_in_dim(rows, -1, keepdims=False) for rows in results.stacked]
         return results._replace(last=last)
+    # Carrying the last rows lets a stack that nothing else reads be dropped.
     carried, emitted = len(operands.carry), loop.outputs.emitted
     inputs = loop.inputs._replace(
         carry=[*loop.inputs.carry, *(core.Var(atom.aval) for atom in emitted)]
@@ -62,6 +63,10 @@ def run(target: Target | None, loop: Loop, operands: Operands) -> Results:
 
 
 def _run(loop: Loop, operands: Operands, runner: Runner | None, target: Target | None) -> Results:
+    """`plain` computes the results. A derivative is that of `as_scan`, or is built in `gradients`.
+
+    `runner` is None for a loop that can stop early.
+    """
     forward = loop
     # On a GPU a `cond` waits for the host, which costs more than most copies.
     if target and not target.launches_kernels and (in_order := ordering.ordered(loop)):

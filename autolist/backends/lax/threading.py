@@ -35,8 +35,7 @@ def is_needed(loop: Loop) -> bool:
 def with_read_arrays_carried(
     loop: Loop, operands: Operands, moving: Sequence[bool]
 ) -> tuple[Loop, Operands]:
-    """Carry the differentiated constants that are only read in parts, so that they can be threaded
-    too."""
+    """Carry the differentiated constants that are only read in parts, to thread those too."""
     partly = {
         eqn.invars[0]
         for eqn in loop.eqns

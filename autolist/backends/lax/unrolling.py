@@ -57,8 +57,7 @@ def _moves_within(loop: Loop, operations: Sequence[str]) -> bool:
     Unrolled, XLA fuses a chain of those into one expression, whose size doubles with each link.
     """
     arrays = {var for var in loop.inputs.carry if avals.size(var) > 1}
-    moving = {*loop.inputs.carry, *loop.inputs.rows}
-    moving |= {var for eqn in loop.body.fed_by(moving) for var in eqn.outvars}
+    moving = loop.body.reached_from({*loop.inputs.carry, *loop.inputs.rows})
     return any(
         any(inner.primitive.name in operations for inner in every_equation([eqn]))
         and any(

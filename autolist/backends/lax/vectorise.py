@@ -81,9 +81,8 @@ def with_rows(loop: Loop, stretch: Stretch, rows: dict[Any, Any]) -> tuple[Loop,
     everything = dict(zip(loop.inputs.rows, stretch.rows, strict=True)) | rows
     used = loop.rewired(loop.inputs, loop.outputs, makers).body.used()
     everything = {var: value for var, value in everything.items() if var in used}
-    return loop.rewired(
-        loop.inputs._replace(rows=list(everything)), loop.outputs, makers
-    ), stretch._replace(rows=list(everything.values()))
+    loop = loop.rewired(loop.inputs._replace(rows=list(everything)), loop.outputs, makers)
+    return loop, stretch._replace(rows=list(everything.values()))
 
 
 def _boundary(loop: Loop, eqns: Sequence[Any]) -> list[Any]:
@@ -104,9 +103,9 @@ def early_work(loop: Loop, target: Target, state: Sequence[Any]) -> list[Any]:
         if not waiting.isdisjoint(inputs) or not can_batch(loop, eqn):
             waiting.update(eqn.outvars)
             continue
-        follows = not made.isdisjoint(inputs) and max(
-            map(avals.size, eqn.outvars), default=0
-        ) <= max(avals.size(var) for var in inputs if var in made)
+        # What follows chosen work goes with it, unless its result would take more room to store.
+        early = [avals.size(var) for var in inputs if var in made]
+        follows = early and max(map(avals.size, eqn.outvars), default=0) <= max(early)
         if follows or gains(loop, eqn, target):
             made.update(eqn.outvars)
             chosen.append(eqn)
@@ -168,11 +167,8 @@ class Vectorised:
         if early := early_work(loop, self.target, loop.inputs.carry):
             history.note(loop, "work that needs no carried state is vectorised before the loop")
             results = _boundary(loop, early)
-            loop, stretch = with_rows(
-                loop,
-                stretch,
-                dict(zip(results, over_iterations(loop, stretch, results), strict=True)),
-            )
+            rows = dict(zip(results, over_iterations(loop, stretch, results), strict=True))
+            loop, stretch = with_rows(loop, stretch, rows)
         if not (late := late_work(loop, self.target)):
             return self.inner(loop, stretch)
         history.note(loop, "work that only feeds outputs is vectorised after the loop")
