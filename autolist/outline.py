@@ -68,8 +68,6 @@ class Outline:
         """A loop that the runtime never considered for staging leaves no record."""
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             return "`jax.disable_jit` is on"
-        if isinstance(loop, ast.SetComp | ast.DictComp):
-            return "set and dict comprehensions are not staged"
         if isinstance(loop, ast.While):
             return "it touches no JAX value, or has no iteration here"
         over = self._value(loop.iter if isinstance(loop, ast.For) else loop.generators[0].iter)

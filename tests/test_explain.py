@@ -65,7 +65,7 @@ def test_loops_that_leave_no_record():
 
     direct, traced = autolist.explain(several, XS, {"a": 1}, n=2).runs
     assert became(direct) == ["Python"] * 4 and became(traced)[:2] == ["unrolled"] * 2
-    reasons = ["short (3 iterations)", "over a dict", "no JAX value", "dict comprehensions"]
+    reasons = ["short (3 iterations)", "over a dict", "no JAX value", "over a dict"]
     assert all(reason in row.why for reason, row in zip(reasons, direct.rows, strict=True))
 
 

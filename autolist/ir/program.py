@@ -114,8 +114,8 @@ def bind(eqn: JaxprEqn, args: Sequence[object]) -> Sequence[Array]:
     return result if eqn.primitive.multiple_results else [result]
 
 
-def expanded(fn: Callable[..., Sequence[Array]], inputs: Sequence[Operand]) -> Program:
-    """The trace of `fn(*inputs)`, to go into the program that has those inputs."""
+def traced_on(fn: Callable[..., Sequence[Array]], types: Iterable[object]) -> core.ClosedJaxpr:
+    """The trace of `fn` on arguments of exactly these types."""
     is_x64 = jax.enable_x64.value
 
     def traced(*args: Array) -> Sequence[Array]:
@@ -123,7 +123,12 @@ def expanded(fn: Callable[..., Sequence[Array]], inputs: Sequence[Operand]) -> P
             return fn(*args)
 
     with jax.enable_x64(True):  # Or 64-bit inputs would be narrowed.
-        closed = jax.make_jaxpr(traced)(*(atom.aval for atom in inputs))
+        return jax.make_jaxpr(traced)(*types)
+
+
+def expanded(fn: Callable[..., Sequence[Array]], inputs: Sequence[Operand]) -> Program:
+    """The trace of `fn(*inputs)`, to go into the program that has those inputs."""
+    closed = traced_on(fn, [atom.aval for atom in inputs])
     jaxpr = closed.jaxpr
     consts = [Literal(value, var.aval) for var, value in zip(jaxpr.constvars, closed.consts)]
     names = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *inputs], strict=True))

@@ -71,9 +71,35 @@ def rewritten(program: Program, rewrite: Rewrite) -> Program:
             part = _in_place_of(eqn, new)
             eqns += part.eqns
             names.update(zip(eqn.outvars, part.outputs, strict=True))
-    if list(map(id, eqns)) == list(map(id, program.eqns)):
+    if are_same(eqns, program.eqns):
         return program
     return Program(program.inputs, eqns, renamed(program.outputs, names)).pruned()
+
+
+def within(eqn: JaxprEqn, rewrite: Callable[[core.Jaxpr], Sequence[JaxprEqn]]) -> JaxprEqn:
+    """One of JAX's own calls, with new equations for each of its jaxprs.
+
+    It is the very same equation if nothing changed.
+    """
+
+    def replaced(param: object) -> object:
+        if type(param) is tuple:
+            parts = tuple(map(replaced, param))
+            return param if are_same(parts, param) else parts
+        if not isinstance(param, core.Jaxpr | core.ClosedJaxpr):
+            return param
+        inner = param.jaxpr if isinstance(param, core.ClosedJaxpr) else param
+        if are_same(eqns := rewrite(inner), inner.eqns):
+            return param
+        inner = inner.replace(eqns=list(eqns))
+        return inner if isinstance(param, core.Jaxpr) else param.replace(jaxpr=inner)
+
+    params = {key: replaced(value) for key, value in eqn.params.items()}
+    return eqn if are_same(params.values(), eqn.params.values()) else eqn.replace(params=params)
+
+
+def are_same(new: Iterable[object], old: Iterable[object]) -> bool:
+    return list(map(id, new)) == list(map(id, old))
 
 
 def _in_place_of(eqn: JaxprEqn, expansion: Expansion) -> Program:

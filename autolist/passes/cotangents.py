@@ -24,7 +24,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend import core
 
-from autolist.ir import motion, nodes, primitives
+from autolist.ir import motion, nodes, primitives, traversal
 from autolist.ir.loop import Loop
 from autolist.ir.program import Program, bind, spliced, variables
 from autolist.runtime.core import avals, buffer
@@ -52,8 +52,7 @@ _ELEMENTWISE = frozenset(
 _CALLS = frozenset("jit closed_call eval_jaxpr remat2 cond scan while shard_map".split())
 
 _calls = Recent(1024)
-_bodies: weakref.WeakKeyDictionary[core.Jaxpr, list[core.JaxprEqn] | None]
-_bodies = weakref.WeakKeyDictionary()
+_bodies = weakref.WeakKeyDictionary[core.Jaxpr, Sequence[core.JaxprEqn]]()
 
 
 def guard(loop: Loop) -> Program | None:
@@ -71,9 +70,7 @@ def _guarded(eqn: core.JaxprEqn) -> list[core.JaxprEqn]:
     if eqn.primitive is nodes.BRANCH:  # An inner loop has had its own turn.
         return [nodes.with_body(eqn, _with_guards(eqn.params["body"]))]
     if name in _CALLS:
-        params = {key: _guarded_body(value) for key, value in eqn.params.items()}
-        is_same = all(params[key] is value for key, value in eqn.params.items())
-        return [eqn if is_same else eqn.replace(params=params)]
+        return [traversal.within(eqn, _guarded_body)]
     if (
         name in LINEAR
         or name.startswith("autolist_")
@@ -97,21 +94,10 @@ def _is_harmless_factor(atom: core.Var | core.Literal) -> bool:
     return isinstance(atom, core.Literal) and bool(np.all(np.isfinite(atom.val) & (atom.val != 0)))
 
 
-def _guarded_body(param: object) -> object:
-    """A parameter of a call, with guards in any jaxpr that it holds."""
-    if type(param) is tuple:
-        parts = tuple(map(_guarded_body, param))
-        return param if all(new is old for new, old in zip(parts, param)) else parts
-    if not isinstance(param, core.Jaxpr | core.ClosedJaxpr):
-        return param
-    inner = param.jaxpr if isinstance(param, core.ClosedJaxpr) else param
-    if inner not in _bodies:
-        eqns = list(_with_guards(Program.of(inner)).eqns)
-        _bodies[inner] = None if list(map(id, eqns)) == list(map(id, inner.eqns)) else eqns
-    if _bodies[inner] is None:
-        return param
-    inner = inner.replace(eqns=_bodies[inner])
-    return param.replace(jaxpr=inner) if isinstance(param, core.ClosedJaxpr) else inner
+def _guarded_body(jaxpr: core.Jaxpr) -> Sequence[core.JaxprEqn]:
+    if jaxpr not in _bodies:
+        _bodies[jaxpr] = _with_guards(Program.of(jaxpr)).eqns
+    return _bodies[jaxpr]
 
 
 def _with_our_rule(eqn: core.JaxprEqn) -> core.JaxprEqn:

@@ -26,7 +26,7 @@ from autolist.backends.codegen import flatten
 from autolist.backends.codegen.instructions import Routine, Unsuitable
 from autolist.backends.native import launch, outlining
 from autolist.backends.target import Platform
-from autolist.ir.program import Program
+from autolist.ir.program import Program, traced_on
 from autolist.runtime.core import avals
 
 #: Parameters: the `jaxpr`; the same function as a kernel had better run it, `by_example`, or None;
@@ -51,14 +51,7 @@ def traced(
     fn: Callable[..., Sequence[Array]], types: Sequence[ShapedArray]
 ) -> tuple[Program, list[Array]]:
     """The trace of `fn`, which takes the values returned beside it and then its own arguments."""
-    is_x64 = jax.enable_x64.value
-
-    def narrow(*args: Array) -> Sequence[Array]:
-        with jax.enable_x64(is_x64):
-            return fn(*args)
-
-    with jax.enable_x64(True):  # Or 64-bit inputs would be narrowed.
-        closed = jax.make_jaxpr(narrow)(*types)
+    closed = traced_on(fn, types)
     return Program.of(closed.jaxpr).pruned(), list(closed.consts)
 
 

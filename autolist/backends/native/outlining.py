@@ -12,8 +12,8 @@ from autolist.backends.codegen import costs, flatten
 from autolist.backends.codegen.instructions import Routine, TooLarge, Unsuitable
 from autolist.backends.native import launch
 from autolist.backends.target import Platform
+from autolist.ir import traversal
 from autolist.ir.program import Program, spliced, variables
-from autolist.ir.traversal import every_equation
 
 #: Gives what runs a part as a kernel, or raises `Unsuitable`. Takes the part's two forms, and
 #: whether it is in a loop of XLA's.
@@ -24,7 +24,7 @@ _OPEN = _LOOPS | {"cond", "jit", "closed_call", "eval_jaxpr", "remat2", "custom_
 
 
 def has_loop(eqns: Sequence[JaxprEqn]) -> bool:
-    return any(eqn.primitive.name in _LOOPS for eqn in every_equation(eqns))
+    return any(eqn.primitive.name in _LOOPS for eqn in traversal.every_equation(eqns))
 
 
 def suitable(program: Program, platform: Platform) -> Routine:
@@ -57,7 +57,7 @@ def in_parts(
 ) -> Program:
     """The program with each suitable loop as a kernel. It is the very same one if none is."""
     eqns = [new for eqn in program.eqns for new in _outlined(eqn, platform, outline, in_loop)]
-    is_same = list(map(id, eqns)) == list(map(id, program.eqns))
+    is_same = traversal.are_same(eqns, program.eqns)
     return program if is_same else Program(program.inputs, eqns, program.outputs)
 
 
@@ -83,22 +83,6 @@ def _outlined(
         ):
             return [eqn]
         in_loop = in_loop or name in _LOOPS
-        within = functools.partial(in_parts, platform=platform, outline=outline, in_loop=in_loop)
-        params = {key: _within(within, value) for key, value in eqn.params.items()}
-        is_same = all(params[key] is value for key, value in eqn.params.items())
-        return [eqn if is_same else eqn.replace(params=params)]
+        parts = functools.partial(in_parts, platform=platform, outline=outline, in_loop=in_loop)
+        return [traversal.within(eqn, lambda jaxpr: parts(Program.of(jaxpr)).eqns)]
     return spliced(call, inputs, eqn.outvars)
-
-
-def _within(rewrite: Callable[[Program], Program], param: object) -> object:
-    """A parameter of an equation, with kernels in any jaxpr that it holds."""
-    if type(param) is tuple:
-        parts = tuple(_within(rewrite, part) for part in param)
-        return param if all(new is old for new, old in zip(parts, param)) else parts
-    if not isinstance(param, core.Jaxpr | core.ClosedJaxpr):
-        return param
-    inner = param.jaxpr if isinstance(param, core.ClosedJaxpr) else param
-    if (new := rewrite(old := Program.of(inner))) is old:
-        return param
-    inner = inner.replace(eqns=list(new.eqns))
-    return inner if isinstance(param, core.Jaxpr) else param.replace(jaxpr=inner)
