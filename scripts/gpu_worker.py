@@ -5,15 +5,15 @@ Each task imports what it needs, so that a missing or broken package is reported
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import faulthandler
 import functools
 import importlib
+import importlib.metadata
 import os
 import platform
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +40,7 @@ def machine(cpu_is_wanted: bool) -> Result:
         "platform": device.platform,
         "jax": jax.__version__,
         "jaxlib": jaxlib.__version__,
+        "llvmlite": importlib.metadata.version("llvmlite"),
         "python": platform.python_version(),
         "matmul_precision": jax.config.values["jax_default_matmul_precision"],
     }
@@ -71,17 +72,19 @@ def tasks(cases: Path) -> Result:
     }
 
 
-@contextlib.contextmanager
-def backend(name: str) -> Iterator[None]:
-    """A task that is to check CUDA kernels must not pass on XLA alone."""
+def with_cuda_kernels(task: Callable[[], Result]) -> Result:
+    """Also says how many it made. Such a task must not pass on XLA for want of a driver."""
     import jax
 
     from autolist.backends.cuda import launcher
 
-    if name == "cuda" and jax.default_backend() != "cpu" and (problem := launcher.problem()):
+    if jax.default_backend() != "cpu" and (problem := launcher.problem()):
         raise OSError(problem)
-    with mock.patch.dict(os.environ, AUTOLIST_BACKEND=name):
-        yield
+    with (
+        mock.patch.dict(os.environ, AUTOLIST_BACKEND="cuda"),
+        mock.patch.object(launcher, "registered", wraps=launcher.registered) as registered,
+    ):
+        return task() | {"cuda_kernels": registered.call_count}
 
 
 def corpus(name: str) -> Result:
@@ -89,8 +92,8 @@ def corpus(name: str) -> Result:
     import harness
 
     if name.endswith(ON_CUDA):
-        with backend("cuda"), forcing.everywhere():
-            return corpus(name.removesuffix(ON_CUDA))
+        with forcing.everywhere():
+            return with_cuda_kernels(lambda: corpus(name.removesuffix(ON_CUDA)))
 
     case_name, _, check = name.rpartition("-")
     importlib.import_module(case_name.partition(".")[0])
@@ -109,19 +112,27 @@ def warm_up() -> None:
 
 
 def ensemble(name: str, is_short: bool) -> Result:
+    return with_cuda_kernels(lambda: timed_ensemble(name, is_short))
+
+
+def timed_ensemble(name: str, is_short: bool) -> Result:
     import run_ensembles
     from ensembles import ENSEMBLES
 
     (found,) = [each for each in ENSEMBLES if each.name == name]
-    size = 256 if is_short else found.size
+    size, seconds = (256, 0.1) if is_short else (found.size, 1.0)
     try:
-        with backend("cuda"):
-            times = run_ensembles.measure(found, size, 0.1 if is_short else 1.0)
+        times = run_ensembles.measure(found, size, seconds)
     except AssertionError as error:
         return {"status": "wrong", "size": size, "detail": str(error)}
-    rivals = times.keys() - {"jit"}
-    ratios = {f"jit_over_{x}": round(times["jit"].steady / times[x].steady, 4) for x in rivals}
-    return {"status": "ok", "size": size} | ratios | in_milliseconds(times)
+    result: Result = {"status": "ok", "size": size}
+    try:
+        times |= run_ensembles.measure_numba(found, size, seconds / 2, times["lax"].result)
+    except Exception as error:  # That says nothing of autolist, whose times are worth keeping.
+        result["numba_failed"] = f"{type(error).__name__}: {error}"
+    for rival in times.keys() - {"jit"}:
+        result[f"jit_over_{rival}"] = round(times["jit"].steady / times[rival].steady, 4)
+    return result | in_milliseconds(times)
 
 
 def in_milliseconds(times: Mapping[str, Timing]) -> Result:
@@ -137,8 +148,7 @@ def workload(name: str, is_short: bool) -> Result:
     from workloads import WORKLOADS
 
     if name.endswith(ON_CUDA):
-        with backend("cuda"):
-            return workload(name.removesuffix(ON_CUDA), is_short)
+        return with_cuda_kernels(lambda: workload(name.removesuffix(ON_CUDA), is_short))
     warm_up()
     (full,) = [work for work in WORKLOADS if work.name == name]
     work = dataclasses.replace(full, size=full.size // 100)

@@ -25,7 +25,7 @@ from autolist.backends.native import kernel
 
 ARCHITECTURES = "sm_80", "sm_90"
 _ACCESS = re.compile(
-    r"(%t\d+) = getelementptr inbounds (.+), ptr (%m\d+), .+\n(?=(store )|%\w+ = load )"
+    r"(%t\d+) = getelementptr inbounds (.+), ptr (%m\d+|@c\d+), .+\n(?=(store )|%\w+ = load )"
 )
 
 

@@ -25,11 +25,17 @@ def test_an_ensemble_is_timed_on_its_kernel(worker, gpu):
     assert set(gpu.threads) == {result["size"]}
 
 
+def test_a_rival_that_fails_costs_no_result(worker, monkeypatch):
+    monkeypatch.setattr(importlib.import_module("run_ensembles"), "measure_numba", None)
+    result = worker.ensemble("mandelbrot", True)
+    assert result["status"] == "ok" and "TypeError" in result["numba_failed"]
+
+
 def test_a_check_runs_once_on_xla_and_once_on_kernels(worker, gpu):
     names = importlib.import_module("gpu_check").on_both_back_ends
     plain, on_cuda = names(["programs_simulation.runge_kutta-jit"])
     assert worker.corpus(plain) == {"status": "ok"} and not gpu.launches
-    assert worker.corpus(on_cuda) == {"status": "ok"} and gpu.launches
+    assert worker.corpus(on_cuda) == {"status": "ok", "cuda_kernels": 1} and gpu.launches
 
 
 def test_a_workload_runs_with_the_back_end_on(worker):

@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 
 import autolist
-from autolist.backends.cuda import compiler
+from autolist.backends.cuda import compiler, sums
 from benchmarks.ensembles import ENSEMBLES, disagreement
 from tests.cuda import forcing
 from tests.kernels.support import backends
@@ -352,3 +352,48 @@ def test_wide_numbers_stay_wide(gpu):
         got = jax.jit(jax.vmap(autolist.convert(steps)))(jnp.arange(1, 9))
     assert got.tolist() == [steps(n) for n in range(1, 9)] and len(set(got.tolist())) == 2
     assert 8 in gpu.threads
+
+
+def test_what_all_examples_share_does_not_cost_a_gradient_its_threads(gpu):
+    def driven(x, w):
+        for i in range(50):
+            for _ in range(4):
+                x = jnp.sin(x * w[0]) + w[1]
+            x += jnp.cos(0.1 * i)
+        return x
+
+    def slope(fn):
+        return jax.grad(lambda w: jax.vmap(fn, (0, None))(XS, w).sum())(jnp.array([0.5, 0.25]))
+
+    assert_close(jax.jit(lambda: slope(autolist.convert(driven)))(), slope(driven))
+    assert gpu.threads.count(100) >= 2
+
+
+def test_keys_cross_from_one_launch_to_the_next(gpu):
+    def table(keys):
+        out = jnp.zeros((10, 10))
+        for i in range(10):
+            key = keys[i]
+            for _ in range(20):
+                key = jax.random.fold_in(key, 1)
+            for j in range(10):
+                out[i, j] = halvings(40 * jax.random.uniform(jax.random.fold_in(key, j)))
+        return out
+
+    keys = jax.random.split(jax.random.key(0), 10)
+    got = jax.jit(autolist.convert(table))(keys)
+    assert_close(got, jax.jit(autolist.convert(table, optimize=False))(keys))
+    assert [count for count in gpu.threads if count > 1][-2:] == [10, 100]
+
+
+@pytest.mark.parametrize(("room", "is_threaded"), [(2**28, True), (2**16, False)])
+def test_a_histogram_is_a_sum_of_terms_if_they_fit(room, is_threaded, gpu, monkeypatch):
+    def histogram(xs):
+        counts = jnp.zeros(200)
+        for x in xs:
+            counts = counts.at[(199 * halvings(x)).astype(int)].add(1)
+        return counts
+
+    monkeypatch.setattr(sums, "_MOST_TERMS", room)
+    assert_close(jax.jit(autolist.convert(histogram))(XS), histogram(XS))
+    assert bool(gpu.launches) == is_threaded

@@ -47,10 +47,13 @@ class TooLong(BaseException):
 
 @functools.cache
 def data(key):
-    seed, size = key
+    seed, size, *others = key
     random = np.random.default_rng(seed)
     xs, ks = random.integers(-3, 5, size), random.integers(0, 6, size)
-    return jnp.asarray(xs, jnp.float32), jnp.asarray(ks, jnp.int32)
+    arrays = [jnp.asarray(xs, jnp.float32), jnp.asarray(ks, jnp.int32)]
+    for k, other in others:  # Argument `k` is that of another key.
+        arrays[k] = data(other)[k]
+    return tuple(arrays)
 
 
 @contextlib.contextmanager
@@ -219,10 +222,21 @@ class Trial:
             if np.abs(slope).max() < 1e5:
                 compare(slope, got[1], 1e-6, "gradient")
 
-    def vmap(self):
-        wants = [self.python(seed)[0] for seed in self.seeds]
-        batch = [jnp.stack(column) for column in zip(*map(data, self.seeds))]
-        got, error, _ = outcome(jax.jit(jax.vmap(self.traceable())), batch)
+    def shared(self):
+        """`vmap`, with one argument the same for all the examples."""
+        self.vmap(shared=self.seeds[0][0] % 2)
+
+    def vmap(self, shared=None):
+        seeds = [
+            seed if shared is None else (*seed, (shared, self.seeds[0])) for seed in self.seeds
+        ]
+        wants, axes = (
+            [self.python(seed)[0] for seed in seeds],
+            [None if k == shared else 0 for k in (0, 1)],
+        )
+        columns = zip(zip(*map(data, seeds)), axes)
+        batch = [column[0] if axis is None else jnp.stack(column) for column, axis in columns]
+        got, error, _ = outcome(jax.jit(jax.vmap(self.traceable(), axes)), batch)
         errors = [want[1] for want in wants if want[1] is not None]
         if errors or error:
             # Any example's error may be the one reported.
@@ -259,7 +273,8 @@ def _by_position(part):
 
 
 MODES = tuple(
-    "direct jit rolled grad vmap unoptimized gpu checkpoint lax cuda guarded numpy repeated".split()
+    """direct jit rolled grad vmap shared unoptimized gpu checkpoint lax cuda guarded numpy
+    repeated""".split()
 )
 _WORST_FIRST = (*FAULTS, "refused", "unrolled", "staged")
 

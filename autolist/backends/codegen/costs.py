@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from autolist.backends import padding
@@ -62,14 +63,19 @@ def _count(
     # XLA would work on all the padding of `x[i:j]`, which a kernel skips.
     is_padded = any(padding.bound_tested(x.name, x.inputs) in counted for x in routine.instructions)
     for step in routine.instructions:
-        trips = _TRIPS if step.name == "while" else step.params.get("length", 1)
         for body in step.bodies:
-            _count(body, platform, times * trips, work, counted)
+            _count(body, platform, times * trips(step.name, step.params), work, counted)
         work["operations"] += times
         if not (is_padded and step.name == "dot_general" and has_vector(step)):
             work["products"] += times * large_product(step, platform)
         if (size := _touched(step)) >= _THRESHOLDS[platform].array and not is_padded:
             work["arrays"] += times * size
+
+
+def trips(primitive: str, params: Mapping[str, object]) -> int:
+    """About how often it runs its bodies."""
+    length = _TRIPS if primitive == "while" else params.get("length")
+    return length if isinstance(length, int) else 1
 
 
 def _multiplications(step: Instruction) -> int:

@@ -22,7 +22,7 @@ from autolist.runtime.core import avals
 #: Takes the equation and its operands, and gives its results.
 Definition = Callable[..., Sequence[Array]]
 #: Primitives of the `lax` back end, which have their meaning as their implementation.
-_OURS = "add put forward_only scale enter leave batched_like if_batched".split()
+_OURS = "add put forward_only scale enter leave if_batched".split()
 
 
 def _split(eqn: JaxprEqn, x: Array) -> list[Array]:

@@ -23,7 +23,9 @@ KERNEL = "autolist_kernel"
 #: These only run the jaxpr in one of their parameters.
 _CALLS = frozenset("jit closed_call eval_jaxpr remat2 custom_jvp_call custom_vjp_call".split())
 #: These give their first operands.
-_IDENTITIES = frozenset("copy stop_gradient name stage random_clone autolist_any_example".split())
+_IDENTITIES = frozenset(
+    "copy stop_gradient name stage random_clone autolist_any_example autolist_batched_like".split()
+)
 #: A larger constant belongs in XLA's memory, and not in the text of a kernel.
 _LARGEST_CONSTANT = 2**16
 _MODES = lax.GatherScatterMode

@@ -24,6 +24,8 @@ from autolist.runtime.core import avals
 _LONG_SUM = 32
 #: The most elements of one sum, of which each iteration gets a copy.
 _LARGEST = 2**10
+#: The most bytes of terms.
+_MOST_TERMS = 2**28
 
 
 def as_terms(routine: Routine) -> tuple[Routine, dict[int, Operand]]:
@@ -43,7 +45,11 @@ def as_terms(routine: Routine) -> tuple[Routine, dict[int, Operand]]:
         and loop.outputs[k] in routine.outputs
         and _only_adds(body, {start}) == [k]
     ]
-    if not summed:
+    if (
+        not 0
+        < loop.params["length"] * sum(avals.bytes_of(loop.outputs[k]) for k in summed)
+        <= _MOST_TERMS
+    ):
         return routine, {}
     zeros: dict[Var, Operand] = {
         var: Literal(np.zeros(avals.of(var).shape, avals.of(var).dtype), var.aval)

@@ -125,8 +125,11 @@ class _Scanner:
         if self.loop.is_fixed:
             return self.nested(state, rows, length, depth)
         skipped = state, [avals.blank(atom.aval, length) for atom in self.loop.outputs.emitted]
-        active, _ = guarded.decided_for_all(self._is_active(state))
-        return lax.cond(active, lambda: self.nested(state, rows, length, depth), lambda: skipped)
+        asked, gate = guarded.decided_for_all(active := self._is_active(state))
+        after, stacked = lax.cond(
+            asked, lambda: self.nested(state, rows, length, depth), lambda: skipped
+        )
+        return after, [x if gate is None else guarded.for_each_example(active, x) for x in stacked]
 
     def _step(self, state: _State, rows: list[Array]) -> tuple[_State, list[Array]]:
         loop, (index, go, carry), active = self.loop, state, self._is_active(state)

@@ -9,7 +9,7 @@ import jax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from autolist.ir import batch_flags, motion
+from autolist.ir import batch_flags, motion, primitives
 from autolist.ir.program import Program
 from autolist.runtime.core import avals, buffer
 
@@ -41,9 +41,12 @@ def under_cond(
         results = _cond(asked, program, given, fallbacks)
         if gate is None:
             return results
-        for k, place in fallbacks.items():
-            with buffer.precision(results[k].dtype):
-                results[k] = lax.select(gate, results[k], args[place])
+        for k, result in enumerate(results):
+            with buffer.precision(result.dtype):
+                if k in fallbacks:
+                    results[k] = lax.select(gate, result, args[fallbacks[k]])
+                else:
+                    results[k] = for_each_example(flag, result)
         return results
 
     return list((jax.checkpoint(run, prevent_cse=False) if remat else run)(flag, *args))
@@ -66,7 +69,8 @@ def in_place(
     given = [choose(flag, x, lax.stop_gradient(x)) if _may_move(x) else x for x in args]
     results = _cond(decided[0], program, given, fallbacks)
     return [
-        choose(flag, x, args[fallbacks[k]]) if k in fallbacks else x for k, x in enumerate(results)
+        choose(flag, x, args[fallbacks[k]]) if k in fallbacks else for_each_example(flag, x)
+        for k, x in enumerate(results)
     ]
 
 
@@ -97,3 +101,13 @@ def decided_for_all(flag: object) -> tuple[Any, Any]:
     if not (isinstance(flag, jax.core.Tracer) and avals.is_local(jax.typeof(flag))):
         return flag, None
     return batch_flags.in_any_example.bind(flag), batch_flags.only_if_batched.bind(flag)
+
+
+def for_each_example(flag: ArrayLike, result: Array) -> Array:
+    """A result of a `cond` that was `decided_for_all`, which `vmap` must batch with the flag.
+
+    Otherwise it could pass for a value that all examples share. A kernel that runs them one by one
+    takes such a value from the first, which may have skipped the branch.
+    """
+    batched: Array = primitives.batched_like.bind(result, flag)[0]
+    return batched

@@ -66,10 +66,10 @@ def _outlined(
 def _described(call: kernel.KernelCall) -> str:
     if call.by_example is None:
         return "a native kernel"
-    if outlining.as_threads(call.by_example) is not None:
+    chosen = outlining.as_threads(call.by_example, call.program)
+    if not outlining.has_loop((chosen := chosen or outlining.with_threads(call.program)).eqns):
         return "a CUDA kernel"
-    has_none = outlining.with_threads(call.program) is call.program
-    extent = "XLA" if has_none else "CUDA kernels for some loops and XLA for the rest"
+    extent = "XLA" if chosen is call.program else "CUDA kernels for some loops and XLA for the rest"
     return f"{extent}, as its iterations cannot be threads; under `vmap`, on a CUDA kernel"
 
 

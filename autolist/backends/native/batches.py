@@ -64,10 +64,12 @@ def batched(
         _PROBE.bind(*results, note=lambda axes: found.extend(axes))
         return results
 
+    def result_axes() -> Axes:
+        return [None if axis is None else 0 for axis in found or [None] * len(jaxpr.outvars)]
+
     def shared(results: Sequence[Array]) -> list[Array]:
         """A result that is the same for all examples has no batch axis."""
-        found[:] = found or [None] * len(results)
-        return [x[0] if axis is None and len(x) else x for x, axis in zip(results, found)]
+        return [x[0] if axis is None else x for x, axis in zip(results, result_axes())]
 
     def in_turn(*values: Array) -> list[Array]:
         rows = {k: jnp.moveaxis(values[k], at, 0) for k, at in enumerate(axes) if at is not None}
@@ -77,9 +79,9 @@ def batched(
     types = list(map(jax.typeof, args))
     size = next(x.shape[axis] for x, axis in zip(types, axes) if axis is not None)
     if not isinstance(size, int) or not size or not all(x.sharding.mesh.empty for x in types):
-        return jax.vmap(Program.of(jaxpr), tuple(axes))(*args), [0] * len(jaxpr.outvars)
+        kernel.traced(jax.vmap(one, tuple(axes)), types)
+        return jax.vmap(Program.of(jaxpr), tuple(axes), result_axes())(*args), result_axes()
     call = kernel.KernelCall.of(lambda *xs: shared(jax.vmap(one, tuple(axes))(*xs)), args)
-    result_axes = [None if axis is None else 0 for axis in found]
     names = (eqn.primitive.name for eqn in every_equation(jaxpr.eqns))
     if platform == "cuda" or not _DIVERGING.isdisjoint(names):
         apart = call.with_form(in_turn, len(args))
@@ -87,4 +89,4 @@ def batched(
         with contextlib.suppress(Unsuitable):
             outlining.suitable(apart.by_example, platform)
             call = apart
-    return call.bind(platform, in_loop=in_loop), result_axes
+    return call.bind(platform, in_loop=in_loop), result_axes()

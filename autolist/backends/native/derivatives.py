@@ -68,7 +68,7 @@ def jvp(
     # of the kernel's operands for each iteration could take far more memory than the `lax` form's.
     has_effects = any(eqn.effects for eqn in joint.program.eqns)
     is_plain = all(map(motion.is_plain, program.eqns)) and not has_effects
-    if in_loop or not is_plain or platform == "cuda" and _is_for_xla(by_example or jaxpr, primals):
+    if in_loop or not is_plain or platform == "cuda" and _is_for_xla(by_example, program, primals):
         flat = joint.program(*joint.args)
         results, changes = flat[:made], flat[made:]
     else:
@@ -83,9 +83,10 @@ def jvp(
     return results, cast(list[Array | ad.Zero], _with(zeros, moved, changes))
 
 
-def _is_for_xla(form: Jaxpr, args: Sequence[Array]) -> bool:
+def _is_for_xla(by_example: Jaxpr | None, program: Program, args: Sequence[Array]) -> bool:
     """Whether it has no threads, and is not about to get any. XLA need not run it twice then."""
-    return not batches.is_any_batched(args) and outlining.as_threads(Program.of(form)) is None
+    form = program if by_example is None else Program.of(by_example)
+    return not batches.is_any_batched(args) and outlining.as_threads(form, program) is None
 
 
 def transpose(

@@ -143,9 +143,9 @@ def _for_cpu(*args: Array, jaxpr: Jaxpr, by_example: Jaxpr | None, **_: object) 
 
 
 def _for_cuda(*args: Array, jaxpr: Jaxpr, by_example: Jaxpr | None, **_: object) -> Sequence[Array]:
-    # That form is only for threads. XLA would run a loop over its examples one at a time.
-    threaded = by_example and outlining.as_threads(Program.of(by_example))
-    return (threaded or outlining.with_threads(Program.of(jaxpr)))(*args)
+    program = Program.of(jaxpr)
+    threaded = by_example and outlining.as_threads(Program.of(by_example), program)
+    return (threaded or outlining.with_threads(program))(*args)
 
 
 _NATIVE = {"cpu": _for_cpu, "cuda": _for_cuda}

@@ -47,9 +47,25 @@ def with_threads(program: Program) -> Program:
     return in_parts(program, "cuda", outline)
 
 
-def as_threads(program: Program) -> Program | None:
-    """`with_threads`, if that leaves no loop to XLA."""
-    return None if has_loop((threaded := with_threads(program)).eqns) else threaded
+def as_threads(by_example: Program, otherwise: Program) -> Program | None:
+    """`with_threads(by_example)`, if that spares XLA most of the operations of the other form.
+
+    It does not if a loop over the examples is left, which XLA would run one example at a time.
+    """
+    threaded = with_threads(by_example)
+    pays = threaded is not by_example and 2 * _operations(threaded) <= _operations(otherwise)
+    return threaded if pays else None
+
+
+def _operations(program: Program) -> int:
+    """About how many its loops make XLA launch."""
+    total = 0
+    for eqn in program.eqns:
+        name = eqn.primitive.name
+        for body in traversal.bodies(eqn):
+            each = _operations(body) + len(body.eqns) * (name in _LOOPS)
+            total += costs.trips(name, eqn.params) * each
+    return total
 
 
 def in_parts(
