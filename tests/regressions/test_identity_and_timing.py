@@ -232,3 +232,24 @@ def test_a_library_result_of_a_choice_can_be_state():
         return params["w"], params["b"]
 
     assert_staged(fn, lambda: (np.float32(DATA["xs"]),), "jit", None)
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+def test_a_deque_that_grows_in_a_loop_over_it_raises_at_the_next_item(leaves):
+    def fn(xs):
+        queue, total = collections.deque(), 0.0
+        for x in xs:
+            queue.append(x)
+        for x in queue:
+            total += x
+            if x > 15 and len(queue) < 23:
+                queue.append(0 * x)
+                if leaves:
+                    break
+        return total + len(queue)
+
+    if leaves:
+        assert autolist.convert(fn)(jnp.arange(20.0)) == fn(jnp.arange(20.0))
+    else:
+        with pytest.raises(RuntimeError, match="deque mutated during iteration"):
+            autolist.convert(fn)(jnp.arange(20.0))

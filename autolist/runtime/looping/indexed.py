@@ -81,7 +81,7 @@ def _as_data(source: sources.Source) -> object:
         return _Backwards(parts[0])
     if type(source) is sources.ArrayRows:
         return source.array
-    if type(source) is sources.Listed:
+    if isinstance(source, sources.Listed):
         return source.container
     return source if stands_for(source, range) else None
 

@@ -278,6 +278,22 @@ class Listed(Source):
         return [self.container]
 
 
+class Queued(Listed):
+    """A deque, which unlike a list may not change while it is read."""
+
+    def __init__(self, container: Sequence[object]) -> None:
+        super().__init__(container)
+        self._length = containers.length(container)
+
+    @property
+    def count(self) -> int | Number:
+        length = containers.length(self.container)
+        # Staged code is refused for such a change. A direct call then runs the loop in Python.
+        if context.is_direct() and not context.is_staging() and (length != self._length) is True:
+            raise RuntimeError("deque mutated during iteration")
+        return length
+
+
 class Elements(Source):
     is_traced = True
 
@@ -476,13 +492,10 @@ def of(iterable: Any) -> Source | None:
         return Range(iterable.start, iterable.stop, iterable.step)
     if isinstance(iterable, Source):
         return iterable
-    if (
-        kind is list
-        or kind is tuple
-        or kind is containers.Parts
-        or (kind is deque and containers.has_runs(iterable))
-    ):
+    if kind is list or kind is tuple or kind is containers.Parts:
         return Listed(iterable)
+    if kind is deque and containers.has_runs(iterable):
+        return Queued(iterable)
     if isinstance(iterable, jax.Array) or kind is np.ndarray and iterable.dtype.kind in "biufc":
         return ArrayRows(iterable) if iterable.ndim else None
     if padded.is_padded(iterable):
