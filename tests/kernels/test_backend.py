@@ -332,3 +332,16 @@ def test_an_if_that_updates_several_floats_of_a_loop_stays_a_jump():
     code = compiler.scalar_form(routine_of(converted, demands)[0]).code
     assert [part.kept for part in walk(code) if isinstance(part, Fork)] == [1]
     assert jax.jit(converted)(demands) == unmet(demands)
+
+
+def test_a_batch_does_not_hold_the_draws_of_all_its_examples():
+    def walk(key):
+        x = jnp.float32(0)
+        for step in range(2000):
+            x = 0.5 * x + jax.random.uniform(jax.random.fold_in(key, step))
+        return x
+
+    keys, converted = jax.random.split(jax.random.key(0), 2000), autolist.convert(walk)
+    batch = jax.jit(jax.vmap(converted)).lower(keys).compile()
+    assert batch.memory_analysis().temp_size_in_bytes < 2**22
+    np.testing.assert_allclose(batch(keys)[7], jax.jit(converted)(keys[7]), 1e-6)

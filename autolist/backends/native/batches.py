@@ -1,8 +1,8 @@
 """A kernel under `vmap`.
 
 On a CPU, examples that all take the same steps run side by side, in the lanes of vectors.
-Examples that branch, stop early or write at places of their own run one after another, each to its
-own end. On a GPU each example is a thread.
+Examples that branch, stop early, write at places of their own or draw many numbers run one after
+another, each to its own end. On a GPU each example is a thread.
 """
 
 from __future__ import annotations
@@ -13,14 +13,15 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import Jaxpr, Primitive
+from jax.extend.core import Jaxpr, JaxprEqn, Primitive
 from jax.interpreters import ad, batching, mlir
 
+from autolist.backends import target
 from autolist.backends.codegen.instructions import Unsuitable
 from autolist.backends.native import kernel, outlining
-from autolist.backends.target import Platform
 from autolist.ir.program import Program
 from autolist.ir.traversal import every_equation
+from autolist.runtime.core import avals
 
 Axes = Sequence[int | None]
 _DIVERGING = frozenset(["while", "cond", "dynamic_update_slice", "autolist_put", "autolist_add"])
@@ -54,7 +55,7 @@ def batched(
     *,
     jaxpr: Jaxpr,
     by_example: Jaxpr | None,
-    platform: Platform,
+    platform: target.Platform,
     in_loop: bool,
 ) -> tuple[Sequence[Array], Axes]:
     found: list[int | None] = []
@@ -82,11 +83,17 @@ def batched(
         kernel.traced(jax.vmap(one, tuple(axes)), types)
         return jax.vmap(Program.of(jaxpr), tuple(axes), result_axes())(*args), result_axes()
     call = kernel.KernelCall.of(lambda *xs: shared(jax.vmap(one, tuple(axes))(*xs)), args)
-    names = (eqn.primitive.name for eqn in every_equation(jaxpr.eqns))
-    if platform == "cuda" or not _DIVERGING.isdisjoint(names):
+    if platform == "cuda" or any(_parts_examples(eqn, size) for eqn in every_equation(jaxpr.eqns)):
         apart = call.with_form(in_turn, len(args))
         assert apart.by_example is not None
         with contextlib.suppress(Unsuitable):
             outlining.suitable(apart.by_example, platform)
             call = apart
     return call.bind(platform, in_loop=in_loop), result_axes()
+
+
+def _parts_examples(eqn: JaxprEqn, size: int) -> bool:
+    """Whether so many examples had better run one after another, if each has this equation."""
+    if eqn.primitive.name == "random_bits":  # Drawn ahead for a block of one example's iterations.
+        return size * avals.bytes_of(eqn.outvars[0]) > target.CPU.largest_block
+    return eqn.primitive.name in _DIVERGING
