@@ -23,10 +23,6 @@ _MOST_POINTERS = 512
 _AMPLE = 2**30
 
 
-class Serial(Unsuitable):
-    """Most of its work would be left to one thread."""
-
-
 class Launch(NamedTuple):
     text: str
     threads: int
@@ -66,7 +62,7 @@ def require_threads(found: Sequence[grids.Grid]) -> None:
     work = [(grid.threads, sum(map(independence.work, grid.code))) for grid in found]
     alone = sum(each for threads, each in work if threads == 1)
     if alone >= sum(threads * each for threads, each in work if threads > 1):
-        raise Serial("it is one serial loop")
+        raise Unsuitable("it is one serial loop")
 
 
 def _text(grid: grids.Grid, given: Sequence[Allocation], local: Sequence[Allocation]) -> str:

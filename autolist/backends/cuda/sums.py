@@ -45,11 +45,8 @@ def as_terms(routine: Routine) -> tuple[Routine, dict[int, Operand]]:
         and loop.outputs[k] in routine.outputs
         and _only_adds(body, {start}) == [k]
     ]
-    if (
-        not 0
-        < loop.params["length"] * sum(avals.bytes_of(loop.outputs[k]) for k in summed)
-        <= _MOST_TERMS
-    ):
+    each = sum(avals.bytes_of(loop.outputs[k]) for k in summed)
+    if not summed or each * loop.params["length"] > _MOST_TERMS:
         return routine, {}
     zeros: dict[Var, Operand] = {
         var: Literal(np.zeros(avals.of(var).shape, avals.of(var).dtype), var.aval)

@@ -29,8 +29,9 @@ from autolist.backends.target import Platform
 from autolist.ir.program import Program, traced_on
 from autolist.runtime.core import avals
 
-#: Parameters: the `jaxpr`; the same function as a kernel had better run it, `by_example`, or None;
-#: the `platform` that it was traced for; and whether it is `in_loop`, one of XLA's.
+#: Parameters: the `jaxpr`; `by_example`, the same function in a form that only suits a kernel, such
+#: as a loop over a batch, or None; the `platform` that it was traced for; and whether it is
+#: `in_loop`, one of XLA's.
 KERNEL = Primitive(flatten.KERNEL)
 KERNEL.multiple_results = True
 KERNEL.def_abstract_eval(lambda *operands, jaxpr, **_: [atom.aval for atom in jaxpr.outvars])

@@ -92,11 +92,8 @@ def _outlined(
         call = outline(part, suitable(part, platform), in_loop)
     except Unsuitable as reason:
         # For a CPU, XLA may compile a small loop as a whole, but not once there is a call in it.
-        if (
-            platform == "cpu"
-            and name in _LOOPS
-            and not (isinstance(reason, TooLarge) or eqn.effects)
-        ):
+        is_small = not (isinstance(reason, TooLarge) or eqn.effects)
+        if platform == "cpu" and name in _LOOPS and is_small:
             return [eqn]
         in_loop = in_loop or name in _LOOPS
         parts = functools.partial(in_parts, platform=platform, outline=outline, in_loop=in_loop)

@@ -88,11 +88,33 @@ def view(array: Any, base: Any) -> Any:
 
 
 def note_repeats(arrays: Iterable[object]) -> None:
-    """These become elements of one staged list, where each will be a copy."""
-    counts = Counter(map(id, arrays := list(arrays)))
-    for array in {id(x): x for x in arrays if counts[id(x)] > 1}.values():
-        if here.session is not None:
-            here.session.stored_twice |= memory(array)
+    """These become elements of one staged list, where each will be a copy.
+
+    Two views may be apart, as the rows of a matrix are. A whole array meets each of its views.
+    """
+    shaped = [array for array in arrays if isinstance(array, jax.Array) and array.ndim]
+    counts, blocks = Counter(map(id, shaped)), Counter[int | None]()
+    for array in shaped:
+        blocks.update(memory(array))
+    for array in shaped:
+        if counts[id(array)] > 1 or blocks[of(array).token] > 1:
+            note_stored_twice(memory(array))
+
+
+def note_overlaps(groups: Iterable[Iterable[object]]) -> None:
+    """Each group has the arrays of some elements of one staged list."""
+    blocks = Counter(x for group in groups for x in frozenset().union(*map(memory, group)))
+    note_stored_twice(block for block, count in blocks.items() if count > 1)
+
+
+def note_stored_twice(blocks: Iterable[int]) -> None:
+    if here.session is not None:
+        here.session.stored_twice.update(blocks)
+
+
+def is_stored_twice(array: object) -> bool:
+    """Whether a staged list may have two copies of it, where Python has one array."""
+    return here.session is not None and not here.session.stored_twice.isdisjoint(memory(array))
 
 
 def inherit(array: object, original: Any) -> Any:

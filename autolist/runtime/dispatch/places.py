@@ -305,9 +305,9 @@ def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -
     assert step.parent is not None
     origin = journal.origin_of(step.parent.value)
     table = containers.contents(step.parent.value) if origin is None else origin.table
-    runs = list(map(id, segment.segments_in(table))) if isinstance(table, list) else []
-    is_repeated = provenance.memory(array) & context.session().stored_twice
-    if len(set(runs)) < len(runs) or is_repeated or addresses.are_followed():
+    if isinstance(table, list | deque):
+        segment.note_overlaps(list(table))
+    if provenance.is_stored_twice(array) or addresses.are_followed():
         raise aliases.UncertainAlias("another element of the list")
     step.replace(new := arrays.written(array, key, storage.latest(value)))
     try:
@@ -315,8 +315,8 @@ def _assign_in_copy(step: _Step, array: jax.Array, key: object, value: object) -
     except Refusal:
         step.replace(array)
         raise
-    provenance.share(new, provenance.memory(array))
     if holders:
+        provenance.share(new, provenance.memory(array))
         assignment.assign(array, key, value, holders)
         step.replace(storage.latest(array))
     context.session().array_writes += 1

@@ -204,9 +204,6 @@ class Assembly:
             go = numbers.from_array(results.go, bool)
         finals = dict(zip(map(id, self.on_device), results.carry, strict=False))
         finals |= zip(map(id, self.replayed), self.finals, strict=True)
-        # An array from outside the loop is the same one in every iteration's output.
-        emitted = {id(array) for state in planner.states.values() for array in state.emitted}
-        provenance.note_repeats([array for array in self.consts if id(array) in emitted] * 2)
         stacked, last, values = iter(results.stacked), iter(results.last), []
         # By plan and not by item: a shortcut copies the items, and their leaders are the old ones.
         by_plan: dict[int, object] = {}
@@ -221,9 +218,10 @@ class Assembly:
         for state in planner.states.values():
             leaves = list(map(final, state.carried))
             arrays = [
-                provenance.share(next(stacked), provenance.memory(array) - {provenance.SHARED})
-                for array in state.emitted
+                provenance.share(next(stacked), self._origins(array)) for array in state.emitted
             ]
+            for array in (*leaves, *arrays) if state.has_repeats else ():
+                provenance.note_stored_twice(provenance.memory(array))
             newest = [next(last) for _ in state.emitted] if results.last else None
             produced = Produced(leaves, arrays, newest, trips, self.loop.length)
             values.append(
@@ -249,7 +247,11 @@ class Assembly:
             return provenance.share(value.copy(), memory)
         if storage.known_link(value) and not item.is_in_place:
             value = value.copy()  # JAX has passed an operand on, which is another array in Python.
-        memory = provenance.memory(item.after) - {provenance.SHARED}
+        return provenance.share(value, self._origins(item.after))
+
+    def _origins(self, array: object) -> frozenset[int]:
+        """The memory that an array of the body may have in any iteration."""
+        memory = provenance.memory(array) - {provenance.SHARED}
         # With `a, b, c = c, a, b`, an array takes several iterations to reach a variable.
         others = list(self.on_device)
         while reached := [x for x in others if memory & provenance.memory(x.placeholder)]:
@@ -257,7 +259,7 @@ class Assembly:
             for other in reached:
                 memory |= provenance.memory(other.initial)
                 memory |= provenance.memory(other.after) - {provenance.SHARED}
-        return provenance.share(value, memory)
+        return memory
 
     def _description(self, form: str) -> report.Staged:
         planner, names = self.planner, reuse.names(self.planner)

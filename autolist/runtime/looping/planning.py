@@ -487,6 +487,7 @@ class Planner:
     def _find_sharing(self, has_written: bool, first_token: int) -> None:
         """If the body assigns to items of arrays, it matters which of them are shared."""
         assert self.trace.traced is not None
+        shared_arrays.note_repeats(self.states.values(), self.trace.traced.captured.values())
         outside = [
             *self.trace.traced.captured.values(),
             *(array for array, _, _ in self.trace.rows),

@@ -28,11 +28,44 @@ def find(
     for item in arrays:
         others = [other.after for other in staying if not _is_one_storage(item, other)]
         memory = provenance.memory(item.after)
-        shared = provenance.SHARED in memory or any(
-            memory & provenance.memory(other) for other in (*outside, *emitted, *others)
+        shared = (
+            provenance.SHARED in memory
+            or (not item.is_in_place and provenance.is_stored_twice(item.after))
+            or any(memory & provenance.memory(other) for other in (*outside, *emitted, *others))
         )
         if not item.plan.shared and (shared or _starts_shared(item, staying, spec)):
             yield item
+
+
+def note_repeats(states: Collection[State], captured: Iterable[object]) -> None:
+    """Note the lists to which two iterations may give the same array.
+
+        for x in xs:
+            out.append(v)    # From outside the loop, or state that may stay as it is.
+
+    `captured` has what the body reads from outside, but for rows that it takes one at a time.
+    """
+    lists = [
+        x for x in states if x.element is not None and any(y.stored.shape for y in x.element.leaves)
+    ]
+    if not lists:
+        return
+    arrays = [item for state in states for item in state.carried if item.placeholder is not None]
+    outside = _memory(captured)
+    old = outside | _memory(item.placeholder for item in arrays)
+    for state in lists:
+        buffers = [] if state.emitted else [x for x in state.carried if x.placeholder is not None]
+        results = [*state.emitted, *(item.after for item in buffers)]
+        gained = _memory(results) - _memory(item.placeholder for item in buffers)
+        # What an iteration takes from the state is new to the list only if the one before made it.
+        sources = [item for item in arrays if gained & provenance.memory(item.placeholder)]
+        if gained & outside or _memory(item.after for item in sources) & (old | gained):
+            provenance.note_stored_twice(gained)
+        state.has_repeats = any(map(provenance.is_stored_twice, results))
+
+
+def _memory(arrays: Iterable[object]) -> frozenset[int]:
+    return frozenset().union(*map(provenance.memory, arrays)) - {provenance.SHARED}
 
 
 def learn_memory(carried: Iterable[Carried], outside: list[Any], first_token: int) -> bool:
@@ -67,7 +100,7 @@ def _starts_shared(item: Carried, staying: list[Carried], spec: Spec) -> bool:
     holders = aliases.holders(item.initial, spec.body)
     read = [x.array for x in context.session().readers if memory & provenance.memory(x.array)]
     if not item.is_in_place:
-        return bool(holders[1:] or read)
+        return bool(holders[1:] or read) or provenance.is_stored_twice(item.initial)
     # Those that are carried with it see every write.
     leaving = [x.initial for x in staying if x.plan.varies and not x.is_in_place]
     return (

@@ -94,6 +94,8 @@ class State:
         self.carried: list[Carried] = []
         #: Arrays that this iteration adds to the loop's stacked outputs.
         self.emitted: Sequence[Any] = ()
+        #: Whether it is a list that may get one array as two of its elements.
+        self.has_repeats = False
         #: Whether the body sets it before any read, so that it needs no initial value.
         self.overwritten = False
         #: Set when a list turns out to need a `Buffer` instead.

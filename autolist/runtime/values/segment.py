@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 
 from autolist import causes
-from autolist.runtime.core import buffer, context, faults, provenance, updates
+from autolist.runtime.core import buffer, context, faults, graph, nodes, provenance, updates
 from autolist.runtime.core.refusal import Refusal
 from autolist.runtime.core.symbolic import ANYTHING, Describer, Leaving, Symbolic
 from autolist.runtime.heap import addresses
@@ -91,6 +91,16 @@ class Segment(Symbolic):
     @property
     def is_known(self) -> bool:
         return type(self.start) is int and type(self.length) is int
+
+    @property
+    def arrays(self) -> list[jax.Array]:
+        """The data of the leaves that can be assigned into, which a number cannot."""
+        return [array for array in self.data if array.ndim > 1]
+
+    def is_apart_from(self, other: Segment) -> bool:
+        """Whether `other`, in the same ring, surely lies between this one's end and its start."""
+        is_after = (self.start + self.length <= other.start) is True
+        return is_after and (other.start + other.length <= self.start + self.rows) is True
 
     def part(self, offset: int | Number, length: int | Number) -> Segment:
         return dataclasses.replace(self, start=self.start + offset, length=length)
@@ -178,7 +188,9 @@ class Segment(Symbolic):
         )
 
     def with_element(self, index: int | Number, value: object) -> Segment:
-        return self._laid(self.position(index), from_elements([value], self.form).data)
+        new = from_elements([value], self.form)
+        note_overlaps([self, new])
+        return self._laid(self.position(index), new.data)
 
     def with_change(self, index: int | Number, old: object, new: object) -> Segment:
         """Replace `old`, which is element `index`, writing only the parts that differ in `new`."""
@@ -187,6 +199,7 @@ class Segment(Symbolic):
             held = provenance.memory(array) | provenance.memory(after)
             steps = updates.between(before, after)
             if steps is None:
+                provenance.note_overlaps([self.arrays, [after]])
                 steps = [updates.Write(before, after, [0] * after.ndim)]
             for _, block, starts, enabled in steps:
                 starts = [row, *(buffer.cast(start, np.int32) for start in starts)]
@@ -367,6 +380,7 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
             chunks.append(
                 from_elements(group, form) if type(group) is list else group.converted(form)
             )
+    note_overlaps(chunks)
     total = length_of(chunks)
     # The anchor is the chunk whose buffer the others are written into. A loop's `xs.append(x)`
     # then writes one row. If no chunk can serve, the leading ones are joined into a new buffer.
@@ -395,6 +409,20 @@ def packed(parts: Sequence[Any], form: Form, rows: int) -> Segment:
             result = result.with_chunk(offset, chunk, total)
         offset = offset + chunk.length
     return result
+
+
+def note_overlaps(parts: Sequence[object]) -> None:
+    """Note the arrays that a list of these parts may have twice, as after `xs.append(xs[0])`."""
+    groups: list[Iterable[object]] = [
+        graph.reachable([x for x in parts if type(x) not in RUNS], nodes.plain_children)
+    ]
+    seen: list[Segment] = []
+    for run in (x for x in parts if type(x) is Segment and x.arrays and span_of(x.length).hi):
+        others = [x for x in seen if x.data is run.data]
+        if not others or not all(x.is_apart_from(run) or run.is_apart_from(x) for x in others):
+            groups += ([array] for array in run.arrays)
+        seen.append(run)
+    provenance.note_overlaps(groups)
 
 
 def _joined(leaf: Leaf, blocks: Sequence[Any], rows: int) -> jax.Array:
