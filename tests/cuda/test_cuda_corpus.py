@@ -6,6 +6,7 @@ Each kernel must assemble for `sm_80` and `sm_90`, and give Python's answer with
 from pathlib import Path
 
 import harness
+import jax
 import pytest
 
 from tests.cuda import emulation, forcing
@@ -29,6 +30,7 @@ def test_corpus_holds_on_cuda_kernels(part, gpu):
         if (complaint := emulation.complaint()) or verdict not in ("ok", "refused"):
             failures.append(f"{case.name}-{check}: {verdict} {detail} {complaint}")
         on_kernels += gpu.launches > before
+    jax.clear_caches()  # JAX keeps every executable, and a process may only map so many.
     assert not failures
     # The rest print, stay in Python, or have no loop left once they are rewritten for a GPU.
     assert on_kernels >= 0.4 * len(checks)
