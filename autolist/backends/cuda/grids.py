@@ -40,7 +40,8 @@ from autolist.backends.codegen.scalar.copier import Copier
 _ENOUGH_THREADS = 2**16
 #: A thread does fewer operations than this in the time that a launch takes.
 _WORTH_A_LAUNCH = 2**10
-#: The most bytes on a thread's stack. Beyond it the driver would take memory that XLA has not left.
+#: The most bytes on a thread's stack. For a large stack the driver reserves more device memory, and
+#: XLA has usually claimed most of that already.
 _STACK = 2**9
 
 #: The loops whose iterations are threads, from the outermost in.

@@ -80,7 +80,7 @@ def batched(
     types = list(map(jax.typeof, args))
     size = next(x.shape[axis] for x, axis in zip(types, axes) if axis is not None)
     if not isinstance(size, int) or not size or not all(x.sharding.mesh.empty for x in types):
-        kernel.traced(jax.vmap(one, tuple(axes)), types)
+        kernel.traced(jax.vmap(one, tuple(axes)), types)  # Only so that the probe fills `found`.
         return jax.vmap(Program.of(jaxpr), tuple(axes), result_axes())(*args), result_axes()
     call = kernel.KernelCall.of(lambda *xs: shared(jax.vmap(one, tuple(axes))(*xs)), args)
     if platform == "cuda" or any(_parts_examples(eqn, size) for eqn in every_equation(jaxpr.eqns)):
